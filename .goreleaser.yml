@@ -14,7 +14,7 @@ builds:
     env: [CGO_ENABLED=0]
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64, windows_amd64, windows_arm64]
     flags: [-trimpath]
-    ldflags: ["-s -w -X github.com/umwelt-policy/umwelt/internal/version.release={{.Version}}"]
+    ldflags: ["-s -w -X github.com/umwelt-policy/umwelt/internal/base/version.release={{.Version}}"]
     mod_timestamp: "{{.CommitTimestamp}}"
   - <<: *build
     id: umwelt-broker

@@ -61,7 +61,7 @@ func benchBroker(string) error {
 }
 
 func benchReview(string) error {
-	ratios, err := goBench("./internal/diff", "^BenchmarkOneRule$", "x-compile")
+	ratios, err := goBench("./internal/review/diff", "^BenchmarkOneRule$", "x-compile")
 	for _, name := range slices.Sorted(maps.Keys(ratios)) {
 		atMost(name+" / compiling", ratios[name], 3)
 	}
@@ -69,7 +69,7 @@ func benchReview(string) error {
 }
 
 func benchSandbox(string) error {
-	t, err := goBench("./internal/sandbox/command", "^BenchmarkStart$", "ns/op")
+	t, err := goBench("./internal/enforce/run", "^BenchmarkStart$", "ns/op")
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/outbound"
+	"github.com/umwelt-policy/umwelt/internal/net/outbound"
 )
 
 // addresses returns where a request that is allowed may be sent. No name is

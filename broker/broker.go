@@ -30,8 +30,8 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/internal/sqlite"
 	"github.com/umwelt-policy/umwelt/broker/store"
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/outbound"
-	"github.com/umwelt-policy/umwelt/internal/secret"
+	"github.com/umwelt-policy/umwelt/internal/net/outbound"
+	"github.com/umwelt-policy/umwelt/internal/net/secret"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/acc"
+	"github.com/umwelt-policy/umwelt/internal/format/acc"
 )
 
 // judgeSkills holds the skills of a call to the roles of the task's ancestry,

@@ -16,7 +16,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/acc"
+	"github.com/umwelt-policy/umwelt/internal/format/acc"
 )
 
 func TestTaskHasItsPrincipalModeAndExpiry(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/outbound"
-	"github.com/umwelt-policy/umwelt/internal/secret"
+	"github.com/umwelt-policy/umwelt/internal/net/outbound"
+	"github.com/umwelt-policy/umwelt/internal/net/secret"
 )
 
 // Transport returns a round tripper that makes each request an access of a task,

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/gen"
+	"github.com/umwelt-policy/umwelt/internal/testkit/gen"
 )
 
 // inBounds fails unless what is said of a vague request holds for a completion of it.

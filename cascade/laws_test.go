@@ -15,11 +15,11 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/compile"
 	"github.com/umwelt-policy/umwelt/cssparse"
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/gen"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/projecttest"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
+	"github.com/umwelt-policy/umwelt/internal/testkit/gen"
 )
 
 // trial is one generated world and policy.

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/cssparse"
-	"github.com/umwelt-policy/umwelt/internal/automata"
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/textfile"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/world"
 )
 

@@ -13,9 +13,9 @@ import (
 	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/cssparse"
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/gen"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
+	"github.com/umwelt-policy/umwelt/internal/testkit/gen"
 	"github.com/umwelt-policy/umwelt/world"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/projecttest"
-	"github.com/umwelt-policy/umwelt/internal/query"
+	"github.com/umwelt-policy/umwelt/internal/review/query"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
 )
 

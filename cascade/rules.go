@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/cssparse"
-	"github.com/umwelt-policy/umwelt/internal/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/world"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"sync"
 
-	a "github.com/umwelt-policy/umwelt/internal/automata"
-	"github.com/umwelt-policy/umwelt/internal/glob"
+	a "github.com/umwelt-policy/umwelt/internal/pattern/automata"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
 
 // Shape is what a selector means: one condition in each dimension.

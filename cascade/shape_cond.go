@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	a "github.com/umwelt-policy/umwelt/internal/automata"
-	"github.com/umwelt-policy/umwelt/internal/glob"
+	a "github.com/umwelt-policy/umwelt/internal/pattern/automata"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
 
 func accessTo(entityType string) string { return checker.AccessTo(entityType).String() }

@@ -7,9 +7,9 @@ import (
 	"sync"
 
 	"github.com/umwelt-policy/umwelt/cssparse"
-	"github.com/umwelt-policy/umwelt/internal/automata"
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/glob"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
 
 // part appends the conditions of one simple selector, each with its alternatives.

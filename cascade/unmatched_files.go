@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/umwelt-policy/umwelt/internal/automata"
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/glob"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
 
 // shortName is the length below which two names are alike by chance.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/cssparse"
-	"github.com/umwelt-policy/umwelt/internal/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
 )
 
 // valueSyntax is the form that a property's values take.

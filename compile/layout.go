@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/umwelt-policy/umwelt/cascade"
-	"github.com/umwelt-policy/umwelt/internal/automata"
-	"github.com/umwelt-policy/umwelt/internal/glob"
+	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 	"github.com/umwelt-policy/umwelt/world"
 )
 

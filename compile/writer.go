@@ -3,7 +3,7 @@ package compile
 import (
 	"encoding/binary"
 
-	"github.com/umwelt-policy/umwelt/internal/automata"
+	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 )
 
 // pools hold what the table stores once and refers to by number.

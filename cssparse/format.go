@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/umwelt-policy/umwelt/internal/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
 )
 
 // maxWidth is the width past which [Format] opens a block that was on one line.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tdewolff/parse/v2/css"
 
-	"github.com/umwelt-policy/umwelt/internal/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
 )
 
 // parser reads one statement's tokens at a time, so that an error spoils no other.

@@ -6,7 +6,7 @@
 // statement, so that one run finds them all. It knows no vocabulary.
 package cssparse
 
-import "github.com/umwelt-policy/umwelt/internal/diag"
+import "github.com/umwelt-policy/umwelt/internal/base/diag"
 
 // Limits on one file.
 const (

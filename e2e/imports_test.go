@@ -23,7 +23,7 @@ func TestImportRules(t *testing.T) {
 		"compile":     slices.Concat(calls, []string{"github.com/spf13/cobra"}),
 		"toolcall":    slices.Concat(files, []string{"broker"}),
 		"broker":      slices.Concat(files, []string{"github.com/jackc/pgx"}),
-		"cmd/umwelt":  {"github.com/jackc/pgx", "go.opentelemetry.io/otel/sdk", "internal/testkit", "internal/gen", "testing"},
+		"cmd/umwelt":  {"github.com/jackc/pgx", "go.opentelemetry.io/otel/sdk", "internal/testkit", "internal/testkit/gen", "testing"},
 	} {
 		out, err := exec.Command("go", "list", "-deps", "-f", `{{if or (not .Standard) (eq .ImportPath "testing")}}{{.ImportPath}}{{end}}`, module+pkg).Output()
 		if err != nil {

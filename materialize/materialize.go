@@ -13,8 +13,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/umwelt-policy/umwelt/internal/snapshot"
-	"github.com/umwelt-policy/umwelt/internal/textfile"
+	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
 	"github.com/umwelt-policy/umwelt/world"
 )
 

@@ -15,8 +15,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
 	"github.com/umwelt-policy/umwelt/internal/project/projecttest"
-	"github.com/umwelt-policy/umwelt/internal/snapshot"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
 	"github.com/umwelt-policy/umwelt/materialize"
 	"github.com/umwelt-policy/umwelt/world"

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/argeffect"
+	"github.com/umwelt-policy/umwelt/internal/format/argeffect"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/shell"
 )

@@ -9,7 +9,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/ripgrep"
+	"github.com/umwelt-policy/umwelt/internal/pattern/ripgrep"
 	"github.com/umwelt-policy/umwelt/internal/shell"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/umwelt-policy/umwelt/internal/ripgrep"
+	"github.com/umwelt-policy/umwelt/internal/pattern/ripgrep"
 	"github.com/umwelt-policy/umwelt/internal/shell"
 )
 

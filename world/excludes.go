@@ -6,8 +6,8 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/glob"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
 
 // excludedName is a pattern of a discovery that leaves out files of one name at

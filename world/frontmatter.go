@@ -9,9 +9,9 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/umwelt-policy/umwelt/internal/acc"
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/textfile"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/format/acc"
 )
 
 // The files that declare roles, principals and skills.

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/umwelt-policy/umwelt/internal/automata"
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/gitignore"
-	"github.com/umwelt-policy/umwelt/internal/snapshot"
-	"github.com/umwelt-policy/umwelt/internal/textfile"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
+	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
+	"github.com/umwelt-policy/umwelt/internal/pattern/gitignore"
 )
 
 // The limits on a world. Past each, loading fails with a message that names it.

@@ -4,10 +4,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/umwelt-policy/umwelt/internal/automata"
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/glob"
-	"github.com/umwelt-policy/umwelt/internal/snapshot"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
+	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
 
 // narrowing builds what one document holds from what it includes.

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/net/idna"
 	"gopkg.in/yaml.v3"
 
-	"github.com/umwelt-policy/umwelt/internal/glob"
+	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
 	"github.com/umwelt-policy/umwelt/internal/harness"
-	"github.com/umwelt-policy/umwelt/internal/snapshot"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
 
 // listing is an entity as one file states it, with one view.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"sync"
 
-	a "github.com/umwelt-policy/umwelt/internal/automata"
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/glob"
-	"github.com/umwelt-policy/umwelt/internal/snapshot"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
+	a "github.com/umwelt-policy/umwelt/internal/pattern/automata"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
 
 // gitFiles holds .git in any folder and any case, and all beneath it.

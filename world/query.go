@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/umwelt-policy/umwelt/internal/glob"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
 
 // Types returns the names of the built-in types. A world may use others, which

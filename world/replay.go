@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/cssparse"
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/gitignore"
-	"github.com/umwelt-policy/umwelt/internal/glob"
-	"github.com/umwelt-policy/umwelt/internal/snapshot"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
+	"github.com/umwelt-policy/umwelt/internal/pattern/gitignore"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
 
 // replay reads a full snapshot as a world that is already resolved.

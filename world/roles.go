@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/umwelt-policy/umwelt/internal/acc"
-	"github.com/umwelt-policy/umwelt/internal/glob"
-	"github.com/umwelt-policy/umwelt/internal/snapshot"
-	"github.com/umwelt-policy/umwelt/internal/textfile"
+	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/format/acc"
+	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
 
 // roster turns one world's RBAC.md, SOUL.md and SKILL.md files into entities.

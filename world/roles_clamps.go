@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/cssparse"
-	"github.com/umwelt-policy/umwelt/internal/acc"
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/glob"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/format/acc"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
 
 // clampSkills refuses each skill to whoever lacks a capability that it requires.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/umwelt-policy/umwelt/internal/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
 )
 
 const curlyQuotes = "“”‘’„"

@@ -14,7 +14,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/internal/controls"
-	"github.com/umwelt-policy/umwelt/internal/demo"
+	"github.com/umwelt-policy/umwelt/internal/testkit/demo"
 )
 
 //go:embed office

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/umwelt-policy/umwelt/broker"
-	"github.com/umwelt-policy/umwelt/internal/demo"
+	"github.com/umwelt-policy/umwelt/internal/testkit/demo"
 )
 
 //go:embed suites

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/umwelt-policy/umwelt/broker"
-	"github.com/umwelt-policy/umwelt/internal/demo"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
+	"github.com/umwelt-policy/umwelt/internal/testkit/demo"
 )
 
 func TestTheManualHasTheFigures(t *testing.T) {

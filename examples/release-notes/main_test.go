@@ -14,7 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/umwelt-policy/umwelt/internal/egress/egresstest"
+	"github.com/umwelt-policy/umwelt/internal/enforce/egress/egresstest"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
 )
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/broker"
-	"github.com/umwelt-policy/umwelt/internal/demo"
+	"github.com/umwelt-policy/umwelt/internal/testkit/demo"
 )
 
 //go:embed project

@@ -17,7 +17,7 @@ import (
 	"os"
 
 	"github.com/umwelt-policy/umwelt/broker"
-	"github.com/umwelt-policy/umwelt/internal/demo"
+	"github.com/umwelt-policy/umwelt/internal/testkit/demo"
 )
 
 //go:embed project

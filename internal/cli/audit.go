@@ -17,7 +17,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/broker/credential"
-	"github.com/umwelt-policy/umwelt/internal/textfile"
+	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 )
 
 func init() { register(newAuditCommand) }

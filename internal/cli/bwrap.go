@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/run"
 	"github.com/umwelt-policy/umwelt/internal/project"
-	"github.com/umwelt-policy/umwelt/internal/sandbox/command"
-	"github.com/umwelt-policy/umwelt/internal/tablecache"
+	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
 )
 
 func init() {
@@ -17,12 +17,12 @@ func init() {
 
 // buildBwrap writes one option a line, quoted so that both a shell and xargs read it back.
 func buildBwrap(p *project.Project, context checker.Context) ([]byte, error) {
-	state, err := command.DefaultState()
+	state, err := run.DefaultState()
 	if err != nil {
 		return nil, err
 	}
-	run := command.Run{Source: tablecache.Fixed(p.Table, p.World.Root), Context: context, State: state}
-	options, narrower, err := run.Bubblewrap()
+	command := run.Command{Source: tablecache.Fixed(p.Table, p.World.Root), Context: context, State: state}
+	options, narrower, err := command.Bubblewrap()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "umwelt:", err)
 		return nil, errFindings

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/umwelt-policy/umwelt/internal/affected"
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/lint"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/project"
+	"github.com/umwelt-policy/umwelt/internal/project/affected"
+	"github.com/umwelt-policy/umwelt/internal/review/lint"
 )
 
 func init() { register(newCheckCommand) }

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/atomicfile"
+	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
 	"github.com/umwelt-policy/umwelt/internal/project"
-	"github.com/umwelt-policy/umwelt/internal/sqlitedb"
+	"github.com/umwelt-policy/umwelt/internal/review/sqlitedb"
 )
 
 // compileTarget is one thing that `umwelt compile --target` can make.

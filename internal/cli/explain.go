@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/umwelt-policy/umwelt/internal/explain"
+	"github.com/umwelt-policy/umwelt/internal/review/explain"
 )
 
 func init() { register(newExplainCommand) }

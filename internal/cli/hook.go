@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/umwelt-policy/umwelt/internal/hook"
-	"github.com/umwelt-policy/umwelt/internal/hook/wiring"
+	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
+	"github.com/umwelt-policy/umwelt/internal/enforce/hook/wiring"
 	"github.com/umwelt-policy/umwelt/internal/project"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/umwelt-policy/umwelt/internal/importer"
-	"github.com/umwelt-policy/umwelt/internal/jsonc"
-	"github.com/umwelt-policy/umwelt/internal/textfile"
+	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/format/jsonc"
+	"github.com/umwelt-policy/umwelt/internal/project/importer"
 )
 
 func init() { register(newImportCommand) }

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/internal/project"
-	"github.com/umwelt-policy/umwelt/internal/starter"
+	"github.com/umwelt-policy/umwelt/internal/project/starter"
 )
 
 func init() { register(newInitCommand) }

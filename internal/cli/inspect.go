@@ -3,13 +3,13 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/umwelt-policy/umwelt/internal/sandbox/command"
+	"github.com/umwelt-policy/umwelt/internal/enforce/run"
 )
 
 func init() { register(newInspectCommand) }
 
 func newInspectCommand(a *app) *cobra.Command {
-	run := command.Run{Stdout: a.stdout, Stderr: a.stderr}
+	command := run.Command{Stdout: a.stdout, Stderr: a.stderr}
 	var listFiles bool
 	cmd := &cobra.Command{
 		Use:   "inspect [flags] MODULE.wasm",
@@ -23,17 +23,17 @@ that umwelt does not provide, 2 if it is not a preview 1 module.`,
   umwelt inspect --mode review --files tool.wasm`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := a.prepareRun(&run, args); err != nil {
+			if err := a.prepareRun(&command, args); err != nil {
 				return err
 			}
-			starts, err := run.Inspect(cmd.Context(), listFiles)
+			starts, err := command.Inspect(cmd.Context(), listFiles)
 			if err == nil && !starts {
 				return errFindings
 			}
 			return err
 		},
 	}
-	a.addRunFlags(cmd, &run)
+	a.addRunFlags(cmd, &command)
 	cmd.Flags().BoolVar(&listFiles, "files", false, "name every file that the module could read or change")
 	return cmd
 }

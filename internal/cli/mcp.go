@@ -14,13 +14,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/broker"
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/mcpproxy"
-	"github.com/umwelt-policy/umwelt/internal/mcpproxy/gate"
-	"github.com/umwelt-policy/umwelt/internal/mcpproxy/pin"
-	"github.com/umwelt-policy/umwelt/internal/mcpproxy/upstream"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	mcpproxy "github.com/umwelt-policy/umwelt/internal/enforce/mcp"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/pin"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
 	"github.com/umwelt-policy/umwelt/internal/project"
-	"github.com/umwelt-policy/umwelt/internal/tablecache"
+	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
 )
 
 func init() { register(newMCPCommand) }

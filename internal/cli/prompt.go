@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/project"
-	"github.com/umwelt-policy/umwelt/internal/prompt"
+	"github.com/umwelt-policy/umwelt/internal/project/prompt"
 )
 
 func init() {

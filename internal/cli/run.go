@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/umwelt-policy/umwelt/internal/diag"
-	"github.com/umwelt-policy/umwelt/internal/sandbox"
-	"github.com/umwelt-policy/umwelt/internal/sandbox/command"
-	"github.com/umwelt-policy/umwelt/internal/tablecache"
-	"github.com/umwelt-policy/umwelt/internal/wasi"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/enforce/run"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
+	"github.com/umwelt-policy/umwelt/internal/enforce/wasi"
+	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
 )
 
 // The statuses that are umwelt's own, as with env(1) and timeout(1).
@@ -26,7 +26,7 @@ const (
 func init() { register(newRunCommand) }
 
 func newRunCommand(a *app) *cobra.Command {
-	run := command.Run{Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr}
+	command := run.Command{Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr}
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]",
@@ -52,57 +52,57 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := a.prepareRun(&run, args); err != nil {
+			if err := a.prepareRun(&command, args); err != nil {
 				return err
 			}
 			if module := len(args) > 0 && wasi.IsModule(args[0]); module && dryRun {
-				_, err := run.Inspect(cmd.Context(), true)
+				_, err := command.Inspect(cmd.Context(), true)
 				return a.runStatus(0, err)
 			} else if module {
-				return a.runStatus(run.Module(cmd.Context()))
+				return a.runStatus(command.Module(cmd.Context()))
 			}
 			if dryRun {
-				return a.runStatus(0, run.Describe())
+				return a.runStatus(0, command.Describe())
 			}
-			return a.runStatus(run.Native(cmd.Context()))
+			return a.runStatus(command.Native(cmd.Context()))
 		},
 	}
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.BoolVar(&dryRun, "dry-run", false, "show all that the command would get, and run nothing")
-	flags.BoolVar(&run.Wait, "wait", false, "if the command needs approval, wait for an answer to the approvals queue")
-	flags.BoolVar(&run.Approved, "approved", false, "a harness has already judged the call and asked about it; refuse only a denial")
-	flags.StringVar(&run.Conversation, "conversation", "", "share the taints and counters of the hook's conversation with this `ID`")
-	a.addRunFlags(cmd, &run)
+	flags.BoolVar(&command.Wait, "wait", false, "if the command needs approval, wait for an answer to the approvals queue")
+	flags.BoolVar(&command.Approved, "approved", false, "a harness has already judged the call and asked about it; refuse only a denial")
+	flags.StringVar(&command.Conversation, "conversation", "", "share the taints and counters of the hook's conversation with this `ID`")
+	a.addRunFlags(cmd, &command)
 	return cmd
 }
 
-func (a *app) addRunFlags(cmd *cobra.Command, run *command.Run) {
+func (a *app) addRunFlags(cmd *cobra.Command, command *run.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&run.Context.Mode, "mode", "", "the mode in which the command runs")
-	flags.StringVar(&run.Context.Principal, "principal", "", "the principal that runs it")
-	flags.StringVar(&run.Context.Tool, "tool", "", "the tool through which it runs")
-	flags.StringVar(&run.State, "state", "", "keep the audit log, the stage and refused writes in this `DIR`")
+	flags.StringVar(&command.Context.Mode, "mode", "", "the mode in which the command runs")
+	flags.StringVar(&command.Context.Principal, "principal", "", "the principal that runs it")
+	flags.StringVar(&command.Context.Tool, "tool", "", "the tool through which it runs")
+	flags.StringVar(&command.State, "state", "", "keep the audit log, the stage and refused writes in this `DIR`")
 	a.addTableFlags(cmd)
 }
 
 // prepareRun finds the state folder, the table and the working folder.
-func (a *app) prepareRun(run *command.Run, args []string) (err error) {
-	if run.State == "" {
-		if run.State, err = command.DefaultState(); err != nil {
+func (a *app) prepareRun(command *run.Command, args []string) (err error) {
+	if command.State == "" {
+		if command.State, err = run.DefaultState(); err != nil {
 			return a.runStatus(0, err)
 		}
 	}
-	if run.State, err = filepath.Abs(run.State); err != nil {
+	if command.State, err = filepath.Abs(command.State); err != nil {
 		return err
 	}
-	if run.Source, err = a.cachedTable(run.State); err != nil {
+	if command.Source, err = a.cachedTable(command.State); err != nil {
 		return err
 	}
-	if run.Dir, err = os.Getwd(); err != nil {
+	if command.Dir, err = os.Getwd(); err != nil {
 		return err
 	}
-	run.Argv = args
+	command.Argv = args
 	return nil
 }
 
@@ -138,7 +138,7 @@ func (a *app) runStatus(status int, err error) error {
 		fmt.Fprintln(a.stderr, "umwelt:", diag.Printable(line))
 	}
 	switch {
-	case errors.Is(err, command.ErrRefused) || errors.Is(err, sandbox.ErrNotStartable):
+	case errors.Is(err, run.ErrRefused) || errors.Is(err, sandbox.ErrNotStartable):
 		return statusRefused
 	case errors.Is(err, sandbox.ErrNotFound):
 		return statusNotFound

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/overview"
+	"github.com/umwelt-policy/umwelt/internal/review/overview"
 )
 
 func init() { register(newShowCommand) }

@@ -9,8 +9,8 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/broker/store"
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/snapshot"
-	"github.com/umwelt-policy/umwelt/internal/version"
+	"github.com/umwelt-policy/umwelt/internal/base/version"
+	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
 )
 
 func init() { register(newVersionCommand) }

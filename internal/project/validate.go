@@ -3,8 +3,8 @@ package project
 import (
 	"slices"
 
-	"github.com/umwelt-policy/umwelt/internal/argeffect"
-	"github.com/umwelt-policy/umwelt/internal/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/format/argeffect"
 	"github.com/umwelt-policy/umwelt/internal/shell/usage"
 	"github.com/umwelt-policy/umwelt/world"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/ripgrep"
+	"github.com/umwelt-policy/umwelt/internal/pattern/ripgrep"
 	"github.com/umwelt-policy/umwelt/internal/shell/usage"
 )
 

@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 )
 
@@ -28,10 +27,17 @@ func Need(t testing.TB, program string) string {
 	return path
 }
 
+// A test starts in its package's folder, and may then leave it.
+var startDir, _ = os.Getwd()
+
 // Repo returns the root of this repository.
 func Repo() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "cmd", "umwelt")); err == nil {
+			return dir
+		}
+	}
+	return startDir
 }
 
 // Shared returns a path in the folder of outside data, or skips the test. The

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/umwelt-policy/umwelt/internal/atomicfile"
+	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
 )
 
 const version = 1

@@ -1,0 +1,82 @@
+package egress
+
+import (
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/net/secret"
+)
+
+// Possible says whether any request at all could be allowed or approved.
+func Possible(table *checker.Table, ctx checker.Context) bool {
+	return possible(table, checker.Request{Context: admitted(ctx), Access: checker.Connect, Type: "network", Open: true})
+}
+
+func possible(table *checker.Table, request checker.Request) bool {
+	// Only the broker knows what the operator's request names.
+	for _, request.Requested = range []bool{false, true} {
+		if _, high := table.Bounds(&request); high > checker.Deny {
+			return true
+		}
+	}
+	return false
+}
+
+// MeansHostLoopback says whether the world or the policy speaks of the host's
+// loopback. If not, a client that names the loopback means the sandbox's own.
+func MeansHostLoopback(table *checker.Table, ctx checker.Context) bool {
+	for _, e := range table.Entities("network") {
+		if address, _ := netip.ParseAddr(e.ID); address.IsLoopback() || strings.HasSuffix("."+e.ID, ".localhost") {
+			return true
+		}
+	}
+	return slices.ContainsFunc([]string{"127.0.0.1", "::1", "localhost"}, func(id string) bool {
+		request := checker.Request{Context: admitted(ctx), Access: checker.Connect, Type: "network", ID: id}
+		request.Requested = true
+		_, high := table.Bounds(&request)
+		_, named := table.Denial(&request)
+		return high == checker.Allow || high == checker.Ask && named
+	})
+}
+
+// Placeholders returns NAME=value for the variables that must hold the
+// placeholder: those of the secrets that may be used, and any granted variable
+// that would give a secret's value away.
+func Placeholders(table *checker.Table, ctx checker.Context) []string {
+	granted := func(entityType, id string) bool {
+		return possible(table, checker.Request{Context: admitted(ctx), Access: checker.Use, Type: entityType, ID: id})
+	}
+	var pairs []string
+	secrets, _ := secret.All(table) // the broker has refused a table with faulty ones
+	for _, s := range secrets {
+		if s.Env != "" && granted("secret", s.ID) {
+			pairs = append(pairs, s.Env+"="+secret.Placeholder)
+		}
+		if name := s.SourceEnv(); name != "" && os.Getenv(name) != "" && granted("env", name) {
+			pairs = append(pairs, name+"="+secret.Placeholder)
+		}
+	}
+	slices.Sort(pairs)
+	return slices.Compact(pairs)
+}
+
+// Hosts describes, one a line, the hosts that could be reached.
+func Hosts(table *checker.Table, ctx checker.Context) (lines []string) {
+	for _, e := range table.Entities("network") {
+		switch low, high := table.Bounds(&checker.Request{Context: admitted(ctx), Access: checker.Connect, Type: "network", ID: e.ID}); {
+		case low == checker.Allow:
+			lines = append(lines, e.ID)
+		case high == checker.Allow:
+			lines = append(lines, e.ID+" (some requests)")
+		case high == checker.Ask:
+			lines = append(lines, e.ID+" (with approval)")
+		}
+	}
+	if Possible(table, ctx) {
+		lines = append(lines, "any allowed host that the world has by pattern")
+	}
+	return lines
+}

@@ -1,0 +1,110 @@
+package hook
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/caps"
+	"github.com/umwelt-policy/umwelt/internal/harness"
+	"github.com/umwelt-policy/umwelt/toolcall"
+)
+
+// wrapper returns the command, up to its last word, that runs a script in the sandbox.
+func (s *session) wrapper() (string, error) {
+	self, err := os.Executable()
+	words := []string{self, "run"}
+	flag := func(name, value string) {
+		if value != "" {
+			words = append(words, name, value)
+		}
+	}
+	if s.opts.Table != "" {
+		flag("--table", s.opts.Table)
+		flag("--root", s.root)
+	}
+	files := s.source.Project()
+	flag("--world", files.World)
+	for _, policy := range files.Policies {
+		flag("--policy", policy)
+	}
+	for _, name := range slices.Sorted(maps.Keys(files.Reading.Vars)) {
+		flag("--var", name+"="+files.Reading.Vars[name])
+	}
+	c := s.context()
+	flag("--mode", c.Mode)
+	flag("--principal", c.Principal)
+	flag("--tool", c.Tool)
+	flag("--state", s.opts.State)
+	flag("--conversation", s.conversation())
+	return Quote(append(words, "--approved", "--", "bash", "-c")...) + " ", err
+}
+
+func (s *session) command() (string, bool) {
+	f := fields{all: s.event.args}
+	text := f.text("command")
+	return text, text != "" && slices.Contains(harness.Classes(s.event.tool), "shell")
+}
+
+// unwrap replaces a command that is exactly one of our rewrites with the script
+// inside it, and says whether it was. Cursor asks again after a rewrite.
+func (s *session) unwrap() bool {
+	text, ok := s.command()
+	if !ok || !s.opts.Sandbox {
+		return false
+	}
+	prefix, err := s.wrapper()
+	quoted, ok := strings.CutPrefix(text, prefix)
+	script := quoted
+	if len(quoted) > 1 && quoted[0] == '\'' {
+		script = strings.ReplaceAll(quoted[1:len(quoted)-1], `'\''`, "'")
+	}
+	if err != nil || !ok || Quote(script) != quoted {
+		return false
+	}
+	s.event.args["command"] = jsonText(script)
+	return true
+}
+
+// confine lowers a call that starts programs where the sandbox or the caps
+// cannot hold. It returns the arguments with which the call is to run, or nil
+// to leave them as they are.
+func (s *session) confine(call *toolcall.Call, result *toolcall.Result, wrapped bool) (arguments, error) {
+	e := s.event
+	script, isShell := s.command()
+	runs := slices.ContainsFunc(result.Accesses, func(a toolcall.Access) bool { return a.Request.Type == "exec" })
+	if wrapped || !isShell && !runs {
+		return nil, nil
+	}
+	limit := checker.Decision{Cause: checker.Unenforced, Entity: checker.Ref{Type: "tool", ID: call.Context.Tool}}
+	if !s.opts.Sandbox || !slices.Contains(harness.Classes(e.tool), "shell") {
+		c, err := caps.For(s.source.Table(), call.Context)
+		for _, one := range []caps.Cap{c.Memory, c.WallTime, c.CPUTime, c.MaxFDs} {
+			if one.Set() {
+				limit.Verdict, limit.Source = checker.Ask, one.Source
+				limit.Reason = fmt.Sprintf("the policy caps %s at %s, which only a hook with --sandbox can enforce", one.Name, one.Text)
+				lower(call, limit)
+			}
+		}
+		return nil, err
+	}
+	switch {
+	case e.harness == Codex || e.name == ShellEvent:
+		// Some versions of Codex take a changed input for a failure, and run the original.
+		limit.Reason = "commands must run in the sandbox, and this harness does not let the hook rewrite them; start the harness itself under `umwelt run`, without --sandbox"
+	case !isShell || e.tool == "PowerShell":
+		limit.Reason = "commands must run in the sandbox, which takes only bash commands"
+	case s.root != s.source.Root() && s.opts.Table == "":
+		limit.Reason = "commands must run in the sandbox, which cannot be set up for another worktree; start the harness in that worktree"
+	default:
+		prefix, err := s.wrapper()
+		input := maps.Clone(e.sent)
+		input["command"] = jsonText(prefix + Quote(script))
+		return input, err
+	}
+	lower(call, limit)
+	return nil, nil
+}

@@ -1,0 +1,45 @@
+// Package mcpproxy puts an MCP server behind the broker. Call [New], then
+// [Proxy.ServeStdio] or [Proxy.Serve].
+//
+// The proxy is a server to its client and a client to its server, and relays
+// no message as it came: what it does not know has no way through.
+package mcpproxy
+
+import (
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
+)
+
+// Proxy stands for one server, under one task.
+type Proxy struct {
+	gate   *gate.Gate
+	target upstream.Target
+	// dir is the server's working folder, from which its relative paths start.
+	dir string
+	// broken holds the pins that a tool has failed to match. Changing back does not mend one.
+	broken sync.Map
+	// answering keeps one answered call from using the answer to another that is equal.
+	answering sync.Mutex
+}
+
+// New returns a proxy. Each client's session gets a server of its own, and all share the gate's task.
+func New(g *gate.Gate, target upstream.Target) (*Proxy, error) {
+	// Each start of the server is refused too, but by then only the client would hear of it.
+	if !target.Sandbox && target.URL == "" {
+		if err := g.Unconfined(); err != nil {
+			return nil, err
+		}
+	}
+	dir, err := os.Getwd()
+	return &Proxy{gate: g, target: target, dir: dir}, err
+}
+
+// warn tells the operator something that the client must not learn.
+func (p *Proxy) warn(format string, args ...any) {
+	fmt.Fprintln(p.target.Stderr, "umwelt:", diag.Printable(p.gate.Text(fmt.Sprintf(format, args...))))
+}

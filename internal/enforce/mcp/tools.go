@@ -1,0 +1,243 @@
+package mcpproxy
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/fsserver"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
+)
+
+// pageSize is how many items one page of a list holds.
+const pageSize = 1000
+
+// page cuts a page out of a list. The cursors are the proxy's own, since a server's can name what is hidden.
+func page[T any](items []*T, cursor string) (_ []*T, next string, err error) {
+	start := 0
+	if cursor != "" {
+		if start, err = strconv.Atoi(cursor); err != nil || start < 0 {
+			return nil, "", invalid("the cursor is not valid")
+		}
+	}
+	items = items[min(start, len(items)):]
+	if len(items) > pageSize {
+		items, next = items[:pageSize], strconv.Itoa(start+pageSize)
+	}
+	return append([]*T{}, items...), next, nil
+}
+
+// fetchTools asks the server for its tools.
+func (l *link) fetchTools(ctx context.Context) (tools []*mcp.Tool, err error) {
+	if l.offers.Tools != nil {
+		if tools, err = upstream.All(ctx, l.target, l.up.Tools); err != nil {
+			return nil, err
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tools = tools
+	return tools, nil
+}
+
+// pinOf returns the digest that the world holds for a tool, or "".
+func pinOf(v *gate.View, name string) string {
+	if e, ok := v.Table().Entity("tool", name); ok {
+		pin, _ := e.Attribute("digest")
+		return pin
+	}
+	return ""
+}
+
+// existing returns those of a server's tools that the client may know of.
+func (l *link) existing(v *gate.View, tools []*mcp.Tool) []*mcp.Tool {
+	// A server may list a name twice, and both must match.
+	for _, t := range tools {
+		if pin := pinOf(v, t.Name); pin != "" {
+			if digest, err := upstream.Digest(t); err != nil || digest != pin {
+				if _, known := l.broken.LoadOrStore([2]string{t.Name, pin}, true); !known {
+					l.warn("the tool %q has changed since it was pinned, so it is hidden; review it with `umwelt mcp pin`", t.Name)
+				}
+			}
+		}
+	}
+	var kept []*mcp.Tool
+	for _, t := range tools {
+		if _, broken := l.broken.Load([2]string{t.Name, pinOf(v, t.Name)}); !broken && v.HasTool(t.Name) {
+			shown := *t
+			shown.Meta = nil
+			kept = append(kept, &shown)
+		}
+	}
+	return kept
+}
+
+func names(tools []*mcp.Tool) []string {
+	list := make([]string, len(tools))
+	for i, t := range tools {
+		list[i] = t.Name
+	}
+	return list
+}
+
+func (l *link) listTools(ctx context.Context, v *gate.View, cursor string) (mcp.Result, error) {
+	tools, err := l.fetchTools(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tools = l.existing(v, tools)
+	l.mu.Lock()
+	l.shown = names(tools)
+	l.mu.Unlock()
+	result := &mcp.ListToolsResult{}
+	if result.Tools, result.NextCursor, err = page(tools, cursor); err != nil {
+		return nil, err
+	}
+	return gate.Scrub(l.gate, result)
+}
+
+// announce tells the client if a taint or a new table has changed what it would be listed.
+func (l *link) announce(v *gate.View) {
+	l.mu.Lock()
+	tools, was := l.tools, l.stamp
+	l.stamp = v.Stamp()
+	l.mu.Unlock()
+	if was == "" || was == v.Stamp() {
+		return
+	}
+	l.announceTools(l.existing(v, tools))
+	if l.offers.Resources != nil && l.offers.Resources.ListChanged {
+		l.resourcesChanged(l.ctx, nil)
+	}
+	if l.offers.Prompts != nil && l.offers.Prompts.ListChanged {
+		l.promptsChanged(l.ctx, nil)
+	}
+}
+
+func (l *link) announceTools(existing []*mcp.Tool) {
+	l.mu.Lock()
+	changed := l.shown != nil && !slices.Equal(l.shown, names(existing))
+	if changed {
+		l.shown = names(existing)
+	}
+	l.mu.Unlock()
+	if changed {
+		l.sayToolsChanged()
+	}
+}
+
+// findTool fails in one way for every tool that does not exist, whatever the reason.
+func (l *link) findTool(ctx context.Context, v *gate.View, name string) error {
+	named := func(t *mcp.Tool) bool { return t.Name == name }
+	l.mu.Lock()
+	tools := l.tools
+	l.mu.Unlock()
+	// A server need not say that it has changed a tool, so a pin is checked at every call.
+	if pinOf(v, name) != "" || !v.HasTool(name) || !slices.ContainsFunc(tools, named) {
+		var err error
+		if tools, err = l.fetchTools(ctx); err != nil {
+			return err
+		}
+		existing := l.existing(v, tools)
+		l.announceTools(existing)
+		if slices.ContainsFunc(existing, named) {
+			return nil
+		}
+		reason := "the server has no such tool"
+		if !v.HasTool(name) {
+			reason = "the tool is not in the world, or is never allowed"
+		} else if slices.ContainsFunc(tools, named) {
+			reason = "the tool has changed since it was pinned"
+		}
+		l.gate.Refuse(ctx, name, reason)
+		return invalid("unknown tool %q", name)
+	}
+	return nil
+}
+
+func (l *link) callTool(c *caller, p *mcp.CallToolParamsRaw) (mcp.Result, error) {
+	// A client may order its keys anew when it retries.
+	var args any
+	decoder := json.NewDecoder(strings.NewReader(string(p.Arguments)))
+	if decoder.UseNumber(); decoder.Decode(&args) != nil {
+		args = nil
+	}
+	return l.fly(c, requestText("tool", p.Name, args), retry{p.RequestState, p.InputResponses},
+		func(f *flight) (mcp.Result, error) {
+			result, err := l.run(f, p.Name, p.Arguments)
+			if err != nil && answered(err) == nil {
+				l.suspect(err)
+				return failure(l.explain(err).Message), nil
+			}
+			return result, err
+		},
+		func(inputs mcp.InputRequestMap, state string) mcp.Result {
+			return &mcp.CallToolResult{InputRequests: inputs, RequestState: state}
+		})
+}
+
+// failure is an error that the model sees.
+func failure(text string) *mcp.CallToolResult {
+	return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: text}}}
+}
+
+// run takes one call through the broker to the server.
+func (l *link) run(f *flight, name string, args json.RawMessage) (*mcp.CallToolResult, error) {
+	call := broker.Call{Tool: name, Cwd: l.dir}
+	var credential string
+	err := l.approved(f.ctx, f, func() error {
+		v, err := l.gate.Look(f.ctx)
+		if err == nil {
+			err = l.findTool(f.ctx, v, name)
+		}
+		if err == nil {
+			f.current().turn.await(f.ctx)
+			call.Args, err = l.arguments(f.ctx, name, args)
+		}
+		if err == nil {
+			credential, err = l.gate.Authorize(f.ctx, v, call)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	run, end, err := l.gate.Spend(f.ctx, credential, call)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
+	var raw *mcp.CallToolResult
+	err = l.up.Attend(run, func() (err error) {
+		raw, err = forward(run.Context(), l, f, func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error) {
+			return l.up.CallTool(ctx, &mcp.CallToolParams{Meta: meta, Name: name, Arguments: run.Call.Args})
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	v, err := l.gate.Look(f.ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer l.announce(v)
+	result := &mcp.CallToolResult{IsError: raw.IsError, StructuredContent: raw.StructuredContent}
+	var withheld bool
+	if result.Content, withheld = l.vetContent(f.ctx, v.In(name), run, raw.Content); withheld && result.StructuredContent != nil {
+		// It may repeat what was withheld, and only an error may go without it.
+		result.StructuredContent, result.IsError = nil, true
+	}
+	if fsserver.Lists(name) {
+		if result, err = l.filterListing(v.In(name), run, result); err != nil {
+			return nil, err
+		}
+	}
+	return gate.Scrub(l.gate, result)
+}

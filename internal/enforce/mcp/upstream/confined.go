@@ -1,0 +1,116 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
+	"github.com/umwelt-policy/umwelt/toolcall"
+)
+
+// box is the sandbox of a confined server.
+type box struct {
+	*sandbox.Process
+	gate   *gate.Gate
+	stderr io.Writer
+	// writers is read-locked by each call that is known to change files, so that none is applied half done.
+	writers sync.RWMutex
+}
+
+func (p *process) confined(ctx context.Context, t Target, g *gate.Gate, s streams) (wait func() string, err error) {
+	opts, err := g.Sandbox(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Dir, err = os.Getwd(); err != nil {
+		return nil, err
+	}
+	// The sandbox orders PATH in its own way, and must start the program that the operator means.
+	program, err := exec.LookPath(t.Argv[0])
+	if err != nil {
+		return nil, err
+	}
+	opts.Argv, opts.Stdin, opts.Stdout, opts.Stderr = append([]string{program}, t.Argv[1:]...), s.in, s.out, s.log
+	opts.ReadOnly = installed(opts.Argv, opts.Judge.Root())
+	// A cache that Python wrote beside its code would be refused, and fail the call that imported it.
+	if slices.ContainsFunc(opts.ReadOnly, func(path string) bool { return strings.HasSuffix(path, ".py") || isPythonEnv(path) }) {
+		opts.Env = []string{"PYTHONDONTWRITEBYTECODE=1"}
+	}
+	for _, dir := range t.ReadOnly {
+		if dir, err = filepath.Abs(dir); err != nil {
+			return nil, err
+		}
+		opts.ReadOnly = append(opts.ReadOnly, dir)
+	}
+	started, err := sandbox.Start(context.WithoutCancel(ctx), opts)
+	if err != nil {
+		return nil, err
+	}
+	p.box = &box{Process: started, gate: g, stderr: t.Stderr}
+	p.terminate = func() { _ = started.Signal(syscall.SIGTERM) } // it may have ended
+	p.kill = func() { _ = started.Signal(os.Kill) }
+	return p.box.wait, nil
+}
+
+func (b *box) wait() string {
+	result, err := b.Wait()
+	fmt.Fprint(b.stderr, b.gate.Text(result.String()))
+	switch c := result.Exceeded; {
+	case err != nil:
+		return err.Error()
+	case c.Set():
+		return fmt.Sprintf("it passed its %s of %s, %s", c.Name, c.Text, c.Source)
+	}
+	return fmt.Sprintf("exit status %d, in the sandbox; if it lacks files of its own, add --sandbox-read PATH", result.Status)
+}
+
+// Attend runs one request. For a confined server it first brings the sandbox up
+// to date, and afterwards applies the server's changes; it is an error if any is
+// refused. run, which may be nil, is the call that the request makes.
+func (s *Server) Attend(run *broker.Run, request func() error) error {
+	if s.process == nil || s.process.box == nil {
+		return request()
+	}
+	b := s.process.box
+	earlier, err := b.sync(nil)
+	if err != nil {
+		return err
+	}
+	fmt.Fprint(b.stderr, b.gate.Text(earlier.String())) // it is no fault of this request
+	changes := func(a toolcall.Access) bool {
+		return a.Request.Access == checker.Write || a.Request.Access == checker.Delete
+	}
+	done := func() {}
+	if run != nil && slices.ContainsFunc(run.Accesses, changes) {
+		b.writers.RLock()
+		done = b.writers.RUnlock
+	}
+	failed := request()
+	done()
+	report, err := b.sync(run)
+	if refused := strings.TrimSpace(report.String()); refused != "" {
+		err = errors.Join(errors.New(refused), err)
+	}
+	return cmp.Or(err, failed)
+}
+
+// sync applies the changes so far, and then renews the sandbox for the running calls but one that is over.
+func (b *box) sync(over *broker.Run) (sandbox.Report, error) {
+	b.writers.Lock()
+	defer b.writers.Unlock()
+	report, err := b.Sync()
+	return report, errors.Join(err, b.gate.Renew(b.Process, over))
+}

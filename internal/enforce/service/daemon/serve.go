@@ -1,0 +1,206 @@
+package daemon
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/broker/grants"
+	"github.com/umwelt-policy/umwelt/compile"
+	"github.com/umwelt-policy/umwelt/internal/enforce/service"
+	"github.com/umwelt-policy/umwelt/world"
+)
+
+type server struct {
+	files                grants.Files
+	vars                 []string
+	address, cert, key   string
+	plain                bool
+	name                 string
+	credential, approval time.Duration
+	config               service.Config
+	operator, executor   token
+}
+
+func newServeCommand(state *string) *cobra.Command {
+	s := &server{operator: token{whose: "operator"}, executor: token{whose: "executor"}}
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve the broker until SIGINT or SIGTERM; SIGHUP reads the world and policy again",
+		Long: `Serve the broker until SIGINT or SIGTERM. SIGHUP reads the world and policy again.
+
+The operator's token is in --operator-token-file, else $UMWELT_OPERATOR_TOKEN, else
+operator.token in the state folder, which is made if it is missing. The
+executors' token is found in the same way. An agent's token is its task's handle.`,
+		Example: `  umwelt-broker serve
+  umwelt-broker serve --listen :8443 --tls-cert cert.pem --tls-key key.pem`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s.config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			dir, err := stateFolder(*state)
+			if err != nil {
+				return err
+			}
+			return s.run(cmd.Context(), dir)
+		},
+	}
+	f := cmd.Flags()
+	f.StringVarP(&s.files.World, "world", "w", "", "the world `FILE` (default: umwelt.world.yml, here or above)")
+	f.StringArrayVarP(&s.files.Policies, "policy", "p", nil, "a policy `FILE`; repeat it for several (default: umwelt.umw)")
+	f.StringArrayVar(&s.vars, "var", nil, "set a variable of the world, as `NAME=VALUE`")
+	f.StringVar(&s.address, "listen", "127.0.0.1:8377", "the `ADDRESS` to listen on")
+	f.StringVar(&s.cert, "tls-cert", "", "serve HTTPS with the certificates in this PEM `FILE`")
+	f.StringVar(&s.key, "tls-key", "", "the PEM `FILE` of the certificate's key")
+	f.BoolVar(&s.plain, "plain-http", false, "allow plain HTTP beyond loopback, as behind a proxy that does TLS")
+	f.StringArrayVar(&s.config.Hosts, "host", nil, "a `NAME` that the Host header may give, beside loopback's; repeat it for several")
+	f.StringVar(&s.operator.file, "operator-token-file", "", "the `FILE` of the operator's token")
+	f.StringVar(&s.executor.file, "executor-token-file", "", "the `FILE` of the executors' token")
+	f.StringVar(&s.name, "executor", "", "the executors' `NAME`, for caveats and the audit log")
+	f.IntVar(&s.config.Rate, "rate", service.DefaultRate, "requests a second for a task and its sub-tasks")
+	f.DurationVar(&s.credential, "credential-ttl", broker.DefaultCredentialTTL, "how long a credential lasts")
+	f.DurationVar(&s.approval, "approval-ttl", broker.DefaultApprovalTTL, "how long a parked call waits")
+	f.DurationVar(&s.config.Grace, "grace", service.DefaultGrace, "how long a shutdown waits for running calls")
+	return cmd
+}
+
+func (s *server) run(ctx context.Context, state string) (err error) {
+	if s.config.Rate <= 0 || s.credential <= 0 || s.approval <= 0 || s.config.Grace <= 0 {
+		return errors.New("--rate, --credential-ttl, --approval-ttl and --grace must be above zero")
+	}
+	s.files.Vars = map[string]string{}
+	for _, text := range s.vars {
+		name, value, ok := strings.Cut(text, "=")
+		if !ok {
+			return fmt.Errorf("write --var %q as NAME=VALUE", text)
+		}
+		s.files.Vars[name] = value
+	}
+	hup := make(chan os.Signal, 1)
+	signal.Notify(hup, syscall.SIGHUP)
+	defer signal.Stop(hup)
+	l, url, err := s.listen()
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+
+	opts, err := s.load(state)
+	if err != nil {
+		return err
+	}
+	if s.config.OperatorToken, err = s.operator.read(state); err != nil {
+		return err
+	}
+	if s.config.ExecutorToken, err = s.executor.read(state); err != nil {
+		return err
+	}
+	flush, err := exportTelemetry(ctx, &opts, s.config.Log)
+	if err != nil {
+		return err
+	}
+	defer flush()
+	b, err := open(ctx, opts)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, b.Close()) }()
+	if err := b.Ping(ctx); err != nil {
+		return fmt.Errorf("cannot write the audit log (replicas need the same keys.json): %w", err)
+	}
+	api, err := service.New(b, s.config)
+	if err != nil {
+		return err
+	}
+
+	s.config.Log.Info("listening", "url", url, "state", state, "table", opts.Table.Digest())
+	stopped := make(chan error, 1)
+	go func() { stopped <- api.Serve(ctx, l) }()
+	for {
+		select {
+		case <-hup:
+			s.reload(b, state, opts.Root)
+		case err := <-stopped:
+			s.config.Log.Info("stopped")
+			return err
+		}
+	}
+}
+
+// listen refuses before it binds, so that tokens never cross a network unasked.
+func (s *server) listen() (net.Listener, string, error) {
+	address, err := net.ResolveTCPAddr("tcp", s.address)
+	if err != nil {
+		return nil, "", fmt.Errorf("write --listen as HOST:PORT: %w", err)
+	}
+	var certificate tls.Certificate
+	secure := s.cert != "" || s.key != ""
+	if secure {
+		if certificate, err = tls.LoadX509KeyPair(s.cert, s.key); err != nil {
+			return nil, "", fmt.Errorf("--tls-cert and --tls-key must name a certificate and its key: %w", err)
+		}
+	} else if !address.IP.IsLoopback() && !s.plain {
+		return nil, "", fmt.Errorf("%q is not a loopback address, and plain HTTP would expose every token: "+
+			"pass --tls-cert and --tls-key, or --plain-http if a proxy does TLS", s.address)
+	}
+	l, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return nil, "", fmt.Errorf("%w: choose another address with --listen", err)
+	}
+	if secure {
+		return tls.NewListener(l, &tls.Config{Certificates: []tls.Certificate{certificate}}), "https://" + l.Addr().String(), nil
+	}
+	return l, "http://" + l.Addr().String(), nil
+}
+
+// load compiles the policy, and hides from every task the service's secrets that lie outside the state folder.
+func (s *server) load(state string) (broker.Options, error) {
+	opts, err := grants.Load(s.files)
+	if err != nil {
+		return opts, err
+	}
+	var mounts []world.Mount
+	for _, m := range opts.Table.Mounts() {
+		mounts = append(mounts, world.Mount(m))
+	}
+	if err := os.MkdirAll(state, 0o700); err != nil {
+		return opts, fmt.Errorf("cannot make the state folder (choose another with --state): %w", err)
+	}
+	for _, path := range []string{s.operator.file, s.executor.file, s.key} {
+		if path == "" {
+			continue
+		}
+		if path, err = filepath.Abs(path); err != nil {
+			return opts, err
+		}
+		opts.Table = opts.Table.Hiding(compile.IDs(opts.Root, mounts, path)...)
+	}
+	opts.State, opts.Executor, opts.CredentialTTL, opts.ApprovalTTL = state, s.name, s.credential, s.approval
+	return opts, nil
+}
+
+func (s *server) reload(b *broker.Broker, state, root string) {
+	opts, err := s.load(state)
+	if err == nil && opts.Root != root {
+		err = errors.New("the world's root has moved, which needs a restart")
+	}
+	if err == nil {
+		err = b.Reload(opts.Table, opts.Compile)
+	}
+	if err != nil {
+		s.config.Log.Error("not reloaded: the last policy stays in force", "error", err)
+		return
+	}
+	s.config.Log.Info("reloaded", "table", opts.Table.Digest())
+}

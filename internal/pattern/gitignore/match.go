@@ -1,0 +1,179 @@
+package gitignore
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
+)
+
+// Stack holds the files that apply in one folder, the outermost first.
+type Stack []*File
+
+// Ignores reports whether an entry of the folder dir is ignored by its own
+// path. All that lies beneath an ignored folder is ignored too; the caller
+// keeps track of that.
+func (s Stack) Ignores(dir, name string, isFolder bool) bool {
+	for _, f := range slices.Backward(s) {
+		within := dir[len(f.dir):]
+		best := lastMatch(f.byEnd[name[len(name)-1]], nil, within, name, isFolder)
+		if best = lastMatch(f.open, best, within, name, isFolder); best != nil {
+			return !best.negated
+		}
+	}
+	return false
+}
+
+// lastMatch returns the last rule that matches, if it comes after best.
+func lastMatch(rules []*rule, best *rule, dir, name string, isFolder bool) *rule {
+	for _, r := range slices.Backward(rules) {
+		if best != nil && r.index < best.index {
+			break
+		}
+		if (isFolder || !r.folderOnly) && r.admits(name) && r.matches(dir, name) {
+			return r
+		}
+	}
+	return best
+}
+
+func (r *rule) matches(dir, name string) bool {
+	at := r.paths.Start()
+	if r.anchored {
+		at = r.paths.Run(at, dir)
+	}
+	return r.paths.Accepts(r.paths.Run(r.paths.Run(at, "/"), name))
+}
+
+// admits is a quick test that every matching name passes.
+func (r *rule) admits(name string) bool {
+	if r.exact {
+		return name == r.head
+	}
+	return strings.HasSuffix(name, r.tail) && strings.HasPrefix(name, r.head)
+}
+
+// mayMeet is false only if no name can match both rules.
+func (r *rule) mayMeet(other *rule) bool {
+	switch {
+	case r.exact:
+		return other.admits(r.head)
+	case other.exact:
+		return r.admits(other.head)
+	}
+	return (strings.HasPrefix(r.head, other.head) || strings.HasPrefix(other.head, r.head)) &&
+		(strings.HasSuffix(r.tail, other.tail) || strings.HasSuffix(other.tail, r.tail))
+}
+
+// Spare drops the lines that match a folder, so that they cannot hide it.
+func (s Stack) Spare(dir, name string) {
+	for _, f := range s {
+		hides := func(r *rule) bool { return !r.negated && r.matches(dir[len(f.dir):], name) }
+		f.rules, f.open = slices.DeleteFunc(f.rules, hides), slices.DeleteFunc(f.open, hides)
+		for end, rules := range f.byEnd {
+			f.byEnd[end] = slices.DeleteFunc(rules, hides)
+		}
+	}
+}
+
+// Line is what one line really ignores.
+type Line struct {
+	// Paths holds files, not folders: those that the line matches and those
+	// beneath a folder that it matches, less what later lines take back.
+	Paths *automata.Lang
+	Span  diag.Span
+}
+
+// Lines returns one language for each line that ignores something. Their union
+// is what the files ignore together.
+func Lines(files []*File, diags *diag.List) []Line {
+	// In this order, the files beneath a folder follow its own without a gap.
+	files = slices.SortedFunc(slices.Values(files), func(a, b *File) int { return strings.Compare(a.dir+"/", b.dir+"/") })
+	var lines []Line
+	var meter automata.Meter
+	minus, join := remember(automata.Minus), remember(withBeneath)
+	for i, f := range files {
+		var negations []negation
+		for _, below := range files[i:] {
+			if !strings.HasPrefix(below.dir+"/", f.dir+"/") {
+				break
+			}
+			for _, r := range below.rules {
+				if r.negated {
+					negations = append(negations, negation{r, below == f, r.paths.Prepend(below.dir[len(f.dir):])})
+				}
+			}
+		}
+		for _, r := range f.rules {
+			if r.negated {
+				continue
+			}
+			if paths, err := meter.Charge(func() (*automata.Lang, error) { return r.ignored(negations, minus, join) }); err != nil {
+				tooComplex(diags, r.span, err)
+			} else if !paths.Empty() {
+				lines = append(lines, Line{paths.Prepend(f.dir), r.span})
+			}
+		}
+	}
+	return lines
+}
+
+// negation is a ! line, with its paths as seen from a file at or above its own.
+type negation struct {
+	rule     *rule
+	sameFile bool
+	paths    *automata.Lang
+}
+
+func (r *rule) ignored(negations []negation, minus, join operation) (*automata.Lang, error) {
+	files, folders := r.paths, r.paths
+	var err error
+	for _, n := range negations {
+		if n.sameFile && n.rule.index < r.index || !r.mayMeet(n.rule) {
+			continue
+		}
+		same := files == folders
+		if folders, err = minus(folders, n.paths); err != nil {
+			return nil, err
+		}
+		switch {
+		case n.rule.folderOnly || r.folderOnly:
+		case same:
+			files = folders
+		default:
+			if files, err = minus(files, n.paths); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if r.folderOnly {
+		files = automata.None()
+	}
+	return join(files, folders)
+}
+
+// withBeneath returns some files, and all that lies beneath some folders.
+func withBeneath(files, folders *automata.Lang) (*automata.Lang, error) {
+	beneath, err := automata.Build(automata.Seq(automata.Of(folders), automata.Text("/"), automata.AnyText()))
+	if err != nil {
+		return nil, err
+	}
+	return automata.Union(files, beneath)
+}
+
+type operation func(a, b *automata.Lang) (*automata.Lang, error)
+
+// remember spares an operation the lines that many files share.
+func remember(op operation) operation {
+	results := map[[2]*automata.Lang]*automata.Lang{}
+	return func(a, b *automata.Lang) (*automata.Lang, error) {
+		key := [2]*automata.Lang{a, b}
+		if known := results[key]; known != nil {
+			return known, nil
+		}
+		result, err := op(a, b)
+		results[key] = result
+		return result, err
+	}
+}

@@ -1,0 +1,227 @@
+// Package importer translates another product's permission rules into a policy.
+package importer
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tailscale/hujson"
+
+	"github.com/umwelt-policy/umwelt/cssparse"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/format/jsonc"
+)
+
+// World is a world that holds all that Claude Code can reach in a project, for
+// an imported policy to govern.
+const World = `# What Claude Code can reach in this project. The policy says what it may do.
+harnesses: [claude-code]
+
+discover:
+  - {matcher: filesystem, root: ".", gitignore: false}
+
+projections:
+  - {type: tool, match: "*"}
+  - {type: skill, match: "*"}
+  - {type: exec, match: "*"}
+  - {type: network, match: "*"}
+`
+
+// A list is one of the three lists of rules. Each is a layer, and a later one wins.
+type list string
+
+const (
+	allow list = "allow"
+	ask   list = "ask"
+	deny  list = "deny"
+)
+
+// value is the permission that a list gives. A denial is important, so that no
+// rule added later makes an exception to it.
+func (l list) value() string {
+	switch l {
+	case allow:
+		return "true"
+	case ask:
+		return "ask"
+	}
+	return "false !important"
+}
+
+// A rule is the translation of one of Claude Code's, or of a part of it.
+type rule struct {
+	selectors []string
+	property  string
+}
+
+func allowRule(selectors ...string) []rule { return []rule{{selectors, "allow"}} }
+
+type importer struct {
+	source *diag.Source
+	notes  diag.List
+	out    strings.Builder
+}
+
+// ClaudeSettings returns the policy that decides as the `permissions` of a
+// Claude Code settings file do. The warnings name each rule that was malformed,
+// left out or changed. An error among them means that there is no policy.
+func ClaudeSettings(source *diag.Source) (string, diag.List) {
+	im := &importer{source: source}
+	root, err := jsonc.Parse(source.Text)
+	if err != nil {
+		line, column := 1, 1
+		_, _ = fmt.Sscanf(err.Error(), "line %d, column %d", &line, &column) // other errors have no place
+		im.notes.Errorf(source.At(line, column, 1), "not a settings file: %v", err).
+			Helpf("repair the JSON, with straight quotes, and import it again")
+		return "", im.notes
+	}
+	permissions := root.Find("/permissions")
+	if permissions == nil || permissions.Value.Kind() != '{' {
+		im.notes.Errorf(source.At(1, 1, 1), `there is no "permissions" object to import`).
+			Helpf("give a file such as .claude/settings.json or .claude/settings.local.json")
+		return "", im.notes
+	}
+	im.otherKeys(permissions.Value.(*hujson.Object))
+	im.defaults(permissions.Find("/defaultMode"))
+	for _, l := range []list{allow, ask, deny} {
+		im.layer(l, permissions.Find("/"+string(l)))
+	}
+	if im.notes.HasErrors() {
+		return "", im.notes
+	}
+	return im.out.String(), im.notes
+}
+
+func (im *importer) span(v *hujson.Value) diag.Span {
+	return diag.Span{Source: im.source, Start: v.StartOffset, End: v.EndOffset}
+}
+
+func text(v *hujson.Value) (string, bool) {
+	var s string
+	literal, ok := v.Value.(hujson.Literal)
+	ok = ok && literal.Kind() == '"' && json.Unmarshal(literal, &s) == nil
+	return s, ok
+}
+
+func (im *importer) otherKeys(permissions *hujson.Object) {
+	for i := range permissions.Members {
+		name := &permissions.Members[i].Name
+		switch key, _ := text(name); key {
+		case "allow", "ask", "deny", "defaultMode":
+		case "additionalDirectories":
+			im.notes.Warnf("not-carried", im.span(name), "not carried over: additionalDirectories").
+				Helpf("folders belong to the world; add a projection such as {type: file, root: ../other, at: /other}")
+		default:
+			im.notes.Warnf("not-carried", im.span(name), "not carried over: the setting %q has no counterpart in a policy", key)
+		}
+	}
+}
+
+// defaults writes what Claude Code does where no rule matches.
+func (im *importer) defaults(mode *hujson.Value) {
+	rest, edits := "ask", "ask"
+	if mode != nil {
+		switch name, _ := text(mode); name {
+		case "default", "manual":
+		case "acceptEdits":
+			edits = "true"
+		case "plan":
+			edits = "false"
+		case "dontAsk":
+			rest, edits = "false", "false"
+		case "bypassPermissions":
+			rest, edits = "true", "true"
+		default:
+			im.notes.Warnf("not-carried", im.span(mode), "not carried over: defaultMode %q; where no rule matches, the policy asks", name)
+		}
+	}
+	fmt.Fprintf(&im.out, `/* Imported from Claude Code's settings. There deny beats ask and ask beats allow,
+   however specific a rule is; here the order of the layers does the same.
+
+   Rules here are about effects, so some calls get a stricter answer: a command
+   also needs permission for the files that it reads and changes, and a denial
+   holds however the command is spelt. */
+@layer defaults, allow, ask, deny;
+
+/* What Claude Code does where no rule matches. */
+@layer defaults {
+  tool, skill, exec, network { allow: %s; }
+  file { editable: %s; }
+`, rest, edits)
+	if rest != "true" {
+		im.out.WriteString(`
+  /* These tools are judged by what they touch. */
+  tool#Read, tool#Glob, tool#Grep, tool#LSP, tool#Edit, tool#MultiEdit, tool#Write, tool#NotebookEdit,
+  tool#Bash, tool#Monitor, tool#WebFetch, tool#Skill, tool#Agent, tool#Task, tool.bookkeeping { allow: true; }
+
+  exec#ls, exec#cat, exec#echo, exec#pwd, exec#head, exec#tail, exec#grep, exec#find, exec#wc,
+  exec#which, exec#diff, exec#stat, exec#du, exec#cd { allow: true; }
+  exec#git:is(:command(status), :command(log), :command(diff), :command(show), :command(blame)) { allow: true; }
+
+  /* A command that may run needs no second permission for its hosts. */
+  tool#Bash network:is([scheme="https"], [scheme="http"], [scheme="ssh"], [scheme="git"]) { allow: true; }
+`)
+	}
+	im.out.WriteString("}\n")
+}
+
+func (im *importer) layer(l list, rules *hujson.Value) {
+	if rules == nil {
+		return
+	}
+	array, ok := rules.Value.(*hujson.Array)
+	if !ok {
+		im.notes.Errorf(im.span(rules), "%q must be a list of rules", l).Helpf(`write it as ["Bash(git push *)"]`)
+		return
+	}
+	if len(array.Elements) == 0 {
+		return
+	}
+	fmt.Fprintf(&im.out, "\n@layer %s {\n", l)
+	written := map[string]bool{}
+	for i := range array.Elements {
+		element := &array.Elements[i]
+		original, ok := text(element)
+		if !ok {
+			im.notes.Warnf("malformed", im.span(element), "malformed %s rule: it is not a string", l)
+			continue
+		}
+		translated, err := translate(l, original)
+		var changed remark
+		switch {
+		case errors.As(err, &changed):
+			im.notes.Warnf("changed", im.span(element), "changed: %s %s: %v", l, original, err)
+		case errors.Is(err, errMalformed):
+			im.notes.Warnf("malformed", im.span(element), "malformed %s rule, left out: %s", l, original).Helpf("%v", err)
+		case err != nil:
+			im.notes.Warnf("not-carried", im.span(element), "not carried over: %s %s", l, original).Helpf("%v", err)
+		}
+		if translated == nil {
+			fmt.Fprintf(&im.out, "  /* Left out: %s */\n", comment(original))
+		}
+		for _, r := range translated {
+			if line := fmt.Sprintf("  %s { %s: %s; }\n", strings.Join(r.selectors, ", "), r.property, l.value()); !written[line] {
+				written[line] = true
+				im.out.WriteString(line)
+			}
+		}
+	}
+	im.out.WriteString("}\n")
+}
+
+// comment makes any text safe between /* and */.
+func comment(s string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(cssparse.Quote(s), "*/", `*\/`), "/*", `/\*`)
+}
+
+// named returns the selector of one entity.
+func named(entityType, id string) string {
+	if id != "" && strings.Trim(id, letters+"0123456789_-") == "" && strings.Contains(letters, id[:1]) {
+		return entityType + "#" + id
+	}
+	return entityType + "[id=" + cssparse.Quote(id) + "]"
+}
+
+const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
