@@ -130,7 +130,7 @@ func (p *policy) intersect(q *question, taints []string, skip Control) *ruling {
 func (q *question) ask(judge *toolcall.Judge, taints []string, skip Control) toolcall.Result {
 	call := q.call
 	call.Context.Task = union(call.Context.Task, taints)
-	call.Context.Enforces = checker.Counters | checker.Taints
+	call.Context.Enforces |= checker.Counters | checker.Taints
 	call.Requested = q.lineage.requested
 	if q.requests == nil {
 		result := judge.Decide(call)
@@ -141,6 +141,8 @@ func (q *question) ask(judge *toolcall.Judge, taints []string, skip Control) too
 	}
 	var result toolcall.Result
 	for _, request := range q.requests {
+		// Only whoever starts a program knows whether it is confined.
+		call.Context.Enforces |= request.Enforces & checker.ProcessCaps
 		request.Context, request.Requested = call.Context, !request.Open && call.Requested(request.Type, request.ID)
 		access := toolcall.Access{Request: request, Decision: judge.Check(&request)}
 		if q.within != nil && q.within.approved(access) {
@@ -188,7 +190,7 @@ func (r *ruling) gather(v view, owner, private string) {
 		}
 		for _, limit := range table.Limits(&a.Request) {
 			c := charge{counterPrefix + owner + "/" + limit.Counter, limit, refOf(&a.Request)}
-			if limit.Property != "ask-above" && !slices.ContainsFunc(r.charges, func(o charge) bool { return o.key == c.key }) {
+			if limit.Scope() == checker.PerTask && !slices.ContainsFunc(r.charges, func(o charge) bool { return o.key == c.key }) {
 				r.charges = append(r.charges, c)
 			}
 		}

@@ -173,7 +173,7 @@ func (e *evaluation) judge(on inCall) *Judgement {
 	if on.access == 0 {
 		return j
 	}
-	for _, name := range []string{"max-calls", "max-rate", "ask-above", "taints"} {
+	for _, name := range append(checker.CapNames(checker.PerTask, checker.PerCall), "taints") {
 		if o := e.accumulate(on, e.Sheet.Property(name)); len(o.Matches) > 0 {
 			e.enforce(o)
 			if j.Outcomes = append(j.Outcomes, o); o.Verdict < j.Verdict {
@@ -181,7 +181,40 @@ func (e *evaluation) judge(on inCall) *Judgement {
 			}
 		}
 	}
+	// A program would escape its caps, unless the caller confines it.
+	if on.access == checker.Run && j.Verdict == checker.Allow && e.req.Enforces&checker.ProcessCaps == 0 {
+		if o := e.processCap(on.view); o != nil {
+			j.Outcomes, j.Ruling = append(j.Outcomes, o), o.Ruling
+		}
+	}
 	return j
+}
+
+// processCap returns a cap on processes that applies in the call's context, or nil.
+func (e *evaluation) processCap(view int) *Outcome {
+	caps := checker.CapNames(checker.PerProcess)
+	resources := slices.Clone(caps)
+	for _, listed := range e.Sheet.world.Listed("resource") {
+		resources = append(resources, listed.ID)
+	}
+	// What the request says of its program does not hold for a resource.
+	inner := evaluation{Reference: e.Reference, req: &checker.Request{Context: e.req.Context}}
+	defer func() { e.fail(inner.err) }()
+	for _, id := range resources {
+		if _, exists := e.Sheet.world.Facts("resource", id, view); !exists {
+			continue
+		}
+		on := inCall{Ref: checker.Ref{Type: "resource", ID: id}, view: view, access: checker.Use}
+		for _, name := range append(caps, checker.AnyCap) {
+			o := inner.accumulate(on, e.Sheet.Property(name))
+			stands := slices.IndexFunc(o.Matches, func(m *Match) bool { return m.OverriddenBy == nil })
+			if stands >= 0 && checker.CapsProcess(name, id) {
+				o.Ruling = Ruling{Verdict: checker.Ask, Cause: checker.Unenforced, By: o.Matches[stands]}
+				return o
+			}
+		}
+	}
+	return nil
 }
 
 // permissions resolves a permission after those that it is never above.
@@ -224,18 +257,19 @@ func lowest(outcomes []*Outcome) Ruling {
 func (e *evaluation) enforce(o *Outcome) {
 	for _, m := range o.Matches {
 		ruling := Ruling{Verdict: checker.Ask, Cause: checker.Unenforced, By: m}
-		switch name, none := o.Property.Name, m.Declaration.Value.Amount == 0; {
+		perCall, none := checker.ScopeOf(o.Property.Name) == checker.PerCall, m.Declaration.Value.Amount == 0
+		switch {
 		case m.OverriddenBy != nil:
 			continue
-		case name == "taints":
+		case o.Property.Name == "taints":
 			if e.req.Enforces&checker.Taints != 0 {
 				continue
 			}
-		case none && (name == "ask-above" || m.Certainty == Might):
+		case none && (perCall || m.Certainty == Might):
 			ruling.Cause = m.Cause
 		case none:
 			ruling.Verdict, ruling.Cause = checker.Deny, m.Cause
-		case name == "ask-above" || e.req.Enforces&checker.Counters != 0:
+		case perCall || e.req.Enforces&checker.Counters != 0:
 			continue
 		}
 		if ruling.Verdict < o.Verdict {

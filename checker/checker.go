@@ -66,6 +66,10 @@ func (t *Table) decide(req *Request, s stance) outcome {
 		return gate
 	}
 	out = q.judge(found, target, req.Access).lower(gate)
+	if req.Access == Run && out.verdict == Allow {
+		// A program would escape its caps, unless the caller confines it.
+		out = out.lower(t.unconfined(&req.Context))
+	}
 
 	if link := q.link(found); link != "" {
 		through := *req
@@ -297,6 +301,9 @@ func (t *Table) describe(d *Decision, req *Request, out outcome) {
 		d.Source, d.Rule = r.source, r.text
 		if r.reason != "" && out.cause != Unenforced {
 			d.Reason = r.reason
+		}
+		if out.cause == Unenforced && r.bit&stateful == 0 {
+			d.Reason = UnconfinedReason
 		}
 	}
 }

@@ -82,6 +82,12 @@ const (
 	Counters Duty = 1 << iota
 	// Taints stands for `taints`; see [Table.Taints].
 	Taints
+	// ProcessCaps stands for `memory`, `wall-time` and the other [PerProcess]
+	// caps, which bear on every Run; see [Table.Unconfined].
+	ProcessCaps
+
+	// AllDuties is for a caller that enforces everything, or asks what one would answer.
+	AllDuties = Counters | Taints | ProcessCaps
 )
 
 // Ref names an entity.

@@ -10,15 +10,12 @@ import (
 // request's own entity in any view, in the table's order.
 func (t *Table) standing(req *Request, want mask) []*rule {
 	q := query{t: t, req: req, stance: asked}
-	if !slices.ContainsFunc(t.types, func(et entityType) bool { return et.concerns&want != 0 }) {
+	if et := t.entityType(req.Type); et == nil || et.concerns&want == 0 {
 		return nil
 	}
 	var buffer [32]match
 	// Caps hold also for what need not exist, such as a wrapper.
 	found, _ := q.resolve(buffer[:0])
-	if q.kind == nil {
-		return nil
-	}
 	var rules []*rule
 	for view := range t.views {
 		hits, _ := q.hits(nil, found, search{target, view, req.Access, want})
@@ -39,9 +36,11 @@ func (t *Table) standing(req *Request, want mask) []*rule {
 
 // Limits returns the `max-calls`, `max-rate` and `ask-above` rules that apply
 // to the request's entity, each once. One that might apply does.
-func (t *Table) Limits(req *Request) []Limit {
+func (t *Table) Limits(req *Request) []Limit { return t.limits(req, stateful&^(1<<taints)) }
+
+func (t *Table) limits(req *Request, want mask) []Limit {
 	var limits []Limit
-	for _, r := range t.standing(req, stateful&^(1<<taints)) {
+	for _, r := range t.standing(req, want) {
 		if !slices.ContainsFunc(limits, func(l Limit) bool { return l.Counter == r.counter }) {
 			limits = append(limits, Limit{t.properties[r.property].name, r.counter, r.count, r.per, r.source, r.text, r.reason})
 		}

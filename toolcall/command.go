@@ -20,7 +20,15 @@ func (t *trial) env(dir string) *shell.Env {
 	}
 }
 
-func (t *trial) script(text, dir string) { t.effects(shell.Script(text, t.env(dir))) }
+func (t *trial) script(text, dir string) {
+	t.effects(shell.Script(text, t.env(dir)))
+	// The shell is a process too, even where it starts no program.
+	for i := range t.contexts {
+		if d := t.table.Unconfined(&t.contexts[i]); d.Verdict != checker.Allow {
+			t.lower(d)
+		}
+	}
+}
 
 func (t *trial) argv(words []string, dir string) {
 	if len(words) == 0 {

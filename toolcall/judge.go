@@ -121,8 +121,6 @@ func (j *Judge) Decide(call Call) Result {
 	}
 	if tool != "" {
 		t.add(checker.Request{Access: checker.Use, Type: "tool", ID: tool}, counted)
-		t.countsAll = t.above
-		t.above = nil
 	}
 	switch {
 	case call.Argv != nil:
@@ -135,11 +133,26 @@ func (j *Judge) Decide(call Call) Result {
 	if !t.decided {
 		t.unknown("the command starts no program that could be judged")
 	}
-	t.applyAskAbove()
+	if above := t.tally.Decision(); above.Verdict != checker.Allow {
+		t.lower(above)
+	}
 	if call.Ceiling != nil {
 		t.lower(*call.Ceiling)
 	}
 	return t.result
+}
+
+// Tally starts the count of what a running call goes on to do. The accesses are
+// those on which the call was let through, so they count and do not ask again.
+func (j *Judge) Tally(admitted []Access) *checker.Tally {
+	tally := new(checker.Tally)
+	for i := range admitted {
+		if !admitted[i].Incidental {
+			tally.Add(j.table, &admitted[i].Request)
+		}
+	}
+	tally.Approve()
+	return tally
 }
 
 // Check decides one access. It follows the links in a file's id on the disk:

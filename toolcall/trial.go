@@ -1,8 +1,6 @@
 package toolcall
 
 import (
-	"cmp"
-	"fmt"
 	"path"
 	"slices"
 
@@ -23,22 +21,13 @@ type trial struct {
 
 	result  Result
 	decided bool
-	count   int64
-	// above holds the `ask-above` rules met so far, and countsAll those on the
-	// tool itself, which count every access of the call.
-	above, countsAll []tally
+	tally   checker.Tally
 
 	seen            map[fileKey]bool
 	written         []string
 	walked, carried int
 	detours         []detour
 	scouted         bool
-}
-
-type tally struct {
-	limit  checker.Limit
-	entity checker.Ref
-	count  int64
 }
 
 type fileKey struct {
@@ -95,9 +84,6 @@ func (t *trial) add(r checker.Request, w weight) {
 	if t.requested != nil && !r.Open {
 		r.Requested = t.requested(r.Type, r.ID)
 	}
-	if w == counted && r.Type != "tool" {
-		t.count++
-	}
 	var counters, taints []string
 	var lowest checker.Verdict
 	for i, ctx := range t.contexts {
@@ -111,8 +97,10 @@ func (t *trial) add(r checker.Request, w weight) {
 		for _, limit := range t.table.Limits(&r) {
 			if key := limit.Property + limit.Counter; w == counted && !slices.Contains(counters, key) {
 				counters, news = append(counters, key), true
-				t.tally(limit, checker.Ref{Type: r.Type, ID: r.ID})
 			}
+		}
+		if w == counted {
+			t.tally.Add(t.table, &r)
 		}
 		for _, class := range t.table.Taints(&r) {
 			if !slices.Contains(taints, class) {
@@ -130,31 +118,4 @@ func (t *trial) add(r checker.Request, w weight) {
 func (t *trial) record(r checker.Request, d checker.Decision, w weight) {
 	t.result.Accesses = append(t.result.Accesses, Access{Request: r, Decision: d, Incidental: bool(w)})
 	t.lower(d)
-}
-
-func (t *trial) tally(limit checker.Limit, entity checker.Ref) {
-	if limit.Property != "ask-above" {
-		return
-	}
-	for i := range t.above {
-		if t.above[i].limit == limit {
-			t.above[i].count++
-			return
-		}
-	}
-	t.above = append(t.above, tally{limit, entity, 1})
-}
-
-func (t *trial) applyAskAbove() {
-	for i := range t.countsAll {
-		t.countsAll[i].count = t.count
-	}
-	for _, a := range slices.Concat(t.countsAll, t.above) {
-		if a.count > a.limit.Count {
-			t.lower(checker.Decision{
-				Verdict: checker.Ask, Cause: checker.Rule, Entity: a.entity, Source: a.limit.Source, Rule: a.limit.Rule,
-				Reason: cmp.Or(a.limit.Reason, fmt.Sprintf("the call makes %d accesses, and more than %d need approval", a.count, a.limit.Count)),
-			})
-		}
-	}
 }

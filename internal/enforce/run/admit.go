@@ -42,7 +42,7 @@ func (r *Command) decide() (toolcall.Result, error) {
 			return toolcall.Result{}, err
 		}
 		call := r.call()
-		call.Context.Enforces = checker.Counters | checker.Taints
+		call.Context.Enforces = checker.AllDuties
 		result := judge.Decide(call)
 		if changed, err := r.Source.Refresh(&result); err != nil || !changed {
 			return result, err

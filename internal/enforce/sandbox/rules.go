@@ -36,13 +36,13 @@ type approval struct {
 
 func newRules(opts *Options) (*rules, error) {
 	now := opts.Context
-	now.Admitted, now.Enforces = true, 0
+	now.Admitted, now.Enforces = true, checker.ProcessCaps
 	now.Task = slices.Concat(now.Task, opts.Classes)
 	r := &rules{judge: opts.Judge, task: opts.Task, entered: map[string]error{}}
 	r.approve(opts.Approved)
 	var sources []string
 	if opts.Meter != nil {
-		now.Enforces = checker.Counters | checker.Taints
+		now.Enforces = checker.AllDuties
 		sources = []string{"file", "exec", "env"}
 	}
 	if opts.Network != nil {

@@ -64,7 +64,7 @@ type paidFor struct {
 
 func newRules(ctx context.Context, opts *Options) (*rules, error) {
 	r := &rules{ctx: ctx, opts: opts, context: opts.Context, paid: map[paidFor]checker.Verdict{}, counts: map[checker.Limit]int64{}}
-	r.context.Admitted, r.context.Enforces = true, checker.Counters|checker.Taints
+	r.context.Admitted, r.context.Enforces = true, checker.AllDuties
 	return r, r.enter("/")
 }
 

@@ -80,7 +80,7 @@ func (o Offer) Holds(table *checker.Table, ctx checker.Context) bool {
 
 // plain returns the simplest access to an entity, with nothing left unknown.
 func plain(ctx checker.Context, entityType, id string) checker.Request {
-	ctx.Enforces, ctx.ArgsKnown = checker.Counters|checker.Taints, true
+	ctx.Enforces, ctx.ArgsKnown = checker.AllDuties, true
 	r := checker.Request{Context: ctx, Access: checker.AccessTo(entityType), Type: entityType, ID: id}
 	switch entityType {
 	case "tool":

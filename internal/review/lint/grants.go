@@ -27,7 +27,7 @@ func isInterpreter(names []string, id string) bool {
 
 // context returns a context in which a shape holds, if the world has one.
 func (m *model) context(s *cascade.Shape) (checker.Context, bool) {
-	c := checker.Context{Enforces: checker.Counters | checker.Taints}
+	c := checker.Context{Enforces: checker.AllDuties}
 	dims, possible := m.situation(s)
 	for _, d := range dims {
 		switch {

@@ -126,7 +126,7 @@ func (s *secretFinder) consider(f world.File) {
 
 func (s *secretFinder) add(id, pattern string, at diag.Span) {
 	for _, context := range s.contexts {
-		context.Enforces, context.Admitted = checker.Counters|checker.Taints, true
+		context.Enforces, context.Admitted = checker.AllDuties, true
 		read := func(id string) checker.Decision {
 			return s.judge.Check(&checker.Request{Context: context, Access: checker.Read, Type: "file", ID: id})
 		}

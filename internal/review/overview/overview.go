@@ -45,7 +45,7 @@ func Write(w io.Writer, p *project.Project, context checker.Context, colour bool
 		return err
 	}
 	// Caps and taints are shown beside a verdict, as the broker applies them.
-	context.Enforces = checker.Counters | checker.Taints
+	context.Enforces = checker.AllDuties
 	o := &overview{Project: p, judge: judge, contexts: []checker.Context{context}}
 	if context.Mode == "" {
 		for _, mode := range p.Table.Entities("mode") {

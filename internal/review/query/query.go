@@ -130,7 +130,7 @@ func likelyCause(line []byte, err error) error {
 // context returns the query's context. A query does nothing, so the taints that
 // it would cause are reported and need no state; counters do.
 func (q *Query) context() checker.Context {
-	c := checker.Context{Principal: q.Principal, Mode: q.Mode, Tool: q.Tool, Skill: q.Skill, Task: q.Task, Enforces: checker.Taints}
+	c := checker.Context{Principal: q.Principal, Mode: q.Mode, Tool: q.Tool, Skill: q.Skill, Task: q.Task, Enforces: checker.Taints | checker.ProcessCaps}
 	for _, entityType := range slices.Sorted(maps.Keys(q.Context)) {
 		c.Other = append(c.Other, checker.Ref{Type: entityType, ID: q.Context[entityType]})
 	}

@@ -10,7 +10,7 @@ import (
 func (g *Gen) Request() *checker.Request {
 	r := &checker.Request{Type: g.pick(g.Types...), Requested: g.oneIn(3)}
 	r.ID, r.Access = g.pick(IDs(r.Type)...), checker.AccessTo(r.Type)
-	r.ArgsKnown, r.Enforces = true, checker.Counters|checker.Taints
+	r.ArgsKnown, r.Enforces = true, checker.AllDuties
 	sometimes := func(entityType string, n int) string {
 		if !g.oneIn(n) || g.Plain && entityType != "mode" {
 			return ""

@@ -1,0 +1,141 @@
+package checker
+
+import "slices"
+
+// Cap describes one built-in cap. The vocabulary, the compiler, the reviews and
+// the enforcers all work from these descriptions, so a new cap is one entry in
+// [Caps] and the code that enforces it.
+type Cap struct {
+	// Name is the property, as a policy spells it.
+	Name string
+	// Scope says what is measured, and so which types have the cap and who enforces it.
+	Scope CapScope
+	// Unit is the [Value.Unit] of the cap's values, and says how they are read.
+	Unit string
+	// Example is a value, for messages.
+	Example string
+}
+
+// CapScope is what a cap measures. The zero value is no built-in cap's.
+type CapScope uint8
+
+const (
+	// PerTask counts a task's calls. It is on every type that is called or
+	// accessed, and a caller that takes on [Counters] enforces it.
+	PerTask CapScope = iota + 1
+	// PerCall counts the accesses of one call. It is on the same types, and a [Tally] enforces it.
+	PerCall
+	// PerProcess bounds what a program uses. It is on resources, and a caller
+	// that takes on [ProcessCaps] enforces it.
+	PerProcess
+)
+
+// AnyCap is the property that stands for whichever [PerProcess] cap its resource
+// is named after, as in `resource#memory { limit: 1GB; }`.
+const AnyCap = "limit"
+
+// The caps that are counted come first, in the order of their places in a table.
+var builtinCaps = [...]Cap{
+	{Name: "max-calls", Scope: PerTask, Example: "20"},
+	{Name: "max-rate", Scope: PerTask, Unit: "rate", Example: "10/min"},
+	{Name: "ask-above", Scope: PerCall, Example: "25"},
+	{Name: "memory", Scope: PerProcess, Unit: "bytes", Example: "512MB"},
+	{Name: "wall-time", Scope: PerProcess, Unit: "seconds", Example: "90s"},
+	{Name: "cpu-time", Scope: PerProcess, Unit: "seconds", Example: "90s"},
+	{Name: "max-fds", Scope: PerProcess, Example: "256"},
+}
+
+// Caps returns the built-in caps that have one of some scopes.
+func Caps(scopes ...CapScope) []Cap {
+	var caps []Cap
+	for _, c := range builtinCaps {
+		if slices.Contains(scopes, c.Scope) {
+			caps = append(caps, c)
+		}
+	}
+	return caps
+}
+
+// CapNames returns the names of [Caps].
+func CapNames(scopes ...CapScope) []string {
+	var names []string
+	for _, c := range Caps(scopes...) {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
+// ScopeOf returns the scope of a property, which is zero unless it is a built-in cap.
+func ScopeOf(property string) CapScope {
+	for i := range builtinCaps {
+		if builtinCaps[i].Name == property {
+			return builtinCaps[i].Scope
+		}
+	}
+	return 0
+}
+
+// Scope says whether the limit is on a task's calls or on one call's accesses.
+func (l Limit) Scope() CapScope { return ScopeOf(l.Property) }
+
+// CapsProcess reports whether a property of a resource is a cap on processes.
+func CapsProcess(property, resource string) bool {
+	if property == AnyCap {
+		property = resource
+	}
+	return ScopeOf(property) == PerProcess
+}
+
+// UnconfinedReason is the reason of a verdict that a cap on processes has lowered.
+const UnconfinedReason = "a cap on processes applies, which only a sandbox can enforce: use `umwelt run`, or add --sandbox"
+
+// Unconfined decides whether a context's caps let a process start: Ask if a cap
+// on processes applies and the caller has not taken on [ProcessCaps], and
+// otherwise Allow. [Table.Check] includes it for every Run. Call it for a
+// process that is no access, such as a shell or a server.
+func (t *Table) Unconfined(ctx *Context) (d Decision) {
+	t.describe(&d, &Request{Context: *ctx, Type: "tool", ID: ctx.Tool}, t.unconfined(ctx))
+	return d
+}
+
+func (t *Table) unconfined(ctx *Context) outcome {
+	resources := t.entityType("resource")
+	if ctx.Enforces&ProcessCaps != 0 || resources == nil || resources.concerns&(1<<otherProperties) == 0 {
+		return outcome{verdict: Allow}
+	}
+	// A cap holds on any resource of the world. One that exists only by a
+	// pattern has no name to ask about, unless it is named after a cap.
+	var capped *rule
+	for i := 0; capped == nil && i < len(builtinCaps); i++ {
+		if builtinCaps[i].Scope == PerProcess {
+			capped = t.processCap(ctx, builtinCaps[i].Name)
+		}
+	}
+	for i := 0; capped == nil && i < len(resources.entities); i++ {
+		capped = t.processCap(ctx, resources.entities[i].ID)
+	}
+	if capped == nil {
+		return outcome{verdict: Allow}
+	}
+	return outcome{verdict: Ask, cause: Unenforced, rule: capped}
+}
+
+// processCap returns a rule that caps processes through one resource, or nil.
+func (t *Table) processCap(ctx *Context, resource string) *rule {
+	var atoms [32]match
+	var buffer [16]hit
+	q := query{t: t, req: &Request{Context: *ctx, Access: Use, Type: "resource", ID: resource}, stance: asked}
+	found, exists := q.resolve(atoms[:0])
+	if exists.verdict == Deny {
+		return nil
+	}
+	for view := range t.views {
+		hits, _ := q.hits(buffer[:0], found, search{target, view, Use, 1 << otherProperties})
+		for _, h := range hits {
+			if CapsProcess(t.properties[h.rule.property].name, resource) && q.applies(hits, h) {
+				return h.rule
+			}
+		}
+	}
+	return nil
+}
