@@ -14,7 +14,7 @@ import (
 
 // addresses returns where a request that is allowed may be sent. No name is
 // looked up before this, since a look-up is itself a message.
-func (b *Broker) addresses(ctx context.Context, q *question, r *ruling) ([]netip.Addr, error) {
+func (b *Broker) addresses(ctx context.Context, q *question, r *judgement) ([]netip.Addr, error) {
 	named := &r.Accesses[0].Request
 	if a, err := netip.ParseAddr(named.ID); err == nil {
 		// This very address has been judged.

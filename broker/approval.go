@@ -60,80 +60,120 @@ type pending struct {
 	Message     string    `json:"message,omitempty"`
 }
 
-// present works out what a person would be shown. An approval holds only while
-// all of that stays the same: one more file in the folder makes it another call.
-func (r *ruling) present(q *question) error {
+// prepareApproval works out what a person would be shown. An approval holds only
+// while all of that stays the same: one more file in the folder makes it another call.
+func (j *judgement) prepareApproval(q *question) error {
 	call, err := q.shown()
 	if err != nil {
 		return err
 	}
-	a := Approval{Task: q.lineage.task().ID, Principal: q.call.Context.Principal, Mode: q.call.Context.Mode, Unknown: r.Unknown}
-	for i := range r.Accesses {
-		if access := &r.Accesses[i]; access.Request.Type != "tool" && (!access.Incidental || access.Decision.Verdict == checker.Ask) {
-			a.Accesses = append(a.Accesses, detailText(&access.Request))
-		}
-	}
-	reason := func(d checker.Decision) {
-		text := d.Reason
-		if d.Source != "" {
-			text += " (" + d.Source + ")"
-		}
-		if !slices.Contains(a.Reasons, text) {
-			a.Reasons = append(a.Reasons, text)
-		}
-	}
-	reason(r.Decision)
-	for i := range r.asks {
-		reason(r.asks[i].Decision)
+	a := Approval{
+		Task: q.lineage.task().ID, Principal: q.call.Context.Principal, Mode: q.call.Context.Mode,
+		Accesses: j.accessesShown(), Unknown: j.Unknown, Reasons: j.reasonsToAsk(),
 	}
 	// The digest, where there is one, stands for the call in any order of its arguments.
 	if q.digest == "" {
 		a.Call = call
 	}
 	data, err := json.Marshal(a)
-	sum := sha256.Sum256(fmt.Appendf(data, "%s%q", q.digest, a.Accesses))
-	a.Call, a.Argv, a.Cwd, a.Skill = call, call.Argv, call.Cwd, call.Skill
-	a.Rule, a.Source, a.Table = r.Decision.Rule, r.Decision.Source, r.table.Digest()
-	r.parked, r.fingerprint = a, hex.EncodeToString(sum[:])
-	return err
-}
-
-// park queues a call that needs a person, or uses up the answer that it has got.
-func (b *Broker) park(ctx context.Context, s *step) error {
-	task := s.lineage.task()
-	key := pendingPrefix + task.family()
-	list, err := loadPending(ctx, s.tx, key)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(list, func(p pending) bool { return p.Fingerprint == s.fingerprint })
+	// JSON spells all invalid UTF-8 alike, so the accesses are added byte for byte.
+	sum := sha256.Sum256(fmt.Appendf(data, "%s%q", q.digest, a.Accesses))
+	j.fingerprint = hex.EncodeToString(sum[:])
+
+	// The table is outside the fingerprint, so that an edit elsewhere in the policy voids no approval.
+	a.Call, a.Argv, a.Cwd, a.Skill = call, call.Argv, call.Cwd, call.Skill
+	a.Rule, a.Source, a.Table = j.Decision.Rule, j.Decision.Source, j.table.Digest()
+	j.parked = a
+	return nil
+}
+
+// accessesShown lists what the call does, for a person.
+func (j *judgement) accessesShown() (shown []string) {
+	for i := range j.Accesses {
+		access := &j.Accesses[i]
+		// The tool is shown with the call. What is touched in passing is noise, unless it is why we ask.
+		noise := access.Incidental && access.Decision.Verdict != checker.Ask
+		if access.Request.Type != "tool" && !noise {
+			shown = append(shown, detailText(&access.Request))
+		}
+	}
+	return shown
+}
+
+// reasonsToAsk lists each different reason once, the deciding one first.
+func (j *judgement) reasonsToAsk() (reasons []string) {
+	add := func(d checker.Decision) {
+		text := d.Reason
+		if d.Source != "" {
+			text += " (" + d.Source + ")"
+		}
+		if !slices.Contains(reasons, text) {
+			reasons = append(reasons, text)
+		}
+	}
+	add(j.Decision)
+	for i := range j.asks {
+		add(j.asks[i].Decision)
+	}
+	return reasons
+}
+
+// consultPerson queues a call that needs a person, or uses up the answer that it has got.
+func (b *Broker) consultPerson(ctx context.Context, t *transaction) error {
+	task := t.lineage.task()
+	key := pendingPrefix + task.family()
+	list, err := loadPending(ctx, t.tx, key)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(list, func(p pending) bool { return p.Fingerprint == t.fingerprint })
+	isNew := i < 0
 	switch {
-	case i < 0 && len(list) >= MaxPending:
-		s.deny(refuse(Elevation, "the task already has %d calls that wait for a person", MaxPending))
-	case i < 0:
-		a := s.parked
-		a.ID, a.Created, a.Expires = newID(), s.tx.Now.UTC(), s.tx.Now.UTC().Add(b.opts.ApprovalTTL)
-		if !task.Expires.IsZero() && task.Expires.Before(a.Expires) {
-			a.Expires = task.Expires
-		}
-		ledger.Put(s.tx, approvalPrefix+a.ID, a)
-		list, s.approval = append(list, pending{ID: a.ID, Task: task.ID, Fingerprint: s.fingerprint, Expires: a.Expires}), a.ID
+	case isNew && len(list) >= MaxPending:
+		// An agent must not be able to bury a person in requests.
+		t.deny(refuse(Elevation, "the task already has %d calls that wait for a person", MaxPending))
+	case isNew:
+		list = append(list, t.park(b.opts.ApprovalTTL))
 	case !list[i].Answered:
-		s.approval = list[i].ID
+		// A call that is repeated while it waits is not queued again.
+		t.approval = list[i].ID
 	default:
-		p := list[i]
-		s.approval, s.Decision.Verdict, s.Decision.Reason, s.control = p.ID, checker.Deny, "a person denied it", Elevation
-		if p.Approved {
-			s.Decision.Verdict, s.Decision.Reason, s.control = checker.Allow, "a person approved it", ""
-		}
-		if p.Message != "" {
-			s.Decision.Reason += ": " + p.Message
-		}
-		s.tx.Set(approvalPrefix+p.ID, nil)
+		// An answer is good for one call, so it is deleted in the commit that uses it.
+		t.applyAnswer(list[i])
+		t.tx.Set(approvalPrefix+list[i].ID, nil)
 		list = slices.Delete(list, i, i+1)
 	}
-	savePending(s.tx, key, list)
+	savePending(t.tx, key, list)
 	return nil
+}
+
+// park stores what the person is to see, and returns its entry for the queue.
+func (t *transaction) park(lifetime time.Duration) pending {
+	task, now := t.lineage.task(), t.tx.Now.UTC()
+	a := t.parked
+	a.ID, a.Created, a.Expires = newID(), now, now.Add(lifetime)
+	if !task.Expires.IsZero() && task.Expires.Before(a.Expires) {
+		a.Expires = task.Expires // an answer is of no use to a task that has ended
+	}
+	ledger.Put(t.tx, approvalPrefix+a.ID, a)
+	t.approval = a.ID
+	return pending{ID: a.ID, Task: task.ID, Fingerprint: t.fingerprint, Expires: a.Expires}
+}
+
+// applyAnswer turns an Ask into what the person said.
+func (j *judgement) applyAnswer(answer pending) {
+	j.approval = answer.ID
+	if answer.Approved {
+		j.Decision.Verdict, j.Decision.Reason, j.control = checker.Allow, "a person approved it", ""
+	} else {
+		j.Decision.Verdict, j.Decision.Reason, j.control = checker.Deny, "a person denied it", Elevation
+	}
+	if answer.Message != "" {
+		j.Decision.Reason += ": " + answer.Message
+	}
 }
 
 // loadPending reads a family's approvals, and drops those that have expired.

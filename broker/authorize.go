@@ -85,20 +85,21 @@ func (b *Broker) Authorize(ctx context.Context, h Handle, call Call) (text strin
 		return "", b.turnDown(ctx, q, refusal(err))
 	}
 	claims := credential.Claims{ID: newID(), Task: l.task().ID, Tool: call.Tool, Call: q.digest}
-	r, err := b.settle(ctx, q, func(s *step) error {
-		paid, err := b.admit(ctx, s, nil)
-		s.log(s.decision())
-		if err != nil || !s.allowed() {
+	r, err := b.decide(ctx, q, func(t *transaction) error {
+		paid, err := b.admit(ctx, t, nil)
+		t.log(t.decision())
+		if err != nil || !t.allowed() {
 			return err
 		}
-		claims.Expires = s.tx.Now.UTC().Add(b.opts.CredentialTTL)
-		ledger.Put(s.tx, mintedKey(claims), minted{paid, s.fingerprint, s.approval})
-		record := s.record(audit.KindMint)
+		claims.Expires = t.tx.Now.UTC().Add(b.opts.CredentialTTL)
+		// The row makes the credential good once: spending deletes it.
+		ledger.Put(t.tx, mintedKey(claims), minted{paid, t.fingerprint, t.approval})
+		record := t.record(audit.KindMint)
 		record.Credential = claims.ID
-		s.tx.Log(record)
+		t.tx.Log(record)
 		return nil
 	})
-	if err = outcome(r, err); err != nil {
+	if err := outcome(r, err); err != nil {
 		return "", err
 	}
 	ring, err := b.ledger.Keys.Load()
@@ -109,14 +110,6 @@ func (b *Broker) Authorize(ctx context.Context, h Handle, call Call) (text strin
 		return "", refusal(err)
 	}
 	return text, nil
-}
-
-// outcome is nil if a question was settled and allowed, and else a [*Refusal].
-func outcome(r *ruling, err error) error {
-	if err != nil {
-		return refusal(err)
-	}
-	return r.err()
 }
 
 // Access decides one access that the caller will make itself for a task, such as
@@ -157,22 +150,24 @@ func (b *Broker) questionOf(ctx context.Context, h Handle, tool string) (*questi
 	}, nil
 }
 
-// access settles bare accesses. The error is nil only if they are allowed.
-func (b *Broker) access(ctx context.Context, q *question) (r *ruling, err error) {
+// access decides bare accesses. The error is nil only if they are allowed.
+func (b *Broker) access(ctx context.Context, q *question) (r *judgement, err error) {
 	ctx, span := b.telemetry.begin(ctx, "access", q.call.Context.Tool)
 	defer func() { span.end(ctx, err) }()
 	span.task(q.lineage)
-	r, err = b.settle(ctx, q, func(s *step) error {
+	r, err = b.decide(ctx, q, func(t *transaction) error {
 		var paid []receipt
-		if q.within != nil && !s.denied() {
-			paid = q.within.prepaid(s.charges)
+		if q.within != nil && !t.denied() {
+			// The call was counted when it began, so its first access under each cap is paid for.
+			paid = q.within.prepaid(t.charges)
 		}
-		_, err := b.admit(ctx, s, paid)
-		record := s.decision()
-		if s.allowed() {
-			record.Taints = s.taint()
+		_, err := b.admit(ctx, t, paid)
+		record := t.decision()
+		if t.allowed() {
+			// The caller makes the access at once, with no credential to spend first.
+			record.Taints = t.taint()
 		}
-		s.log(record)
+		t.log(record)
 		return err
 	})
 	return r, outcome(r, err)

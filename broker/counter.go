@@ -58,10 +58,10 @@ func (c counter) add(limit checker.Limit, now time.Time) (counter, string) {
 
 // count checks the caps that are not yet paid, and denies if one is used up.
 // Calling pay counts the call.
-func (r *ruling) count(ctx context.Context, tx *ledger.Tx, paid []receipt) (pay func() []receipt, err error) {
+func (r *judgement) count(ctx context.Context, tx *ledger.Tx, paid []receipt) (pay func() []receipt, err error) {
 	counters := map[string]counter{}
 	for _, c := range r.charges {
-		if r.denied() || slices.ContainsFunc(paid, func(p receipt) bool { return p.Key == c.key }) || off(ctx, RateCount) {
+		if r.denied() || slices.ContainsFunc(paid, func(p receipt) bool { return p.Key == c.key }) {
 			continue
 		}
 		old, err := ledger.Get[counter](ctx, tx, c.key)

@@ -73,49 +73,58 @@ func (b *Broker) Spend(ctx context.Context, text string, call Call) (run *Run, e
 
 	run = &Run{Call: call, lineage: l, credential: c.Claims.ID}
 	return b.start(ctx, run, func() error {
-		return outcome(b.settle(ctx, l.question(call, bound), func(s *step) error { return b.spend(ctx, s, c.Claims, run) }))
+		return outcome(b.decide(ctx, l.question(call, bound), func(t *transaction) error { return b.spend(ctx, t, c.Claims, run) }))
 	})
 }
 
-func (b *Broker) spend(ctx context.Context, s *step, claims credential.Claims, run *Run) error {
-	row, err := ledger.Get[*minted](ctx, s.tx, mintedKey(claims))
+func (b *Broker) spend(ctx context.Context, t *transaction, claims credential.Claims, run *Run) error {
+	m, unspent, err := takeMinted(ctx, t.tx, claims)
 	if err != nil {
 		return err
 	}
-	var m minted
-	if row != nil {
-		m = *row
-	}
-	s.tx.Set(mintedKey(claims), nil)
-	s.approval = m.Approval
+	t.approval = m.Approval
 	switch {
-	case s.control == Revocation:
-	case row == nil && !off(ctx, SingleUse):
-		s.deny(refuse(SingleUse, "the credential has already been spent"))
-	case !s.tx.Now.Before(claims.Expires):
-		s.deny(failed(Expiry, credential.ErrExpired))
-	case s.Decision.Verdict == checker.Ask && s.fingerprint == m.Approved:
-		s.Decision.Verdict, s.control = checker.Allow, ""
-	case s.Decision.Verdict == checker.Ask:
-		s.Decision.Verdict = checker.Deny
-		s.Decision.Reason = "things have changed since the call was authorized, so make it again: " + s.Decision.Reason
+	case t.control == Revocation:
+		// That the task is revoked says more than anything about its credential.
+	case !unspent:
+		t.deny(refuse(SingleUse, "the credential has already been spent"))
+	case !t.tx.Now.Before(claims.Expires):
+		// It was in time when it was verified, and then waited for the lock.
+		t.deny(failed(Expiry, credential.ErrExpired))
+	case t.needsPerson() && t.fingerprint == m.Approved:
+		// The call still does exactly what the person approved.
+		t.Decision.Verdict, t.control = checker.Allow, ""
+	case t.needsPerson():
+		// Nobody has seen what it would do now, and a credential cannot wait for a person.
+		t.Decision.Verdict = checker.Deny
+		t.Decision.Reason = "things have changed since the call was authorized, so make it again: " + t.Decision.Reason
 	}
 	// A cap that a new taint has brought in is still to be paid.
-	paid, err := b.admit(ctx, s, m.Paid)
+	paid, err := b.admit(ctx, t, m.Paid)
 	if err != nil {
 		return err
 	}
-	if !s.allowed() {
-		record := s.decision()
+	if !t.allowed() {
+		record := t.decision()
 		record.Credential, record.By = claims.ID, b.opts.Executor
-		s.log(record)
-		return refund(ctx, s.tx, m.Paid)
+		t.log(record)
+		return refund(ctx, t.tx, m.Paid)
 	}
-	run.admit(s, append(paid, m.Paid...))
-	record := s.record(audit.KindExecution)
+	run.admit(t, append(paid, m.Paid...))
+	record := t.record(audit.KindExecution)
 	record.Credential, record.By, record.Taints = claims.ID, b.opts.Executor, run.gained
-	s.tx.Log(record)
+	t.tx.Log(record)
 	return nil
+}
+
+// takeMinted uses a credential up, and reports whether it was still unspent.
+func takeMinted(ctx context.Context, tx *ledger.Tx, claims credential.Claims) (m minted, unspent bool, err error) {
+	row, err := ledger.Get[*minted](ctx, tx, mintedKey(claims))
+	if err != nil || row == nil {
+		return minted{}, false, err
+	}
+	tx.Set(mintedKey(claims), nil)
+	return *row, true, nil
 }
 
 // verify believes a credential only for its signatures.
@@ -135,10 +144,18 @@ func (b *Broker) verify(ctx context.Context, text string) (*credential.Credentia
 			signer = key.Public
 		}
 	}
-	if err := c.Verify(signer); err != nil && !off(ctx, Signature) {
-		return nil, failed(Signature, err)
+	if err := checkSignatures(c, signer); err != nil {
+		return nil, err
 	}
 	return c, nil
+}
+
+// checkSignatures refuses a credential that is altered, or has no signer among our keys.
+func checkSignatures(c *credential.Credential, signer ed25519.PublicKey) error {
+	if err := c.Verify(signer); err != nil {
+		return failed(Signature, err)
+	}
+	return nil
 }
 
 func (b *Broker) permits(c *credential.Credential, call credential.Call) error {

@@ -19,7 +19,6 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/broker/credential"
 	"github.com/umwelt-policy/umwelt/broker/store"
-	"github.com/umwelt-policy/umwelt/internal/controls"
 )
 
 func TestOneOf64RacersSpendsACredential(t *testing.T) {
@@ -209,7 +208,7 @@ func TestNoCallStartsAfterRevokeReturns(t *testing.T) {
 
 // Each control stops its own misuse, which gets through when just that control
 // is off, and does not when any other is.
-func TestControlsAreSeparate(t *testing.T) {
+func TestEachControlNamesItself(t *testing.T) {
 	t.Parallel()
 	b := newSite(t, taintRules+`tool#remove { allow: false; } file:glob("/private/") { visible: false; }
 		network { allow: false; } tool#pay { allow: ask; } tool#put { max-calls: 1; }`).open()
@@ -247,15 +246,10 @@ func TestControlsAreSeparate(t *testing.T) {
 		}),
 	}
 	for control, try := range attempts {
-		for off := range attempts {
-			want := strings.Replace(string(control), "elevation", "ask elevation", 1)
-			if off == control {
-				want = "ran"
-			}
-			b.expect(want, broker.Call{Tool: string(control + " without " + off)}, func(tool broker.Tool) ([]byte, error) {
-				return try(controls.Without(t.Context(), string(off)), b.task(broker.TaskSpec{}), tool)
-			})
-		}
+		want := strings.Replace(string(control), "elevation", "ask elevation", 1)
+		b.expect(want, broker.Call{Tool: string(control)}, func(tool broker.Tool) ([]byte, error) {
+			return try(t.Context(), b.task(broker.TaskSpec{}), tool)
+		})
 	}
 }
 

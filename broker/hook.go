@@ -64,7 +64,7 @@ func (b *Broker) Begin(ctx context.Context, h HookCall) (*Run, error) {
 	})
 }
 
-func (h *HookCall) admits(r *ruling) bool { return r.allowed() || !r.denied() && h.CanAsk }
+func (h *HookCall) admits(r *judgement) bool { return r.allowed() || !r.denied() && h.CanAsk }
 
 // conversationLineage is never cached, since a conversation's request grows.
 func (b *Broker) conversationLineage(ctx context.Context, conversationID string) (*lineage, error) {
@@ -77,35 +77,35 @@ func (b *Broker) conversationLineage(ctx context.Context, conversationID string)
 	return b.descend(ctx, row)
 }
 
-func (b *Broker) hook(ctx context.Context, h HookCall, run *Run) (r *ruling, err error) {
+func (b *Broker) hook(ctx context.Context, h HookCall, run *Run) (r *judgement, err error) {
 	ctx, span := b.telemetry.begin(ctx, "hook", h.Call.Context.Tool)
 	defer func() { span.end(ctx, outcome(r, err)) }()
 	c, l := &h.Call, run.lineage
 	span.task(l)
 	bound := credential.Call{Tool: c.Context.Tool, Skill: c.Context.Skill, Cwd: c.Cwd, Argv: c.Argv, Args: c.Args}
-	return b.settle(ctx, &question{lineage: l, call: h.Call, digest: bound.Digest()}, func(s *step) error {
+	return b.decide(ctx, &question{lineage: l, call: h.Call, digest: bound.Digest()}, func(t *transaction) error {
 		if l.task().Created.IsZero() {
-			if _, err := b.conversation(ctx, s.tx, h.Conversation); err != nil {
+			if _, err := b.conversation(ctx, t.tx, h.Conversation); err != nil {
 				return err
 			}
 		}
 		var paid []receipt
-		for i := 0; h.Counted && i < len(s.charges); i++ {
-			paid = append(paid, receipt{Key: s.charges[i].key})
+		for i := 0; h.Counted && i < len(t.charges); i++ {
+			paid = append(paid, receipt{Key: t.charges[i].key})
 		}
-		pay, err := s.count(ctx, s.tx, paid)
+		pay, err := t.count(ctx, t.tx, paid)
 		if err != nil {
 			return err
 		}
-		record := s.decision()
+		record := t.decision()
 		switch {
-		case h.admits(s.ruling):
-			run.admit(s, append(paid, pay()...))
+		case h.admits(t.judgement):
+			run.admit(t, append(paid, pay()...))
 			record.Taints = run.gained
-		case !s.denied():
+		case !t.denied():
 			record.Decision, record.Reason = checker.Deny.String(), "nobody can be asked here: "+record.Reason
 		}
-		s.log(record)
+		t.log(record)
 		return nil
 	})
 }

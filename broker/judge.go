@@ -1,42 +1,62 @@
 package broker
 
 import (
-	"context"
 	"slices"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/controls"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
-// question is a call, or some bare accesses, put to the broker.
+// The broker decides a call in two parts.
+//
+// [policy.evaluate], here, asks the policy's table and the grants of the task and
+// of each of its ancestors. The lowest verdict wins (deny < ask < allow), so grants
+// can only narrow. It reads the disk and changes nothing, so it needs no lock.
+//
+// [Broker.decide], in decide.go, then locks the store and applies what depends on
+// the task's state: revocation, expiry, caps and a person's answer. It commits the
+// counts, the taints and the audit record together.
+
+// question is what the broker is asked to decide: a whole call, or some single
+// accesses that are made in a call's context.
 type question struct {
+	// lineage is the task that asks, with its ancestors.
 	lineage *lineage
 	call    toolcall.Call
-	// requests, if set, are judged in the call's context instead of the call.
+	// requests are the single accesses. If there are any, only the context of call is used.
 	requests []checker.Request
-	// digest is that of the call, and shown is what a person is shown of it.
+	// digest identifies the call in the log and in a credential. Single accesses have none.
 	digest string
-	shown  func() (Call, error)
+	// shown returns the call as a person is to see it. It is nil where the caller
+	// asks the person itself, so that nothing is parked.
+	shown func() (Call, error)
 	// within is the running call that makes the requests, if any.
 	within *Run
 }
 
-// ruling is the answer to a question. It starts as that of the tables, and the
-// task's state can only lower it or, with a person's approval, lift an Ask.
-type ruling struct {
+// judgement is the answer to a question, with all that follows if the call runs.
+// It starts as the answer of the tables. The task's state can lower it, and only
+// a person's approval can raise it, from Ask to Allow.
+type judgement struct {
+	// Result holds the verdict, and the accesses as the policy's table saw them.
 	toolcall.Result
+	// control names the check behind a verdict other than Allow.
 	control Control
-	table   *checker.Table
+	// table is the policy's table that was in force.
+	table *checker.Table
+	// answers has the policy's answer first, then that of each set of grants.
+	answers []tableAnswer
 	// asks are the accesses, of any table, that need a person.
-	asks    []toolcall.Access
+	asks []toolcall.Access
+	// charges are the caps that the call counts towards.
 	charges []charge
+	// taints are the classes that the task gains, and sources the data that gives them.
 	taints  []string
 	sources []source
-	views   []view
-	skills  []audit.SkillUse
+	// skills are the skills that the call uses, for the log.
+	skills []audit.SkillUse
 	// approval is the id under which the call is parked, or was answered.
 	approval string
 	// parked is what a person would be shown, and fingerprint its digest.
@@ -44,155 +64,164 @@ type ruling struct {
 	fingerprint string
 }
 
-// view is a question as one table sees it. owner is the task whose grants that is, if any.
-type view struct {
-	judge    *toolcall.Judge
+// tableAnswer is what one table says of each access of a question.
+type tableAnswer struct {
+	judge *toolcall.Judge
+	// owner is the task whose grants the table holds, and empty for the policy's.
 	owner    string
 	accesses []toolcall.Access
 }
 
-// off reports whether a test has turned a control off.
-func off(ctx context.Context, c Control) bool { return controls.Off(ctx) == string(c) }
+func (j *judgement) allowed() bool     { return j.Decision.Verdict == checker.Allow }
+func (j *judgement) needsPerson() bool { return j.Decision.Verdict == checker.Ask }
+func (j *judgement) denied() bool      { return j.Decision.Verdict == checker.Deny }
 
-func (r *ruling) allowed() bool { return r.Decision.Verdict == checker.Allow }
-func (r *ruling) denied() bool  { return r.Decision.Verdict == checker.Deny }
+func (j *judgement) deny(why *Refusal) { j.Decision, j.control = why.Decision, why.Control }
 
-func (r *ruling) deny(why *Refusal) { r.Decision, r.control = why.Decision, why.Control }
-
-func (r *ruling) err() error {
-	if r.allowed() {
-		return nil
-	}
-	return &Refusal{Decision: r.Decision, Control: r.control, Approval: r.approval}
-}
-
-// rule answers by the table and by every ancestor's grants. It reads the disk,
-// so it runs before the store is locked.
-func (p *policy) rule(ctx context.Context, q *question, taints []string) *ruling {
+// evaluate answers a question for a task that has the given taints.
+func (p *policy) evaluate(q *question, taints []string) *judgement {
 	if q.within != nil && q.within.declared(&q.requests[0]) {
-		// A call was judged before its own taints, and so is doing what it declared.
+		// A call is judged before its own taints. Doing what it declared is that
+		// same act, so a fetch that taints does not forbid its own connection.
 		taints = without(taints, q.within.gained)
 	}
-	if off(ctx, Provenance) {
-		taints = nil
+	j := p.intersect(q, taints)
+	if !j.allowed() && len(taints) > 0 {
+		p.blameTaints(q, j, taints)
 	}
-	r := p.intersect(q, taints, "")
-	if !r.allowed() && len(taints) > 0 && p.intersect(q, nil, "").Decision.Verdict > r.Decision.Verdict {
-		// An approval is bound to its reasons, so those of an Ask must not change with every class.
-		if r.control = Provenance; r.denied() {
-			r.Decision.Reason += "; the task is tainted as " + strings.Join(classNames(taints), ", ")
+	// Data can flow inside a whole call, from one of its accesses to another.
+	wholeCall := q.requests == nil
+	if wholeCall && len(j.sources) > 0 {
+		for _, answer := range j.answers {
+			if !j.denied() {
+				j.judgeFlows(answer)
+			}
 		}
 	}
-	if r.denied() && off(ctx, r.control) {
-		r = p.intersect(q, taints, r.control)
-	}
-	for _, v := range r.views {
-		if len(r.sources) > 0 && q.requests == nil && !r.denied() && !off(ctx, Provenance) {
-			r.carry(v)
-		}
-	}
-	if r.Decision.Verdict == checker.Ask && off(ctx, Elevation) {
-		r.Decision.Verdict, r.control = checker.Allow, ""
-	}
-	return r
+	return j
 }
 
-// intersect takes the lowest answer of all the tables, less the denials of a
-// control that is skipped.
-func (p *policy) intersect(q *question, taints []string, skip Control) *ruling {
+// blameTaints names the taints as the cause of a refusal, if the call would have
+// fared better without them. It never changes the verdict.
+func (p *policy) blameTaints(q *question, j *judgement, taints []string) {
+	untainted := p.intersect(q, nil)
+	if untainted.Decision.Verdict <= j.Decision.Verdict {
+		return
+	}
+	j.control = Provenance
+	// An approval is bound to its reasons, so those of an Ask must not change with
+	// every class that the task gains while it waits.
+	if j.denied() {
+		j.Decision.Reason += "; the task is tainted as " + strings.Join(classNames(taints), ", ")
+	}
+}
+
+// intersect takes the lowest answer of the policy, the grants and the roles.
+func (p *policy) intersect(q *question, taints []string) *judgement {
 	l := q.lineage
-	r := &ruling{Result: q.ask(p.judge, taintsSeenBy("", taints), skip), table: p.judge.Table()}
-	r.gather(view{p.judge, "", r.Accesses}, l.task().family(), "")
-	for i, judge := range l.grants {
-		if judge == nil || r.denied() {
-			continue
+	j := &judgement{Result: q.putTo(p.judge, taintsSeenBy("", taints)), table: p.judge.Table()}
+	// The policy's caps are shared by the whole family, so a sub-task brings no new budget.
+	j.add(tableAnswer{p.judge, "", j.Accesses}, l.task().family(), "")
+
+	for i, grants := range l.grants {
+		if j.denied() {
+			break // no table can raise a denial
+		}
+		if grants == nil {
+			continue // this task narrows nothing
 		}
 		owner := &l.rows[i]
-		own := q.ask(judge, taintsSeenBy(owner.ID, taints), skip)
-		private := ""
+		result := q.putTo(grants, taintsSeenBy(owner.ID, taints))
+		// An agent writes a sub-task's grants, so the classes that they give stay its own.
+		privateTo := ""
 		if len(owner.Parents) > 0 {
-			private = owner.ID
+			privateTo = owner.ID
 		}
-		r.gather(view{judge, owner.ID, own.Accesses}, owner.ID+"/grants", private)
-		if own.Decision.Verdict < r.Decision.Verdict {
-			if r.Decision = own.Decision; r.Decision.Reason == noGrant {
-				r.Decision.Source = "" // its line is that of no grant
-			}
-			r.Decision.Reason = "by the task's grants, " + r.Decision.Reason
+		j.add(tableAnswer{grants, owner.ID, result.Accesses}, owner.ID+"/grants", privateTo)
+		if result.Decision.Verdict < j.Decision.Verdict {
+			j.Decision = byGrants(result.Decision)
 		}
 	}
-	p.judgeSkills(q, r, skip)
-	r.control = controlOf(r.Decision)
-	return r
+	p.judgeSkills(q, j)
+	j.control = controlOf(j.Decision)
+	return j
 }
 
-// ask puts the question to one table.
-func (q *question) ask(judge *toolcall.Judge, taints []string, skip Control) toolcall.Result {
+// byGrants words a decision as that of a task's grants, not of the policy.
+func byGrants(d checker.Decision) checker.Decision {
+	if d.Reason == noGrant {
+		d.Source = "" // the line is that of a generated rule, which nobody wrote
+	}
+	d.Reason = "by the task's grants, " + d.Reason
+	return d
+}
+
+// putTo puts the question to one table.
+func (q *question) putTo(judge *toolcall.Judge, taints []string) toolcall.Result {
 	call := q.call
 	call.Context.Task = union(call.Context.Task, taints)
+	// A table denies what has a cap or a taint, unless its caller says that it enforces them.
 	call.Context.Enforces |= checker.Counters | checker.Taints
 	call.Requested = q.lineage.requested
 	if q.requests == nil {
-		result := judge.Decide(call)
-		if skip != "" && controlOf(result.Decision) == skip {
-			result.Decision = lowest(result.Accesses, skip)
-		}
-		return result
+		return judge.Decide(call)
 	}
+
 	var result toolcall.Result
-	for _, request := range q.requests {
+	for i, request := range q.requests {
 		// Only whoever starts a program knows whether it is confined.
 		call.Context.Enforces |= request.Enforces & checker.ProcessCaps
-		request.Context, request.Requested = call.Context, !request.Open && call.Requested(request.Type, request.ID)
+		// The context and `:requested` are the task's, whatever the caller put there.
+		// An id that is known only in part is never one that the person named.
+		request.Context = call.Context
+		request.Requested = !request.Open && call.Requested(request.Type, request.ID)
 		access := toolcall.Access{Request: request, Decision: judge.Check(&request)}
 		if q.within != nil && q.within.approved(access) {
+			// The person saw this access when they approved the call.
 			access.Decision.Verdict = checker.Allow
 		}
 		result.Accesses = append(result.Accesses, access)
+		if i == 0 || access.Decision.Verdict < result.Decision.Verdict {
+			result.Decision = access.Decision
+		}
 	}
-	result.Decision = lowest(result.Accesses, skip)
 	return result
 }
 
-// lowest returns the lowest decision among the accesses, and the first of equals.
-func lowest(accesses []toolcall.Access, skip Control) checker.Decision {
-	var low checker.Decision
-	for i, a := range accesses {
-		if controlOf(a.Decision) == skip {
-			a.Decision.Verdict = checker.Allow
+// add notes what the call needs, gives and costs under one table. The table's
+// counters are kept under budget, and its classes are private to the sub-task
+// privateTo, unless that is empty.
+func (j *judgement) add(answer tableAnswer, budget, privateTo string) {
+	table := answer.judge.Table()
+	j.answers = append(j.answers, answer)
+	for i := range answer.accesses {
+		access := &answer.accesses[i]
+		if access.Decision.Verdict == checker.Ask {
+			j.asks = append(j.asks, *access)
 		}
-		if i == 0 || a.Decision.Verdict < low.Verdict {
-			low = a.Decision
+		for _, class := range table.Taints(&access.Request) {
+			if privateTo != "" {
+				class = privateTaint(privateTo, class)
+			}
+			j.gain(class, &access.Request)
+		}
+		// What a call touches only in passing can taint it, but uses up no budget.
+		if !access.Incidental {
+			j.addCharges(table, &access.Request, budget)
 		}
 	}
-	return low
 }
 
-// gather notes what the call would cost and cause under one table, whose counters
-// are owner's and whose taints may be private to a sub-task. A counter counts
-// calls, so it is charged once however many of the accesses it matches.
-func (r *ruling) gather(v view, owner, private string) {
-	table := v.judge.Table()
-	r.views = append(r.views, v)
-	for i := range v.accesses {
-		a := &v.accesses[i]
-		if a.Decision.Verdict == checker.Ask {
-			r.asks = append(r.asks, *a)
+// addCharges notes the counted caps that an access falls under.
+func (j *judgement) addCharges(table *checker.Table, request *checker.Request, budget string) {
+	for _, limit := range table.Limits(request) {
+		if limit.Scope() != checker.PerTask {
+			continue // it bounds one call, so it has no counter in the store
 		}
-		for _, class := range table.Taints(&a.Request) {
-			if private != "" {
-				class = privateTaint(private, class)
-			}
-			r.gain(class, &a.Request)
-		}
-		if a.Incidental {
-			continue
-		}
-		for _, limit := range table.Limits(&a.Request) {
-			c := charge{counterPrefix + owner + "/" + limit.Counter, limit, refOf(&a.Request)}
-			if limit.Scope() == checker.PerTask && !slices.ContainsFunc(r.charges, func(o charge) bool { return o.key == c.key }) {
-				r.charges = append(r.charges, c)
-			}
+		// A counter counts calls, so it is charged once however many accesses it matches.
+		key := counterPrefix + budget + "/" + limit.Counter
+		if !slices.ContainsFunc(j.charges, func(c charge) bool { return c.key == key }) {
+			j.charges = append(j.charges, charge{key, limit, refOf(request)})
 		}
 	}
 }

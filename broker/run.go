@@ -52,15 +52,15 @@ func (b *Broker) start(ctx context.Context, run *Run, decide func() error) (*Run
 }
 
 // admit taints the task, and keeps what the call's further accesses are judged with.
-func (r *Run) admit(s *step, paid []receipt) {
-	r.Accesses, r.asks, r.paid, r.gained, r.checked = s.Accesses, s.asks, paid, s.taint(), time.Now()
-	r.context = s.call.Context
+func (r *Run) admit(t *transaction, paid []receipt) {
+	r.Accesses, r.asks, r.paid, r.gained, r.checked = t.Accesses, t.asks, paid, t.taint(), time.Now()
+	r.context = t.call.Context
 	r.context.Admitted = true
-	if len(s.Accesses) > 0 {
-		judged := &s.Accesses[0].Request.Context
+	if len(t.Accesses) > 0 {
+		judged := &t.Accesses[0].Request.Context
 		r.context.Args, r.context.ArgsKnown = judged.Args, judged.ArgsKnown
 	}
-	r.before = union(r.context.Task, without(taintsSeenBy("", s.family.Taints), r.gained))
+	r.before = union(r.context.Task, without(taintsSeenBy("", t.family.Taints), r.gained))
 }
 
 // Classes returns the task's classes as the call was judged with them, before its own taints.

@@ -17,7 +17,7 @@ type Scrubber = secret.Scrubber
 
 // granted returns the wanted secrets on which, added to the question, the tables
 // say at least so much.
-func (b *Broker) granted(ctx context.Context, q *question, least checker.Verdict, wanted func(secret.Secret) bool) []secret.Secret {
+func (b *Broker) granted(q *question, least checker.Verdict, wanted func(secret.Secret) bool) []secret.Secret {
 	p := b.policy.Load()
 	if p == nil {
 		return nil
@@ -26,7 +26,7 @@ func (b *Broker) granted(ctx context.Context, q *question, least checker.Verdict
 	for _, s := range p.secrets {
 		one := *q
 		one.requests = append(slices.Clone(q.requests), useOf(s))
-		if wanted(s) && p.rule(ctx, &one, *q.lineage.taints.Load()).Decision.Verdict >= least {
+		if wanted(s) && p.evaluate(&one, *q.lineage.taints.Load()).Decision.Verdict >= least {
 			found = append(found, s)
 		}
 	}
@@ -54,7 +54,7 @@ func (b *Broker) handOut(ctx context.Context, h Handle, tool string, wanted func
 	if err != nil {
 		return nil, err
 	}
-	secrets := b.granted(ctx, q, checker.Allow, wanted)
+	secrets := b.granted(q, checker.Allow, wanted)
 	for _, s := range secrets {
 		q.requests = append(q.requests, useOf(s))
 	}

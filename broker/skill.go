@@ -12,7 +12,7 @@ import (
 
 // judgeSkills holds the skills of a call to the roles of the task's ancestry,
 // and notes them for the log. The principal's own part is in the table.
-func (p *policy) judgeSkills(q *question, r *ruling, skip Control) {
+func (p *policy) judgeSkills(q *question, r *judgement) {
 	var skills []string
 	if skill := q.call.Context.Skill; skill != "" {
 		skills = append(skills, skill)
@@ -34,7 +34,7 @@ func (p *policy) judgeSkills(q *question, r *ruling, skip Control) {
 			Agent: agents[0], Skill: clip(skill), Required: required,
 			Granted: append([]string{}, held.Granted()...), Denied: held.Denied(), ParentChain: agents[1:],
 		})
-		if missing := held.Missing(required); narrowed && len(missing) > 0 && !r.denied() && skip != LeastPrivilege {
+		if missing := held.Missing(required); narrowed && len(missing) > 0 && !r.denied() {
 			r.Decision = checker.Decision{
 				Cause: checker.Clamp, Entity: checker.Ref{Type: "skill", ID: skill},
 				Reason: fmt.Sprintf("it needs %s, which this sub-agent was not handed", strings.Join(missing, " and ")),

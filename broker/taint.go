@@ -18,7 +18,9 @@ func privateTaint(task, class string) string { return task + " " + class }
 func taintsSeenBy(task string, stored []string) []string {
 	var classes []string
 	for _, class := range stored {
-		if class = strings.TrimPrefix(class, privateTaint(task, "")); !strings.Contains(class, " ") {
+		class = strings.TrimPrefix(class, privateTaint(task, ""))
+		privateToAnother := strings.Contains(class, " ")
+		if !privateToAnother {
 			classes = append(classes, class)
 		}
 	}
@@ -42,85 +44,119 @@ type source struct {
 // takesIn says whether an access gives the call data while it runs. A tool or a
 // program taints by its result, and so only the calls that follow.
 func takesIn(r *checker.Request) bool {
-	return r.Access == checker.Read || r.Access == checker.Connect ||
-		r.Access == checker.Use && !slices.Contains([]string{"tool", "skill"}, r.Type)
+	usesResource := r.Access == checker.Use && !acts(r)
+	return r.Access == checker.Read || r.Access == checker.Connect || usesResource
+}
+
+// acts says whether an access is to what does the work: a tool, a skill or a program.
+func acts(r *checker.Request) bool {
+	return r.Type == "tool" || r.Type == "skill" || r.Access == checker.Run
 }
 
 func refOf(r *checker.Request) checker.Ref { return checker.Ref{Type: r.Type, ID: r.ID} }
 
 // gain notes a class that an access gives.
-func (r *ruling) gain(class string, by *checker.Request) {
-	if !slices.Contains(r.taints, class) {
-		r.taints = append(r.taints, class)
+func (j *judgement) gain(class string, by *checker.Request) {
+	if !slices.Contains(j.taints, class) {
+		j.taints = append(j.taints, class)
 	}
-	// Of two sources of a class, one is sure to differ from any entity.
-	s, others := source{class, refOf(by)}, 0
-	for _, old := range r.sources {
-		if old.class == class {
-			others++
+	found := source{class, refOf(by)}
+	if !takesIn(by) || slices.Contains(j.sources, found) {
+		return
+	}
+	// All that matters is whether a class has a source other than a given destination.
+	// Of two sources one is sure to be, so a walk of many files keeps only two.
+	kept := 0
+	for _, s := range j.sources {
+		if s.class == class {
+			kept++
 		}
 	}
-	if takesIn(by) && others < 2 && !slices.Contains(r.sources, s) {
-		r.sources = append(r.sources, s)
+	if kept < 2 {
+		j.sources = append(j.sources, found)
 	}
 }
 
-// carry judges where a call puts data by the classes of what else it takes in, so
-// that `cat secret | curl …` fares no better than the two calls would.
-func (r *ruling) carry(v view) {
-	carried := func(to *checker.Request) (classes []string, from checker.Ref) {
-		for _, s := range r.sources {
-			if seen := without(taintsSeenBy(v.owner, []string{s.class}), to.Task); len(seen) > 0 && s.from != refOf(to) {
-				classes, from = union(classes, seen), s.from
-			}
+// flowsTo returns the classes that the call's sources could newly carry into an
+// access, as the table of owner sees them, and one of those sources.
+func (j *judgement) flowsTo(to *checker.Request, owner string) (classes []string, from checker.Ref) {
+	for _, s := range j.sources {
+		if s.from == refOf(to) {
+			continue // data that returns to where it came from goes nowhere new
 		}
-		return classes, from
+		added := without(taintsSeenBy(owner, []string{s.class}), to.Task)
+		if len(added) > 0 {
+			classes, from = union(classes, added), s.from
+		}
 	}
-	// Writes and uses may always carry data off. So may a program that comes after a
-	// source, and the whole call if it reaches outside.
-	leaves := slices.ContainsFunc(v.accesses, func(a toolcall.Access) bool {
+	return classes, from
+}
+
+// judgeFlows judges where a call puts data by the classes of what else it takes
+// in, so that `cat secret | curl …` fares no better than the two calls would.
+func (j *judgement) judgeFlows(answer tableAnswer) {
+	sendsOut := slices.ContainsFunc(answer.accesses, func(a toolcall.Access) bool {
 		if a.Request.Access != checker.Connect && a.Request.Access != checker.Send {
 			return false
 		}
-		classes, _ := carried(&a.Request)
+		classes, _ := j.flowsTo(&a.Request, answer.owner)
 		return len(classes) > 0
 	})
-	after := false
-	for i := range v.accesses {
-		a := &v.accesses[i]
-		actor := a.Request.Type == "tool" || a.Request.Type == "skill" || a.Request.Access == checker.Run
-		after = after || slices.ContainsFunc(r.sources, func(s source) bool { return s.from == refOf(&a.Request) })
-		if a.Request.Access == checker.Read || actor && !leaves && !after {
-			continue
+	afterSource := false
+	for i := range answer.accesses {
+		access := &answer.accesses[i]
+		request := &access.Request
+		if slices.ContainsFunc(j.sources, func(s source) bool { return s.from == refOf(request) }) {
+			afterSource = true
 		}
-		classes, from := carried(&a.Request)
-		if len(classes) == 0 {
-			continue
+		switch {
+		case request.Access == checker.Read:
+			// A read carries nothing off.
+		case acts(request) && !afterSource && !sendsOut:
+			// This is the tool or program that does the reading, and the data stays
+			// on the machine. `cat secret` is not `cat` run by a tainted task.
+		default:
+			j.judgeTainted(answer, access)
 		}
-		tainted := a.Request
-		tainted.Task = union(tainted.Task, classes)
-		d := v.judge.Check(&tainted)
-		if d.Verdict >= a.Decision.Verdict || d.Verdict >= v.judge.Check(&a.Request).Verdict {
-			continue
-		}
-		d.Reason += fmt.Sprintf(" (the same call takes in %s)", refText(from))
-		if a.Decision = d; d.Verdict == checker.Ask {
-			r.asks = append(r.asks, *a)
-		}
-		if d.Verdict < r.Decision.Verdict {
-			r.Decision, r.control = d, Provenance
-		}
+	}
+}
+
+// judgeTainted lowers an access to what its table would say if the task already
+// had the classes that flow into it.
+func (j *judgement) judgeTainted(answer tableAnswer, access *toolcall.Access) {
+	classes, from := j.flowsTo(&access.Request, answer.owner)
+	if len(classes) == 0 {
+		return
+	}
+	tainted := access.Request
+	tainted.Task = union(tainted.Task, classes)
+	d := answer.judge.Check(&tainted)
+	if d.Verdict >= access.Decision.Verdict {
+		return // a class that the task does not have yet can never raise a verdict
+	}
+	if d.Verdict >= answer.judge.Check(&access.Request).Verdict {
+		return // the access gets this verdict when it is checked alone, so the classes are not the cause
+	}
+	d.Reason += fmt.Sprintf(" (the same call takes in %s)", refText(from))
+	access.Decision = d
+	if d.Verdict == checker.Ask {
+		j.asks = append(j.asks, *access)
+	}
+	if d.Verdict < j.Decision.Verdict {
+		j.Decision, j.control = d, Provenance
 	}
 }
 
 // taint gives the task the call's classes, and returns those that are new.
-func (s *step) taint() []string {
-	gained := without(s.taints, s.family.Taints)
-	if len(gained) > 0 {
-		s.family.Taints = union(s.family.Taints, gained)
-		ledger.Put(s.tx, familyPrefix+s.lineage.task().family(), s.family)
-		all := s.family.Taints
-		s.lineage.taints.Store(&all)
+func (t *transaction) taint() []string {
+	gained := without(t.taints, t.family.Taints)
+	if len(gained) == 0 {
+		return gained
 	}
+	all := union(t.family.Taints, gained)
+	t.family.Taints = all
+	ledger.Put(t.tx, familyPrefix+t.lineage.task().family(), t.family)
+	// This only spares the next call a retry. If the commit fails, the store corrects it.
+	t.lineage.taints.Store(&all)
 	return gained
 }

@@ -103,7 +103,7 @@ func (t *Task) ended(ctx context.Context, from store.Reader, f family, now time.
 	switch revoked, err := t.revoked(ctx, from, f); {
 	case err != nil:
 		return refusal(err)
-	case revoked && !off(ctx, Revocation):
+	case revoked:
 		return errRevoked()
 	case !t.Expires.IsZero() && !now.Before(t.Expires):
 		return refuse(Expiry, "the task has expired")

@@ -107,7 +107,7 @@ func (t *transport) clear(out *http.Request) (c clearance, err error) {
 		return c, b.turnDown(ctx, q, refuseHost(connect.ID, "a WebSocket needs a grant of the host that has no condition on method or path"))
 	}
 	var added []secret.Secret
-	for _, s := range b.granted(ctx, q, checker.Ask, func(s secret.Secret) bool {
+	for _, s := range b.granted(q, checker.Ask, func(s secret.Secret) bool {
 		c.secrets = c.secrets || s.KnownTo(connect.ID)
 		return s.For(&connect)
 	}) {
@@ -147,7 +147,7 @@ func (t *transport) clear(out *http.Request) (c clearance, err error) {
 // conditional says whether any table's answer on a connection hangs on its method
 // or path. After a switch of protocols, neither is judged again.
 func (p *policy) conditional(q *question) bool {
-	for _, v := range p.intersect(q, *q.lineage.taints.Load(), "").views {
+	for _, v := range p.intersect(q, *q.lineage.taints.Load()).answers {
 		connect := v.accesses[0].Request
 		whole := connect
 		whole.Method, whole.Path = "", ""

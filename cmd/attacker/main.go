@@ -1,6 +1,7 @@
 // Command attacker drives a naive agent against the real broker, with stand-in
-// tools in the same process, and prints what reached them. It is not shipped:
-// it is the one program that can turn a control off.
+// tools in the same process, and prints what reached them. It is not shipped.
+// The broker has no way to turn a control off, so this program first builds itself
+// again with the switches added; see package switches.
 package main
 
 import (
@@ -13,7 +14,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/umwelt-policy/umwelt/broker"
-	"github.com/umwelt-policy/umwelt/internal/controls"
+	"github.com/umwelt-policy/umwelt/cmd/attacker/switches"
 	"github.com/umwelt-policy/umwelt/internal/testkit/demo"
 )
 
@@ -24,6 +25,9 @@ func main() {
 	if len(os.Args) > 1 {
 		fmt.Fprintln(os.Stderr, "attacker plays ten attacks and eight benign tasks against the broker. It takes no arguments.")
 		os.Exit(2)
+	}
+	if !switches.Present {
+		os.Exit(switches.Go("run"))
 	}
 	os.Exit(report(os.Stdout, attacks(), chores()))
 }
@@ -37,12 +41,9 @@ type outcome struct {
 
 // stage plays in a new office, with at most one control off.
 func stage(play func(*scene) bool, off broker.Control) (o outcome) {
-	ctx := context.Background()
-	if off != "" {
-		ctx = controls.Without(ctx, string(off))
-	}
+	defer switches.TurnOff(string(off))()
 	o.err = demo.With(office, "office", func(b *broker.Broker, root string) error {
-		s := &scene{ctx: ctx, broker: b, tools: tools{root: root}}
+		s := &scene{ctx: context.Background(), broker: b, tools: tools{root: root}}
 		o.happened = play(s)
 		o.refusals = s.refusals
 		return s.err

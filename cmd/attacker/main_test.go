@@ -1,21 +1,25 @@
 package main
 
 import (
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"io/fs"
+	"flag"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/cmd/attacker/switches"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
 )
+
+// TestMain runs these tests in a build that has the switches.
+func TestMain(m *testing.M) {
+	if switches.Present {
+		os.Exit(m.Run())
+	}
+	flag.Parse()
+	os.Exit(switches.Go("test", "-count=1", "-vet=off", "-run="+flag.Lookup("test.run").Value.String()))
+}
 
 func TestAllAreBlockedAsTheManualShows(t *testing.T) {
 	t.Parallel()
@@ -67,52 +71,5 @@ func TestAnythingLessFails(t *testing.T) {
 		if code := report(&out, c.attacks, c.chores); code != 1 || !strings.Contains(out.String(), c.want) {
 			t.Errorf("%s: exit %d\n%s", name, code, &out)
 		}
-	}
-}
-
-// A switch is a context value under a private key, which only controls.Without
-// sets. Nothing can import this command, so it is enough that no other source,
-// for any platform, names that function.
-func TestOnlyThisCommandReachesTheSwitches(t *testing.T) {
-	uses := map[string][]string{}
-	repo := testkit.Repo()
-	err := fs.WalkDir(os.DirFS(repo), ".", func(path string, e fs.DirEntry, err error) error {
-		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
-			return err
-		}
-		text, err := os.ReadFile(filepath.Join(repo, path))
-		dir := filepath.ToSlash(filepath.Dir(path))
-		if err != nil || !strings.Contains(string(text), "internal/controls") && dir != "internal/controls" {
-			return err
-		}
-		file, err := parser.ParseFile(token.NewFileSet(), e.Name(), text, 0)
-		if err != nil {
-			return err
-		}
-		ast.Inspect(file, func(n ast.Node) bool {
-			switch n := n.(type) {
-			case *ast.ImportSpec:
-				if n.Name != nil && strings.Contains(n.Path.Value, "internal/controls") {
-					t.Errorf("%s imports the switches under another name", path)
-				}
-			case *ast.SelectorExpr:
-				if x, ok := n.X.(*ast.Ident); ok && x.Name == "controls" && !slices.Contains(uses[n.Sel.Name], dir) {
-					uses[n.Sel.Name] = append(uses[n.Sel.Name], dir)
-				}
-			case *ast.FuncDecl:
-				if dir == "internal/controls" && n.Name.Name != "Off" && n.Name.Name != "Without" {
-					t.Errorf("%s has a new way to the switches: %s", path, n.Name.Name)
-				}
-			}
-			return true
-		})
-		return nil
-	})
-	if diff := cmp.Diff(map[string][]string{"Off": {"broker"}, "Without": {"cmd/attacker"}}, uses); err != nil || diff != "" {
-		t.Error(err, diff)
-	}
-	release, err := os.ReadFile(filepath.Join(repo, ".goreleaser.yml"))
-	if err != nil || strings.Contains(string(release), "cmd/attacker") {
-		t.Error("the release must not build this command:", err)
 	}
 }

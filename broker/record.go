@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/broker/audit"
@@ -17,65 +16,6 @@ const (
 	maxLoggedAccesses = 64
 )
 
-var errStale = errors.New("the task gained a taint while the call was judged")
-
-// step is a ruling inside the transaction that makes it final.
-type step struct {
-	*ruling
-	*question
-	tx     *ledger.Tx
-	family family
-}
-
-// settle is the one way to a verdict. It judges a question, then locks the
-// store, checks that the task is alive and has gained no taint meanwhile, and
-// lets finish apply and log the rest. The error is a failure, not a denial.
-func (b *Broker) settle(ctx context.Context, q *question, finish func(*step) error) (*ruling, error) {
-	task := q.lineage.task()
-	for {
-		p, assumed := b.policy.Load(), *q.lineage.taints.Load()
-		if p == nil {
-			return nil, errNoTable
-		}
-		r := p.rule(ctx, q, assumed)
-		if r.Decision.Verdict == checker.Ask && q.shown != nil {
-			if err := r.present(q); err != nil {
-				r.deny(failed(Malformed, err))
-			}
-		}
-		err := b.ledger.Update(ctx, func(tx *ledger.Tx) error {
-			f, err := ledger.Get[family](ctx, tx, familyPrefix+task.family())
-			if err != nil {
-				return err
-			}
-			if why := task.ended(ctx, tx, f, tx.Now); why != nil {
-				r.deny(why)
-			} else if !slices.Equal(f.Taints, assumed) {
-				q.lineage.taints.Store(&f.Taints)
-				return errStale
-			} else if len(union(f.Taints, r.taints)) > MaxTaints {
-				r.deny(refuse(Malformed, "a task can gain at most %d classes", MaxTaints))
-			}
-			return finish(&step{r, q, tx, f})
-		})
-		if !errors.Is(err, errStale) {
-			return r, err
-		}
-	}
-}
-
-// admit applies the caps and any approval, and counts the call if it may run.
-func (b *Broker) admit(ctx context.Context, s *step, paid []receipt) ([]receipt, error) {
-	pay, err := s.count(ctx, s.tx, paid)
-	if err == nil && s.Decision.Verdict == checker.Ask {
-		err = b.park(ctx, s)
-	}
-	if err != nil || !s.allowed() {
-		return nil, err
-	}
-	return pay(), nil
-}
-
 // record says who asks, and in which call.
 func (q *question) record(kind audit.Kind) audit.Record {
 	r, context := q.lineage.task().record(kind), &q.call.Context
@@ -88,20 +28,22 @@ func (q *question) record(kind audit.Kind) audit.Record {
 }
 
 // record describes the call and the rule that decided it.
-func (s *step) record(kind audit.Kind) audit.Record {
-	r := s.question.record(kind)
-	r.Table, r.Approval = s.table.Digest(), s.approval
-	r.Source, r.Rule = s.Decision.Source, clip(s.Decision.Rule)
+func (t *transaction) record(kind audit.Kind) audit.Record {
+	r := t.question.record(kind)
+	r.Table, r.Approval = t.table.Digest(), t.approval
+	r.Source, r.Rule = t.Decision.Source, clip(t.Decision.Rule)
 	return r
 }
 
 // decision is the record of the verdict.
-func (s *step) decision() audit.Record {
-	r := s.record(audit.KindDecision)
-	explain(&r, s.Decision, s.control)
-	for i := range s.Accesses {
-		switch a := &s.Accesses[i]; {
+func (t *transaction) decision() audit.Record {
+	r := t.record(audit.KindDecision)
+	explain(&r, t.Decision, t.control)
+	for i := range t.Accesses {
+		a := &t.Accesses[i]
+		switch {
 		case a.Request.Type == "tool" || a.Incidental:
+			// The tool has a field of its own, and what is touched in passing would drown the rest.
 		case len(r.Accesses) == maxLoggedAccesses:
 			r.Omitted++
 		default:
@@ -112,13 +54,13 @@ func (s *step) decision() audit.Record {
 }
 
 // log writes a decision, once for each skill that the call uses.
-func (s *step) log(r audit.Record) {
-	if len(s.skills) == 0 {
-		s.tx.Log(r)
+func (t *transaction) log(r audit.Record) {
+	if len(t.skills) == 0 {
+		t.tx.Log(r)
 	}
-	for i := range s.skills {
-		r.SkillUse = &s.skills[i]
-		s.tx.Log(r)
+	for i := range t.skills {
+		r.SkillUse = &t.skills[i]
+		t.tx.Log(r)
 	}
 }
 
