@@ -1,0 +1,68 @@
+package worldpath
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+)
+
+// The functions in this file work on the text of a path, and never look at the disk.
+
+const (
+	separator = string(filepath.Separator)
+	windows   = runtime.GOOS == "windows"
+)
+
+// Beneath reports whether a clean path is the folder dir or lies beneath it. It
+// returns what follows dir, which is empty or starts with a separator.
+func Beneath(dir, path string) (rest string, ok bool) { return beneath(dir, path, filepath.Separator) }
+
+// BeneathID is [Beneath] for ids, and for other paths with forward slashes.
+func BeneathID(folder, id string) (rest string, ok bool) { return beneath(folder, id, '/') }
+
+// Within reports whether a clean path is the folder dir or lies beneath it.
+func Within(path, dir string) bool {
+	_, ok := Beneath(dir, path)
+	return ok
+}
+
+func beneath(dir, path string, separator byte) (string, bool) {
+	if path == dir {
+		return "", true
+	}
+	// The top of a disk ends in the separator, and no other clean path does.
+	if dir != "" && dir[len(dir)-1] == separator {
+		dir = dir[:len(dir)-1]
+	}
+	rest, ok := strings.CutPrefix(path, dir)
+	if !ok || rest == "" || rest[0] != separator {
+		return "", false
+	}
+	return rest, true
+}
+
+// Join puts a relative path after dir. It does not clean the result, because
+// ".." after a link leads to the parent of the link's target.
+func Join(dir, path string) string {
+	switch {
+	case filepath.IsAbs(path):
+		return path
+	case windows && path != "" && os.IsPathSeparator(path[0]):
+		return filepath.VolumeName(dir) + path
+	}
+	return strings.TrimSuffix(dir, separator) + separator + path
+}
+
+// FromHome reports whether a path is "~" or starts from it.
+func FromHome(path string) bool {
+	return path == "~" || (len(path) > 1 && path[0] == '~' && os.IsPathSeparator(path[1]))
+}
+
+// ExpandHome replaces a leading "~". It fails if there is one and home is empty.
+func ExpandHome(path, home string) (string, bool) {
+	if !FromHome(path) {
+		return path, true
+	}
+	return home + path[1:], home != ""
+}

@@ -1,0 +1,155 @@
+// Package worldpath is the one mapping between a path on the disk and a file's
+// id in a world. Call [New], then [Map.Resolve] to follow a path's links and
+// [Map.ID] to name the file that it leads to. [Map.Path] goes the other way.
+//
+// A real path is absolute, clean and free of links. An id has forward slashes
+// and starts with one; the id of the root itself is "/".
+package worldpath
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// Options describe the machine and the world. The zero value is fine for most.
+type Options struct {
+	// Home is what "~" stands for, by default this user's home folder.
+	Home string
+	// IgnoreCase says that the disk ignores case, so that [Map.Resolve] must
+	// spell each name as its folder does.
+	IgnoreCase bool
+	// Absent reports whether the world lacks the file with an id. See [Map.ID].
+	Absent func(id string) bool
+}
+
+// An Area is a part of the disk that has ids: the world's root, or a mount.
+type Area struct {
+	// ID is the id of the area's top, and Path is its real path. A mount may be one file.
+	ID, Path string
+}
+
+// Map maps between paths and ids. It is safe for concurrent use.
+type Map struct {
+	opts Options
+	// areas start with the root.
+	areas []Area
+}
+
+// Mount is the shape that the table's mounts and the world's share: the folder
+// Root, as [MountFolder] reads it, is placed at the id At.
+type Mount interface{ ~struct{ At, Root string } }
+
+// New returns the map of a world whose root has the given real path.
+func New[M Mount](root string, mounts []M, opts Options) *Map {
+	if opts.Home == "" {
+		// Without a home, no path that starts with "~" leads anywhere.
+		opts.Home, _ = os.UserHomeDir()
+	}
+	m := &Map{opts: opts, areas: []Area{{ID: "/", Path: root}}}
+	for _, each := range mounts {
+		mount := struct{ At, Root string }(each)
+		// Nothing can be reached in a folder that cannot be found.
+		folder, ok := MountFolder(root, mount.Root, opts.Home)
+		if !ok {
+			continue
+		}
+		if at, err := m.Resolve(folder, true); err == nil {
+			m.areas = append(m.areas, Area{ID: mount.At, Path: at.Path})
+		}
+	}
+	return m
+}
+
+// MountFolder returns the path of a mount's folder, which is written as an
+// absolute path, from "~", or from the world's root. It follows no links.
+func MountFolder(root, written, home string) (string, bool) {
+	folder, ok := ExpandHome(filepath.FromSlash(written), home)
+	return Join(root, folder), ok
+}
+
+// Root returns the real path of the world's root.
+func (m *Map) Root() string { return m.areas[0].Path }
+
+// Home returns what "~" stands for, or "" if that is not known.
+func (m *Map) Home() string { return m.opts.Home }
+
+// Areas returns the root and then the mounts. The caller must not change them.
+func (m *Map) Areas() []Area { return m.areas }
+
+// id returns the id that a real path has in the area, if it lies there.
+func (a Area) id(real string) (string, bool) {
+	rest, ok := Beneath(a.Path, real)
+	switch {
+	case !ok:
+		return "", false
+	case rest == "":
+		return a.ID, true
+	}
+	return strings.TrimSuffix(a.ID, "/") + filepath.ToSlash(rest), true
+}
+
+// ID returns the id by which an access to a real path is judged: the one that
+// it has beneath the root, or else the one in the deepest mount that holds it.
+func (m *Map) ID(real string) (string, bool) {
+	id, inRoot := m.areas[0].id(real)
+	own, depth := id, 0
+	if inRoot {
+		depth = len(m.Root())
+	}
+	for _, mount := range m.areas[1:] {
+		mounted, ok := mount.id(real)
+		if !ok || len(mount.Path) <= depth {
+			continue
+		}
+		// A mount of a folder inside the root serves only what the world lacks
+		// there, or a second name would escape the rules about the first.
+		if !inRoot || (m.opts.Absent != nil && m.opts.Absent(own)) {
+			id, depth = mounted, len(mount.Path)
+		}
+	}
+	return id, id != ""
+}
+
+// IDs returns every id that a real path has, since a mount may show a folder a
+// second time. The root itself has none.
+func (m *Map) IDs(real string) []string {
+	var ids []string
+	for _, area := range m.areas {
+		if id, ok := area.id(real); ok && id != "/" {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// IDsAlong returns every id of each link on the way to a path, and then every id
+// of the file. Whoever may change one of them decides what the path leads to.
+// A relative path starts from the root.
+func (m *Map) IDsAlong(path string) []string {
+	// A path that cannot be followed to its end still has the links before the fault.
+	at, _ := m.Resolve(Join(m.Root(), path), true)
+	var ids []string
+	for _, step := range append(at.Links, at.Path) {
+		ids = append(ids, m.IDs(step)...)
+	}
+	return ids
+}
+
+// Path returns the place on the disk that an id names, without following the
+// links beneath its area. It fails if the id is malformed.
+func (m *Map) Path(id string) (string, bool) {
+	wellFormed := strings.HasPrefix(id, "/") && path.Clean(id) == id
+	if !wellFormed || (windows && strings.Contains(id, `\`)) {
+		return "", false
+	}
+	// The deepest mount wins, and hides what the root has at the same id.
+	top, rest := m.Root(), id
+	for _, mount := range m.areas[1:] {
+		if inMount, ok := BeneathID(mount.ID, id); ok && len(inMount) < len(rest) {
+			top, rest = mount.Path, inMount
+		}
+	}
+	return filepath.Join(top, filepath.FromSlash(rest)), true
+}
