@@ -286,6 +286,10 @@ func (b *Broker) Wait(ctx context.Context, h Handle, approval string) error {
 	if err != nil {
 		return refusal(err)
 	}
+	return b.wait(ctx, l, approval)
+}
+
+func (b *Broker) wait(ctx context.Context, l *lineage, approval string) error {
 	w, err := b.watch(ctx, l, false)
 	if err != nil {
 		return refusal(err)

@@ -112,44 +112,6 @@ func (b *Broker) Authorize(ctx context.Context, h Handle, call Call) (text strin
 	return text, nil
 }
 
-// Access decides one access that the caller will make itself for a task, such as
-// a connection through a proxy. It counts, taints and logs in one step. The
-// context is the task's and the tool, which may be empty; of the request's own,
-// only Admitted is kept.
-func (b *Broker) Access(ctx context.Context, h Handle, tool string, request checker.Request) error {
-	q, err := b.questionOf(ctx, h, tool)
-	if err != nil {
-		return err
-	}
-	q.requests, q.call.Context.Admitted = []checker.Request{request}, request.Admitted
-	_, err = b.access(ctx, q)
-	return err
-}
-
-// Refuse logs that the caller has turned a call down for a reason of its own,
-// such as a tool that has changed since it was pinned. It returns the refusal.
-func (b *Broker) Refuse(ctx context.Context, h Handle, tool, reason string) error {
-	q, err := b.questionOf(ctx, h, tool)
-	if err != nil {
-		return err
-	}
-	why := refuse(LeastPrivilege, "%s", reason)
-	why.Entity = checker.Ref{Type: "tool", ID: tool}
-	return b.turnDown(ctx, q, why)
-}
-
-// questionOf starts a question about bare accesses.
-func (b *Broker) questionOf(ctx context.Context, h Handle, tool string) (*question, error) {
-	l, err := b.authenticate(ctx, h)
-	if err != nil {
-		return nil, b.logRefusal(ctx, audit.Record{Kind: audit.KindDecision, Tool: clip(tool)}, err)
-	}
-	return &question{
-		lineage: l, call: toolcall.Call{Context: l.context(tool, "")},
-		shown: func() (Call, error) { return Call{Tool: tool}, nil },
-	}, nil
-}
-
 // access decides bare accesses. The error is nil only if they are allowed.
 func (b *Broker) access(ctx context.Context, q *question) (r *judgement, err error) {
 	ctx, span := b.telemetry.begin(ctx, "access", q.call.Context.Tool)

@@ -34,6 +34,17 @@ func (b *Broker) decide(ctx context.Context, q *question, finish func(*transacti
 		// assumes the taints that were last seen, and the lock confirms them.
 		assumed := *q.lineage.taints.Load()
 		j := p.evaluate(q, assumed)
+		if q.refresh != nil {
+			// Only now is it known which folders the call reaches, and so which of their
+			// .gitignore files the table must have taken in.
+			changed, err := q.refresh(&j.Result)
+			if err != nil {
+				return nil, err
+			}
+			if changed {
+				continue
+			}
+		}
 		if j.needsPerson() && q.shown != nil {
 			if err := j.prepareApproval(q); err != nil {
 				// Nobody can approve what cannot be shown.
@@ -44,6 +55,12 @@ func (b *Broker) decide(ctx context.Context, q *question, finish func(*transacti
 			f, err := ledger.Get[family](ctx, tx, familyPrefix+task.family())
 			if err != nil {
 				return err
+			}
+			if task.Created.IsZero() {
+				// Nobody opens a conversation's task, so its first decision does.
+				if _, err := b.conversation(ctx, tx, task.Conversation); err != nil {
+					return err
+				}
 			}
 			ended := task.ended(ctx, tx, f, tx.Now)
 			switch {

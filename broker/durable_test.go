@@ -17,6 +17,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/broker/audit"
+	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
 	"github.com/umwelt-policy/umwelt/internal/testkit/pgtest"
 )
 
@@ -143,7 +144,7 @@ func wantFullDiskDenies(t *testing.T, s *site, fill, free func()) {
 	fill()
 	wantError(t, b.want("unavailable", h, note()).err, "cannot write the audit log")
 	b.wantSpend("unavailable", minted, pay(1))
-	if _, err := b.Hook(t.Context(), broker.HookCall{}); err == nil {
+	if _, _, err := b.inward().Begin(t.Context(), hookCall("one", note())); ending(err) != "unavailable" {
 		t.Error("a hook was answered")
 	}
 	if got := race(16, func(int) error { _, err := b.Authorize(t.Context(), h, note()); return err }); got["unavailable"] != 16 {
@@ -183,8 +184,8 @@ func TestManyStartOnOneNewState(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			result, err := b.Hook(t.Context(), hookCall("one", note()))
-			return errors.Join(err, b.Close(), errors.New(result.Decision.Verdict.String()))
+			result, _, _ := inward.Of(b).Begin(t.Context(), hookCall("one", note()))
+			return errors.Join(b.Close(), errors.New(result.Decision.Verdict.String()))
 		})
 		if got["error: allow"] != 5 || got["error: deny"] != 7 {
 			t.Error(got)

@@ -34,6 +34,10 @@ type question struct {
 	shown func() (Call, error)
 	// within is the running call that makes the requests, if any.
 	within *Run
+	// parent is a principal that must be allowed the call too, if any.
+	parent string
+	// refresh, if set, brings the table up to date for a result, and says whether it changed.
+	refresh func(*toolcall.Result) (bool, error)
 }
 
 // judgement is the answer to a question, with all that follows if the call runs.
@@ -164,7 +168,15 @@ func (q *question) putTo(judge *toolcall.Judge, taints []string) toolcall.Result
 	call.Context.Enforces |= checker.Counters | checker.Taints
 	call.Requested = q.lineage.requested
 	if q.requests == nil {
-		return judge.Decide(call)
+		result := judge.Decide(call)
+		if q.parent != "" && result.Decision.Verdict != checker.Deny {
+			// A sub-agent has no more than the agent that started it.
+			call.Context.Principal = q.parent
+			if d := judge.Decide(call).Decision; d.Verdict < result.Decision.Verdict {
+				result.Decision = d
+			}
+		}
+		return result
 	}
 
 	var result toolcall.Result
@@ -176,6 +188,10 @@ func (q *question) putTo(judge *toolcall.Judge, taints []string) toolcall.Result
 		request.Context = call.Context
 		request.Requested = !request.Open && call.Requested(request.Type, request.ID)
 		access := toolcall.Access{Request: request, Decision: judge.Check(&request)}
+		if call.Ceiling != nil && call.Ceiling.Verdict < access.Decision.Verdict {
+			// The caller knows more than one access shows, such as how many came before it.
+			access.Decision = *call.Ceiling
+		}
 		if q.within != nil && q.within.approved(access) {
 			// The person saw this access when they approved the call.
 			access.Decision.Verdict = checker.Allow

@@ -19,6 +19,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/store"
 	"github.com/umwelt-policy/umwelt/broker/store/postgres"
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
 	"github.com/umwelt-policy/umwelt/internal/testkit/pgtest"
 )
@@ -259,4 +260,18 @@ func wantError(t testing.TB, err error, text string) {
 	if err == nil || !strings.Contains(err.Error(), text) {
 		t.Fatalf("got error %v, want one with %q", err, text)
 	}
+}
+
+// inward returns the side of the broker that the gate uses.
+func (b replica) inward() inward.Broker { return inward.Of(b.Broker) }
+
+// running returns a call of the tool `note` that has been let through.
+func (b replica) running(t testing.TB, h broker.Handle) *broker.Run {
+	t.Helper()
+	credential, err := b.Authorize(t.Context(), h, note())
+	check(t, err)
+	run, err := b.Spend(t.Context(), credential, note())
+	check(t, err)
+	t.Cleanup(run.End)
+	return run
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -51,6 +52,12 @@ func (b *Broker) Reload(table *checker.Table, compile Compiler) error {
 			return err
 		}
 	}
+	// A table is in the log before anything is decided by it.
+	if former := b.digest(); former != "" && former != table.Digest() {
+		if err := b.logReload(context.Background(), former, table.Digest()); err != nil {
+			return err
+		}
+	}
 	b.policy.Store(&policy{judge, compile, secrets})
 	return nil
 }
@@ -74,15 +81,6 @@ func idsOf(judge *toolcall.Judge, path string) (ids []string) {
 	}
 	// State that lies in the root itself is guarded file by file.
 	return slices.DeleteFunc(ids, func(id string) bool { return id == "/" || id == "" })
-}
-
-// Judge returns the judge of the table in force, in which the state folder and
-// the secrets' files are guarded. It is nil if there is no table.
-func (b *Broker) Judge() *toolcall.Judge {
-	if p := b.policy.Load(); p != nil {
-		return p.judge
-	}
-	return nil
 }
 
 var errNoTable = errors.New("the broker has no table")

@@ -78,9 +78,7 @@ func (b *Broker) logRefusal(ctx context.Context, r audit.Record, cause error) er
 		return why
 	}
 	explain(&r, why.Decision, why.Control)
-	if p := b.policy.Load(); p != nil {
-		r.Table = p.judge.Table().Digest()
-	}
+	r.Table = b.digest()
 	err := b.ledger.Update(ctx, func(tx *ledger.Tx) error {
 		tx.Log(r)
 		return nil

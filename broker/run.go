@@ -10,7 +10,7 @@ import (
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
-// Run is a call that has been let through, from [Broker.Spend] or [Broker.Begin].
+// Run is a call that has been let through, from [Broker.Spend].
 type Run struct {
 	Call Call
 	// Accesses are those that were judged. A tool that acts on their ids, rather
@@ -24,8 +24,8 @@ type Run struct {
 	context    checker.Context
 	// asks are the accesses that a person approved.
 	asks []toolcall.Access
-	// before holds the task's classes without the call's own, which are gained.
-	before, gained []string
+	// gained holds the classes that the call itself gave the task.
+	gained []string
 	// checked is when the store last showed the task to be alive.
 	checked time.Time
 
@@ -60,11 +60,7 @@ func (r *Run) admit(t *transaction, paid []receipt) {
 		judged := &t.Accesses[0].Request.Context
 		r.context.Args, r.context.ArgsKnown = judged.Args, judged.ArgsKnown
 	}
-	r.before = union(r.context.Task, without(taintsSeenBy("", t.family.Taints), r.gained))
 }
-
-// Classes returns the task's classes as the call was judged with them, before its own taints.
-func (r *Run) Classes() []string { return slices.Clone(r.before) }
 
 // Task returns the id of the call's task.
 func (r *Run) Task() string { return r.lineage.task().ID }
@@ -75,37 +71,31 @@ func (r *Run) Context() context.Context { return r.watch.ctx }
 // End says that the tool has returned. Every Run needs it.
 func (r *Run) End() { r.watch.stop() }
 
-// Access is [Broker.Access] for what a running call goes on to do. The use of
+// Access decides, counts and logs what a running call goes on to do. The use of
 // the tool is not judged again. The call's approval covers the accesses that the
 // person saw, and the call has paid for the first under each of its caps.
 func (r *Run) Access(ctx context.Context, request checker.Request) error {
+	return r.access(ctx, request, nil)
+}
+
+func (r *Run) access(ctx context.Context, request checker.Request, ceiling *checker.Decision) error {
 	q, err := r.question()
 	if err != nil {
 		return err
 	}
-	q.requests = []checker.Request{request}
+	q.requests, q.call.Ceiling = []checker.Request{request}, ceiling
 	_, err = r.broker.access(ctx, q)
 	return err
-}
-
-// Refuse logs that the caller has turned down something that the call tried, for
-// a reason of its own, such as a tunnel that carries no HTTP. It returns why.
-func (r *Run) Refuse(ctx context.Context, why *Refusal) error {
-	return r.broker.turnDown(ctx, r.within(), why)
 }
 
 func (r *Run) question() (*question, error) {
 	if r.Context().Err() != nil {
 		return nil, refusal(context.Cause(r.Context()))
 	}
-	return r.within(), nil
-}
-
-func (r *Run) within() *question {
 	return &question{
 		lineage: r.lineage, call: toolcall.Call{Context: r.context}, within: r,
 		shown: func() (Call, error) { return Call{Tool: r.Call.Tool}, nil },
-	}
+	}, nil
 }
 
 // prepaid hands over the call's receipts for some charges, each only once.

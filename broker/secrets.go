@@ -49,8 +49,9 @@ func (b *Broker) addSecrets(r *http.Request, secrets []secret.Secret) error {
 }
 
 // handOut returns the wanted secrets that a task may use without asking, and logs their use.
-func (b *Broker) handOut(ctx context.Context, h Handle, tool string, wanted func(secret.Secret) bool) ([]secret.Secret, error) {
-	q, err := b.questionOf(ctx, h, tool)
+func (r *Run) handOut(ctx context.Context, wanted func(secret.Secret) bool) ([]secret.Secret, error) {
+	b := r.broker
+	q, err := r.question()
 	if err != nil {
 		return nil, err
 	}
@@ -64,16 +65,16 @@ func (b *Broker) handOut(ctx context.Context, h Handle, tool string, wanted func
 	return secrets, err
 }
 
-// SecretTransport returns the way to a server whose URL the operator chose, and
+// secretTransport returns the way to a server whose URL the operator chose, and
 // whose host therefore needs no grant. It adds the task's secrets that are for
 // that host. Pass all that the server says through [Broker.Scrubber]. Never offer
 // this to an agent.
-func (b *Broker) SecretTransport(ctx context.Context, h Handle, url string) (http.RoundTripper, error) {
+func (r *Run) secretTransport(ctx context.Context, url string) (http.RoundTripper, error) {
 	connect, err := toolcall.ParseURL(http.MethodPost, url)
 	if err != nil {
 		return nil, err
 	}
-	secrets, err := b.handOut(ctx, h, "", func(s secret.Secret) bool { return s.For(&connect) })
+	secrets, err := r.handOut(ctx, func(s secret.Secret) bool { return s.For(&connect) })
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +83,7 @@ func (b *Broker) SecretTransport(ctx context.Context, h Handle, url string) (htt
 			return nil, fmt.Errorf("the secrets %q and %q go in the same place of a request to the server; grant only one", secrets[j].ID, s.ID)
 		}
 	}
-	return &secretTransport{b, secrets}, nil
+	return &secretTransport{r.broker, secrets}, nil
 }
 
 type secretTransport struct {
@@ -106,17 +107,17 @@ func (t *secretTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return http.DefaultTransport.RoundTrip(r)
 }
 
-// SecretEnv returns the task's secrets as NAME=value, for a server that makes
+// secretEnv returns the task's secrets as NAME=value, for a server that makes
 // its own requests. Pass all that the server says through [Broker.Scrubber].
 // Never offer this to an agent.
-func (b *Broker) SecretEnv(ctx context.Context, h Handle, tool string) ([]string, error) {
-	secrets, err := b.handOut(ctx, h, tool, func(s secret.Secret) bool { return s.Env != "" })
+func (r *Run) secretEnv(ctx context.Context) ([]string, error) {
+	secrets, err := r.handOut(ctx, func(s secret.Secret) bool { return s.Env != "" })
 	if err != nil {
 		return nil, err
 	}
 	env := make([]string, len(secrets))
 	for i, s := range secrets {
-		value, err := b.vault.Value(ctx, s)
+		value, err := r.broker.vault.Value(ctx, s)
 		if err != nil {
 			return nil, refusal(err)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -179,17 +180,23 @@ func TestReloadJudgesMintedCredentials(t *testing.T) {
 	b.want("rate_count", h, note())
 }
 
-func hookCall(conversation string, c broker.Call) broker.HookCall {
+func hookCall(conversation string, c broker.Call) inward.Call {
 	args, _ := toolcall.ParseArgs(c.Args)
-	return broker.HookCall{Conversation: conversation, Call: toolcall.Call{Context: checker.Context{Principal: "ana", Tool: c.Tool}, Args: args}}
+	return inward.Call{Conversation: conversation, Call: toolcall.Call{Context: checker.Context{Principal: "ana", Tool: c.Tool}, Args: args}}
 }
 
 func hook(t testing.TB, b replica, conversation string, canAsk bool, c broker.Call) string {
 	t.Helper()
 	h := hookCall(conversation, c)
-	h.CanAsk = canAsk
-	result, err := b.Hook(t.Context(), h)
-	check(t, err)
+	if canAsk {
+		h.Asking = inward.HarnessAsks
+	}
+	result, run, err := b.inward().Begin(t.Context(), h)
+	if err == nil {
+		run.End()
+	} else if ending(err) == "unavailable" {
+		t.Fatal(err)
+	}
 	return result.Decision.Verdict.String()
 }
 
@@ -220,7 +227,7 @@ func TestHooksKeepStateByConversation(t *testing.T) {
 		}
 		b := s.open()
 		got := []string{hook(t, b, "two", true, download("https://go.dev/"))}
-		check(t, b.AddRequest(t.Context(), "two", "Read go.dev, please"))
+		check(t, b.inward().AddRequest(t.Context(), "two", "Read go.dev, please"))
 		got = append(got, hook(t, b, "two", true, download("https://go.dev/")))
 
 		sandbox := b.task(broker.TaskSpec{Conversation: "one"})
@@ -241,31 +248,32 @@ func TestBeginRunsInAConversation(t *testing.T) {
 	onBothStores(t, taintRules+`tool#get { allow: ask; max-calls: 1; }`, func(t *testing.T, s *site) {
 		b := s.open()
 		h := hookCall("one", get("inbox/mail.txt"))
-		if _, err := b.Begin(t.Context(), h); ending(err) != "ask elevation" {
+		if _, _, err := b.inward().Begin(t.Context(), h); ending(err) != "ask elevation" {
 			t.Fatalf("with nobody to ask: %v", err)
 		}
-		h.CanAsk = true
-		run, err := b.Begin(t.Context(), h)
+		h.Asking = inward.HarnessAsks
+		_, run, err := b.inward().Begin(t.Context(), h)
 		check(t, err)
 		defer run.End()
-		_, again := b.Begin(t.Context(), h)
+		_, _, again := b.inward().Begin(t.Context(), h)
 		h.Counted = true
-		counted, err := b.Begin(t.Context(), h)
+		_, counted, err := b.inward().Begin(t.Context(), h)
 		check(t, err)
 		counted.End()
 		got := []string{
-			ending(again), strings.Join(run.Classes(), ","), strings.Join(counted.Classes(), ","),
-			ending(run.Access(t.Context(), checker.Request{Access: checker.Read, Type: "file", ID: "/docs/a.md"})),
-			ending(run.Access(t.Context(), checker.Request{Access: checker.Send, Type: "recipient", ID: "a@example.com"})),
+			ending(again), strings.Join(run.Gained(), ","), strings.Join(counted.Gained(), ","),
+			ending(run.Access(t.Context(), checker.Request{Access: checker.Read, Type: "file", ID: "/docs/a.md"}, nil)),
+			ending(run.Access(t.Context(), checker.Request{Access: checker.Send, Type: "recipient", ID: "a@example.com"}, nil)),
 		}
-		wantError(t, run.Refuse(t.Context(), &broker.Refusal{Control: broker.Egress}), "denied [egress]")
+		own := inward.Entry{Decision: checker.Decision{Cause: checker.Guard, Entity: checker.Ref{Type: "network", ID: "a.test"}}}
+		check(t, b.inward().Log(t.Context(), "one", h.Context, []inward.Entry{own}))
 		if all := b.records(""); all[len(all)-1].Control != "egress" || all[len(all)-1].Principal != "ana" {
 			t.Errorf("the caller's own refusal is logged as %+v", all[len(all)-1])
 		}
-		check(t, s.open().Revoke(t.Context(), run.Task(), "", ""))
+		check(t, s.open().Revoke(t.Context(), broker.ConversationTask("one"), "", ""))
 		<-run.Context().Done()
 		got = append(got, ending(context.Cause(run.Context())))
-		if diff := cmp.Diff([]string{"rate_count", "", "untrusted", "ran", "provenance", "revocation"}, got); diff != "" {
+		if diff := cmp.Diff([]string{"rate_count", "untrusted", "", "ran", "provenance", "revocation"}, got); diff != "" {
 			t.Error(diff)
 		}
 	})

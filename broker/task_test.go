@@ -321,7 +321,7 @@ func TestStateInTheTreeIsGuarded(t *testing.T) {
 		b.want("resource_scope", h, c)
 	}
 	b.want("ask elevation", h, put("state/new"))
-	if err := b.Access(t.Context(), h, "", checker.Request{Access: checker.Read, Type: "file", ID: "/again/keys.json"}); ending(err) != "resource_scope" {
+	if err := b.running(t, h).Access(t.Context(), checker.Request{Access: checker.Read, Type: "file", ID: "/again/keys.json"}); ending(err) != "resource_scope" {
 		t.Errorf("the key under its second id: %v", err)
 	}
 }

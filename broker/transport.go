@@ -19,28 +19,20 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/net/secret"
 )
 
-// Transport returns a round tripper that makes each request an access of a task,
-// in a tool or in none. A client sends each redirect through it again, so each is
-// a new access. It adds the secrets that are for the request's host and granted,
-// and scrubs secrets from the answer as it streams. A request that is not allowed
-// fails with a [*Refusal], as does one whose host has only private addresses
-// that no rule names.
-func (b *Broker) Transport(h Handle, tool string) http.RoundTripper {
-	return &transport{b, func(ctx context.Context) (*question, error) { return b.questionOf(ctx, h, tool) }}
-}
-
-// Transport is [Broker.Transport] for the requests of a running call, each
-// judged as by [Run.Access].
-func (r *Run) Transport() http.RoundTripper {
-	return &transport{r.broker, func(context.Context) (*question, error) { return r.question() }}
-}
+// Transport returns a round tripper that makes each request an access of the
+// running call, as [Run.Access] does. A client sends each redirect through it
+// again, so each is a new access. It adds the secrets that are for the request's
+// host and granted, and scrubs secrets from the answer as it streams. A request
+// that is not allowed fails with a [*Refusal], as does one whose host has only
+// private addresses that no rule names.
+func (r *Run) Transport() http.RoundTripper { return &transport{r.broker, r} }
 
 // Client returns a client on [Run.Transport].
 func (r *Run) Client() *http.Client { return &http.Client{Transport: r.Transport()} }
 
 type transport struct {
 	broker *Broker
-	start  func(context.Context) (*question, error)
+	run    *Run
 }
 
 // clearance is the leave to send one request.
@@ -94,7 +86,7 @@ func (t *transport) RoundTrip(original *http.Request) (*http.Response, error) {
 // clear decides a request, finds its addresses and adds its secrets.
 func (t *transport) clear(out *http.Request) (c clearance, err error) {
 	ctx, b := out.Context(), t.broker
-	q, err := t.start(ctx)
+	q, err := t.run.question()
 	if err != nil {
 		return c, err
 	}
@@ -126,10 +118,9 @@ func (t *transport) clear(out *http.Request) (c clearance, err error) {
 			w.stop()
 		}
 	}()
-	if c.watch = w; q.within != nil {
-		release := context.AfterFunc(q.within.Context(), func() { w.cancel(context.Cause(q.within.Context())) })
-		context.AfterFunc(w.ctx, func() { release() })
-	}
+	c.watch = w
+	release := context.AfterFunc(q.within.Context(), func() { w.cancel(context.Cause(q.within.Context())) })
+	context.AfterFunc(w.ctx, func() { release() })
 	checked := time.Now()
 	r, err := b.access(ctx, q)
 	if err == nil {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/broker/audit"
+	"github.com/umwelt-policy/umwelt/checker"
 )
 
 const token = "tok/en+zqxjkw=Secret"
@@ -122,7 +123,7 @@ func TestSecretsGoOnlyToTheirHosts(t *testing.T) {
 	t.Parallel()
 	w := newWeb(t)
 	b := secretSite(t, `principal#bo secret { allow: false; }`).open(w.serve)
-	rt := b.Transport(b.task(broker.TaskSpec{}), "")
+	rt := b.running(t, b.task(broker.TaskSpec{})).Transport()
 	const bearer = " Bearer " + token
 	for _, c := range []struct {
 		url, ending string
@@ -146,7 +147,7 @@ func TestSecretsGoOnlyToTheirHosts(t *testing.T) {
 		w.wantSeen(t, c.seen...)
 		wantNoToken(t, fmt.Sprint(text, err))
 	}
-	_, err := fetch(b.Transport(b.task(broker.TaskSpec{Principal: "bo"}), ""), "http://api.test/")
+	_, err := fetch(b.running(t, b.task(broker.TaskSpec{Principal: "bo"})).Transport(), "http://api.test/")
 	check(t, err)
 	w.wantSeen(t, "api.test/")
 
@@ -167,7 +168,7 @@ func TestStreamIsScrubbedAsItComesAndEndsWithTheTask(t *testing.T) {
 	w := newWeb(t)
 	b := secretSite(t, "").open(w.serve)
 	h := b.task(broker.TaskSpec{})
-	response, err := (&http.Client{Transport: b.Transport(h, "")}).Get("http://api.test/stream")
+	response, err := (&http.Client{Transport: b.running(t, h).Transport()}).Get("http://api.test/stream")
 	check(t, err)
 	defer func() { check(t, response.Body.Close()) }()
 	lines := bufio.NewReader(response.Body)
@@ -248,7 +249,7 @@ func TestAWebSocketPassesNoConditionOfTheTasksOwn(t *testing.T) {
 	b := newSite(t, "").open(w.serve)
 	r := httptest.NewRequest(http.MethodGet, "http://chat.test/", nil)
 	r.Header["upgrade"] = []string{"websocket"}
-	_, err := b.Transport(b.task(broker.TaskSpec{Sheet: `network[method="GET"] { allow: true; }`}), "").RoundTrip(r) //nolint:bodyclose // it is refused
+	_, err := b.running(t, b.task(broker.TaskSpec{Sheet: `tool, network[method="GET"] { allow: true; }`})).Transport().RoundTrip(r) //nolint:bodyclose // it is refused
 	wantError(t, err, "a WebSocket needs")
 	w.wantSeen(t)
 }
@@ -257,7 +258,7 @@ func TestApprovalOfARequestCoversItsBody(t *testing.T) {
 	t.Parallel()
 	w := newWeb(t)
 	b := secretSite(t, `secret#api { allow: ask; }`).open(w.serve)
-	client := http.Client{Transport: b.Transport(b.task(broker.TaskSpec{}), "")}
+	client := http.Client{Transport: b.running(t, b.task(broker.TaskSpec{})).Transport()}
 	post := func(body string) error {
 		response, err := client.Post("http://api.test/", "text/plain", strings.NewReader(body))
 		if err != nil {
@@ -284,12 +285,17 @@ func TestSecretsNeverReachTheAgent(t *testing.T) {
 	wantNoToken(t, fmt.Sprint(string(result), err, errors.Unwrap(err)))
 	wantError(t, err, "bad key")
 
-	env, err := b.SecretEnv(t.Context(), h, "")
+	secretsOf := func(principal string) ([]string, error) {
+		server, err := b.inward().Join(t.Context(), "one", checker.Context{Principal: principal})
+		check(t, err)
+		defer server.End()
+		return server.SecretEnv(t.Context())
+	}
+	env, err := secretsOf("ana")
 	if diff := cmp.Diff([]string{"API_TOKEN=" + token, "weather=" + token}, env); diff != "" || err != nil {
 		t.Error(diff, err)
 	}
-	bo := b.task(broker.TaskSpec{Principal: "bo"})
-	if env, err = b.SecretEnv(t.Context(), bo, ""); len(env) > 0 || err != nil {
+	if env, err = secretsOf("bo"); len(env) > 0 || err != nil {
 		t.Error(env, err)
 	}
 }

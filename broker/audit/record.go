@@ -13,8 +13,9 @@ import (
 	"time"
 )
 
-// Version is the version of the format.
-const Version = 1
+// Version is the newest version of the format. A record carries the oldest that
+// has all of its kind and fields, so that older readers go on reading what they can.
+const Version = 2
 
 // MaxLine bounds the text of one record.
 const MaxLine = 1 << 20
@@ -32,6 +33,7 @@ const (
 	KindApproval   Kind = "approval"   // a person answered
 	KindRevocation Kind = "revocation"
 	KindRotation   Kind = "rotation"   // the signing key was replaced
+	KindReload     Kind = "reload"     // another table came into force; since version 2
 	KindCheckpoint Kind = "checkpoint" // a signature on all that came before
 	KindEnd        Kind = "end"        // a signature that says that nothing comes after
 )
@@ -106,7 +108,7 @@ const (
 // Seal sets the record's version and hash, and returns its line. The hash is
 // that of the line as it would be without its last field, which is the hash.
 func (r *Record) Seal() ([]byte, error) {
-	r.Version, r.Hash = Version, ""
+	r.Version, r.Hash = r.oldestVersion(), ""
 	body, err := json.Marshal(r)
 	if err != nil {
 		return nil, err
@@ -116,6 +118,13 @@ func (r *Record) Seal() ([]byte, error) {
 	}
 	r.Hash = hashOf(body[:len(body)-1])
 	return append(body[:len(body)-1], hashField+r.Hash+`"}`...), nil
+}
+
+func (r *Record) oldestVersion() int {
+	if r.Kind == KindReload {
+		return 2
+	}
+	return 1
 }
 
 func hashOf(open []byte) string {
@@ -132,7 +141,7 @@ func Parse(line []byte) (Record, error) {
 	switch n := len(line) - hashTail; {
 	case r.Version > Version:
 		return r, fmt.Errorf("its format is version %d, and this umwelt reads version %d: upgrade umwelt", r.Version, Version)
-	case err != nil || r.Version != Version || n < 0:
+	case err != nil || r.Version < r.oldestVersion() || n < 0:
 		return r, errors.New("it is not an audit record, which is one JSON object on one line")
 	case string(line[n:]) != hashField+hashOf(line[:n])+`"}` && !respelt(line, r):
 		return r, errors.New("it does not match its hash, so it was changed")

@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/umwelt-policy/umwelt/internal/enforce/service/daemon"
+	"github.com/umwelt-policy/umwelt/internal/cli/daemon"
 )
 
 func main() { os.Exit(daemon.Main(os.Args[1:], os.Stdout, os.Stderr)) }

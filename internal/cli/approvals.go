@@ -1,17 +1,14 @@
 package cli
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"regexp"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
 func init() { register(newApprovalsCommand) }
@@ -84,46 +81,9 @@ func newAnswerCommand(a *app, state *stateDir, verb, done, short string) *cobra.
 	return cmd
 }
 
-// showApproval leaves nothing out, however long: a person answers for all of it.
 func (a *app) showApproval(p *broker.Approval) {
 	a.sayf("approval %s, open for %v", p.ID, time.Until(p.Expires).Round(time.Second))
-	command := ""
-	if len(p.Argv) > 0 {
-		command = strings.Trim(fmt.Sprintf("%q", p.Argv), "[]")
-	}
-	for _, field := range [][2]string{
-		{"task", p.Task}, {"principal", p.Principal}, {"mode", p.Mode}, {"skill", p.Skill},
-		{"tool", p.Call.Tool}, {"arguments", readable(p.Call.Args)}, {"command", command}, {"folder", p.Cwd},
-	} {
-		if field[1] != "" {
-			a.sayf("  %-10s %s", field[0], field[1])
-		}
-	}
-	for _, reason := range p.Reasons {
-		a.sayf("  %-10s %s", "why", reason)
-	}
-	for _, unknown := range p.Unknown {
-		a.sayf("  %-10s %s", "unknown", unknown)
-	}
-	if len(p.Accesses) > 0 {
-		a.sayf("  %-10s %d", "accesses", len(p.Accesses))
-	}
-	for _, access := range p.Accesses {
-		a.sayf("    %s", access)
-	}
-}
-
-// readable returns JSON on one line, without the escapes that would hide from a person what its strings say.
-func readable(data []byte) string {
-	var text bytes.Buffer
-	if json.Compact(&text, data) != nil {
-		return string(data)
-	}
-	return regexp.MustCompile(`"(?:[^"\\]|\\.)*"`).ReplaceAllStringFunc(text.String(), func(literal string) string {
-		var s string
-		_ = json.Unmarshal([]byte(literal), &s) // the whole was valid
-		return strconv.Quote(s)
-	})
+	fmt.Fprint(a.stdout, gate.Describe(*p))
 }
 
 func jsonLines[T any](a *app, values []T) error {

@@ -1,14 +1,15 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/run"
 	"github.com/umwelt-policy/umwelt/internal/project"
-	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
 )
 
 func init() {
@@ -16,13 +17,14 @@ func init() {
 }
 
 // buildBwrap writes one option a line, quoted so that both a shell and xargs read it back.
-func buildBwrap(p *project.Project, context checker.Context) ([]byte, error) {
-	state, err := run.DefaultState()
+func buildBwrap(p *project.Project, who checker.Context) ([]byte, error) {
+	g, err := gate.Open(gate.Options{Table: p.Table, Root: p.World.Root, Principal: who.Principal, Mode: who.Mode, Confines: true})
 	if err != nil {
 		return nil, err
 	}
-	command := run.Command{Source: tablecache.Fixed(p.Table, p.World.Root), Context: context, State: state}
-	options, narrower, err := command.Bubblewrap()
+	defer g.Close() //nolint:errcheck // nothing was written
+	command := run.Command{Gate: g, Tool: who.Tool}
+	options, narrower, err := command.Bubblewrap(context.Background())
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "umwelt:", err)
 		return nil, errFindings

@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/run"
 )
 
@@ -10,6 +11,7 @@ func init() { register(newInspectCommand) }
 
 func newInspectCommand(a *app) *cobra.Command {
 	command := run.Command{Stdout: a.stdout, Stderr: a.stderr}
+	var opts gate.Options
 	var listFiles bool
 	cmd := &cobra.Command{
 		Use:   "inspect [flags] MODULE.wasm",
@@ -23,9 +25,10 @@ that umwelt does not provide, 2 if it is not a preview 1 module.`,
   umwelt inspect --mode review --files tool.wasm`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := a.prepareRun(&command, args); err != nil {
+			if err := a.prepareRun(&command, opts, args); err != nil {
 				return err
 			}
+			defer command.Gate.Close() //nolint:errcheck // nothing was written
 			starts, err := command.Inspect(cmd.Context(), listFiles)
 			if err == nil && !starts {
 				return errFindings
@@ -33,7 +36,7 @@ that umwelt does not provide, 2 if it is not a preview 1 module.`,
 			return err
 		},
 	}
-	a.addRunFlags(cmd, &command)
+	a.addRunFlags(cmd, &command, &opts)
 	cmd.Flags().BoolVar(&listFiles, "files", false, "name every file that the module could read or change")
 	return cmd
 }

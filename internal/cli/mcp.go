@@ -13,22 +13,21 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	mcpproxy "github.com/umwelt-policy/umwelt/internal/enforce/mcp"
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/pin"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
 	"github.com/umwelt-policy/umwelt/internal/project"
-	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
 )
 
 func init() { register(newMCPCommand) }
 
 // mcpFlags are what `mcp` and `mcp pin` share.
 type mcpFlags struct {
-	task   gate.Options
-	target upstream.Target
+	task    gate.Options
+	request string
+	target  upstream.Target
 }
 
 func (f *mcpFlags) add(cmd *cobra.Command) {
@@ -46,29 +45,29 @@ func (f *mcpFlags) add(cmd *cobra.Command) {
 // settle checks the flags, and fills in what they leave open.
 func (f *mcpFlags) settle(a *app, argv []string) (err error) {
 	f.target.Argv, f.target.Stderr = argv, a.stderr
-	if err := f.target.Check(); err != nil {
-		return err
-	}
-	if f.task.State == "" {
-		if f.task.State, err = broker.DefaultState(); err != nil {
-			return err
-		}
-	}
-	f.task.State, err = filepath.Abs(f.task.State)
-	return err
+	// The proxy filters every listing by a tool of the filesystem server's name, or withholds it.
+	f.task.Calls.FiltersListings, f.task.Confines = true, f.target.Sandbox
+	return f.target.Check()
 }
 
 // withGate runs do under a new task, until it returns or a signal comes.
-func (f *mcpFlags) withGate(ctx context.Context, do func(context.Context, *gate.Gate) error) error {
+func (f *mcpFlags) withGate(ctx context.Context, open func(gate.Options) (*gate.Gate, error), do func(context.Context, *gate.Gate) error) error {
 	// SIGPIPE would otherwise end the proxy before it had stopped the server.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	g, err := gate.Open(ctx, f.task)
+	g, err := open(f.task)
 	if err != nil {
 		return err
 	}
-	return errors.Join(do(ctx, g), g.Close())
+	err = g.Exists(g.Who(""))
+	if err == nil && f.request != "" {
+		err = g.AddRequest(ctx, f.request)
+	}
+	if err == nil {
+		err = do(ctx, g)
+	}
+	return errors.Join(err, g.Close())
 }
 
 func newMCPCommand(a *app) *cobra.Command {
@@ -93,18 +92,12 @@ bearer token; without it, only loopback can be listened on.`,
 			if err := f.settle(a, args); err != nil {
 				return err
 			}
-			if f.task.Source, err = a.cachedTable(f.task.State); err != nil {
-				return err
-			}
-			if files := f.task.Source.Project(); files.World != "" {
-				f.task.Reopen = func() (*tablecache.Source, error) { return tablecache.Open(files, f.task.State) }
-			}
 			// No grant of variables may hand the token to the server.
 			token := os.Getenv("UMWELT_MCP_TOKEN")
 			if err := os.Unsetenv("UMWELT_MCP_TOKEN"); err != nil {
 				return err
 			}
-			return f.withGate(cmd.Context(), func(ctx context.Context, g *gate.Gate) error {
+			return f.withGate(cmd.Context(), a.openGate, func(ctx context.Context, g *gate.Gate) error {
 				proxy, err := mcpproxy.New(g, f.target)
 				if err != nil {
 					return err
@@ -123,7 +116,7 @@ bearer token; without it, only loopback can be listened on.`,
 	}
 	f.add(cmd)
 	cmd.Flags().StringVar(&listen, "listen", "", "serve streamable HTTP on this `[HOST:]PORT`, by default on loopback")
-	cmd.Flags().StringVar(&f.task.Request, "request", "", "the operator's own `TEXT` for the task, which :requested looks in")
+	cmd.Flags().StringVar(&f.request, "request", "", "the operator's own `TEXT` for the task, which :requested looks in")
 	a.addTableFlags(cmd)
 	cmd.AddCommand(newPinCommand(a))
 	return cmd
@@ -155,7 +148,7 @@ written.`,
 			if err != nil {
 				return err
 			}
-			return f.withGate(cmd.Context(), func(ctx context.Context, g *gate.Gate) error {
+			return f.withGate(cmd.Context(), gate.Open, func(ctx context.Context, g *gate.Gate) error {
 				tools, err := pin.Fetch(ctx, g, f.target)
 				if err != nil {
 					return err
@@ -201,7 +194,7 @@ func (a *app) worldToPin(opts project.Options, task *gate.Options) (string, erro
 	if root == "" {
 		root = p.World.Root
 	}
-	task.Source = tablecache.Fixed(p.Table, root)
+	task.Table, task.Root = p.Table, root
 	return files.World, nil
 }
 

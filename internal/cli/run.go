@@ -1,15 +1,16 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/run"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/internal/enforce/wasi"
@@ -27,6 +28,7 @@ func init() { register(newRunCommand) }
 
 func newRunCommand(a *app) *cobra.Command {
 	command := run.Command{Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr}
+	var opts gate.Options
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]",
@@ -52,9 +54,10 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := a.prepareRun(&command, args); err != nil {
+			if err := a.prepareRun(&command, opts, args); err != nil {
 				return err
 			}
+			defer command.Gate.Close() //nolint:errcheck // every record is already on disk
 			if module := len(args) > 0 && wasi.IsModule(args[0]); module && dryRun {
 				_, err := command.Inspect(cmd.Context(), true)
 				return a.runStatus(0, err)
@@ -62,7 +65,7 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 				return a.runStatus(command.Module(cmd.Context()))
 			}
 			if dryRun {
-				return a.runStatus(0, command.Describe())
+				return a.runStatus(0, command.Describe(cmd.Context()))
 			}
 			return a.runStatus(command.Native(cmd.Context()))
 		},
@@ -72,58 +75,52 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 	flags.BoolVar(&dryRun, "dry-run", false, "show all that the command would get, and run nothing")
 	flags.BoolVar(&command.Wait, "wait", false, "if the command needs approval, wait for an answer to the approvals queue")
 	flags.BoolVar(&command.Approved, "approved", false, "a harness has already judged the call and asked about it; refuse only a denial")
-	flags.StringVar(&command.Conversation, "conversation", "", "share the taints and counters of the hook's conversation with this `ID`")
-	a.addRunFlags(cmd, &command)
+	flags.StringVar(&opts.Conversation, "conversation", "", "share the taints and counters of the hook's conversation with this `ID`")
+	a.addRunFlags(cmd, &command, &opts)
 	return cmd
 }
 
-func (a *app) addRunFlags(cmd *cobra.Command, command *run.Command) {
+func (a *app) addRunFlags(cmd *cobra.Command, command *run.Command, opts *gate.Options) {
 	flags := cmd.Flags()
-	flags.StringVar(&command.Context.Mode, "mode", "", "the mode in which the command runs")
-	flags.StringVar(&command.Context.Principal, "principal", "", "the principal that runs it")
-	flags.StringVar(&command.Context.Tool, "tool", "", "the tool through which it runs")
-	flags.StringVar(&command.State, "state", "", "keep the audit log, the stage and refused writes in this `DIR`")
+	flags.StringVar(&opts.Mode, "mode", "", "the mode in which the command runs")
+	flags.StringVar(&opts.Principal, "principal", "", "the principal that runs it")
+	flags.StringVar(&command.Tool, "tool", "", "the tool through which it runs")
+	flags.StringVar(&opts.State, "state", "", "keep the audit log, the stage and refused writes in this `DIR`")
 	a.addTableFlags(cmd)
 }
 
-// prepareRun finds the state folder, the table and the working folder.
-func (a *app) prepareRun(command *run.Command, args []string) (err error) {
-	if command.State == "" {
-		if command.State, err = run.DefaultState(); err != nil {
-			return a.runStatus(0, err)
-		}
-	}
-	if command.State, err = filepath.Abs(command.State); err != nil {
-		return err
-	}
-	if command.Source, err = a.cachedTable(command.State); err != nil {
-		return err
-	}
+// prepareRun opens the gate, which the caller closes, and finds the working folder.
+func (a *app) prepareRun(command *run.Command, opts gate.Options, args []string) (err error) {
 	if command.Dir, err = os.Getwd(); err != nil {
 		return err
 	}
-	command.Argv = args
-	return nil
+	command.Argv, opts.Confines = args, true
+	command.Gate, err = a.openGate(opts)
+	if errors.Is(err, gate.ErrState) {
+		return a.runStatus(0, err)
+	}
+	return err
 }
 
-// cachedTable is [app.table] without a walk of the tree or, most times, a compilation.
-func (a *app) cachedTable(state string) (*tablecache.Source, error) {
-	if a.tableFile != "" || a.rootDir != "" {
-		table, root, err := a.table()
-		if err != nil {
-			return nil, err
-		}
-		return tablecache.Fixed(table, root), nil
-	}
-	opts, err := a.options()
-	if err != nil {
+// openGate opens a gate on the table that the flags name. A policy that does not
+// compile is shown with its diagnostics, and the refusal is logged.
+func (a *app) openGate(opts gate.Options) (g *gate.Gate, err error) {
+	if err := a.checkTableFlags(); err != nil {
 		return nil, err
 	}
-	source, err := tablecache.Open(opts, state)
+	if opts.Project, err = a.options(); err != nil {
+		return nil, err
+	}
+	opts.TableFile, opts.Root = a.tableFile, a.rootDir
+	if g, err = gate.Open(opts); err != nil || g.Err() == nil {
+		return g, err
+	}
+	defer g.Close() //nolint:errcheck // the failure below says more
+	err = g.Fail(context.Background(), g.Who(""), g.Err())
 	if broken, ok := errors.AsType[*tablecache.BrokenError](err); ok {
 		_, err = a.loaded(broken.Project, broken.Diagnostics, nil)
 	}
-	return source, err
+	return nil, err
 }
 
 // runStatus shows an error, and turns it or the command's status into umwelt's.

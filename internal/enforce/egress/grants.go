@@ -7,18 +7,19 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/net/secret"
 )
 
 // Possible says whether any request at all could be allowed or approved.
-func Possible(table *checker.Table, ctx checker.Context) bool {
-	return possible(table, checker.Request{Context: admitted(ctx), Access: checker.Connect, Type: "network", Open: true})
+func Possible(view *gate.View) bool {
+	return possible(view, checker.Request{Access: checker.Connect, Type: "network", Open: true})
 }
 
-func possible(table *checker.Table, request checker.Request) bool {
+func possible(view *gate.View, request checker.Request) bool {
 	// Only the broker knows what the operator's request names.
 	for _, request.Requested = range []bool{false, true} {
-		if _, high := table.Bounds(&request); high > checker.Deny {
+		if _, high := view.Bounds(request); high > checker.Deny {
 			return true
 		}
 	}
@@ -27,14 +28,15 @@ func possible(table *checker.Table, request checker.Request) bool {
 
 // MeansHostLoopback says whether the world or the policy speaks of the host's
 // loopback. If not, a client that names the loopback means the sandbox's own.
-func MeansHostLoopback(table *checker.Table, ctx checker.Context) bool {
+func MeansHostLoopback(view *gate.View) bool {
+	table := view.Table()
 	for _, e := range table.Entities("network") {
 		if address, _ := netip.ParseAddr(e.ID); address.IsLoopback() || strings.HasSuffix("."+e.ID, ".localhost") {
 			return true
 		}
 	}
 	return slices.ContainsFunc([]string{"127.0.0.1", "::1", "localhost"}, func(id string) bool {
-		request := checker.Request{Context: admitted(ctx), Access: checker.Connect, Type: "network", ID: id}
+		request := checker.Request{Context: view.Context, Access: checker.Connect, Type: "network", ID: id}
 		request.Requested = true
 		_, high := table.Bounds(&request)
 		_, named := table.Denial(&request)
@@ -45,12 +47,12 @@ func MeansHostLoopback(table *checker.Table, ctx checker.Context) bool {
 // Placeholders returns NAME=value for the variables that must hold the
 // placeholder: those of the secrets that may be used, and any granted variable
 // that would give a secret's value away.
-func Placeholders(table *checker.Table, ctx checker.Context) []string {
+func Placeholders(view *gate.View) []string {
 	granted := func(entityType, id string) bool {
-		return possible(table, checker.Request{Context: admitted(ctx), Access: checker.Use, Type: entityType, ID: id})
+		return possible(view, checker.Request{Access: checker.Use, Type: entityType, ID: id})
 	}
 	var pairs []string
-	secrets, _ := secret.All(table) // the broker has refused a table with faulty ones
+	secrets, _ := secret.All(view.Table()) // the broker has refused a table with faulty ones
 	for _, s := range secrets {
 		if s.Env != "" && granted("secret", s.ID) {
 			pairs = append(pairs, s.Env+"="+secret.Placeholder)
@@ -64,9 +66,10 @@ func Placeholders(table *checker.Table, ctx checker.Context) []string {
 }
 
 // Hosts describes, one a line, the hosts that could be reached.
-func Hosts(table *checker.Table, ctx checker.Context) (lines []string) {
+func Hosts(view *gate.View) (lines []string) {
+	table := view.Table()
 	for _, e := range table.Entities("network") {
-		switch low, high := table.Bounds(&checker.Request{Context: admitted(ctx), Access: checker.Connect, Type: "network", ID: e.ID}); {
+		switch low, high := table.Bounds(&checker.Request{Context: view.Context, Access: checker.Connect, Type: "network", ID: e.ID}); {
 		case low == checker.Allow:
 			lines = append(lines, e.ID)
 		case high == checker.Allow:
@@ -75,7 +78,7 @@ func Hosts(table *checker.Table, ctx checker.Context) (lines []string) {
 			lines = append(lines, e.ID+" (with approval)")
 		}
 	}
-	if Possible(table, ctx) {
+	if Possible(view) {
 		lines = append(lines, "any allowed host that the world has by pattern")
 	}
 	return lines

@@ -24,23 +24,23 @@ const (
 	maxHead = 1 << 20
 )
 
-// Proxy is an HTTP proxy whose every request goes through a gate.
+// Proxy is an HTTP proxy whose every request goes through the gate.
 type Proxy struct {
-	gate      *Gate
+	client    *Client
 	authority *Authority
 	forward   *httputil.ReverseProxy
 }
 
 // NewProxy returns a proxy with a certificate authority of its own.
-func NewProxy(gate *Gate) (*Proxy, error) {
+func NewProxy(client *Client) (*Proxy, error) {
 	authority, err := NewAuthority()
 	if err != nil {
 		return nil, err
 	}
-	return &Proxy{gate, authority, &httputil.ReverseProxy{
+	return &Proxy{client, authority, &httputil.ReverseProxy{
 		// The query is passed on as it came, also where Go cannot parse it.
 		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.RawQuery = r.In.URL.RawQuery },
-		Transport: gate, FlushInterval: -1, ErrorLog: silent(),
+		Transport: client, FlushInterval: -1, ErrorLog: silent(),
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },
 	}}, nil
 }

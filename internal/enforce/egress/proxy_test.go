@@ -3,7 +3,6 @@ package egress_test
 import (
 	"bufio"
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -29,6 +28,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
 	"github.com/umwelt-policy/umwelt/internal/enforce/egress/egresstest"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/project/projecttest"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
 	"github.com/umwelt-policy/umwelt/toolcall"
@@ -62,7 +62,8 @@ func same[T any](t testing.TB, what string, want, got T) {
 type fixture struct {
 	*testing.T
 	broker   *broker.Broker
-	gate     *egress.Gate
+	run      *gate.Run
+	egress   *egress.Client
 	upstream *egresstest.Server
 	address  string
 	trust    *tls.Config
@@ -73,7 +74,7 @@ type fixture struct {
 	resolved, dialed []string
 }
 
-func newFixture(t *testing.T, policy string, handle http.HandlerFunc, change ...func(*broker.Network, *egress.Options)) *fixture {
+func newFixture(t *testing.T, policy string, handle http.HandlerFunc, change ...func(*broker.Network, *gate.Call)) *fixture {
 	t.Helper()
 	t.Setenv("API_TOKEN", token)
 	root := testkit.Tree(t, map[string]string{"umwelt.world.yml": world, "umwelt.umw": "exec { allow: true; }\n" + policy})
@@ -83,19 +84,19 @@ func newFixture(t *testing.T, policy string, handle http.HandlerFunc, change ...
 	f := &fixture{T: t, upstream: egresstest.New(t, handle), answers: []string{public}}
 	ca, err := os.ReadFile(f.upstream.CAFile)
 	check(t, err)
-	network, opts := broker.Network{Resolve: f.resolve, Dial: f.dial, Roots: pool(ca)}, egress.Options{}
+	network, opts := broker.Network{Resolve: f.resolve, Dial: f.dial, Roots: pool(ca)}, gate.Call{Call: toolcall.Call{Argv: []string{"tool"}}}
 	for _, c := range change {
 		c(&network, &opts)
 	}
-	f.broker, err = broker.Open(broker.Options{Table: projecttest.Table(t, root), Root: root, State: t.TempDir(), Network: network})
+	g, err := gate.Open(gate.Options{Table: projecttest.Table(t, root), Root: root, State: t.TempDir(), Network: network})
 	check(t, err)
-	t.Cleanup(func() { check(t, f.broker.Close()) })
-	run, err := f.broker.Begin(t.Context(), broker.HookCall{Conversation: rand.Text(), Call: toolcall.Call{Argv: []string{"tool"}}})
+	f.broker, err = broker.Open(broker.Options{State: g.State()})
 	check(t, err)
-	t.Cleanup(run.End)
-	opts.Broker, opts.Caller = f.broker, run
-	f.gate = egress.New(opts)
-	proxy, err := egress.NewProxy(f.gate)
+	f.run, err = g.Begin(t.Context(), opts)
+	check(t, err)
+	t.Cleanup(func() { check(t, errors.Join(f.run.End(), g.Close(), f.broker.Close())) })
+	f.egress = egress.New(f.run)
+	proxy, err := egress.NewProxy(f.egress)
 	check(t, err)
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
@@ -186,6 +187,7 @@ func (f *fixture) raw(head string) string {
 }
 
 func (f *fixture) denials() (entities []string) {
+	check(f, f.run.Flush())
 	check(f, f.broker.ReadAudit(f.Context(), 0, func(r audit.Record) error {
 		if r.Decision == "deny" {
 			entities = append(entities, r.Entity)
@@ -217,7 +219,7 @@ func TestHostMethodAndPathOverHTTPS(t *testing.T) {
 	same(t, "sent", []string{"GET api.test/acme/x?a=1;b", "GET api.test/acme/y", "GET api.test/acme/z"}, f.upstream.Seen())
 	same(t, "looked up", []string{"api.test"}, slices.Compact(f.resolved))
 	same(t, "logged", []string{"network#api.test", "network#paste.test", "network#port.test"}, slices.Compact(f.denials()))
-	if report := f.gate.Report(); !strings.Contains(report, "umwelt: refused CONNECT paste.test:") || !strings.Contains(report, "refused POST https://api.test:") {
+	if report := f.egress.Report(); !strings.Contains(report, "umwelt: refused CONNECT paste.test:") || !strings.Contains(report, "refused POST https://api.test:") {
 		t.Errorf("the report is %q", report)
 	}
 }
@@ -260,7 +262,7 @@ func TestSpecialAddresses(t *testing.T) {
 	for _, literal := range []string{"127.0.0.1", "0x7f.1", "[::ffff:127.0.0.1]"} {
 		r, err := http.NewRequest(http.MethodGet, f.upstream.URL(literal), nil)
 		check(t, err)
-		if response, err := f.gate.RoundTrip(r); err == nil {
+		if response, err := f.egress.RoundTrip(r); err == nil {
 			check(t, errors.Join(errors.New("a catch-all reached "+literal), response.Body.Close()))
 		}
 	}
@@ -268,7 +270,7 @@ func TestSpecialAddresses(t *testing.T) {
 }
 
 func TestASilentAddressHoldsNothingUp(t *testing.T) {
-	f := newFixture(t, `network#api.test { allow: true; }`, nil, func(o *broker.Network, _ *egress.Options) {
+	f := newFixture(t, `network#api.test { allow: true; }`, nil, func(o *broker.Network, _ *gate.Call) {
 		dial := o.Dial
 		o.Dial = func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
 			if to.Addr().Is6() {
@@ -283,7 +285,7 @@ func TestASilentAddressHoldsNothingUp(t *testing.T) {
 }
 
 func TestTheRealServerIsVerified(t *testing.T) {
-	f := newFixture(t, `network#api.test, secret { allow: true; }`, nil, func(o *broker.Network, _ *egress.Options) { o.Roots = x509.NewCertPool() })
+	f := newFixture(t, `network#api.test, secret { allow: true; }`, nil, func(o *broker.Network, _ *gate.Call) { o.Roots = x509.NewCertPool() })
 	if status, body := f.do("GET", "api.test", "/", ""); status != 502 || !strings.Contains(body, "certificate") {
 		t.Errorf("got %d %s", status, body)
 	}
@@ -388,10 +390,10 @@ func TestAskNeedsAPerson(t *testing.T) {
 	}
 	var answer atomic.Bool
 	for address, policy := range map[string]string{public: policy, "10.0.0.7": `network#api.test { allow: true; } network#10.0.0.7 { allow: ask; }`} {
-		f := newFixture(t, policy, echo, func(_ *broker.Network, o *egress.Options) {
-			o.Ask = func(ctx context.Context, parked *broker.Refusal) error {
-				return o.Broker.Answer(ctx, parked.Approval, broker.Answer{Approve: answer.Load()})
-			}
+		f := newFixture(t, policy, echo, func(_ *broker.Network, call *gate.Call) {
+			call.Person = &gate.Person{Ask: func(context.Context, broker.Approval) gate.Reply {
+				return map[bool]gate.Reply{true: gate.Yes, false: gate.No}[answer.Load()]
+			}}
 		})
 		f.answer(address)
 		for _, approve := range []bool{true, false} {
@@ -411,7 +413,11 @@ func TestPlaceholders(t *testing.T) {
 		"env { allow: true; }":    {"API_TOKEN=umwelt-placeholder"},
 	} {
 		table := projecttest.FromText(t, strings.Replace(world, "entities: [", "entities: [{type: env, id: API_TOKEN}, ", 1), policy).Table
-		same(t, policy, want, egress.Placeholders(table, egress.Options{}.Context))
-		same(t, "any host", false, egress.Possible(table, egress.Options{}.Context))
+		g, err := gate.Open(gate.Options{Table: table, Root: t.TempDir(), State: t.TempDir()})
+		check(t, err)
+		view, err := g.View(t.Context(), false)
+		check(t, errors.Join(err, g.Close()))
+		same(t, policy, want, egress.Placeholders(view))
+		same(t, "any host", false, egress.Possible(view))
 	}
 }

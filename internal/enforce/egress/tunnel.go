@@ -23,9 +23,9 @@ const tlsHandshake = 0x16
 // tunnel answers CONNECT. No byte is passed through: the proxy plays the server,
 // and each request that it reads goes through the gate like any other.
 func (p *Proxy) tunnel(ctx context.Context, w http.ResponseWriter, r *http.Request) {
-	target, err := p.gate.reachable(ctx, r.URL.Host)
+	target, err := p.client.reachable(ctx, r.URL.Host)
 	if err != nil {
-		p.gate.note(ctx, "CONNECT "+r.URL.Host, err)
+		p.client.note("CONNECT "+r.URL.Host, err)
 		fail(w, err)
 		return
 	}
@@ -39,14 +39,14 @@ func (p *Proxy) tunnel(ctx context.Context, w http.ResponseWriter, r *http.Reque
 	client := newClient(raw, early, stop)
 	conn, err := p.accept(ctx, client, &target)
 	if err != nil {
-		p.gate.note(ctx, "CONNECT "+r.URL.Host, err)
+		p.client.note("CONNECT "+r.URL.Host, err)
 		_ = client.Close() // there is no other way to tell it
 		return
 	}
 	inner := server(ctx, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodConnect || r.URL.Opaque != "" || r.URL.Path == "*" {
-			err := refuse(target.ID, "a tunnel carries only ordinary requests")
-			p.gate.note(ctx, r.Method+" "+r.RequestURI, err)
+			err := p.client.refuse(target.ID, "a tunnel carries only ordinary requests")
+			p.client.note(r.Method+" "+r.RequestURI, err)
 			fail(w, err)
 			return
 		}
@@ -58,17 +58,18 @@ func (p *Proxy) tunnel(ctx context.Context, w http.ResponseWriter, r *http.Reque
 }
 
 // reachable refuses a host and port to which no request could be allowed.
-func (g *Gate) reachable(ctx context.Context, hostPort string) (checker.Request, error) {
+func (c *Client) reachable(ctx context.Context, hostPort string) (checker.Request, error) {
 	target, err := toolcall.ParseURL("", "tunnel://"+hostPort)
 	if err != nil || target.Port == "" {
-		return target, refuse(hostPort, "CONNECT takes a host and a port")
+		return target, c.refuse(hostPort, "CONNECT takes a host and a port")
 	}
-	target.Context, target.Scheme, target.Path = g.opts.Context, "", ""
-	if possible(g.table(), target) {
-		return target, nil
+	target.Scheme, target.Path = "", ""
+	view, err := c.run.View()
+	if err != nil || possible(view, target) {
+		return target, err
 	}
-	// The broker has the last word, and logs it.
-	if refusal, ok := errors.AsType[*broker.Refusal](g.opts.Caller.Access(ctx, target)); ok && refusal.Verdict == checker.Deny {
+	// The refusal is then the table's own, with its rule.
+	if refusal, ok := errors.AsType[*broker.Refusal](c.run.Access(ctx, target)); ok && refusal.Verdict == checker.Deny {
 		return target, refusal
 	}
 	return target, nil
@@ -94,7 +95,7 @@ func (p *Proxy) accept(ctx context.Context, c *client, target *checker.Request) 
 		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true,
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			if name, _ := toolcall.Host(hello.ServerName); hello.ServerName != "" && name != target.ID {
-				return nil, refuse(target.ID, "the TLS handshake names another host")
+				return nil, p.client.refuse(target.ID, "the TLS handshake names another host")
 			}
 			return p.authority.Issue(target.ID)
 		},

@@ -19,11 +19,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
-	"github.com/umwelt-policy/umwelt/internal/project"
-	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -44,7 +42,7 @@ type Options struct {
 	Harness Harness
 	// Project names the world and the policy, or leaves them to be found. Table
 	// and Root stand in its place.
-	Project     project.Options
+	Project     gate.Project
 	Table, Root string
 	// State is the folder of the counters, the audit log and the compiled tables.
 	State           string
@@ -112,19 +110,14 @@ func respond(ctx context.Context, opts Options, stdin io.Reader) (*Output, error
 		return nil, err
 	}
 	a, err := s.handle(ctx)
-	return e.render(a), err
+	return e.render(a), errors.Join(err, s.gate.Close())
 }
 
 // A session is the handling of one event.
 type session struct {
-	opts   Options
-	event  *event
-	source *tablecache.Source
-	// root stands for the world's root in this call.
-	root string
-	// starts are the folders from which the policy is looked for.
-	starts []string
-	state  *state
+	opts  Options
+	event *event
+	gate  *gate.Gate
 }
 
 func newSession(opts Options, e *event) (*session, error) {
@@ -135,65 +128,43 @@ func newSession(opts Options, e *event) (*session, error) {
 	if e.cwd = cmp.Or(e.cwd, e.workspace, here); !filepath.IsAbs(e.cwd) {
 		e.cwd = filepath.Join(cmp.Or(e.workspace, here), e.cwd)
 	}
-	dirs := starts(e, here)
 	opts.Mode, opts.Principal = cmp.Or(opts.Mode, os.Getenv(ModeVariable)), cmp.Or(opts.Principal, os.Getenv(PrincipalVariable))
-	if opts.State == "" {
-		if opts.State, err = broker.DefaultState(); err != nil {
-			return nil, err
-		}
-	}
 	// The hook's own folder follows the agent, so it gives a relative path no meaning.
 	for _, path := range []*string{&opts.State, &opts.Table, &opts.Root} {
 		if *path != "" && !filepath.IsAbs(*path) {
 			*path = filepath.Join(cmp.Or(os.Getenv(e.harness.ProjectVariable()), e.workspace, here), *path)
 		}
 	}
-	return &session{opts: opts, event: e, starts: dirs}, nil
+	g, err := gate.Open(gate.Options{
+		Project: opts.Project, Folders: starts(e, here), TableFile: opts.Table, Root: opts.Root,
+		RootFor: func(root string) string { return rootFor(root, e.cwd) },
+		State:   opts.State, Principal: opts.Principal, Mode: opts.Mode,
+		Conversation: e.conversation, SharedByProject: true,
+	})
+	return &session{opts: opts, event: e, gate: g}, err
 }
 
-func (s *session) handle(ctx context.Context) (a answer, err error) {
-	defer func() { err = errors.Join(err, s.state.close()) }()
-	if err := s.load(); err != nil {
-		return answer{}, err
+func (s *session) handle(ctx context.Context) (answer, error) {
+	if s.event.kind != toolCall {
+		return abstention(), cmp.Or(s.gate.Err(), s.gate.AddRequest(ctx, s.event.prompt))
 	}
-	s.root = rootFor(s.source.Root(), s.event.cwd)
-	if s.event.kind == toolCall {
-		return s.answer(ctx)
+	if err := s.gate.Err(); err != nil {
+		return answer{}, s.gate.Fail(ctx, s.gate.Who(s.event.tool), err)
 	}
-	b, err := s.broker()
-	if err != nil {
-		return answer{}, err
-	}
-	return abstention(), b.AddRequest(ctx, s.conversation(), s.event.prompt)
+	return s.answer(ctx)
 }
 
-// load finds the table.
-func (s *session) load() (err error) {
-	if s.opts.Table != "" {
-		table, root, err := project.OpenTable(s.opts.Table, s.opts.Root)
-		s.source = tablecache.Fixed(table, root)
-		return err
-	}
-	files, err := findFiles(s.opts.Project, s.starts)
-	if err != nil {
-		return fmt.Errorf("there is no policy to decide by, so every call is denied until a person repairs this: %w", err)
-	}
-	// Opening the state takes as long as loading the table, so the two overlap.
-	s.state = openState(s.opts.State, filepath.Dir(files.World))
-	s.source, err = tablecache.Open(project.Options{World: files.World, Policies: files.Policies, Reading: s.opts.Project.Reading}, s.opts.State)
-	return err
-}
-
-// conversation is the key of the counters and taints. Events that carry none share one.
-func (s *session) conversation() string {
-	return cmp.Or(s.event.conversation, "unnamed:"+s.source.Root())
+// worldRoot is the root in the checkout that holds the policy.
+func (s *session) worldRoot() string {
+	_, root := s.gate.Source()
+	return root
 }
 
 // context says who makes the call. What the operator sets must exist; what the
 // harness sends counts only where the world names it.
 func (s *session) context() checker.Context {
-	e, table := s.event, s.source.Table()
-	c := checker.Context{Tool: e.tool, Mode: s.opts.Mode, Principal: s.opts.Principal}
+	e, table := s.event, s.gate.Judge().Table()
+	c := s.gate.Who(e.tool)
 	if c.Mode == "" && e.permissionMode != "" && table.Exists("mode", e.permissionMode) {
 		c.Mode = e.permissionMode
 	}
@@ -209,86 +180,47 @@ func (s *session) context() checker.Context {
 	return c
 }
 
-// preview decides the call without state, on a table that is fresh for it.
-func (s *session) preview() (*toolcall.Judge, toolcall.Call, toolcall.Result, error) {
-	for {
-		judge, err := toolcall.New(s.source.Table(), s.root, toolcall.Options{})
-		if err != nil {
-			return nil, toolcall.Call{}, toolcall.Result{}, err
-		}
-		call := toolcall.Call{Context: s.context(), Args: s.event.args, Cwd: s.event.cwd}
-		trial := call
-		trial.Context.Enforces = checker.Counters | checker.Taints
-		result := judge.Decide(trial)
-		again, err := s.source.Refresh(&result)
-		if again && err == nil {
-			continue
-		}
-		// A sub-agent has no more than the principal that the operator set.
-		if parent := s.opts.Principal; parent != "" && parent != call.Context.Principal {
-			trial.Context.Principal = parent
-			lower(&call, judge.Decide(trial).Decision)
-		}
-		lower(&call, s.inWorktrees(judge, &result))
-		return judge, call, result, err
-	}
-}
-
-func lower(call *toolcall.Call, d checker.Decision) {
-	if d.Verdict < checker.Allow && (call.Ceiling == nil || d.Verdict < call.Ceiling.Verdict) {
-		call.Ceiling = &d
-	}
-}
-
 func (s *session) answer(ctx context.Context) (answer, error) {
 	e := s.event
 	wrapped := s.unwrap()
-	for {
-		judge, call, result, err := s.preview()
-		if err != nil {
-			return answer{}, err
-		}
-		input, err := s.confine(&call, &result, wrapped)
-		if err != nil {
-			return answer{}, err
-		}
-		verdict := result.Decision.Verdict
-		if call.Ceiling != nil {
-			verdict = min(verdict, call.Ceiling.Verdict)
-		}
-		// Of two events for one call, only one is counted and logged. A refusal always is.
-		askedLater := s.opts.Paired && e.name == Cursor.ToolEvent() && (e.tool == "Shell" || strings.HasPrefix(e.tool, "MCP:"))
-		if askedLater && verdict != checker.Deny || s.opts.Paired && e.name == ReadEvent && verdict == checker.Allow {
-			return answer{verdict: checker.Allow, input: input}, nil
-		}
-		b, err := s.broker()
-		if err != nil {
-			return answer{}, err
-		}
-		result, err = b.Hook(ctx, broker.HookCall{Conversation: s.conversation(), Call: call, CanAsk: e.canAsk()})
-		if err != nil {
-			return answer{}, err
-		}
-		// The task's state may have let the call reach further than the preview did.
-		if again, err := s.source.Refresh(&result); err != nil {
-			return answer{}, err
-		} else if again {
-			continue
-		}
-		a := answer{verdict: result.Decision.Verdict, reason: s.reason(judge, &result)}
-		if a.verdict == checker.Ask && !e.canAsk() {
-			a.verdict = checker.Deny
-		}
-		if a.verdict != checker.Deny {
-			a.input = input
-		}
-		a.abstain = a.verdict == checker.Allow && s.abstains(call.Context)
-		// Claude Code promises to take a changed input only with a decision.
-		if a.abstain && a.input != nil && e.harness == ClaudeCode {
-			a.verdict, a.abstain = checker.Ask, false
-		}
-		return a, nil
+	call := gate.Call{Call: toolcall.Call{Context: s.context(), Args: e.args, Cwd: e.cwd}, SeenAgain: s.seenAgain}
+	if e.canAsk() {
+		call.Asking = gate.HarnessAsks
 	}
+	input, err := s.confine(&call.Call, wrapped)
+	if err != nil {
+		return answer{}, err
+	}
+	result, _, err := s.gate.Decide(ctx, call)
+	if err != nil {
+		return answer{}, err
+	}
+	if s.seenAgain(result.Decision.Verdict) {
+		return answer{verdict: checker.Allow, input: input}, nil
+	}
+
+	a := answer{verdict: result.Decision.Verdict, reason: s.reason(s.gate.Judge(), &result)}
+	if a.verdict == checker.Ask && !e.canAsk() {
+		a.verdict = checker.Deny
+	}
+	if a.verdict != checker.Deny {
+		a.input = input
+	}
+	a.abstain = a.verdict == checker.Allow && s.abstains(call.Context)
+	// Claude Code promises to take a changed input only with a decision.
+	if a.abstain && a.input != nil && e.harness == ClaudeCode {
+		a.verdict, a.abstain = checker.Ask, false
+	}
+	return a, nil
+}
+
+// seenAgain says that, of two events for one call, the other is the one that is
+// counted and logged. A refusal always is.
+func (s *session) seenAgain(verdict checker.Verdict) bool {
+	e := s.event
+	askedLater := e.name == Cursor.ToolEvent() && (e.tool == "Shell" || strings.HasPrefix(e.tool, "MCP:"))
+	askedBefore := e.name == ReadEvent
+	return s.opts.Paired && ((askedLater && verdict != checker.Deny) || (askedBefore && verdict == checker.Allow))
 }
 
 // abstains says that an allowed call is left to the harness, because "allow"

@@ -1,8 +1,6 @@
 package hook
 
 import (
-	"cmp"
-	"errors"
 	"os"
 	"path"
 	"path/filepath"
@@ -11,7 +9,6 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
-	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -25,30 +22,6 @@ func starts(e *event, here string) []string {
 		dirs = append(dirs, w.toMain(e.cwd))
 	}
 	return slices.Compact(slices.DeleteFunc(append(dirs, here), func(dir string) bool { return dir == "" }))
-}
-
-// findFiles returns the first project found from any of the folders.
-func findFiles(opts project.Options, dirs []string) (project.Files, error) {
-	var first error
-	for _, opts.Dir = range dirs {
-		files, err := project.Find(opts)
-		if err != nil && !errors.Is(err, project.ErrNoWorld) && (opts.World == "" || exists(files.World)) {
-			return files, err
-		}
-		// Relative paths in the hook's flags start from the first folder that has them.
-		for _, path := range append([]string{files.World}, files.Policies...) {
-			if _, missing := os.Stat(path); err == nil {
-				err = missing
-			}
-		}
-		if err == nil {
-			return files, nil
-		}
-		if first = cmp.Or(first, err); exists(files.World) {
-			break
-		}
-	}
-	return project.Files{}, first
 }
 
 func exists(path string) bool {
@@ -142,7 +115,7 @@ func (s *session) inWorktrees(judge *toolcall.Judge, result *toolcall.Result) ch
 		}
 		root = rootOf(path.Dir(folder))
 		if dir, ok := judge.Path(folder); ok && exists(filepath.Join(dir, ".git")) {
-			if id, ok := judge.ID(rootFor(s.source.Root(), dir)); ok && id != "/" {
+			if id, ok := judge.ID(rootFor(s.worldRoot(), dir)); ok && id != "/" {
 				root = id
 			}
 		}

@@ -84,7 +84,7 @@ func (s *session) instead(judge *toolcall.Judge, result *toolcall.Result, r chec
 	case r.Type == "":
 		return ""
 	}
-	offers := s.source.Offers()
+	offers := s.gate.Offers()
 	// Other uses of the same program come first, and other tools of the same class.
 	var classes []string
 	if own, ok := table.Entity(r.Type, r.ID); ok {

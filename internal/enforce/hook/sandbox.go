@@ -1,14 +1,12 @@
 package hook
 
 import (
-	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/enforce/caps"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
@@ -24,9 +22,9 @@ func (s *session) wrapper() (string, error) {
 	}
 	if s.opts.Table != "" {
 		flag("--table", s.opts.Table)
-		flag("--root", s.root)
+		flag("--root", s.gate.Judge().Root())
 	}
-	files := s.source.Project()
+	files, _ := s.gate.Source()
 	flag("--world", files.World)
 	for _, policy := range files.Policies {
 		flag("--policy", policy)
@@ -38,8 +36,8 @@ func (s *session) wrapper() (string, error) {
 	flag("--mode", c.Mode)
 	flag("--principal", c.Principal)
 	flag("--tool", c.Tool)
-	flag("--state", s.opts.State)
-	flag("--conversation", s.conversation())
+	flag("--state", s.gate.State())
+	flag("--conversation", s.gate.Conversation())
 	return Quote(append(words, "--approved", "--", "bash", "-c")...) + " ", err
 }
 
@@ -72,32 +70,25 @@ func (s *session) unwrap() bool {
 // confine lowers a call that starts programs where the sandbox or the caps
 // cannot hold. It returns the arguments with which the call is to run, or nil
 // to leave them as they are.
-func (s *session) confine(call *toolcall.Call, result *toolcall.Result, wrapped bool) (arguments, error) {
+func (s *session) confine(call *toolcall.Call, wrapped bool) (arguments, error) {
 	e := s.event
 	script, isShell := s.command()
-	runs := slices.ContainsFunc(result.Accesses, func(a toolcall.Access) bool { return a.Request.Type == "exec" })
-	if wrapped || !isShell && !runs {
+	// Monitor also watches a WebSocket, which starts no program.
+	if !s.opts.Sandbox || !slices.Contains(harness.Classes(e.tool), "shell") || (e.args["ws"] != nil && e.args["command"] == nil) {
+		return nil, nil
+	}
+	call.Context.Enforces |= checker.ProcessCaps
+	if wrapped {
 		return nil, nil
 	}
 	limit := checker.Decision{Cause: checker.Unenforced, Entity: checker.Ref{Type: "tool", ID: call.Context.Tool}}
-	if !s.opts.Sandbox || !slices.Contains(harness.Classes(e.tool), "shell") {
-		c, err := caps.For(s.source.Table(), call.Context)
-		for _, one := range []caps.Cap{c.Memory, c.WallTime, c.CPUTime, c.MaxFDs} {
-			if one.Set() {
-				limit.Verdict, limit.Source = checker.Ask, one.Source
-				limit.Reason = fmt.Sprintf("the policy caps %s at %s, which only a hook with --sandbox can enforce", one.Name, one.Text)
-				lower(call, limit)
-			}
-		}
-		return nil, err
-	}
 	switch {
 	case e.harness == Codex || e.name == ShellEvent:
 		// Some versions of Codex take a changed input for a failure, and run the original.
 		limit.Reason = "commands must run in the sandbox, and this harness does not let the hook rewrite them; start the harness itself under `umwelt run`, without --sandbox"
 	case !isShell || e.tool == "PowerShell":
 		limit.Reason = "commands must run in the sandbox, which takes only bash commands"
-	case s.root != s.source.Root() && s.opts.Table == "":
+	case s.gate.Judge().Root() != s.worldRoot() && s.opts.Table == "":
 		limit.Reason = "commands must run in the sandbox, which cannot be set up for another worktree; start the harness in that worktree"
 	default:
 		prefix, err := s.wrapper()
@@ -105,6 +96,6 @@ func (s *session) confine(call *toolcall.Call, result *toolcall.Result, wrapped 
 		input["command"] = jsonText(prefix + Quote(script))
 		return input, err
 	}
-	lower(call, limit)
+	call.Ceiling = &limit
 	return nil, nil
 }

@@ -15,9 +15,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/fsserver"
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -58,11 +57,8 @@ func textOf(result *mcp.CallToolResult) string {
 }
 
 // filterListing builds a listing anew, without what is hidden.
-func (l *link) filterListing(v *gate.View, run *broker.Run, result *mcp.CallToolResult) (*mcp.CallToolResult, error) {
-	args, err := toolcall.ParseArgs(run.Call.Args)
-	if err != nil {
-		return nil, err
-	}
+func (l *link) filterListing(v *gate.View, run *gate.Run, call toolcall.Call, result *mcp.CallToolResult) (*mcp.CallToolResult, error) {
+	args := call.Args
 	local := slices.ContainsFunc(run.Accesses, func(a toolcall.Access) bool { return a.Request.Type == "file" })
 	if !l.filesystem && (args["path"] == nil || !local) {
 		return result, nil // another server's tool, which shares only the name
@@ -77,7 +73,7 @@ func (l *link) filterListing(v *gate.View, run *broker.Run, result *mcp.CallTool
 	if result.IsError {
 		return failure(fsserver.Failure(dir, textOf(result))), nil
 	}
-	text, err := fsserver.Filter(run.Call.Tool, dir, textOf(result), v.Lister())
+	text, err := fsserver.Filter(call.Context.Tool, dir, textOf(result), func(file string) bool { return shows(v, file) })
 	filtered := &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}
 	if result.StructuredContent != nil {
 		filtered.StructuredContent = map[string]string{"content": text}
@@ -93,7 +89,7 @@ func (l *link) roots(ctx context.Context) (mcp.Result, error) {
 	if a.can.RootsV2 == nil {
 		return nil, errors.New("the client does not support roots")
 	}
-	if err := l.approved(ctx, a.flight, func() error { return l.gate.Access(ctx, use(rootsID)) }); err != nil {
+	if err := l.gate.Access(ctx, l.person(a.flight), use(rootsID)); err != nil {
 		return nil, err
 	}
 	given, err := put[mcp.ListRootsResult](ctx, l, a, &mcp.ListRootsParams{})
@@ -135,10 +131,10 @@ func (l *link) narrow(v *gate.View, root *mcp.Root) (dirs []string) {
 		}
 	}
 	for _, dir := range parts {
-		if fsserver.Within(v.Root(), dir) {
-			dir = v.Root()
+		if fsserver.Within(v.Judge().Root(), dir) {
+			dir = v.Judge().Root()
 		}
-		if v.Shows(dir) && !slices.Contains(dirs, dir) {
+		if shows(v, dir) && !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)
 		}
 	}

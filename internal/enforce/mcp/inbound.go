@@ -13,7 +13,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/scrub"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
@@ -26,10 +27,10 @@ const startTime = 5 * time.Second
 // client's capabilities that the policy could let the server use.
 func (l *link) newClient(v *gate.View, can *mcp.ClientCapabilities) *mcp.Client {
 	passed := &mcp.ClientCapabilities{Elicitation: can.Elicitation}
-	if can.Sampling != nil && v.Sees(use(samplingID)) {
+	if can.Sampling != nil && sees(v, use(samplingID)) {
 		passed.Sampling = &mcp.SamplingCapabilities{Tools: can.Sampling.Tools}
 	}
-	if v.Sees(use(rootsID)) {
+	if sees(v, use(rootsID)) {
 		passed.RootsV2 = can.RootsV2
 	}
 	client := mcp.NewClient(upstream.Self(), &mcp.ClientOptions{
@@ -73,7 +74,7 @@ func (l *link) asker(ctx context.Context) (*asker, error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	v, err := l.gate.Look(ctx)
+	v, err := l.look(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +104,7 @@ func put[R, P any, Input interface {
 	*P
 	mcp.InputRequest
 }](ctx context.Context, l *link, a *asker, input Input) (*R, error) {
-	clean, err := gate.Scrub[P](l.gate, input)
+	clean, err := scrub.Message[P](l.gate, input)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +130,7 @@ func (l *link) sample(ctx context.Context, p *mcp.CreateMessageWithToolsParams) 
 	if a.can.Sampling == nil || len(p.Tools) > 0 && a.can.Sampling.Tools == nil {
 		return nil, errors.New("the client does not support this sampling")
 	}
-	if err := l.approved(ctx, a.flight, func() error { return l.gate.Access(ctx, use(samplingID)) }); err != nil {
+	if err := l.gate.Access(ctx, l.person(a.flight), use(samplingID)); err != nil {
 		return nil, err
 	}
 	// With context, the server would be told what other servers have said.
@@ -172,7 +173,7 @@ func (l *link) vetElicitation(ctx context.Context, f *flight, p *mcp.ElicitParam
 	if err != nil {
 		return err
 	}
-	return l.approved(ctx, f, func() error { return l.gate.Access(ctx, connect) })
+	return l.gate.Access(ctx, l.person(f), connect)
 }
 
 // vetVisits returns the error with which a server sends the user to pages, or else why it may not.

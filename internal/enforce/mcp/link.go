@@ -15,9 +15,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/fsserver"
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/scrub"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
 )
 
@@ -107,7 +107,7 @@ func (l *link) connect(can *mcp.ClientCapabilities, sessionless bool) error {
 }
 
 func (l *link) dial(can *mcp.ClientCapabilities, sessionless bool) error {
-	v, err := l.gate.Look(l.ctx)
+	v, err := l.look(l.ctx)
 	if err != nil {
 		return err
 	}
@@ -191,13 +191,13 @@ func (l *link) answer(c *caller, method string, req mcp.Request, next mcp.Method
 	if err := l.connect(c.can, c.sessionless); err != nil {
 		return nil, err
 	}
-	v, err := l.gate.Look(c.ctx)
-	if r, calls := req.(*mcp.CallToolRequest); calls && errors.Is(err, gate.ErrRevoked) {
-		// The broker refuses it too, and logs that it was tried.
-		_, refusal := l.gate.Broker.Authorize(c.ctx, l.gate.Handle, broker.Call{Tool: r.Params.Name, Args: r.Params.Arguments, Cwd: l.dir})
-		return failure(l.explain(cmp.Or(refusal, err)).Message), nil
-	} else if err != nil {
-		return nil, err
+	v, err := l.look(c.ctx)
+	if err != nil {
+		// The task is revoked, or the policy does not compile. That it was tried is logged.
+		if r, calls := req.(*mcp.CallToolRequest); calls {
+			return failure(l.explain(l.gate.Fail(c.ctx, l.gate.Who(r.Params.Name), err)).Message), nil
+		}
+		return nil, l.gate.Fail(c.ctx, l.gate.Who(""), err)
 	}
 	l.announce(v)
 	switch r := req.(type) {
@@ -246,10 +246,10 @@ func invalid(format string, args ...any) error {
 func (l *link) introduce(ctx context.Context, v *gate.View, result mcp.Result) {
 	hello, self, instructions := l.up.InitializeResult(), upstream.Self(), ""
 	if info := hello.ServerInfo; info != nil {
-		self = &mcp.Implementation{Name: l.gate.Text(info.Name), Title: l.gate.Text(info.Title), Version: l.gate.Text(info.Version)}
+		self = &mcp.Implementation{Name: l.gate.Scrubber().String(info.Name), Title: l.gate.Scrubber().String(info.Title), Version: l.gate.Scrubber().String(info.Version)}
 	}
-	if r := use(instructionsID); hello.Instructions != "" && allows(v, r) && l.gate.Access(ctx, r) == nil {
-		instructions = l.gate.Text(hello.Instructions)
+	if r := use(instructionsID); hello.Instructions != "" && allows(v, r) && l.gate.Access(ctx, nil, r) == nil {
+		instructions = l.gate.Scrubber().String(hello.Instructions)
 	}
 	switch r := result.(type) {
 	case *mcp.InitializeResult:
@@ -268,7 +268,7 @@ func (l *link) explain(err error) *jsonrpc.Error {
 	if told := answered(err); told != nil {
 		out = told
 	}
-	clean, err := gate.Scrub(l.gate, out)
+	clean, err := scrub.Message(l.gate, out)
 	if err != nil {
 		return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: err.Error()}
 	}

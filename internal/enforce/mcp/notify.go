@@ -8,7 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/scrub"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
 )
 
@@ -35,7 +35,7 @@ func (l *link) toolsChanged(context.Context, *mcp.ToolListChangedRequest) {
 		l.mu.Lock()
 		l.rechecking = false
 		l.mu.Unlock()
-		if v, err := l.gate.Look(l.ctx); err == nil && l.ctx.Err() == nil {
+		if v, err := l.look(l.ctx); err == nil && l.ctx.Err() == nil {
 			tools, _ := l.fetchTools(l.ctx) // after a failure, the next call asks again
 			l.existing(v, tools)
 		}
@@ -65,7 +65,7 @@ func (l *link) resourcesChanged(context.Context, *mcp.ResourceListChangedRequest
 }
 
 func (l *link) resourceUpdated(ctx context.Context, req *mcp.ResourceUpdatedNotificationRequest) {
-	if v, err := l.gate.Look(ctx); err == nil && req.Params != nil && seesURI(v, req.Params.URI) {
+	if v, err := l.look(ctx); err == nil && req.Params != nil && seesURI(v, req.Params.URI) {
 		// The SDK sends it only to those who subscribed, and reports no failure.
 		_ = l.server.ResourceUpdated(l.ctx, &mcp.ResourceUpdatedNotificationParams{URI: req.Params.URI})
 	}
@@ -73,7 +73,7 @@ func (l *link) resourceUpdated(ctx context.Context, req *mcp.ResourceUpdatedNoti
 
 func (l *link) visitComplete(_ context.Context, req *mcp.ElicitationCompleteNotificationRequest) {
 	if req.Params != nil && !l.shared {
-		p := &mcp.ElicitationCompleteParams{ElicitationID: l.gate.Text(req.Params.ElicitationID)}
+		p := &mcp.ElicitationCompleteParams{ElicitationID: l.gate.Scrubber().String(req.Params.ElicitationID)}
 		l.broadcast(func(s *mcp.ServerSession) error { return s.NotifyElicitationComplete(l.ctx, p) })
 	}
 }
@@ -104,7 +104,7 @@ func (l *link) progress(p *mcp.ProgressNotificationParams) {
 	f.note(0)
 	if c := f.current(); c.meta["progressToken"] != nil && c.ctx.Err() == nil {
 		_ = c.session.NotifyProgress(c.ctx, &mcp.ProgressNotificationParams{ // the client may have left
-			ProgressToken: c.meta["progressToken"], Progress: p.Progress, Total: p.Total, Message: l.gate.Text(p.Message),
+			ProgressToken: c.meta["progressToken"], Progress: p.Progress, Total: p.Total, Message: l.gate.Scrubber().String(p.Message),
 		})
 	}
 }
@@ -113,7 +113,7 @@ func (l *link) log(p *mcp.LoggingMessageParams) {
 	if p == nil {
 		return
 	}
-	clean, err := gate.Scrub(l.gate, &mcp.LoggingMessageParams{Level: p.Level, Logger: p.Logger, Data: p.Data})
+	clean, err := scrub.Message(l.gate, &mcp.LoggingMessageParams{Level: p.Level, Logger: p.Logger, Data: p.Data})
 	if err != nil {
 		return
 	}

@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
 )
 
@@ -31,7 +31,7 @@ type Proxy struct {
 func New(g *gate.Gate, target upstream.Target) (*Proxy, error) {
 	// Each start of the server is refused too, but by then only the client would hear of it.
 	if !target.Sandbox && target.URL == "" {
-		if err := g.Unconfined(); err != nil {
+		if err := upstream.Unconfined(g); err != nil {
 			return nil, err
 		}
 	}
@@ -41,5 +41,5 @@ func New(g *gate.Gate, target upstream.Target) (*Proxy, error) {
 
 // warn tells the operator something that the client must not learn.
 func (p *Proxy) warn(format string, args ...any) {
-	fmt.Fprintln(p.target.Stderr, "umwelt:", diag.Printable(p.gate.Text(fmt.Sprintf(format, args...))))
+	fmt.Fprintln(p.target.Stderr, "umwelt:", diag.Printable(p.gate.Scrubber().String(fmt.Sprintf(format, args...))))
 }

@@ -11,9 +11,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/scrub"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
 )
 
@@ -37,7 +37,7 @@ func (l *link) listResources(ctx context.Context, v *gate.View, cursor string) (
 	if err != nil {
 		return nil, err
 	}
-	return gate.Scrub(l.gate, &mcp.ListResourcesResult{Resources: items, NextCursor: next})
+	return scrub.Message(l.gate, &mcp.ListResourcesResult{Resources: items, NextCursor: next})
 }
 
 func (l *link) listTemplates(ctx context.Context, v *gate.View, cursor string) (mcp.Result, error) {
@@ -48,24 +48,24 @@ func (l *link) listTemplates(ctx context.Context, v *gate.View, cursor string) (
 	if err != nil {
 		return nil, err
 	}
-	return gate.Scrub(l.gate, &mcp.ListResourceTemplatesResult{ResourceTemplates: items, NextCursor: next})
+	return scrub.Message(l.gate, &mcp.ListResourceTemplatesResult{ResourceTemplates: items, NextCursor: next})
 }
 
 func (l *link) listPrompts(ctx context.Context, v *gate.View, cursor string) (mcp.Result, error) {
 	items, next, err := listed(ctx, l, l.up.Prompts, cursor, func(p *mcp.Prompt) bool {
 		p.Meta = nil
-		return v.Sees(use(promptPrefix + p.Name))
+		return sees(v, use(promptPrefix+p.Name))
 	})
 	if err != nil {
 		return nil, err
 	}
-	return gate.Scrub(l.gate, &mcp.ListPromptsResult{Prompts: items, NextCursor: next})
+	return scrub.Message(l.gate, &mcp.ListPromptsResult{Prompts: items, NextCursor: next})
 }
 
 // access puts a read or a prompt to the broker. If the client was never to know of it, the error is unknown.
 func (l *link) access(f *flight, v *gate.View, r checker.Request, unknown error) error {
-	known := v.Sees(r) || v.Untainted().Sees(r)
-	err := l.approved(f.ctx, f, func() error { return l.gate.Access(f.ctx, r) })
+	known := sees(v, r) || sees(untainted(v), r)
+	err := l.gate.Access(f.ctx, l.person(f), r)
 	if err != nil && !known {
 		return unknown
 	}
@@ -99,7 +99,7 @@ func (l *link) readResource(c *caller, v *gate.View, p *mcp.ReadResourceParams) 
 				result.Contents = append(result.Contents, part)
 			}
 		}
-		return gate.Scrub(l.gate, result)
+		return scrub.Message(l.gate, result)
 	}
 	return l.fly(c, requestText("resource", p.URI, nil), retry{p.RequestState, p.InputResponses}, work,
 		func(inputs mcp.InputRequestMap, state string) mcp.Result {
@@ -112,20 +112,21 @@ const codeNoResource = -32002
 
 // fetch forwards a request that is no tool call, and returns the view as it is afterwards.
 func fetch[R any](l *link, f *flight, send func(context.Context, mcp.Meta) (*R, error)) (*R, *gate.View, error) {
-	ctx, stop, err := l.gate.Broker.Watch(f.ctx, l.gate.Handle)
+	// A revocation cancels the request.
+	watch, err := l.gate.Join(f.ctx, nil)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer stop()
+	defer watch.End() //nolint:errcheck // it has nothing to log
 	var result *R
 	err = l.up.Attend(nil, func() (err error) {
-		result, err = forward(ctx, l, f, send)
+		result, err = forward(watch.Context(), l, f, send)
 		return err
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	v, err := l.gate.Look(f.ctx)
+	v, err := l.look(f.ctx)
 	if err == nil {
 		l.announce(v)
 	}
@@ -159,7 +160,7 @@ func (l *link) getPrompt(c *caller, v *gate.View, p *mcp.GetPromptParams) (mcp.R
 				result.Messages = append(result.Messages, &mcp.PromptMessage{Role: m.Role, Content: content[0]})
 			}
 		}
-		return gate.Scrub(l.gate, result)
+		return scrub.Message(l.gate, result)
 	}
 	return l.fly(c, requestText("prompt", p.Name, p.Arguments), retry{p.RequestState, p.InputResponses}, work,
 		func(inputs mcp.InputRequestMap, state string) mcp.Result {
@@ -168,7 +169,7 @@ func (l *link) getPrompt(c *caller, v *gate.View, p *mcp.GetPromptParams) (mcp.R
 }
 
 // vetContent replaces each block that the client may not have with a note. run may be nil.
-func (l *link) vetContent(ctx context.Context, v *gate.View, run *broker.Run, blocks []mcp.Content) (_ []mcp.Content, withheld bool) {
+func (l *link) vetContent(ctx context.Context, v *gate.View, run *gate.Run, blocks []mcp.Content) (_ []mcp.Content, withheld bool) {
 	vetted := make([]mcp.Content, len(blocks))
 	for i, block := range blocks {
 		passes := true
@@ -196,24 +197,24 @@ func (l *link) vetContent(ctx context.Context, v *gate.View, run *broker.Run, bl
 }
 
 // admitEmbedded counts a resource that came unasked as a read of it. Nobody is asked about one.
-func (l *link) admitEmbedded(ctx context.Context, v *gate.View, run *broker.Run, address string) bool {
+func (l *link) admitEmbedded(ctx context.Context, v *gate.View, run *gate.Run, address string) bool {
 	r, ok := reading(v, address)
 	switch {
 	case !ok:
 		return false
-	case run != nil && gate.Declared(run, r):
+	case run != nil && run.Declares(r):
 		return true
-	case v.Verdict(r) == checker.Ask:
+	case v.Check(r, gate.Regular).Verdict == checker.Ask:
 		return false
 	case run != nil:
 		return run.Access(ctx, r) == nil
 	}
-	return l.gate.Access(ctx, r) == nil
+	return l.gate.Access(ctx, nil, r) == nil
 }
 
 func (l *link) subscribe(ctx context.Context, req *mcp.SubscribeRequest) error {
 	address := req.Params.URI
-	v, err := l.gate.Look(ctx)
+	v, err := l.look(ctx)
 	if err != nil {
 		return err
 	}
@@ -276,7 +277,7 @@ func (l *link) complete(ctx context.Context, v *gate.View, p *mcp.CompleteParams
 	}
 	// The server's own count would include what is hidden.
 	result.Completion.Total = len(result.Completion.Values)
-	return gate.Scrub(l.gate, result)
+	return scrub.Message(l.gate, result)
 }
 
 // seesCompletion fills a template in as far as it is known. A value that does not come into that part is not shown.

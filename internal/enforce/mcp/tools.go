@@ -1,6 +1,7 @@
 package mcpproxy
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -9,10 +10,11 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/fsserver"
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/scrub"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
+	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 // pageSize is how many items one page of a list holds.
@@ -69,7 +71,7 @@ func (l *link) existing(v *gate.View, tools []*mcp.Tool) []*mcp.Tool {
 	}
 	var kept []*mcp.Tool
 	for _, t := range tools {
-		if _, broken := l.broken.Load([2]string{t.Name, pinOf(v, t.Name)}); !broken && v.HasTool(t.Name) {
+		if _, broken := l.broken.Load([2]string{t.Name, pinOf(v, t.Name)}); !broken && hasTool(v, t.Name) {
 			shown := *t
 			shown.Meta = nil
 			kept = append(kept, &shown)
@@ -99,7 +101,7 @@ func (l *link) listTools(ctx context.Context, v *gate.View, cursor string) (mcp.
 	if result.Tools, result.NextCursor, err = page(tools, cursor); err != nil {
 		return nil, err
 	}
-	return gate.Scrub(l.gate, result)
+	return scrub.Message(l.gate, result)
 }
 
 // announce tells the client if a taint or a new table has changed what it would be listed.
@@ -139,7 +141,7 @@ func (l *link) findTool(ctx context.Context, v *gate.View, name string) error {
 	tools := l.tools
 	l.mu.Unlock()
 	// A server need not say that it has changed a tool, so a pin is checked at every call.
-	if pinOf(v, name) != "" || !v.HasTool(name) || !slices.ContainsFunc(tools, named) {
+	if pinOf(v, name) != "" || !hasTool(v, name) || !slices.ContainsFunc(tools, named) {
 		var err error
 		if tools, err = l.fetchTools(ctx); err != nil {
 			return err
@@ -150,7 +152,7 @@ func (l *link) findTool(ctx context.Context, v *gate.View, name string) error {
 			return nil
 		}
 		reason := "the server has no such tool"
-		if !v.HasTool(name) {
+		if !hasTool(v, name) {
 			reason = "the tool is not in the world, or is never allowed"
 		} else if slices.ContainsFunc(tools, named) {
 			reason = "the tool has changed since it was pinned"
@@ -187,43 +189,45 @@ func failure(text string) *mcp.CallToolResult {
 	return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: text}}}
 }
 
-// run takes one call through the broker to the server.
-func (l *link) run(f *flight, name string, args json.RawMessage) (*mcp.CallToolResult, error) {
-	call := broker.Call{Tool: name, Cwd: l.dir}
-	var credential string
-	err := l.approved(f.ctx, f, func() error {
-		v, err := l.gate.Look(f.ctx)
-		if err == nil {
-			err = l.findTool(f.ctx, v, name)
-		}
-		if err == nil {
-			f.current().turn.await(f.ctx)
-			call.Args, err = l.arguments(f.ctx, name, args)
-		}
-		if err == nil {
-			credential, err = l.gate.Authorize(f.ctx, v, call)
-		}
-		return err
-	})
+// begin puts a call to the gate, and returns the arguments that the server is to get.
+func (l *link) begin(f *flight, name string, sent json.RawMessage) (run *gate.Run, call toolcall.Call, args json.RawMessage, err error) {
+	v, err := l.look(f.ctx)
+	if err == nil {
+		err = l.findTool(f.ctx, v, name)
+	}
+	if err == nil {
+		f.current().turn.await(f.ctx)
+		args, err = l.arguments(f.ctx, name, sent)
+	}
+	if err != nil {
+		return nil, call, nil, err
+	}
+	call = toolcall.Call{Context: l.gate.Who(name), Cwd: l.dir}
+	if call.Args, err = gate.ParseArgs(args); err != nil {
+		return nil, call, nil, l.gate.Fail(f.ctx, call.Context, err)
+	}
+	run, err = l.gate.Begin(f.ctx, gate.Call{Call: call, Asking: gate.Park, Person: l.person(f)})
+	return run, call, args, withoutHiddenName(v.In(name), err, args)
+}
+
+// run takes one call through the gate to the server.
+func (l *link) run(f *flight, name string, sent json.RawMessage) (_ *mcp.CallToolResult, err error) {
+	run, call, args, err := l.begin(f, name, sent)
 	if err != nil {
 		return nil, err
 	}
-	run, end, err := l.gate.Spend(f.ctx, credential, call)
-	if err != nil {
-		return nil, err
-	}
-	defer end()
+	defer func() { err = cmp.Or(err, run.End()) }()
 	var raw *mcp.CallToolResult
 	err = l.up.Attend(run, func() (err error) {
 		raw, err = forward(run.Context(), l, f, func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error) {
-			return l.up.CallTool(ctx, &mcp.CallToolParams{Meta: meta, Name: name, Arguments: run.Call.Args})
+			return l.up.CallTool(ctx, &mcp.CallToolParams{Meta: meta, Name: name, Arguments: args})
 		})
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	v, err := l.gate.Look(f.ctx)
+	v, err := l.look(f.ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -235,9 +239,9 @@ func (l *link) run(f *flight, name string, args json.RawMessage) (*mcp.CallToolR
 		result.StructuredContent, result.IsError = nil, true
 	}
 	if fsserver.Lists(name) {
-		if result, err = l.filterListing(v.In(name), run, result); err != nil {
+		if result, err = l.filterListing(v.In(name), run, call, result); err != nil {
 			return nil, err
 		}
 	}
-	return gate.Scrub(l.gate, result)
+	return scrub.Message(l.gate, result)
 }

@@ -12,8 +12,8 @@ import (
 	"unicode"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/fsserver"
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
 )
 
 // The ids of the `resource` entities that stand for the rest of the protocol.
@@ -29,7 +29,9 @@ func use(id string) checker.Request {
 	return checker.Request{Access: checker.Use, Type: "resource", ID: id}
 }
 
-func allows(v *gate.View, r checker.Request) bool { return v.Verdict(r) == checker.Allow }
+func allows(v *gate.View, r checker.Request) bool {
+	return v.Check(r, gate.Regular).Verdict == checker.Allow
+}
 
 var uriParts = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*):(//[^/?#]*)?([^?#]*)(.*)$`)
@@ -92,13 +94,13 @@ func reading(v *gate.View, text string) (checker.Request, bool) {
 	if info, err := os.Stat(path); !ok || err == nil && info.IsDir() {
 		return checker.Request{}, false
 	}
-	return v.Read(path)
+	return readOf(v, path)
 }
 
 // seesURI reports whether the client may know of a resource.
 func seesURI(v *gate.View, text string) bool {
 	r, ok := reading(v, text)
-	return ok && v.Sees(r)
+	return ok && sees(v, r)
 }
 
 // seesTemplate reports whether the client may know of some resource that a URI template stands for.
@@ -114,9 +116,9 @@ func seesTemplate(v *gate.View, template string) bool {
 	if u.scheme != "file" {
 		r := use(start)
 		r.Open = true
-		return v.Sees(r)
+		return sees(v, r)
 	}
 	path, ok := u.file()
 	dir := filepath.Dir(path)
-	return u.path == "" || ok && (fsserver.Within(v.Root(), dir) || v.Shows(dir))
+	return u.path == "" || ok && (fsserver.Within(v.Judge().Root(), dir) || shows(v, dir))
 }

@@ -1,5 +1,5 @@
-// Package run is `umwelt run`: it puts a command to the broker as any call,
-// and runs it in a sandbox if it is admitted.
+// Package run is `umwelt run`: it puts a command to the gate as any call, and runs
+// it in a sandbox if it is let through.
 package run
 
 import (
@@ -10,137 +10,142 @@ import (
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/caps"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
-	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
-// ErrRefused says that the command was not admitted.
+// ErrRefused says that the command was not let through.
 var ErrRefused = errors.New("refused")
 
 // Command is one command, with all that `umwelt run` was told.
 type Command struct {
-	Source  *tablecache.Source
-	Context checker.Context
-	Argv    []string
-	Dir     string
-	// State is the state folder, absolute.
-	State string
-
-	// Conversation joins the task of a hook's conversation.
-	Conversation string
+	Gate *gate.Gate
+	// Tool is the one through which the command runs, if any.
+	Tool string
+	Argv []string
+	Dir  string
 	// Approved says that a harness has judged the call and asked about it. Wait
 	// says to wait for an answer to the approvals queue.
 	Approved, Wait bool
-
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+
+	// process is the sandbox, once it has started.
+	process *sandbox.Process
 }
 
-func (r *Command) options() (sandbox.Options, error) {
-	judge, err := toolcall.New(r.Source.Table(), r.Source.Root(), toolcall.Options{})
+func (c *Command) call() toolcall.Call {
+	return toolcall.Call{Context: c.Gate.Who(c.Tool), Argv: c.Argv, Cwd: c.Dir}
+}
+
+// begin puts the command to the gate, and to a person if need be.
+func (c *Command) begin(ctx context.Context) (*gate.Run, error) {
+	call := gate.Call{Call: c.call(), Person: c.person(), Counted: c.Approved}
+	if c.Approved {
+		call.Asking = gate.HarnessAsks
+	} else if call.Person != nil {
+		call.Asking = gate.Park
+	}
+	run, err := c.Gate.Begin(ctx, call)
+	refusal, refused := errors.AsType[*broker.Refusal](err)
+	if !refused || refusal.Control == broker.Unavailable {
+		return run, err
+	}
+	switch why := gate.Explain(refusal.Decision); {
+	case refusal.Verdict == checker.Ask:
+		return nil, fmt.Errorf("%w: the command needs approval: %s; run it on a terminal, or with --wait and answer with `umwelt approvals`", ErrRefused, why)
+	case refusal.Entity.Type == "file" && refusal.Cause == checker.Absent:
+		return nil, fmt.Errorf("%w: %s; a command line is judged as any call is, so add a projection for the file, or name /tmp, the home folder and system files only in a script", ErrRefused, why)
+	default:
+		return nil, fmt.Errorf("%w: %s", ErrRefused, why)
+	}
+}
+
+func (c *Command) options() sandbox.Options {
 	return sandbox.Options{
-		Judge: judge, Context: r.Context, Argv: r.Argv, Dir: r.Dir, State: r.State,
-		Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr, Foreground: true,
-	}, err
+		Gate: c.Gate, Argv: c.Argv, Dir: c.Dir, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Foreground: true,
+	}
 }
 
 // Native runs the command in the Linux sandbox, and returns its exit status.
-func (r *Command) Native(ctx context.Context) (int, error) {
-	opts, err := r.options()
-	if err != nil {
-		return 0, err
-	}
+func (c *Command) Native(ctx context.Context) (int, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	var call *admitted
-	opts.Admit = func(task *sandbox.Task) (err error) {
-		if call, err = r.admit(ctx); err != nil {
-			return err
+	var run *gate.Run
+	opts := c.options()
+	opts.Begin = func() (_ *gate.Run, err error) {
+		if run, err = c.begin(ctx); err == nil {
+			context.AfterFunc(run.Context(), func() { cancel(context.Cause(run.Context())) })
 		}
-		context.AfterFunc(call.run.Context(), func() { cancel(context.Cause(call.run.Context())) })
-		*task = r.task(call)
-		return r.connect(call, task)
+		return run, err
 	}
-	defer func() { call.close() }()
-	p, err := sandbox.Start(ctx, opts)
-	if err != nil {
+	var err error
+	if c.process, err = sandbox.Start(ctx, opts); err != nil {
+		if run != nil {
+			err = errors.Join(err, run.End())
+		}
 		return 0, err
 	}
-	result, err := p.Wait()
-	return r.finish(ctx, call, result, err)
+	result, err := c.process.Wait()
+	fmt.Fprint(c.Stderr, result.String())
+	return result.Status, errors.Join(err, c.end(run, result.Exceeded))
 }
 
-// finish reports how a command ended.
-func (r *Command) finish(ctx context.Context, call *admitted, result sandbox.Result, err error) (int, error) {
-	fmt.Fprint(r.Stderr, result.String(), call.gate.Report())
-	if c := result.Exceeded; c.Set() {
-		fmt.Fprintf(r.Stderr, "umwelt: the command was killed: it passed its %s of %s (%s)\n", c.Name, c.Text, c.Source)
+// end closes a run, and says what stopped it if it did not stop by itself.
+func (c *Command) end(run *gate.Run, exceeded caps.Cap) (err error) {
+	if exceeded.Set() {
+		fmt.Fprintf(c.Stderr, "umwelt: the command was killed: it passed its %s of %s (%s)\n", exceeded.Name, exceeded.Text, exceeded.Source)
 	}
-	if cause := context.Cause(ctx); cause != nil {
-		err = errors.Join(err, fmt.Errorf("%w: %w", ErrRefused, cause))
+	if cause := context.Cause(run.Context()); cause != nil {
+		err = fmt.Errorf("%w: %w", ErrRefused, cause)
 	}
-	return result.Status, err
+	return errors.Join(err, run.End())
 }
 
 // Describe writes the decision on the command, if there is one, and all that it would get.
-func (r *Command) Describe() error {
+func (c *Command) Describe(ctx context.Context) error {
 	if err := sandbox.Available(); errors.Is(err, sandbox.ErrUnsupported) {
 		return err
 	}
-	if _, err := r.describeCommand(); err != nil {
+	run, err := c.dryRun(ctx)
+	if err != nil {
 		return err
 	}
-	return r.rehearse(func(opts sandbox.Options) error { return sandbox.Describe(r.Stdout, opts) })
+	defer run.End() //nolint:errcheck // a dry run logs nothing
+	if _, err := c.describeDecision(); err != nil {
+		return err
+	}
+	return sandbox.Describe(c.Stdout, c.options(), run)
 }
 
 // Bubblewrap is [sandbox.Bubblewrap] for this context.
-func (r *Command) Bubblewrap() (args [][]string, narrower []string, err error) {
-	err = r.rehearse(func(opts sandbox.Options) error {
-		opts.Meter, opts.Approve = nil, nil // mounts neither count nor ask
-		args, narrower, err = sandbox.Bubblewrap(opts)
-		return err
-	})
-	return args, narrower, err
+func (c *Command) Bubblewrap(ctx context.Context) (args [][]string, narrower []string, err error) {
+	run, err := c.dryRun(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer run.End() //nolint:errcheck // a dry run logs nothing
+	return sandbox.Bubblewrap(c.options(), run)
 }
 
-// rehearse calls f with what a run would start from, and admits nothing.
-func (r *Command) rehearse(f func(sandbox.Options) error) error {
-	opts, err := r.options()
+func (c *Command) dryRun(ctx context.Context) (*gate.Run, error) {
+	run, err := c.Gate.DryRun(ctx, c.Gate.Who(c.Tool))
 	if err != nil {
-		return err
+		return nil, fmt.Errorf("%w: %w", ErrRefused, err)
 	}
-	// The broker's judge hides its own files and those of the secrets.
-	b, err := r.openBroker()
-	if err != nil {
-		return err
-	}
-	defer b.Close()
-	call := &admitted{broker: b}
-	opts.Task = r.task(call)
-	if err := r.connect(call, &opts.Task); err != nil {
-		return err
-	}
-	return f(opts)
+	return run, nil
 }
 
-// describeCommand writes the decision on the command, if there is one.
-func (r *Command) describeCommand() (checker.Verdict, error) {
-	for _, ref := range []checker.Ref{{Type: "principal", ID: r.Context.Principal}, {Type: "mode", ID: r.Context.Mode}, {Type: "tool", ID: r.Context.Tool}} {
-		if ref.ID != "" && !r.Source.Table().Exists(ref.Type, ref.ID) {
-			return checker.Deny, fmt.Errorf("%w: there is no %s %q in the world", ErrRefused, ref.Type, ref.ID)
-		}
-	}
-	if len(r.Argv) == 0 {
+// describeDecision writes the decision on the command, if there is a command.
+func (c *Command) describeDecision() (checker.Verdict, error) {
+	if len(c.Argv) == 0 {
 		return checker.Allow, nil
 	}
-	result, err := r.decide()
+	result, err := c.Gate.Preview(c.call())
 	if err == nil {
-		fmt.Fprintf(r.Stdout, "Command\n  %s: %s\n", result.Decision.Verdict, explain(result.Decision))
+		fmt.Fprintf(c.Stdout, "Command\n  %s: %s\n", result.Decision.Verdict, gate.Explain(result.Decision))
 	}
 	return result.Decision.Verdict, err
-}
-
-func (r *Command) openBroker() (*broker.Broker, error) {
-	return broker.Open(broker.Options{Table: r.Source.Table(), Root: r.Source.Root(), State: r.State})
 }

@@ -13,8 +13,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
 )
 
@@ -32,12 +34,11 @@ type verdict struct {
 
 // commit applies the staged changes that are allowed, and keeps the rest. With
 // a reason to abandon them, it applies none.
-func (s *supervisor) commit(final bool, abandon error) (Report, error) {
+func (s *supervisor) commit(abandon error) (Report, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// What follows a Sync is another call, with counts of its own.
 	clear(s.read)
-	clear(s.reads)
 	changes, err := s.stage.Changes(s.folders())
 	if err != nil {
 		return Report{}, err
@@ -51,8 +52,6 @@ func (s *supervisor) commit(final bool, abandon error) (Report, error) {
 			all = append(all, v)
 		}
 	}
-	s.applyAskAbove(all)
-	approved := final && s.approve(all)
 	if len(all) > 0 {
 		defer lock(s.areas[0].path)()
 	}
@@ -60,7 +59,7 @@ func (s *supervisor) commit(final bool, abandon error) (Report, error) {
 	var report Report
 	failed := map[string]bool{}
 	for _, v := range all {
-		if s.apply(&v, approved, failed[v.MovedTo]) {
+		if s.apply(&v, failed[v.MovedTo]) {
 			report.Applied++
 			continue
 		}
@@ -74,6 +73,9 @@ func (s *supervisor) commit(final bool, abandon error) (Report, error) {
 		report.Refused = append(report.Refused, v.Refusal)
 	}
 	report.Refused, s.refused = append(report.Refused, s.refused...), nil
+	for _, r := range report.Refused {
+		s.rules.run.Refuse(r.Access, r.Decision)
+	}
 	return report, nil
 }
 
@@ -142,58 +144,25 @@ func (s *supervisor) leadsToSight(c stage.Change) bool {
 		return false
 	}
 	if inside.Kind == stage.Folder {
-		return s.showsFolder(id, inside.Path)
+		return s.showsFolder(id)
 	}
 	return s.readable(id)
 }
 
-func (s *supervisor) applyAskAbove(all []verdict) {
-	counted := map[checker.Limit][]int{}
-	for i, v := range all {
-		if v.Verdict == checker.Deny || v.Kind == stage.Folder || s.rules.approves(fileRequest(v.Access, v.Entity.ID)) {
-			continue
-		}
-		for _, l := range s.rules.limits(fileRequest(v.Access, v.Entity.ID)) {
-			if l.Property == "ask-above" {
-				counted[l] = append(counted[l], i)
-			}
-		}
-	}
-	for l, members := range counted {
-		for _, i := range members {
-			if v := &all[i]; int64(len(members)) > l.Count && v.Verdict == checker.Allow {
-				v.Verdict, v.Source, v.Rule = checker.Ask, l.Source, l.Rule
-				v.Reason = fmt.Sprintf("it is one of %d such changes, and a person must approve more than %d", len(members), l.Count)
-			}
-		}
-	}
-}
-
-func (s *supervisor) approve(all []verdict) bool {
-	var questions []Refusal
-	for _, v := range all {
-		if v.Verdict == checker.Ask {
-			questions = append(questions, v.Refusal)
-		}
-	}
-	return len(questions) > 0 && s.opts.Approve != nil && s.opts.Approve(questions)
-}
-
 // apply makes one change, or says in v why it did not.
-func (s *supervisor) apply(v *verdict, approved, renameFailed bool) bool {
+func (s *supervisor) apply(v *verdict, renameFailed bool) bool {
 	switch {
-	case v.Verdict == checker.Deny || v.Verdict == checker.Ask && !approved:
+	case v.Verdict == checker.Deny:
 		return false
 	case renameFailed:
 		v.refuse("it was renamed, and its new name was refused")
 		return false
 	}
-	var err error
-	if v.Kind != stage.Folder && (v.Verdict == checker.Allow || s.opts.Meter != nil) {
-		// The meter may ask too, which a person has then answered.
-		if err = s.rules.meter(fileRequest(v.Access, v.Entity.ID)); v.Verdict == checker.Ask && errors.Is(err, ErrAsk) {
-			err = nil
-		}
+	kind := map[stage.Kind]gate.Kind{stage.Folder: gate.Folder, stage.Link: gate.Link}[v.Kind]
+	err := s.rules.permit(fileRequest(v.Access, v.Entity.ID), kind)
+	if why, refused := errors.AsType[*broker.Refusal](err); refused {
+		v.Verdict, v.Reason, v.Source, v.Rule = why.Verdict, why.Reason, why.Source, why.Rule
+		return false
 	}
 	if err == nil {
 		err = s.stage.Apply(v.Change)

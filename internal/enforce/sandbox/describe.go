@@ -13,16 +13,17 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/inside"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
 )
 
-func consulted(opts *Options) (*box, error) {
+func consulted(opts *Options, run *gate.Run) (*box, error) {
 	b, err := newBox(opts)
 	if err != nil {
 		return nil, err
 	}
-	return b, b.consult()
+	return b, b.consult(run)
 }
 
 // walk visits what the sandbox would hold at and beneath a path, in order of
@@ -65,8 +66,8 @@ func (b *box) startable() (present, absent []string) {
 
 // Describe writes all that a command would get, and runs nothing. Of the
 // environment it gives only the names.
-func Describe(to io.Writer, opts Options) error {
-	b, err := consulted(&opts)
+func Describe(to io.Writer, opts Options, run *gate.Run) error {
+	b, err := consulted(&opts, run)
 	if err != nil {
 		return err
 	}
@@ -117,8 +118,8 @@ func Describe(to io.Writer, opts Options) error {
 
 	fmt.Fprintln(w, "Network")
 	hosts := []string{"none"}
-	if b.opts.Network != nil {
-		hosts = egress.Hosts(b.rules.judge.Table(), b.rules.contexts[0])
+	if b.proxy != nil {
+		hosts = egress.Hosts(b.rules.view)
 	}
 	for _, host := range hosts {
 		fmt.Fprintf(w, "  %s\n", diag.Printable(host))

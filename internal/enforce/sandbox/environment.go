@@ -34,7 +34,7 @@ func (b *box) environment() []string {
 	for _, pair := range os.Environ() {
 		name, value, _ := strings.Cut(pair, "=")
 		request := checker.Request{Access: checker.Use, Type: "env", ID: name}
-		if b.rules.decide(request, b.rules.check).Verdict == checker.Allow && b.rules.meter(request) == nil ||
+		if b.rules.decide(request, b.rules.check).Verdict == checker.Allow && b.rules.run.Variable(b.rules.run.Context(), name) ||
 			passedOn(name) && !b.rules.denies(request) {
 			env[name] = value
 		}
@@ -42,24 +42,22 @@ func (b *box) environment() []string {
 	maps.Copy(env, map[string]string{
 		"PATH": strings.Join(b.path, ":"), "HOME": b.home, "TMPDIR": b.tmp, "PWD": b.dir, "USER": userName(), "LOGNAME": userName(),
 	})
-	if n := b.opts.Network; n != nil {
+	if b.proxy != nil {
 		for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {
 			env[name] = "http://127.0.0.1:" + strconv.Itoa(proxyPort)
 		}
 		for _, name := range []string{"NO_PROXY", "no_proxy", "ALL_PROXY", "all_proxy"} {
 			delete(env, name)
 		}
-		if !egress.MeansHostLoopback(b.rules.judge.Table(), b.rules.contexts[0]) {
+		if !egress.MeansHostLoopback(b.rules.view) {
 			env["NO_PROXY"], env["no_proxy"] = ownLoopback, ownLoopback
 		}
 		env["NODE_USE_ENV_PROXY"] = "1"
-		if n.CA != nil {
-			for name := range strings.FieldsSeq("SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS CARGO_HTTP_CAINFO") {
-				env[name] = caFile
-			}
+		for name := range strings.FieldsSeq("SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS CARGO_HTTP_CAINFO") {
+			env[name] = caFile
 		}
 	}
-	for _, pair := range slices.Concat(b.opts.Env, b.opts.Secrets) {
+	for _, pair := range slices.Concat(b.opts.Env, egress.Placeholders(b.rules.view)) {
 		name, value, _ := strings.Cut(pair, "=")
 		env[name] = value
 	}

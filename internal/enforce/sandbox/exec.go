@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
 )
 
@@ -162,7 +163,9 @@ func (s *supervisor) admits(proc, file, id string, at int) bool {
 	}
 	if s.programs.called[id] > 0 {
 		s.programs.called[id]--
-	} else if err := s.rules.meter(request); err != nil {
+	} else if !s.rules.stateful(request) {
+		return true
+	} else if err := s.rules.permit(request, gate.Regular); err != nil {
 		_ = note(&s.refused, refusal(checker.Run, "exec", id, err.Error()))
 		return false
 	}
@@ -180,7 +183,7 @@ func (s *supervisor) objection(request checker.Request) (checker.Decision, bool)
 		return s.rules.judge.Table().Denial(&r)
 	}
 	d, named := asks(request)
-	return d, named && !slices.ContainsFunc(s.opts.Approved, func(approved checker.Request) bool {
+	return d, named && !slices.ContainsFunc(s.rules.run.Declared(), func(approved checker.Request) bool {
 		shown, named := asks(approved)
 		return approved.Type == "exec" && named && shown.Source == d.Source && (approved.Open || approved.ID == request.ID)
 	})

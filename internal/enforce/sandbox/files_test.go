@@ -4,18 +4,20 @@ package sandbox_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
-	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
+	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 const usualPolicy = allowExec + `
@@ -92,7 +94,7 @@ func TestWrites(t *testing.T) {
 			if result.Kept != "" || c.kept != nil {
 				equal(t, "kept", contents(result.Kept), c.kept)
 			}
-			equal(t, "left in the state folder", contents(filepath.Join(f.opts.State, "runs")), files{})
+			equal(t, "left in the state folder", contents(filepath.Join(f.opts.Gate.State(), "runs")), files{})
 		})
 	}
 }
@@ -338,33 +340,40 @@ func TestApproval(t *testing.T) {
 	for _, answer := range []bool{false, true} {
 		f := setUp(t, wholeTree+anyProgram, allowExec+`file { editable: true; } file#/r { editable: ask; } file#/n { editable: false; }
 			file[access="delete"] { ask-above: 2; }`, map[string]string{"r": "", "n": "", "a": "", "b": "", "c": ""})
-		var asked string
-		f.opts.Approve = func(questions []sandbox.Refusal) bool {
-			asked = refused(sandbox.Report{Refused: questions})
-			return answer
-		}
+		var asked []string
+		f.person = &gate.Person{Ask: func(_ context.Context, a broker.Approval) gate.Reply {
+			asked = append(asked, a.Accesses...)
+			return map[bool]gate.Reply{true: gate.Yes, false: gate.No}[answer]
+		}}
 		before := contents(f.root)
 		f.sh("rm a b c; for f in r n free; do echo b > $f; done")
-		want := map[string]string{"free": "b\n"}
+		want := map[string]string{"free": "b\n", "b": gone, "c": gone}
 		if answer {
 			want = map[string]string{"free": "b\n", "r": "b\n", "a": gone, "b": gone, "c": gone}
 		}
-		equal(t, "asked", asked, "write /r, delete /c, delete /b, delete /a")
+		equal(t, "asked", asked, []string{"write file#/r", "delete file#/a"})
 		equal(t, "changes", changes(before, f.root), want)
 	}
 }
 
 func TestAnApprovalLastsUntilItIsWithdrawn(t *testing.T) {
 	t.Parallel()
-	f := setUp(t, wholeTree+anyProgram, allowExec+`file:glob("/p/") { visible: ask; editable: ask; }`, map[string]string{"p/a": "a", "p/b": "b"})
+	f := setUp(t, wholeTree+anyProgram+"tools: [Edit]\n", allowExec+`tool { allow: true; } file:glob("/p/") { visible: ask; editable: ask; }`, map[string]string{"p/a": "a", "p/b": "b"})
 	s := f.start(t.Context(), "sh", "-c", `exec 2>/dev/null; while read x; do seen=$(cat p/a p/b); echo $x >> p/a; echo "[$seen]"; done`)
-	both := []checker.Request{{Access: checker.Read, Type: "file", ID: "/p/a"}, {Access: checker.Write, Type: "file", ID: "/p/a"}}
+	edit := toolcall.Call{Context: f.opts.Gate.Who("Edit"), Args: map[string]json.RawMessage{"file_path": []byte(`"p/a"`)}}
 	for i, want := range []string{"[]", "[a]", "[]"} {
-		must(s.Renew(f.opts.Judge, nil, both[:i%2*2]))
+		done := func() {}
+		if i == 1 {
+			call, err := f.opts.Gate.Begin(t.Context(), gate.Call{Call: edit, Asking: gate.HarnessAsks})
+			must(err)
+			done = f.lastRun.Serve(call)
+		}
+		must(s.Renew())
 		s.send(fmt.Sprint(i))
 		s.expect(want)
 		_, err := s.Sync()
 		must(err)
+		done()
 	}
 	s.finish()
 	equal(t, "the file", contents(f.root)["p/a"], "a1\n")
@@ -377,20 +386,8 @@ func TestCountersAndTaints(t *testing.T) {
 		file:glob("/many/") { ask-above: 2; } file:glob("/out/") { editable: true; } file:glob("/out/")[access="write"] { max-calls: 1; }`,
 		map[string]string{"inbox/mail": "mail ", "private": "private ", "many/1": "1 ", "many/2": "2 ", "many/3": "3 ", "out/x": ""})
 	before := contents(f.root)
-	out, _ := f.sh("exec 2>/dev/null; " + script)
-	equal(t, "with no meter", out, "1 2 private ")
-	equal(t, "changes with no meter", changes(before, f.root), map[string]string{})
-
-	var metered []string
-	f.opts.Meter = func(r checker.Request) error {
-		if metered = append(metered, r.Access.String()+" "+r.ID); slices.Contains(metered, "write /out/b") {
-			return errors.New("the count is spent")
-		}
-		return nil
-	}
-	out, _ = f.sh(script)
-	equal(t, "with a meter", out, "mail mail 1 2 ")
-	equal(t, "metered", metered, []string{"read /inbox/mail", "write /out/a", "write /out/b"})
+	out, _ := f.sh(script)
+	equal(t, "read", out, "mail mail 1 2 ")
 	equal(t, "changes", changes(before, f.root), map[string]string{"out/a": "b\n"})
 }
 

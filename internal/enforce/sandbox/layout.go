@@ -54,7 +54,7 @@ func realFolder(name string) string {
 }
 
 func newLayout(opts *Options) (*layout, error) {
-	l := &layout{areas: []area{{path: opts.Judge.Root(), id: "/"}}, state: realFolder(opts.State)}
+	l := &layout{areas: []area{{path: opts.Gate.Judge().Root(), id: "/"}}, state: realFolder(opts.Gate.State())}
 	for _, top := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"} {
 		if info, err := os.Lstat(top); err == nil && info.IsDir() {
 			l.system = append(l.system, top)
@@ -62,9 +62,9 @@ func newLayout(opts *Options) (*layout, error) {
 			l.links = append(l.links, top)
 		}
 	}
-	for _, m := range opts.Judge.Table().Mounts() {
-		name, _ := opts.Judge.Path(m.At)
-		if info, err := os.Lstat(name); err == nil && !within(name, opts.Judge.Root()) {
+	for _, m := range opts.Gate.Judge().Table().Mounts() {
+		name, _ := opts.Gate.Judge().Path(m.At)
+		if info, err := os.Lstat(name); err == nil && !within(name, opts.Gate.Judge().Root()) {
 			l.areas = append(l.areas, area{name, m.At, !info.IsDir()})
 		}
 	}
@@ -86,7 +86,7 @@ func newLayout(opts *Options) (*layout, error) {
 			l.lent = append(l.lent, resolved)
 		}
 	}
-	dir := cmp.Or(opts.Dir, opts.Judge.Root())
+	dir := cmp.Or(opts.Dir, opts.Gate.Judge().Root())
 	if l.dir = realFolder(dir); l.dir == "" {
 		return nil, fmt.Errorf("cannot work in %s: it is not the absolute path of a folder", dir)
 	}

@@ -16,10 +16,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/internal/project/projecttest"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
-	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 const (
@@ -74,20 +74,35 @@ func TestAsOrdinaryUser(t *testing.T) {
 // A fixture is a governed tree.
 type fixture struct {
 	*testing.T
-	root string
-	opts sandbox.Options
+	root    string
+	opts    sandbox.Options
+	person  *gate.Person
+	lastRun *gate.Run
 }
 
-func setUp(t *testing.T, world, policy string, files map[string]string) *fixture {
+func setUp(t *testing.T, world, policy string, files map[string]string, changes ...func(*gate.Options)) *fixture {
 	t.Helper()
 	testkit.Need(t, "bwrap")
 	root := testkit.Tree(t, files)
 	testkit.Write(t, root, map[string]string{"umwelt.world.yml": world, "umwelt.umw": policy})
-	judge, err := toolcall.New(projecttest.Table(t, root), root, toolcall.Options{})
+	options := gate.Options{Table: projecttest.Table(t, root), Root: root, State: t.TempDir(), Confines: true}
+	for _, change := range changes {
+		change(&options)
+	}
+	g, err := gate.Open(options)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &fixture{t, root, sandbox.Options{Judge: judge, State: t.TempDir()}}
+	t.Cleanup(func() { must(g.Close()) })
+	f := &fixture{T: t, root: root}
+	f.opts = sandbox.Options{Gate: g, Begin: func() (_ *gate.Run, err error) {
+		run, err := g.Join(t.Context(), f.person)
+		if f.lastRun = run; err == nil {
+			t.Cleanup(func() { must(run.End()) })
+		}
+		return run, err
+	}}
+	return f
 }
 
 func (f *fixture) path(name string) string { return filepath.Join(f.root, name) }

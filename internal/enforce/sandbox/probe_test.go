@@ -3,7 +3,6 @@
 package sandbox_test
 
 import (
-	"bufio"
 	"fmt"
 	"net"
 	"os"
@@ -57,11 +56,6 @@ func probe(verb string, args []string) {
 		must(err)
 		text, _ := dir.ReadFile(args[1])
 		fmt.Printf("%s", text)
-	case "proxy":
-		conn, err := net.Dial("tcp", strings.TrimPrefix(os.Getenv("HTTPS_PROXY"), "http://"))
-		must(err)
-		line, _ := bufio.NewReader(conn).ReadString('\n')
-		fmt.Print(line)
 	case "type":
 		key := byte('x')
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, 0, unix.TIOCSTI, uintptr(unsafe.Pointer(&key)))

@@ -12,16 +12,15 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/caps"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/inside"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/trace"
-	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 // statusTimedOut is the status that timeout(1) gives.
@@ -29,6 +28,7 @@ const statusTimedOut = 124
 
 // Process is a command running in a sandbox.
 type Process struct {
+	ended      atomic.Bool
 	supervisor *supervisor
 	scratch    *scratch
 	launcher   *launcher
@@ -57,7 +57,7 @@ func Start(ctx context.Context, opts Options) (*Process, error) {
 	if err := Available(); err != nil {
 		return nil, err
 	}
-	scratch, err := newScratch(opts.State)
+	scratch, err := newScratch(opts.Gate.State())
 	if err != nil {
 		return nil, err
 	}
@@ -102,12 +102,13 @@ func (p *Process) start(opts *Options) error {
 		return err
 	}
 	// All that follows, up to the greeting, is done while bubblewrap starts.
-	if opts.Admit != nil {
-		if err := opts.Admit(&opts.Task); err != nil {
-			return err
-		}
+	run, err := opts.Begin()
+	if err == nil {
+		err = b.consult(run)
 	}
-	opts.Approve = p.terminal.asking(opts.Approve)
+	if err != nil {
+		return err
+	}
 	spec, limits, err := p.plan(b)
 	if err != nil {
 		return err
@@ -133,7 +134,7 @@ func (p *Process) setStage(b *box) error {
 	if err != nil {
 		return err
 	}
-	p.supervisor = &supervisor{box: b, stage: st, read: map[string]bool{}, reads: map[string]int64{}, scripts: map[int]script{}}
+	p.supervisor = &supervisor{box: b, stage: st, read: map[string]bool{}, scripts: map[int]script{}}
 	if p.borrowed = !slices.ContainsFunc(b.writable(), func(dir string) bool { return within(dir, "/usr") }); p.borrowed {
 		p.scratch.borrow()
 	}
@@ -153,9 +154,6 @@ func (p *Process) setStage(b *box) error {
 
 // plan settles all that the first process inside needs to know.
 func (p *Process) plan(b *box) (spec *inside.Spec, limits trace.Caps, err error) {
-	if err := b.consult(); err != nil {
-		return nil, limits, err
-	}
 	if p.caps, err = b.caps(); err != nil {
 		return nil, limits, err
 	}
@@ -167,7 +165,7 @@ func (p *Process) plan(b *box) (spec *inside.Spec, limits trace.Caps, err error)
 		}
 	}
 	spec = &inside.Spec{Dir: b.dir, Argv: b.opts.Argv, Env: b.environment(), Writable: b.writable(), Filter: trace.Filter(limits), MaxFDs: uint64(limits.FDs)}
-	if b.opts.Network != nil {
+	if b.proxy != nil {
 		spec.ProxyPort = proxyPort
 	}
 	b.provide(b.opts.Argv[0], maxInterpreters)
@@ -215,7 +213,7 @@ func (p *Process) converse() error {
 			if _ = m.listener.Close(); err != nil {
 				return errors.Join(err, p.tracer.Signal(os.Kill))
 			}
-			go p.supervisor.opts.Network.Serve(p.listener)
+			go p.supervisor.proxy.Serve(p.listener)
 		}
 	}
 }
@@ -236,6 +234,7 @@ func (p *Process) run(ctx context.Context) (Result, error) {
 	}
 	p.inputDone()
 	p.terminal.reclaim()
+	p.ended.Store(true)
 
 	result := Result{Status: status.ExitStatus()}
 	if status.Signaled() {
@@ -254,7 +253,8 @@ func (p *Process) run(ctx context.Context) (Result, error) {
 	defer p.closing.Unlock()
 	p.closed = true
 	var lost error
-	result.Report, lost = p.supervisor.commit(true, context.Cause(ctx))
+	result.Report, lost = p.supervisor.commit(context.Cause(ctx))
+	result.network = p.supervisor.network.Report()
 	result.Refused = append(result.Refused, p.supervisor.unreported(result.Status, result.Report)...)
 	err = errors.Join(err, p.launcher.wait())
 	if p.borrowed {
@@ -268,29 +268,31 @@ func (p *Process) run(ctx context.Context) (Result, error) {
 	return result, err
 }
 
+// TerminalIsFree says that the command has ended, and that nothing which it typed
+// is left on the terminal, so that a person can be asked there.
+func (p *Process) TerminalIsFree() bool { return p.ended.Load() && p.terminal.reset() }
+
 // Signal sends a signal to the command's first process.
 func (p *Process) Signal(sig os.Signal) error { return p.tracer.Signal(sig) }
 
-// Renew replaces [Options.Judge], [Task.Classes] and [Task.Approved], for a server
-// whose calls are admitted one by one. Call it before such a call, and again after
-// the Sync that follows it. After an error nothing has changed.
-func (p *Process) Renew(judge *toolcall.Judge, classes []string, approved []checker.Request) error {
+// Renew brings the sandbox up to date with the table, the task's classes and the
+// calls that its run is serving. Call it before such a call, and again after the
+// Sync that follows it. After an error nothing has changed.
+func (p *Process) Renew() error {
 	s := p.supervisor
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	opts, old := *s.opts, s.programs
-	opts.Judge, opts.Classes, opts.Approved = judge, classes, approved
-	rules, err := newRules(&opts)
+	old := s.programs
+	rules, err := newRules(s.rules.run)
 	if err != nil {
 		return err
 	}
-	same := judge == s.rules.judge && slices.Equal(classes, s.rules.task.Classes)
+	same := rules.judge == s.rules.judge && rules.view == s.rules.view
 	if s.rules = rules; !same {
 		s.programs = newPrograms(s.box)
 		s.programs.called, s.programs.trusted, s.programs.reached = old.called, old.trusted, old.reached
 	}
 	clear(s.visible)
-	clear(s.bare)
 	return nil
 }
 
@@ -302,7 +304,7 @@ func (p *Process) Sync() (Report, error) {
 	if p.closed {
 		return Report{}, nil
 	}
-	return p.supervisor.commit(false, nil)
+	return p.supervisor.commit(nil)
 }
 
 // Wait waits for the command, kills what it left running, and applies its

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
 )
@@ -103,7 +104,6 @@ func TestTheLoopbackIsTheSandboxsUnlessThePolicyMeansTheHosts(t *testing.T) {
 		{"hosts: [dev.localhost]", "network { allow: true; }", false},
 	} {
 		f := setUp(t, wholeTree+"execs: [sh]\n"+c.world, allowExec+c.policy, nil)
-		f.opts.Network = &sandbox.Network{Serve: func(net.Listener) {}}
 		out, _ := f.sh("echo $no_proxy")
 		equal(t, c.world+" "+c.policy, strings.Contains(out, "127.0.0.1"), c.own)
 	}
@@ -118,7 +118,10 @@ func TestStartingFails(t *testing.T) {
 		want    error
 	}{{"cat", nil, sandbox.ErrNotStartable}, {"no-such-program", nil, sandbox.ErrNotFound}, {"sh", refusal, refusal}} {
 		opts := f.opts
-		opts.Argv, opts.Admit = []string{c.program}, func(*sandbox.Task) error { return c.admit }
+		opts.Argv = []string{c.program}
+		if c.admit != nil {
+			opts.Begin = func() (*gate.Run, error) { return nil, c.admit }
+		}
 		if _, err := sandbox.Start(testkit.Context(t), opts); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", c.program, err, c.want)
 		}
@@ -132,7 +135,7 @@ func TestStartingFails(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	equal(t, "left in the state folder", contents(f.opts.State), map[string]string{"runs/": ""})
+	equal(t, "left in the state folder", contents(f.opts.Gate.State()+"/runs"), map[string]string{})
 }
 
 func TestATrustedCommandNeedNotBeInTheWorld(t *testing.T) {
@@ -152,7 +155,7 @@ func TestEnvironment(t *testing.T) {
 	}
 	f := setUp(t, wholeTree+anyProgram+"entities: [{type: env, id: GRANTED}, {type: env, id: ASKED}, {type: env, id: TOKEN}, {type: env, id: TZ}]",
 		allowExec+"env { allow: true; } env#ASKED { allow: ask; } env#TZ { allow: false; }", nil)
-	f.opts.Secrets = []string{"TOKEN=placeholder"}
+	f.opts.Env = []string{"TOKEN=placeholder"}
 	out, _ := f.sh(`env; tr '\0' '\n' < /proc/1/environ 2>/dev/null`)
 	got := slices.DeleteFunc(strings.Fields(out), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
@@ -176,14 +179,9 @@ func TestNoSocketOfTheHostIsInReach(t *testing.T) {
 	out, _ := f.run(append([]string{"probe", "dial"}, addresses...)...)
 	equal(t, "connected", out, "tcp false\nunix false\nunix false\n")
 
-	f.opts.Network = &sandbox.Network{CA: []byte("certificate\n"), Serve: func(l net.Listener) {
-		if conn, err := l.Accept(); err == nil {
-			fmt.Fprintln(conn, "proxy")
-			_ = conn.Close()
-		}
-	}}
-	out, _ = f.sh("probe proxy; cat $SSL_CERT_FILE; probe dial " + addresses[0])
-	equal(t, "with a proxy", out, "proxy\ncertificate\ntcp false\n")
+	f = setUp(t, wholeTree+anyProgram+"hosts: [api.test]", allowExec+"network { allow: true; }", nil)
+	out, _ = f.sh("probe dial tcp:${HTTPS_PROXY#http://}; head -1 $SSL_CERT_FILE; probe dial " + addresses[0])
+	equal(t, "with a proxy", out, "tcp true\n-----BEGIN CERTIFICATE-----\ntcp false\n")
 }
 
 func TestNoPowerOrDescriptorIsInherited(t *testing.T) {
@@ -299,8 +297,8 @@ func TestGitIsToldWhyThereIsNoRepository(t *testing.T) {
 
 func TestOneRunLeavesNoProgramToTheNext(t *testing.T) {
 	t.Parallel()
-	wide, narrow := usual(t), setUp(t, wholeTree+"execs: [ls]", allowExec, nil)
-	narrow.opts.State = wide.opts.State
+	wide := usual(t)
+	narrow := setUp(t, wholeTree+"execs: [ls]", allowExec, nil, func(o *gate.Options) { o.State = wide.opts.Gate.State() })
 	wide.sh("cat NOTES.md")
 	out, _ := narrow.run("ls", "/usr/bin")
 	equal(t, "programs", out, "env\nls\n")

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
 )
 
@@ -62,10 +63,9 @@ func TestTheSandboxGivesExactlyWhatTheTableAllows(t *testing.T) {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(uint64(seed), 7))
 			world, policy, files, fresh := generate(r)
-			f := setUp(t, world, policy, files)
-			f.opts.Context.Mode = "m"
+			f := setUp(t, world, policy, files, func(o *gate.Options) { o.Mode = "m" })
 			allowed := func(access checker.Access, name string) bool {
-				d := f.opts.Judge.Table().Check(&checker.Request{Context: f.opts.Context, Access: access, Type: "file", ID: "/" + name})
+				d := f.opts.Gate.Judge().Table().Check(&checker.Request{Context: f.opts.Gate.Who(""), Access: access, Type: "file", ID: "/" + name})
 				seen[access.String()+" "+d.Verdict.String()] = true
 				return d.Verdict == checker.Allow
 			}

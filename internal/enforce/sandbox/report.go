@@ -6,10 +6,8 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
-
-// maxShown is how many refusals a report prints.
-const maxShown = 20
 
 // Report says what became of the command's changes, and what else it was refused.
 type Report struct {
@@ -18,6 +16,8 @@ type Report struct {
 	Refused []Refusal
 	// Kept is the folder that holds the refused writes, if there are any.
 	Kept string
+	// network tells of the requests that were refused.
+	network string
 }
 
 // Refusal is one access that did not happen.
@@ -30,22 +30,17 @@ type Refusal struct {
 
 // String says what was refused and why, in one line.
 func (r Refusal) String() string {
-	line := fmt.Sprintf("%s %s: %s", r.Access, diag.Printable(r.Entity.ID), diag.Printable(r.Reason))
-	if r.Source != "" {
-		line += " (" + diag.Printable(r.Source) + ")"
-	}
-	return line
+	return gate.Refused{Access: r.Access, Decision: r.Decision}.String()
 }
 
 // String returns the lines to show a person, or "" if nothing was refused.
 func (r Report) String() string {
 	var b strings.Builder
-	for _, refusal := range r.Refused[:min(len(r.Refused), maxShown)] {
-		fmt.Fprintf(&b, "umwelt: refused to %s\n", refusal)
+	refusals := make([]gate.Refused, len(r.Refused))
+	for i, refusal := range r.Refused {
+		refusals[i] = gate.Refused{Access: refusal.Access, Decision: refusal.Decision}
 	}
-	if more := len(r.Refused) - maxShown; more > 0 {
-		fmt.Fprintf(&b, "umwelt: and %d more\n", more)
-	}
+	b.WriteString(gate.Report(refusals) + r.network)
 	if r.Kept != "" {
 		fmt.Fprintf(&b, "umwelt: the refused writes are kept in %s\n", diag.Printable(r.Kept))
 	}

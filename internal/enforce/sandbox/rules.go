@@ -3,13 +3,13 @@
 package sandbox
 
 import (
-	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -19,7 +19,9 @@ const maxGained = 6
 // rules puts the sandbox's questions to the table.
 type rules struct {
 	judge *toolcall.Judge
-	task  Task
+	run   *gate.Run
+	// view is the gate's, as the task's classes stood at the start.
+	view *gate.View
 	// contexts holds the context now, then each that a taint could lead to. A
 	// file cannot be taken back once it is open, so all of them must allow it.
 	contexts []checker.Context
@@ -34,20 +36,15 @@ type approval struct {
 	id     string
 }
 
-func newRules(opts *Options) (*rules, error) {
-	now := opts.Context
-	now.Admitted, now.Enforces = true, checker.ProcessCaps
-	now.Task = slices.Concat(now.Task, opts.Classes)
-	r := &rules{judge: opts.Judge, task: opts.Task, entered: map[string]error{}}
-	r.approve(opts.Approved)
-	var sources []string
-	if opts.Meter != nil {
-		now.Enforces = checker.AllDuties
-		sources = []string{"file", "exec", "env"}
+func newRules(run *gate.Run) (*rules, error) {
+	view, err := run.View()
+	if err != nil {
+		return nil, err
 	}
-	if opts.Network != nil {
-		sources = append(sources, "network", "secret")
-	}
+	now := view.Context
+	r := &rules{judge: view.Judge(), run: run, view: view, entered: map[string]error{}}
+	r.approve(run.Declared())
+	sources := []string{"file", "exec", "env", "network", "secret"}
 	r.contexts = []checker.Context{now}
 	var gained []string
 	for i := 0; i < len(r.contexts); i++ {
@@ -81,7 +78,7 @@ func (r *rules) decide(request checker.Request, check func(*checker.Request) che
 		if d := check(&request); i == 0 || d.Verdict < lowest.Verdict {
 			lowest = d
 		}
-		if changes(request.Access) && r.task.Meter != nil {
+		if changes(request.Access) {
 			break
 		}
 	}
@@ -135,14 +132,14 @@ func (r *rules) inTool(request *checker.Request) bool {
 
 // enter brings the table up to date for the folder that a request is about.
 func (r *rules) enter(request *checker.Request) error {
-	if request.Type != "file" || r.task.Current == nil {
+	if request.Type != "file" {
 		return nil
 	}
 	folder := path.Dir(request.ID)
 	err, known := r.entered[folder]
 	if !known {
 		var judge *toolcall.Judge
-		if judge, err = r.task.Current(folder); err == nil {
+		if judge, err = r.run.Gate().JudgeFor(folder); err == nil {
 			r.judge = judge
 		}
 		r.entered[folder] = err
@@ -170,7 +167,7 @@ func (r *rules) bounds(request checker.Request) (low, high checker.Verdict) {
 	low, high = checker.Allow, checker.Allow
 	for _, request.Context = range r.contexts {
 		l, h := r.judge.Table().Bounds(&request)
-		if low, high = min(low, l), min(high, h); changes(request.Access) && r.task.Meter != nil {
+		if low, high = min(low, l), min(high, h); changes(request.Access) {
 			break
 		}
 	}
@@ -212,28 +209,21 @@ func (r *rules) limits(request checker.Request) (limits []checker.Limit) {
 
 // stateful says whether an access must be recorded with the task.
 func (r *rules) stateful(request checker.Request) bool {
-	return slices.ContainsFunc(r.limits(request), func(l checker.Limit) bool { return l.Property != "ask-above" }) ||
+	return slices.ContainsFunc(r.limits(request), func(l checker.Limit) bool { return l.Scope() == checker.PerTask }) ||
 		slices.ContainsFunc(r.contexts, func(ctx checker.Context) bool {
 			request.Context = ctx
 			return len(r.judge.Table().Taints(&request)) > 0
 		})
 }
 
-// meter records an access with the task, if it has to be.
-func (r *rules) meter(request checker.Request) error {
-	switch {
-	case r.task.Meter == nil && r.stateful(request):
-		return errors.New("a cap or taint applies that needs a task's state, which is not kept here")
-	case r.task.Meter == nil || !r.stateful(request) && (!changes(request.Access) || len(r.contexts) == 1):
-		return nil
-	}
-	request.Context = r.contexts[0]
-	return r.task.Meter(request)
+// permit puts an access to the gate, which counts and logs it.
+func (r *rules) permit(request checker.Request, kind gate.Kind) error {
+	return r.run.Permit(r.run.Context(), gate.Need{Request: request, Kind: kind})
 }
 
 // needed is the least verdict with which a change can still happen.
 func (r *rules) needed() checker.Verdict {
-	if r.task.Approve != nil {
+	if r.run.CanAsk() {
 		return checker.Ask
 	}
 	return checker.Allow

@@ -4,7 +4,6 @@ package sandbox
 
 import (
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/trace"
 )
@@ -31,9 +31,8 @@ type supervisor struct {
 	missed []Refusal
 	// alone holds the programs that were started without the files beside them.
 	alone []Refusal
-	// read holds the files that have been counted, and reads the count of each `ask-above`.
-	read  map[string]bool
-	reads map[string]int64
+	// read holds the files that have been counted.
+	read map[string]bool
 	// scripts holds the one that each thread is about to start.
 	scripts map[int]script
 }
@@ -178,20 +177,8 @@ func (s *supervisor) count(name string) error {
 	if !governed || s.read[id] || s.stage.Original(name) != stage.File || s.lends(id, name, stage.File) {
 		return nil
 	}
-	request := fileRequest(checker.Read, id)
-	limits := s.rules.limits(request)
-	for _, l := range limits {
-		if l.Property == "ask-above" && s.reads[l.Counter] >= l.Count && !s.rules.approves(request) {
-			r := refusal(checker.Read, "file", id, fmt.Sprintf("a person must approve reading more than %d such files", l.Count))
-			r.Source = l.Source
-			return note(&s.refused, r)
-		}
-	}
-	if err := s.rules.meter(request); err != nil {
+	if err := s.rules.permit(fileRequest(checker.Read, id), gate.Regular); err != nil {
 		return note(&s.refused, refusal(checker.Read, "file", id, err.Error()))
-	}
-	for _, l := range limits {
-		s.reads[l.Counter]++
 	}
 	s.read[id] = true
 	return nil

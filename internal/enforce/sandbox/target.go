@@ -14,6 +14,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
 )
 
@@ -45,8 +46,8 @@ func (m *mounts) narrow(note string) {
 // Bubblewrap returns options that confine a command with plain mounts of
 // today's files, and the ways in which they give less than the table. It fails
 // where they would give more.
-func Bubblewrap(opts Options) (args [][]string, narrower []string, err error) {
-	b, err := consulted(&opts)
+func Bubblewrap(opts Options, run *gate.Run) (args [][]string, narrower []string, err error) {
+	b, err := consulted(&opts, run)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -58,9 +59,9 @@ func Bubblewrap(opts Options) (args [][]string, narrower []string, err error) {
 	for _, c := range limits.List() {
 		m.refuse("they cannot cap %s (%s)", c.Name, c.Source)
 	}
-	if opts.Network != nil {
+	if b.proxy != nil {
 		m.narrow("there is no network")
-		opts.Network = nil
+		b.proxy = nil
 	}
 	m.addSystem()
 	b.walkWorld(m.addFile)

@@ -85,16 +85,13 @@ func (t *terminal) reclaim() {
 	}
 }
 
-// asking wraps a question so that it is put on a terminal that is as it was,
-// with nothing typed ahead that could pass for the answer.
-func (t *terminal) asking(approve func([]Refusal) bool) func([]Refusal) bool {
-	if !t.shared() || approve == nil {
-		return approve
+// reset drops what was typed and restores the modes. It fails in the background.
+func (t *terminal) reset() bool {
+	if !t.shared() {
+		return true
 	}
-	return func(questions []Refusal) bool {
-		group, err := unix.IoctlGetUint32(t.tty, unix.TIOCGPGRP)
-		return err == nil && int(group) == unix.Getpgrp() && unix.IoctlSetTermios(t.tty, unix.TCSETSF, t.modes) == nil && approve(questions)
-	}
+	group, err := unix.IoctlGetUint32(t.tty, unix.TIOCGPGRP)
+	return err == nil && int(group) == unix.Getpgrp() && unix.IoctlSetTermios(t.tty, unix.TCSETSF, t.modes) == nil
 }
 
 // release comes after the changes are applied, so that a second Ctrl-C does not cut that short.

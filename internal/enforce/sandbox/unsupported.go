@@ -7,8 +7,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/toolcall"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
 // Process is a running command. This system can start none.
@@ -21,10 +20,10 @@ func Available() error { return ErrUnsupported }
 func Start(context.Context, Options) (*Process, error) { return nil, ErrUnsupported }
 
 // Describe returns [ErrUnsupported].
-func Describe(io.Writer, Options) error { return ErrUnsupported }
+func Describe(io.Writer, Options, *gate.Run) error { return ErrUnsupported }
 
 // Bubblewrap returns [ErrUnsupported].
-func Bubblewrap(Options) (args [][]string, narrower []string, err error) {
+func Bubblewrap(Options, *gate.Run) (args [][]string, narrower []string, err error) {
 	return nil, nil, ErrUnsupported
 }
 
@@ -32,7 +31,10 @@ func Bubblewrap(Options) (args [][]string, narrower []string, err error) {
 func (*Process) Signal(os.Signal) error { return ErrUnsupported }
 
 // Renew returns [ErrUnsupported].
-func (*Process) Renew(*toolcall.Judge, []string, []checker.Request) error { return ErrUnsupported }
+func (*Process) Renew() error { return ErrUnsupported }
+
+// TerminalIsFree returns false.
+func (*Process) TerminalIsFree() bool { return false }
 
 // Sync returns [ErrUnsupported].
 func (*Process) Sync() (Report, error) { return Report{}, ErrUnsupported }

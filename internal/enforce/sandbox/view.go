@@ -9,9 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
 )
 
@@ -19,9 +20,6 @@ import (
 const etcFiles = `alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl-* localtime timezone locale.alias os-release
 	debian_version protocols services mime.types magic terminfo inputrc fonts java-* python3* perl
 	ssl/certs ssl/cert.pem ssl/openssl.cnf pki/tls/certs pki/tls/openssl.cnf pki/ca-trust ca-certificates crypto-policies`
-
-// retryEmptyAfter is how long a folder with nothing visible in it stays out of sight.
-const retryEmptyAfter = time.Second
 
 // A box is all that one sandbox gets. It is the stage's [stage.Source].
 type box struct {
@@ -33,8 +31,9 @@ type box struct {
 	// lone holds the files outside the world that the command itself is made of.
 	lone    []string
 	visible map[string]bool
-	// bare holds when each folder was last found to have nothing to show; zero if it has.
-	bare map[string]time.Time
+	// proxy is the only way out. Without it there is none.
+	network *egress.Client
+	proxy   *egress.Proxy
 }
 
 func newBox(opts *Options) (*box, error) {
@@ -42,13 +41,18 @@ func newBox(opts *Options) (*box, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &box{layout: l, opts: opts, visible: map[string]bool{}, bare: map[string]time.Time{}}, nil
+	return &box{layout: l, opts: opts, visible: map[string]bool{}}, nil
 }
 
-// consult readies the questions to the table, once the task is known.
-func (b *box) consult() (err error) {
-	if b.rules, err = newRules(b.opts); err == nil {
-		b.programs = newPrograms(b)
+// consult readies the questions to the table, once the command has been let through.
+func (b *box) consult(run *gate.Run) (err error) {
+	if b.rules, err = newRules(run); err != nil {
+		return err
+	}
+	b.programs = newPrograms(b)
+	if egress.Possible(b.rules.view) {
+		b.network = egress.New(run)
+		b.proxy, err = egress.NewProxy(b.network)
 	}
 	return err
 }
@@ -151,8 +155,8 @@ func (b *box) generated(name string) []byte {
 		return []byte("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n")
 	// GnuTLS and others read the system's bundle, whatever the variables say.
 	case caFile, "/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt":
-		if b.opts.Network != nil {
-			return b.opts.Network.CA
+		if b.proxy != nil {
+			return b.proxy.CA()
 		}
 	}
 	return nil
@@ -162,7 +166,7 @@ func (b *box) generated(name string) []byte {
 func (b *box) shows(id string, item stage.Item) bool {
 	switch {
 	case item.Kind == stage.Folder:
-		return b.showsFolder(id, item.Host)
+		return b.showsFolder(id)
 	case slices.Contains(b.layout.programs, path.Dir(item.Host)) && (item.Kind == stage.Link || item.Perm&0o111 != 0) &&
 		!within(item.Host, b.areas[0].path) && !b.programs.may(item.Host):
 		return false
@@ -188,7 +192,7 @@ func (b *box) showsLink(id, name string) bool {
 	targetID, governed := b.id(target)
 	if err == nil && realFolder(target) != "" {
 		_, best := b.rules.bounds(beneathRequest(checker.Read, id))
-		return best == checker.Allow && (governed && b.showsFolder(targetID, target) || !governed && withinAny(target, b.system))
+		return best == checker.Allow && (governed && b.showsFolder(targetID) || !governed && withinAny(target, b.system))
 	}
 	if err == nil && !governed && withinAny(target, b.system) {
 		return b.rules.decide(fileRequest(checker.Read, id), b.rules.checkLink).Verdict == checker.Allow
@@ -198,27 +202,9 @@ func (b *box) showsLink(id, name string) bool {
 	return b.readable(id)
 }
 
-// showsFolder shows a folder that holds something visible, can be written in, or is empty.
-func (b *box) showsFolder(id, dir string) bool {
-	if when, known := b.bare[dir]; known && (when.IsZero() || time.Since(when) < retryEmptyAfter) {
-		return when.IsZero()
-	}
-	_, best := b.rules.bounds(beneathRequest(checker.Read, id))
-	shown := best == checker.Allow && b.mayWriteIn(id)
-	if best == checker.Allow && !shown {
-		names := stage.Names(dir)
-		shown = len(names) == 0 || slices.ContainsFunc(names, func(base string) bool {
-			item, ok := stage.Stat(path.Join(dir, base))
-			if item.Kind == stage.Link { // it may lead back here
-				return ok && b.rules.decide(fileRequest(checker.Read, path.Join(id, base)), b.rules.checkLink).Verdict == checker.Allow
-			}
-			return ok && b.shows(path.Join(id, base), item)
-		})
-	}
-	if b.bare[dir] = (time.Time{}); !shown {
-		b.bare[dir] = time.Now()
-	}
-	return shown
+// showsFolder says whether a folder is there. One on the way to what a call came with is.
+func (b *box) showsFolder(id string) bool {
+	return b.rules.view.Shows(id, gate.Folder) || b.rules.approves(fileRequest(checker.Read, id)) || b.rules.approves(fileRequest(checker.Write, id))
 }
 
 func (b *box) mayWriteIn(id string) bool {

@@ -10,8 +10,8 @@ func (f *fileSystem) link(from, to *place) error   { return f.between(from, to, 
 
 // between acts on two places through the root of the area that holds both.
 func (f *fileSystem) between(from, to *place, act func(*os.Root, string, string) error) error {
-	oldPath, _ := f.rules.judge.Path(from.id)
-	newPath, _ := f.rules.judge.Path(to.id)
+	oldPath, _ := f.rules.judge().Path(from.id)
+	newPath, _ := f.rules.judge().Path(to.id)
 	top, oldName := f.area(oldPath)
 	other, newName := f.area(newPath)
 	if top != other {

@@ -13,6 +13,7 @@ import (
 	"github.com/tetratelabs/wazero/sys"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
 // maxMoved is how many files and folders one rename can move.
@@ -21,11 +22,11 @@ const maxMoved = 100_000
 // fixed says whether a place is the root or a projection, or leads to one, and so cannot be changed.
 func (f *fileSystem) fixed(p *place) bool {
 	return p.id == "/" || len(f.mountsIn(p.id)) > 0 ||
-		slices.ContainsFunc(f.rules.judge.Table().Mounts(), func(m checker.Mount) bool { return m.At == p.id })
+		slices.ContainsFunc(f.rules.judge().Table().Mounts(), func(m checker.Mount) bool { return m.At == p.id })
 }
 
 // create makes something where nothing is. What is hidden there gives the same answer as a denial.
-func (f *fileSystem) create(name string, k kind, act func(*place) errno.Errno) errno.Errno {
+func (f *fileSystem) create(name string, k gate.Kind, act func(*place) errno.Errno) errno.Errno {
 	p, e := f.locate(name, false)
 	if e != 0 {
 		return e
@@ -43,12 +44,12 @@ func (f *fileSystem) create(name string, k kind, act func(*place) errno.Errno) e
 }
 
 func (f *fileSystem) Mkdir(name string, _ fs.FileMode) errno.Errno {
-	return f.create(name, folder, func(p *place) errno.Errno { return errno.UnwrapOSError(p.parent.Mkdir(p.name, 0o777)) })
+	return f.create(name, gate.Folder, func(p *place) errno.Errno { return errno.UnwrapOSError(p.parent.Mkdir(p.name, 0o777)) })
 }
 
 func (f *fileSystem) Symlink(target, name string) errno.Errno {
 	target = strings.Clone(target) // wazero's lies in the module's memory
-	return f.create(name, link, func(p *place) errno.Errno {
+	return f.create(name, gate.Link, func(p *place) errno.Errno {
 		if !f.mayPoint(p.id, target) {
 			return errno.EACCES
 		}
@@ -59,7 +60,7 @@ func (f *fileSystem) Symlink(target, name string) errno.Errno {
 // mayPoint says whether a link may stand at an id. Programs outside will follow
 // it too, so it must lead to what the module could read.
 func (f *fileSystem) mayPoint(id, target string) bool {
-	dir, ok := f.rules.judge.Path(path.Dir(id))
+	dir, ok := f.rules.judge().Path(path.Dir(id))
 	// After a name, ".." would lead elsewhere once that name became a link.
 	steps := strings.Split(filepath.ToSlash(target), "/")
 	for len(steps) > 0 && (steps[0] == ".." || steps[0] == ".") {
@@ -67,16 +68,16 @@ func (f *fileSystem) mayPoint(id, target string) bool {
 	}
 	target = filepath.FromSlash(target)
 	if ok && !slices.Contains(steps, "..") && target != "" && !os.IsPathSeparator(target[0]) && filepath.VolumeName(target) == "" {
-		if to, ok := f.rules.judge.ID(dir + string(filepath.Separator) + target); ok {
+		if to, ok := f.rules.judge().ID(dir + string(filepath.Separator) + target); ok {
 			if p, e := f.locate(to, true); e == 0 {
 				defer p.close()
-				if f.visible(p.id, p.kind()) {
+				if f.rules.shows(p.id, p.kind()) {
 					return true
 				}
 			}
 		}
 	}
-	return f.rules.refuse(checker.Write, denial(id, "a link must lead, by a relative path, to something visible in the world"))
+	return f.rules.refuse(checker.Write, id, "a link must lead, by a relative path, to something visible in the world")
 }
 
 func (f *fileSystem) Link(existing, name string) errno.Errno {
@@ -85,12 +86,12 @@ func (f *fileSystem) Link(existing, name string) errno.Errno {
 		return e
 	}
 	defer from.close()
-	if from.kind() != regular {
+	if from.kind() != gate.Regular {
 		return errno.EPERM
 	}
-	return f.create(name, regular, func(to *place) errno.Errno {
+	return f.create(name, gate.Regular, func(to *place) errno.Errno {
 		// Whoever can change the new name changes the old one.
-		if !f.alone(from) || !f.rules.permit(slices.Concat(from.needs(checker.Read, regular), from.needs(checker.Write, regular))...) {
+		if !f.alone(from) || !f.rules.permit(slices.Concat(from.needs(checker.Read, gate.Regular), from.needs(checker.Write, gate.Regular))...) {
 			return errno.EACCES
 		}
 		st := sys.NewStat_t(from.info)
@@ -109,9 +110,9 @@ func (f *fileSystem) remove(name string, wantFolder bool) errno.Errno {
 	}
 	defer p.close()
 	switch {
-	case wantFolder && p.kind() != folder:
+	case wantFolder && p.kind() != gate.Folder:
 		return errno.ENOTDIR
-	case !wantFolder && p.kind() == folder:
+	case !wantFolder && p.kind() == gate.Folder:
 		return errno.EISDIR
 	case f.fixed(p) || !f.rules.permit(p.needs(checker.Delete, p.kind())...):
 		return errno.EACCES
@@ -125,7 +126,7 @@ func (f *fileSystem) Utimens(name string, accessed, modified int64) errno.Errno 
 		return e
 	}
 	defer p.close()
-	if p.parent == nil || p.kind() == regular && !f.alone(p) || !f.rules.permit(p.needs(checker.Write, p.kind())...) {
+	if p.parent == nil || p.kind() == gate.Regular && !f.alone(p) || !f.rules.permit(p.needs(checker.Write, p.kind())...) {
 		return errno.EACCES
 	}
 	when := func(nanoseconds int64) time.Time {
@@ -151,7 +152,7 @@ func (f *fileSystem) Rename(oldName, newName string) errno.Errno {
 	if from.id == to.id {
 		return 0
 	}
-	var needs []need
+	var needs []gate.Need
 	if f.fixed(from) || f.fixed(to) || !f.moving(from, to, &needs) {
 		return errno.EACCES
 	}
@@ -168,20 +169,20 @@ func (f *fileSystem) Rename(oldName, newName string) errno.Errno {
 }
 
 // moving gathers what a rename needs: all that it moves is read, deleted, and written under a new id.
-func (f *fileSystem) moving(from, to *place, needs *[]need) bool {
+func (f *fileSystem) moving(from, to *place, needs *[]gate.Need) bool {
 	k := from.kind()
 	switch {
 	case !f.shows(from):
 		// The report does not name it, since the module's caller may read that.
-		return f.rules.refuse(checker.Delete, denial(path.Dir(from.id), "the folder holds something hidden"))
+		return f.rules.refuse(checker.Delete, path.Dir(from.id), "the folder holds something hidden")
 	case len(*needs) >= 3*maxMoved:
-		return f.rules.refuse(checker.Delete, denial(path.Dir(from.id), "one rename can move only so many files; move them in parts"))
+		return f.rules.refuse(checker.Delete, path.Dir(from.id), "one rename can move only so many files; move them in parts")
 	}
 	*needs = append(*needs, slices.Concat(from.needs(checker.Read, k), from.needs(checker.Delete, k), to.needs(checker.Write, k))...)
-	if k == link {
+	if k == gate.Link {
 		target, err := from.parent.Readlink(from.name)
 		return err == nil && f.mayPoint(to.id, target)
-	} else if k != folder {
+	} else if k != gate.Folder {
 		return true
 	}
 	entries, err := from.entries()

@@ -16,6 +16,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
 // Describe writes the module's imports beside what each would get, and runs
@@ -36,12 +37,12 @@ func (m *Module) Describe(ctx context.Context, to io.Writer, opts Options, listF
 	g.walk("/", &s)
 	for _, pair := range g.environment() {
 		name, _, _ := strings.Cut(pair, "=")
-		if slices.Contains(opts.Secrets, pair) {
+		if slices.Contains(egress.Placeholders(g.first), pair) {
 			name += " (a placeholder)"
 		}
 		s.variables = append(s.variables, name)
 	}
-	s.hosts = egress.Hosts(g.rules.judge.Table(), g.rules.context)
+	s.hosts = egress.Hosts(g.first)
 
 	complete = true
 	var imports, limits []string
@@ -88,18 +89,18 @@ type survey struct {
 }
 
 func (g *guest) walk(id string, s *survey) {
-	if g.rules.possible(need{checker.Write, folder, id}) {
+	if g.first.Possible(gate.File(checker.Write, id), gate.Folder) {
 		s.folders++
 		s.files = append(s.files, "may create\t"+diag.Printable(strings.TrimSuffix(id, "/"))+"/ (the names that the policy allows)")
 	}
 	entries, _ := g.files.list(id) // the module could not list it either
 	for _, entry := range entries {
-		child, k := path.Join(id, entry.Name), kindOf(entry.Type)
-		if k == folder {
+		child, k := path.Join(id, entry.Name), gate.KindOf(entry.Type)
+		if k == gate.Folder {
 			g.walk(child, s)
 			continue
 		}
-		verdict := g.rules.decide(need{checker.Write, k, child}).Verdict
+		verdict := g.rules.run.Check(need(checker.Write, k, child)).Verdict
 		if s.readable++; verdict == checker.Allow {
 			s.writable++
 		}

@@ -6,6 +6,8 @@ import (
 
 	errno "github.com/tetratelabs/wazero/experimental/sys"
 	"github.com/tetratelabs/wazero/sys"
+
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
 // position has a name of its own, so that vet does not take wazero's Seek for that of io.
@@ -68,23 +70,24 @@ type openFile struct {
 	reads, writes bool
 	// appends is the module's wish, and atomicAppend says that the host's file has the flag.
 	appends, atomicAppend bool
-	// needs were permitted while the task had so many classes.
-	needs   []need
-	classes int
+	// needs were permitted with the classes that the task had in judgedIn.
+	needs    []gate.Need
+	judgedIn *gate.View
 }
 
 // use says whether the file was opened for something, and may still be used.
 func (o *openFile) use(opened bool) errno.Errno {
 	rules := o.files.rules
+	view, err := rules.view()
 	switch {
 	case !opened:
 		return errno.EBADF
-	case rules.enter("/") != nil:
+	case err != nil:
 		return errno.EIO
-	case len(rules.context.Task) != o.classes && !rules.permit(o.needs...):
+	case view != o.judgedIn && !rules.permit(o.needs...):
 		return errno.EACCES
 	}
-	o.classes = len(rules.context.Task)
+	o.judgedIn = view
 	return 0
 }
 

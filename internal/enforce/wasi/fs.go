@@ -12,6 +12,7 @@ import (
 	"github.com/tetratelabs/wazero/sys"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
 // fileSystem is the world as a module sees it. This file opens and looks; change.go has the rest.
@@ -44,12 +45,12 @@ func (f *fileSystem) Readlink(name string) (string, errno.Errno) {
 		return "", e
 	}
 	defer p.close()
-	if p.kind() != link {
+	if p.kind() != gate.Link {
 		return "", errno.EINVAL
 	}
 	target, err := p.parent.Readlink(p.name)
 	if filepath.IsAbs(target) {
-		target, _ = f.rules.judge.ID(target) // the host's paths mean nothing inside
+		target, _ = f.rules.judge().ID(target) // the host's paths mean nothing inside
 	}
 	return filepath.ToSlash(target), errno.UnwrapOSError(err)
 }
@@ -71,11 +72,11 @@ func (f *fileSystem) OpenFile(name string, flag errno.Oflag, _ fs.FileMode) (err
 	case !shown:
 	case exclusive:
 		return nil, errno.EEXIST
-	case p.kind() == link:
+	case p.kind() == gate.Link:
 		return nil, errno.ELOOP
-	case p.kind() == folder && changes:
+	case p.kind() == gate.Folder && changes:
 		return nil, errno.EISDIR
-	case p.kind() == folder:
+	case p.kind() == gate.Folder:
 		f.open++
 		return &openFolder{handle: handle{f, p.named, sys.NewStat_t(p.info)}}, 0
 	case has(errno.O_DIRECTORY):
@@ -84,10 +85,10 @@ func (f *fileSystem) OpenFile(name string, flag errno.Oflag, _ fs.FileMode) (err
 
 	file := &openFile{reads: reads, writes: writes, appends: has(errno.O_APPEND)}
 	if changes {
-		file.needs = p.needs(checker.Write, regular)
+		file.needs = p.needs(checker.Write, gate.Regular)
 	}
 	if reads && shown {
-		file.needs = append(file.needs, p.needs(checker.Read, regular)...)
+		file.needs = append(file.needs, p.needs(checker.Read, gate.Regular)...)
 	}
 	if shown && changes && !f.alone(p) || !f.rules.permit(file.needs...) || !shown && p.info != nil {
 		return nil, errno.EACCES
@@ -98,8 +99,7 @@ func (f *fileSystem) OpenFile(name string, flag errno.Oflag, _ fs.FileMode) (err
 	f.open++
 	file.files, file.id = f, p.named
 	// What it may do is judged again once the task has gained a class, other than by this opening.
-	_ = f.rules.enter("/") // a failure shows at the first use
-	file.classes = len(f.rules.context.Task)
+	file.judgedIn, _ = f.rules.view() // a failure shows at the first use
 	return file, 0
 }
 
@@ -107,7 +107,7 @@ func (f *fileSystem) OpenFile(name string, flag errno.Oflag, _ fs.FileMode) (err
 func (f *fileSystem) alone(p *place) bool {
 	st := sys.NewStat_t(p.info)
 	return st.Nlink <= 1 || f.linked[inode{st.Dev, st.Ino}] ||
-		f.rules.refuse(checker.Write, denial(p.id, "it has other hard links, which would change with it; replace it by a rename"))
+		f.rules.refuse(checker.Write, p.id, "it has other hard links, which would change with it; replace it by a rename")
 }
 
 func (o *openFile) open(p *place, flag errno.Oflag, changes bool) errno.Errno {

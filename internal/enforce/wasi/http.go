@@ -70,7 +70,6 @@ func (g *guest) fetch(text []byte) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	defer g.rules.mayHaveGained()
 	response, err := g.opts.Network.RoundTrip(r)
 	if err != nil {
 		return answer{}, err

@@ -11,6 +11,7 @@ import (
 	errno "github.com/tetratelabs/wazero/experimental/sys"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
 // A place is where a module's path leads.
@@ -30,50 +31,38 @@ func (p *place) close() {
 	}
 }
 
-func kindOf(mode fs.FileMode) kind {
-	switch {
-	case mode.IsRegular():
-		return regular
-	case mode&fs.ModeSymlink != 0:
-		return link
-	case mode.IsDir():
-		return folder
-	}
-	return device
-}
-
-func (p *place) kind() kind {
+func (p *place) kind() gate.Kind {
 	if p.info == nil {
-		return regular
+		return gate.Regular
 	}
-	return kindOf(p.info.Mode())
+	return gate.KindOf(p.info.Mode())
 }
 
 // needs returns an access to the place under both its ids.
-func (p *place) needs(access checker.Access, k kind) []need {
+func (p *place) needs(access checker.Access, k gate.Kind) []gate.Need {
 	if p.named == p.id {
-		return []need{{access, k, p.id}}
+		return []gate.Need{need(access, k, p.id)}
 	}
-	return []need{{access, k, p.id}, {access, k, p.named}}
+	return []gate.Need{need(access, k, p.id), need(access, k, p.named)}
 }
 
 // locate resolves a path. Close the place afterwards. What lies outside the world does not exist.
 func (f *fileSystem) locate(name string, follow bool) (*place, errno.Errno) {
 	p := &place{named: path.Clean("/" + name)}
-	if f.rules.enter(path.Dir(p.named)) != nil {
+	if _, err := f.rules.view(); err != nil {
 		return nil, errno.EIO
 	}
 	start, last := p.named, ""
 	if !follow {
 		start, last = path.Dir(p.named), path.Base(p.named)
 	}
-	host, ok := f.rules.judge.Path(start)
+	host, ok := f.rules.judge().Path(start)
 	if ok {
-		p.id, ok = f.rules.judge.ID(host)
+		p.id, ok = f.rules.judge().ID(host)
 	}
 	if ok {
 		p.id = path.Join(p.id, last)
-		host, ok = f.rules.judge.Path(p.id)
+		host, ok = f.rules.judge().Path(p.id)
 	}
 	if !ok {
 		return nil, errno.ENOENT
@@ -85,9 +74,9 @@ func (f *fileSystem) locate(name string, follow bool) (*place, errno.Errno) {
 		// A folder that only leads to a projection looks like the root, and has no place on the disk.
 		p.close()
 		p.parent = nil
-		p.info, _ = os.Stat(f.rules.judge.Root())
+		p.info, _ = os.Stat(f.rules.judge().Root())
 	}
-	if strings.HasSuffix(name, "/") && p.info != nil && p.kind() != folder {
+	if strings.HasSuffix(name, "/") && p.info != nil && p.kind() != gate.Folder {
 		defer p.close()
 		if f.shows(p) {
 			return nil, errno.ENOTDIR
@@ -108,20 +97,7 @@ func (f *fileSystem) find(name string, follow bool) (*place, errno.Errno) {
 }
 
 func (f *fileSystem) shows(p *place) bool {
-	return p.info != nil && f.visible(p.id, p.kind()) && (p.named == p.id || f.rules.possible(need{checker.Read, p.kind(), p.named}))
-}
-
-// visible says whether the module can see what is at an id. A link is as visible as its target.
-func (f *fileSystem) visible(id string, k kind) bool {
-	if k != link {
-		return id == "/" || f.rules.possible(need{checker.Read, k, id})
-	}
-	p, e := f.locate(id, true)
-	if e != 0 {
-		return false
-	}
-	defer p.close()
-	return p.kind() != link && f.visible(p.id, p.kind()) && f.rules.possible(need{checker.Read, p.kind(), id})
+	return p.info != nil && f.rules.shows(p.id, p.kind()) && (p.named == p.id || f.rules.shows(p.named, p.kind()))
 }
 
 // openParent opens the folder of a path that is free of links. An os.Root would
@@ -161,7 +137,7 @@ func descend(dir *os.Root, name string) (*os.Root, error) {
 
 // area splits a path into the world's root or a projection's, and the rest.
 func (f *fileSystem) area(host string) (top, rel string) {
-	judge := f.rules.judge
+	judge := f.rules.judge()
 	if rel, err := filepath.Rel(judge.Root(), host); err == nil && filepath.IsLocal(rel) {
 		return judge.Root(), rel
 	}
@@ -179,7 +155,7 @@ func (f *fileSystem) area(host string) (top, rel string) {
 
 // mountsIn returns the names in a folder that are, or lead to, projections.
 func (f *fileSystem) mountsIn(id string) (names []string) {
-	for _, m := range f.rules.judge.Table().Mounts() {
+	for _, m := range f.rules.judge().Table().Mounts() {
 		if rest, ok := strings.CutPrefix(m.At, strings.TrimSuffix(id, "/")+"/"); ok && rest != "" {
 			name, _, _ := strings.Cut(rest, "/")
 			names = append(names, name)

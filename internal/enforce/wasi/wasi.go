@@ -23,11 +23,10 @@ import (
 	"github.com/tetratelabs/wazero/experimental/sysfs"
 	"github.com/tetratelabs/wazero/sys"
 
-	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/caps"
-	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
-	"github.com/umwelt-policy/umwelt/toolcall"
+	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
 // The statuses of a module that did not exit by itself, as a shell would give them for a process.
@@ -43,19 +42,10 @@ const grace = 200 * time.Millisecond
 
 // Options say what a module is run with.
 type Options struct {
-	// Judge returns the judge to use for what is in the folder with an id.
-	Judge   func(folder string) (*toolcall.Judge, error)
-	Context checker.Context
-	// Classes returns those that the task has now.
-	Classes func() ([]string, error)
-	// Access decides and records an access to which a counter, a taint or `ask`
-	// applies. CanAsk says that it may get a person's answer.
-	Access func(checker.Request) error
-	CanAsk bool
+	// Run is the call that the module is, which judges all that it does.
+	Run *gate.Run
 	// Network makes the module's HTTP requests.
 	Network http.RoundTripper
-	// Secrets are NAME=placeholder pairs, which replace any granted variable of that name.
-	Secrets []string
 
 	Argv []string
 	// Dir is the working folder on the host. Outside the world, the root stands for it.
@@ -65,6 +55,14 @@ type Options struct {
 
 	// Cache is a folder for compiled code, or "". Whoever can write there can run native code.
 	Cache string
+}
+
+// Result is how a module ended.
+type Result struct {
+	// Status is the exit status, as a shell gives it.
+	Status int
+	// Exceeded is the cap that ended the module, if it is set.
+	Exceeded caps.Cap
 }
 
 // exceeded is the cause with which a cap stops a module.
@@ -80,6 +78,8 @@ type guest struct {
 	rules  *rules
 	files  *fileSystem
 	limits caps.Caps
+	// first is the view that the module starts with.
+	first *gate.View
 	// answer is that of the last HTTP request, until it has been fetched.
 	answer []byte
 }
@@ -87,10 +87,12 @@ type guest struct {
 func newGuest(ctx context.Context, opts *Options) (*guest, error) {
 	g := &guest{opts: opts}
 	g.ctx, g.stop = context.WithCancelCause(ctx)
+	g.rules = &rules{g.ctx, opts.Run}
+	g.files = &fileSystem{rules: g.rules, linked: map[inode]bool{}}
 	var err error
-	if g.rules, err = newRules(g.ctx, opts); err == nil {
-		g.files = &fileSystem{rules: g.rules, linked: map[inode]bool{}}
-		g.limits, err = caps.For(g.rules.judge.Table(), g.rules.context, g.rules.tainted())
+	if g.first, err = opts.Run.View(); err == nil {
+		// Caps are set once, so those that a taint could bring in hold from the start.
+		g.limits, err = caps.For(g.first.Table(), g.first.Context, g.first.Tainted().Context)
 	}
 	if err != nil {
 		g.stop(err)
@@ -100,19 +102,19 @@ func newGuest(ctx context.Context, opts *Options) (*guest, error) {
 }
 
 // Run runs the module to its end. A trap is written to Stderr, and gives status 134.
-func (m *Module) Run(ctx context.Context, opts Options) (sandbox.Result, error) {
+func (m *Module) Run(ctx context.Context, opts Options) (Result, error) {
 	g, err := newGuest(ctx, &opts)
 	if err != nil {
-		return sandbox.Result{}, err
+		return Result{}, err
 	}
 	defer g.stop(nil)
 	runtime, compiled, err := m.compile(g)
 	if err != nil {
-		return sandbox.Result{}, err
+		return Result{}, err
 	}
 	config := g.config()
 	if err := g.watchTime(); err != nil {
-		return sandbox.Result{}, errors.Join(err, runtime.Close(ctx))
+		return Result{}, errors.Join(err, runtime.Close(ctx))
 	}
 	done := make(chan error, 1)
 	go func() {
@@ -141,8 +143,8 @@ func (g *guest) start(runtime wazero.Runtime, compiled wazero.CompiledModule, co
 	return err
 }
 
-func (g *guest) result(err error) sandbox.Result {
-	result := sandbox.Result{Report: g.rules.report()}
+func (g *guest) result(err error) Result {
+	result := Result{}
 	cause := context.Cause(g.ctx)
 	if over, ok := errors.AsType[exceeded](cause); ok {
 		if result.Status, result.Exceeded = statusKilled, over.Cap; over.Cap == g.limits.WallTime {
@@ -189,20 +191,16 @@ func (g *guest) environment() []string {
 	env := map[string]string{}
 	for _, pair := range os.Environ() {
 		name, value, _ := strings.Cut(pair, "=")
-		request := checker.Request{Context: g.rules.context, Access: checker.Use, Type: "env", ID: name}
-		if name != "" && g.rules.judge.Check(&request).Verdict == checker.Allow && g.rules.pay(request, checker.Allow) == nil {
+		if name != "" && g.rules.run.Variable(g.ctx, name) {
 			env[name] = value
-			if g.rules.enter("/") != nil { // the variable may have tainted the task
-				return nil
-			}
 		}
 	}
 	// Preview 1 has no working folder; a module's library takes it from here.
 	delete(env, "PWD")
-	if id, ok := g.rules.judge.ID(g.opts.Dir); ok && id != "/" {
+	if id, ok := g.rules.judge().ID(g.opts.Dir); ok && id != "/" {
 		env["PWD"] = id
 	}
-	for _, pair := range g.opts.Secrets {
+	for _, pair := range egress.Placeholders(g.first) {
 		name, value, _ := strings.Cut(pair, "=")
 		env[name] = value
 	}

@@ -65,6 +65,8 @@ type Source struct {
 	inputs  map[string]checker.Input
 	// search says that the world's role files have not been looked for yet.
 	search bool
+	// replaced is the digest of the cached table that [Open] found to be stale.
+	replaced string
 }
 
 // Fixed returns a source for a table that was given ready-made, and never changes.
@@ -132,7 +134,41 @@ func Open(opts project.Options, state string) (*Source, error) {
 	s.search = !cached || slices.ContainsFunc(s.table.Inputs(), func(input checker.Input) bool {
 		return slices.Contains([]string{".yml", ".yaml", ".json"}, path.Ext(input.Path)) && !s.unchanged(input)
 	})
-	return s, s.compile(false)
+	former := s.table
+	if err := s.compile(false); err != nil {
+		return nil, err
+	}
+	if former != nil && former.Digest() != s.table.Digest() {
+		s.replaced = former.Digest()
+	}
+	return s, nil
+}
+
+// Replaced returns the digest of the table that was in the cache, if the files had changed since.
+func (s *Source) Replaced() string { return s.replaced }
+
+// ErrRootMoved says that a world now starts from another folder than when it was opened.
+var ErrRootMoved = errors.New("the world's root has moved, which needs a restart")
+
+// Recheck compiles again if anything that bears on every call has changed, and
+// says whether it did. The files below the root will be looked at afresh.
+func (s *Source) Recheck() (bool, error) {
+	if s.file == "" {
+		return false, nil
+	}
+	clear(s.checked)
+	if !s.takeNewFiles() && s.current() {
+		return false, nil
+	}
+	fresh, err := Open(s.opts, filepath.Dir(filepath.Dir(s.file)))
+	if err != nil {
+		return false, err
+	}
+	if fresh.Root() != s.Root() {
+		return false, ErrRootMoved
+	}
+	*s = *fresh
+	return true, nil
 }
 
 // read loads the cache file. One that is missing, damaged or of another version is compiled anew.

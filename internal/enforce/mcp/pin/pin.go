@@ -22,7 +22,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
 	"github.com/umwelt-policy/umwelt/world"
 )
@@ -63,13 +63,13 @@ func Fetch(ctx context.Context, g *gate.Gate, target upstream.Target) ([]Tool, e
 	defer server.Stop()
 	listed, err := upstream.All(ctx, target, server.Tools)
 	if err != nil {
-		return nil, errors.New(g.Text("cannot list the server's tools: " + target.Hide(err.Error())))
+		return nil, errors.New(g.Scrubber().String("cannot list the server's tools: " + target.Hide(err.Error())))
 	}
 	var tools []Tool
 	seen := map[string]bool{}
 	for _, t := range listed {
-		if !writable(t.Name) || g.Text(t.Name) != t.Name {
-			fmt.Fprintf(target.Stderr, "umwelt: the tool %.80q is left out: a world cannot hold its name\n", g.Text(t.Name))
+		if !writable(t.Name) || g.Scrubber().String(t.Name) != t.Name {
+			fmt.Fprintf(target.Stderr, "umwelt: the tool %.80q is left out: a world cannot hold its name\n", g.Scrubber().String(t.Name))
 			continue
 		}
 		if seen[t.Name] {
@@ -80,8 +80,8 @@ func Fetch(ctx context.Context, g *gate.Gate, target upstream.Target) ([]Tool, e
 		if err != nil {
 			return nil, err
 		}
-		args := slices.DeleteFunc(guess(t), func(a Arg) bool { return g.Text(a.Name) != a.Name })
-		tools = append(tools, Tool{t.Name, digest, g.Text(prose(t)), args})
+		args := slices.DeleteFunc(guess(t), func(a Arg) bool { return g.Scrubber().String(a.Name) != a.Name })
+		tools = append(tools, Tool{t.Name, digest, g.Scrubber().String(prose(t)), args})
 	}
 	return tools, nil
 }

@@ -14,9 +14,8 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
@@ -24,17 +23,27 @@ import (
 // box is the sandbox of a confined server.
 type box struct {
 	*sandbox.Process
-	gate   *gate.Gate
+	gate *gate.Gate
+	// server is the run that the sandbox puts its questions to.
+	server *gate.Run
 	stderr io.Writer
 	// writers is read-locked by each call that is known to change files, so that none is applied half done.
 	writers sync.RWMutex
 }
 
 func (p *process) confined(ctx context.Context, t Target, g *gate.Gate, s streams) (wait func() string, err error) {
-	opts, err := g.Sandbox(ctx)
+	// The server outlives the request that starts it.
+	ctx = context.WithoutCancel(ctx)
+	server, err := g.Join(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, server.End())
+		}
+	}()
+	opts := sandbox.Options{Gate: g, Trusted: true, Begin: func() (*gate.Run, error) { return server, nil }}
 	if opts.Dir, err = os.Getwd(); err != nil {
 		return nil, err
 	}
@@ -44,7 +53,7 @@ func (p *process) confined(ctx context.Context, t Target, g *gate.Gate, s stream
 		return nil, err
 	}
 	opts.Argv, opts.Stdin, opts.Stdout, opts.Stderr = append([]string{program}, t.Argv[1:]...), s.in, s.out, s.log
-	opts.ReadOnly = installed(opts.Argv, opts.Judge.Root())
+	opts.ReadOnly = installed(opts.Argv, g.Judge().Root())
 	// A cache that Python wrote beside its code would be refused, and fail the call that imported it.
 	if slices.ContainsFunc(opts.ReadOnly, func(path string) bool { return strings.HasSuffix(path, ".py") || isPythonEnv(path) }) {
 		opts.Env = []string{"PYTHONDONTWRITEBYTECODE=1"}
@@ -55,11 +64,11 @@ func (p *process) confined(ctx context.Context, t Target, g *gate.Gate, s stream
 		}
 		opts.ReadOnly = append(opts.ReadOnly, dir)
 	}
-	started, err := sandbox.Start(context.WithoutCancel(ctx), opts)
+	started, err := sandbox.Start(ctx, opts)
 	if err != nil {
 		return nil, err
 	}
-	p.box = &box{Process: started, gate: g, stderr: t.Stderr}
+	p.box = &box{Process: started, gate: g, server: server, stderr: t.Stderr}
 	p.terminate = func() { _ = started.Signal(syscall.SIGTERM) } // it may have ended
 	p.kill = func() { _ = started.Signal(os.Kill) }
 	return p.box.wait, nil
@@ -67,7 +76,8 @@ func (p *process) confined(ctx context.Context, t Target, g *gate.Gate, s stream
 
 func (b *box) wait() string {
 	result, err := b.Wait()
-	fmt.Fprint(b.stderr, b.gate.Text(result.String()))
+	err = errors.Join(err, b.server.End())
+	fmt.Fprint(b.stderr, b.gate.Scrubber().String(result.String()))
 	switch c := result.Exceeded; {
 	case err != nil:
 		return err.Error()
@@ -80,16 +90,21 @@ func (b *box) wait() string {
 // Attend runs one request. For a confined server it first brings the sandbox up
 // to date, and afterwards applies the server's changes; it is an error if any is
 // refused. run, which may be nil, is the call that the request makes.
-func (s *Server) Attend(run *broker.Run, request func() error) error {
+func (s *Server) Attend(run *gate.Run, request func() error) error {
 	if s.process == nil || s.process.box == nil {
 		return request()
 	}
 	b := s.process.box
-	earlier, err := b.sync(nil)
+	served := func() {}
+	if run != nil {
+		served = b.server.Serve(run)
+	}
+	defer served()
+	earlier, err := b.sync(func() {})
 	if err != nil {
 		return err
 	}
-	fmt.Fprint(b.stderr, b.gate.Text(earlier.String())) // it is no fault of this request
+	fmt.Fprint(b.stderr, b.gate.Scrubber().String(earlier.String())) // it is no fault of this request
 	changes := func(a toolcall.Access) bool {
 		return a.Request.Access == checker.Write || a.Request.Access == checker.Delete
 	}
@@ -100,17 +115,18 @@ func (s *Server) Attend(run *broker.Run, request func() error) error {
 	}
 	failed := request()
 	done()
-	report, err := b.sync(run)
+	report, err := b.sync(served)
 	if refused := strings.TrimSpace(report.String()); refused != "" {
 		err = errors.Join(errors.New(refused), err)
 	}
 	return cmp.Or(err, failed)
 }
 
-// sync applies the changes so far, and then renews the sandbox for the running calls but one that is over.
-func (b *box) sync(over *broker.Run) (sandbox.Report, error) {
+// sync applies the changes so far, and then renews the sandbox for the running calls but one that over ends.
+func (b *box) sync(over func()) (sandbox.Report, error) {
 	b.writers.Lock()
 	defer b.writers.Unlock()
 	report, err := b.Sync()
-	return report, errors.Join(err, b.gate.Renew(b.Process, over))
+	over()
+	return report, errors.Join(err, b.Renew())
 }

@@ -8,7 +8,7 @@ import (
 	"os/exec"
 	"time"
 
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/warden"
 )
 
@@ -49,7 +49,7 @@ func (t Target) start(ctx context.Context, g *gate.Gate) (*process, error) {
 	logged := make(chan struct{})
 	go func() {
 		defer close(logged)
-		masked := g.Writer(t.Stderr)
+		masked := g.Scrubber().Writer(t.Stderr)
 		_, _ = io.Copy(masked, stderr) // a log that cannot be written has nowhere to be reported
 		_ = masked.Close()
 	}()
@@ -73,10 +73,10 @@ func closeAll(files ...*os.File) {
 
 // plain and confined start the command. wait waits for its end, and says how that came.
 func (p *process) plain(ctx context.Context, t Target, g *gate.Gate, s streams) (wait func() string, err error) {
-	if err := g.Unconfined(); err != nil {
+	if err := Unconfined(g); err != nil {
 		return nil, err
 	}
-	env, err := g.Env(ctx)
+	env, err := environment(ctx, g)
 	if err != nil {
 		return nil, err
 	}

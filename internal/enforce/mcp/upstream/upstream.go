@@ -20,8 +20,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/frames"
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 )
 
@@ -137,7 +137,7 @@ func (t Target) Connect(ctx context.Context, g *gate.Gate, d Dial) (*Server, err
 		}
 	}
 	if err != nil {
-		return nil, errors.New(g.Text("cannot connect to the server: " + t.advise(t.Hide(err.Error()))))
+		return nil, errors.New(g.Scrubber().String("cannot connect to the server: " + t.advise(t.Hide(err.Error()))))
 	}
 	return s, nil
 }
@@ -199,9 +199,9 @@ func (t Target) attempt(ctx context.Context, g *gate.Gate, d Dial, revision stri
 
 func (t Target) open(ctx context.Context, g *gate.Gate, d Dial, s *Server) (mcp.Transport, error) {
 	if t.URL != "" {
-		transport, err := g.Transport(ctx, t.URL)
+		way, err := transport(ctx, g, t.URL)
 		return &mcp.StreamableClientTransport{Endpoint: t.URL, MaxEventSize: frames.MaxMessage, HTTPClient: &http.Client{
-			Transport: transport,
+			Transport: way,
 			CheckRedirect: func(r *http.Request, via []*http.Request) error {
 				if first := via[0].URL; r.URL.Scheme != first.Scheme || r.URL.Host != first.Host || len(via) > 1 {
 					return errors.New("the server redirects elsewhere; give --url its final address")
@@ -216,7 +216,7 @@ func (t Target) open(ctx context.Context, g *gate.Gate, d Dial, s *Server) (mcp.
 	}
 	s.process = p
 	// One writer for all lines finds a secret that spans several. What it holds back at the end is lost.
-	masked := g.Writer(t.Stderr)
+	masked := g.Scrubber().Writer(t.Stderr)
 	stray := func(line []byte) { fmt.Fprintf(masked, "%s\n", line) }
 	return &mcp.IOTransport{Reader: frames.Filter(p.stdout, frames.Handlers{Stray: stray, Take: d.Take}), Writer: p.stdin, MaxLineLength: -1}, nil
 }

@@ -1,26 +1,20 @@
-package gate
+// Package scrub masks secrets in MCP messages.
+package scrub
 
 import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"io"
 
 	"github.com/umwelt-policy/umwelt/broker"
-	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
-// Text returns text with every secret masked.
-func (g *Gate) Text(text string) string { return g.Broker.Scrubber().String(text) }
-
-// Writer masks what a server writes to its standard error. Close leaves w open.
-func (g *Gate) Writer(w io.Writer) io.WriteCloser { return g.Broker.Scrubber().Writer(w) }
-
-// Scrub returns a message with every secret masked. It works on the strings and
+// Message returns a message with every secret masked. It works on the strings and
 // not on their JSON, whose escapes could hide a secret or be broken by the mask.
-func Scrub[T any](g *Gate, message *T) (*T, error) {
-	if !g.secretive.Load() {
+func Message[T any](g *gate.Gate, message *T) (*T, error) {
+	if !g.HasHadSecrets() {
 		return message, nil
 	}
 	data, err := json.Marshal(message)
@@ -33,7 +27,7 @@ func Scrub[T any](g *Gate, message *T) (*T, error) {
 	if err := decoder.Decode(&tree); err != nil {
 		return nil, err
 	}
-	s := scrubbing{mask: g.Broker.Scrubber()}
+	s := scrubbing{mask: g.Scrubber()}
 	if tree = s.value("", tree); !s.changed {
 		return message, nil
 	}
@@ -42,13 +36,6 @@ func Scrub[T any](g *Gate, message *T) (*T, error) {
 		return nil, errors.New("umwelt withheld a message that holds a secret which cannot be masked")
 	}
 	return clean, nil
-}
-
-// noteSecrets turns scrubbing on for good, since a server keeps what it was given.
-func (g *Gate) noteSecrets(table *checker.Table) {
-	if len(table.Entities("secret")) > 0 {
-		g.secretive.Store(true)
-	}
 }
 
 type scrubbing struct {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/broker/audit"
+	"github.com/umwelt-policy/umwelt/broker/store"
 	"github.com/umwelt-policy/umwelt/broker/store/postgres"
 	"github.com/umwelt-policy/umwelt/internal/base/version"
 	"github.com/umwelt-policy/umwelt/internal/enforce/service"
@@ -73,16 +74,13 @@ func stateFolder(flag string) (string, error) {
 	return broker.DefaultState()
 }
 
-// open opens a broker on the store that the environment names.
-func open(ctx context.Context, opts broker.Options) (*broker.Broker, error) {
+// openStore opens the store that the environment names. Nil stands for SQLite.
+func openStore(ctx context.Context) (store.Store, error) {
 	url, set, err := takeVariable(postgresVariable)
-	if err == nil && set {
-		opts.Store, err = postgres.Open(ctx, url)
-	}
-	if err != nil {
+	if err != nil || !set {
 		return nil, err
 	}
-	return broker.Open(opts)
+	return postgres.Open(ctx, url)
 }
 
 // takeVariable reads a variable, and keeps it from the commands that secrets run.
@@ -111,7 +109,11 @@ func newAuditCommand(state *string) *cobra.Command {
 				if keys == nil || !broker.HasState(dir) && os.Getenv(postgresVariable) == "" {
 					return fmt.Errorf("there is no log in %s: give the --state DIR, and any $%s, that the service has", dir, postgresVariable)
 				}
-				b, err := open(cmd.Context(), broker.Options{State: dir})
+				db, err := openStore(cmd.Context())
+				if err != nil {
+					return err
+				}
+				b, err := broker.Open(broker.Options{State: dir, Store: db})
 				if err != nil {
 					return err
 				}

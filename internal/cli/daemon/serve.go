@@ -9,7 +9,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -18,9 +18,8 @@ import (
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/broker/grants"
-	"github.com/umwelt-policy/umwelt/compile"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/service"
-	"github.com/umwelt-policy/umwelt/world"
 )
 
 type server struct {
@@ -96,10 +95,10 @@ func (s *server) run(ctx context.Context, state string) (err error) {
 	}
 	defer l.Close()
 
-	opts, err := s.load(state)
-	if err != nil {
-		return err
+	if err := os.MkdirAll(state, 0o700); err != nil {
+		return fmt.Errorf("cannot make the state folder (choose another with --state): %w", err)
 	}
+	opts := broker.Options{State: state, Executor: s.name, CredentialTTL: s.credential, ApprovalTTL: s.approval}
 	if s.config.OperatorToken, err = s.operator.read(state); err != nil {
 		return err
 	}
@@ -111,7 +110,11 @@ func (s *server) run(ctx context.Context, state string) (err error) {
 		return err
 	}
 	defer flush()
-	b, err := open(ctx, opts)
+	if opts.Store, err = openStore(ctx); err != nil {
+		return err
+	}
+	secrets := slices.DeleteFunc([]string{s.operator.file, s.executor.file, s.key}, func(path string) bool { return path == "" })
+	b, err := gate.OpenShared(gate.SharedOptions{Files: s.files, Broker: opts, Secrets: secrets})
 	if err != nil {
 		return err
 	}
@@ -119,18 +122,18 @@ func (s *server) run(ctx context.Context, state string) (err error) {
 	if err := b.Ping(ctx); err != nil {
 		return fmt.Errorf("cannot write the audit log (replicas need the same keys.json): %w", err)
 	}
-	api, err := service.New(b, s.config)
+	api, err := service.New(b.Broker, s.config)
 	if err != nil {
 		return err
 	}
 
-	s.config.Log.Info("listening", "url", url, "state", state, "table", opts.Table.Digest())
+	s.config.Log.Info("listening", "url", url, "state", state, "table", b.Digest())
 	stopped := make(chan error, 1)
 	go func() { stopped <- api.Serve(ctx, l) }()
 	for {
 		select {
 		case <-hup:
-			s.reload(b, state, opts.Root)
+			s.reload(b)
 		case err := <-stopped:
 			s.config.Log.Info("stopped")
 			return err
@@ -164,43 +167,10 @@ func (s *server) listen() (net.Listener, string, error) {
 	return l, "http://" + l.Addr().String(), nil
 }
 
-// load compiles the policy, and hides from every task the service's secrets that lie outside the state folder.
-func (s *server) load(state string) (broker.Options, error) {
-	opts, err := grants.Load(s.files)
-	if err != nil {
-		return opts, err
-	}
-	var mounts []world.Mount
-	for _, m := range opts.Table.Mounts() {
-		mounts = append(mounts, world.Mount(m))
-	}
-	if err := os.MkdirAll(state, 0o700); err != nil {
-		return opts, fmt.Errorf("cannot make the state folder (choose another with --state): %w", err)
-	}
-	for _, path := range []string{s.operator.file, s.executor.file, s.key} {
-		if path == "" {
-			continue
-		}
-		if path, err = filepath.Abs(path); err != nil {
-			return opts, err
-		}
-		opts.Table = opts.Table.Hiding(compile.IDs(opts.Root, mounts, path)...)
-	}
-	opts.State, opts.Executor, opts.CredentialTTL, opts.ApprovalTTL = state, s.name, s.credential, s.approval
-	return opts, nil
-}
-
-func (s *server) reload(b *broker.Broker, state, root string) {
-	opts, err := s.load(state)
-	if err == nil && opts.Root != root {
-		err = errors.New("the world's root has moved, which needs a restart")
-	}
-	if err == nil {
-		err = b.Reload(opts.Table, opts.Compile)
-	}
-	if err != nil {
+func (s *server) reload(g *gate.Shared) {
+	if err := g.Recheck(); err != nil {
 		s.config.Log.Error("not reloaded: the last policy stays in force", "error", err)
 		return
 	}
-	s.config.Log.Info("reloaded", "table", opts.Table.Digest())
+	s.config.Log.Info("reloaded", "table", g.Digest())
 }

@@ -1,0 +1,135 @@
+// Package gate is the one way from an enforcer to a decision. It owns the fresh
+// table, the task, the view of the files, `ask-above`, approvals and the log, so
+// that an enforcer only translates its protocol.
+//
+// Call [Open]. Then put each call to [Gate.Decide] if a harness will make it, or
+// to [Gate.Begin] if umwelt will. What a running call goes on to do is put to its
+// [Run], and what an agent may know of is in a [View].
+package gate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
+	"github.com/umwelt-policy/umwelt/internal/project"
+	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
+	"github.com/umwelt-policy/umwelt/toolcall"
+)
+
+// Project names a world and its policies, or leaves them to be found.
+type Project = project.Options
+
+// Options say which table decides, and for whom.
+type Options struct {
+	Project Project
+	// Folders are tried in turn as the place from which the project is looked
+	// for. Without any, that is the project's own Dir.
+	Folders []string
+	// TableFile, or Table, stands in place of a project. Root is then the world's root.
+	TableFile string
+	Table     *checker.Table
+	Root      string
+	// RootFor, if set, returns the folder that stands for the world's root, such
+	// as the same place in a worktree.
+	RootFor func(root string) string
+
+	// State is the folder of the counters, the log and the compiled tables. By
+	// default it is [broker.DefaultState].
+	State string
+
+	Principal, Mode string
+	// Conversation names the task. Without one, the gate has a task of its own.
+	Conversation string
+	// SharedByProject gives all that name no conversation one task for each project.
+	SharedByProject bool
+
+	// Confines says that the enforcer runs programs where the caps on processes hold.
+	Confines bool
+
+	// Calls and Network describe the machine.
+	Calls   toolcall.Options
+	Network broker.Network
+}
+
+// ErrState says that the state folder cannot be used.
+var ErrState = errors.New("cannot open the state folder, so the call is denied")
+
+// Gate stands between one agent and its tools. It is safe for concurrent use.
+type Gate struct {
+	opts   Options
+	broker *broker.Broker
+	inward inward.Broker
+
+	// tables guards the source, and keeps the broker's table in step with it.
+	tables sync.Mutex
+	// source is nil until the project has compiled once.
+	source *tablecache.Source
+	// failure is why there is no table to decide by, if there is none.
+	failure error
+
+	// hadSecrets stays set, since a server keeps what it was given.
+	hadSecrets atomic.Bool
+
+	// answering is held while an approval is answered and used.
+	answering sync.Mutex
+}
+
+// Open opens the state and loads the table. It fails only if the state cannot be
+// opened. A policy that does not compile refuses each call instead, so that the
+// refusals are in the log; [Gate.Err] tells of it beforehand.
+func Open(opts Options) (*Gate, error) {
+	state, err := stateFolder(opts.State)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrState, err)
+	}
+	opts.State = state
+	g := &Gate{opts: opts}
+
+	// Opening the state takes as long as loading the table, and a hook pays for
+	// both on every call, so the two overlap.
+	var opening sync.WaitGroup
+	opening.Go(func() {
+		g.broker, err = broker.Open(broker.Options{State: state, Calls: opts.Calls, Network: opts.Network})
+	})
+	source, failure := openSource(opts)
+	opening.Wait()
+	if err != nil {
+		return nil, errors.Join(failure, fmt.Errorf("%w: %w", ErrState, err))
+	}
+	g.inward = inward.Of(g.broker)
+	if g.failure = failure; failure == nil {
+		g.failure = g.adopt(source)
+	}
+	g.opts.Conversation = cmp.Or(opts.Conversation, g.unnamedConversation())
+	return g, nil
+}
+
+// stateFolder returns the state folder as an absolute path.
+func stateFolder(given string) (string, error) {
+	if given == "" {
+		var err error
+		if given, err = broker.DefaultState(); err != nil {
+			return "", err
+		}
+	}
+	return filepath.Abs(given)
+}
+
+// Close cancels the calls that still run, and closes the state.
+func (g *Gate) Close() error { return g.broker.Close() }
+
+// State returns the state folder, as an absolute path.
+func (g *Gate) State() string { return g.opts.State }
+
+// Scrubber masks every secret that the world has.
+func (g *Gate) Scrubber() *broker.Scrubber { return g.broker.Scrubber() }
+
+// HasHadSecrets says whether any table so far has had a secret to mask.
+func (g *Gate) HasHadSecrets() bool { return g.hadSecrets.Load() }

@@ -1,0 +1,192 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
+)
+
+// Need is one access that an operation makes.
+type Need struct {
+	checker.Request
+	Kind Kind
+}
+
+// Access decides an access with the task's state, and has it in the log before it
+// returns. For the many small operations of a process, use [Run.Permit].
+func (r *Run) Access(ctx context.Context, request checker.Request) error {
+	view, err := r.View()
+	if err == nil {
+		_, err = view.judgeFor(&request, Regular)
+	}
+	if err != nil {
+		return err
+	}
+	return r.partOf(request).commit(ctx, request, nil)
+}
+
+// commit puts an access to the broker, and to a person if it is parked.
+func (r *Run) commit(ctx context.Context, request checker.Request, ceiling *checker.Decision) error {
+	defer r.mayHaveGained()
+	return r.gate.withApproval(ctx, r.person, func() error { return r.inward.Access(ctx, request, ceiling) })
+}
+
+// Variable says whether a variable of umwelt's environment is passed on to the
+// run, and counts that. Nobody is asked, and the many that are not are no refusals.
+func (r *Run) Variable(ctx context.Context, name string) bool {
+	need := Need{Request: checker.Request{Access: checker.Use, Type: "env", ID: name}}
+	return r.Check(need).Verdict == checker.Allow && r.Permit(ctx, need) == nil
+}
+
+// Permit allows an operation of a running call, or fails with a [*broker.Refusal].
+// It counts, taints, asks a person where it must, and logs changes and refusals.
+// What the table simply allows costs no more than its check.
+func (r *Run) Permit(ctx context.Context, needs ...Need) error {
+	// Nothing is counted, and nobody is asked, until the table has passed it all.
+	decisions := make([]checker.Decision, len(needs))
+	for i := range needs {
+		decisions[i] = r.Check(needs[i])
+		if decisions[i].Verdict == checker.Deny {
+			r.Refuse(needs[i].Access, decisions[i])
+			return &broker.Refusal{Decision: decisions[i], Control: broker.Control(r.gate.inward.Control(decisions[i]))}
+		}
+	}
+	for i := range needs {
+		owner := r.partOf(needs[i].Request)
+		err := owner.account(ctx, needs[i], decisions[i])
+		if owner != r {
+			r.mayHaveGained()
+		}
+		if err == nil {
+			continue
+		}
+		refusal, refused := errors.AsType[*broker.Refusal](err)
+		if !refused {
+			refusal = &broker.Refusal{Decision: Denial(needs[i].Request, err.Error()), Control: broker.Unavailable}
+		}
+		// The broker has logged it, so it is kept only for the report.
+		r.journal.remember(Refused{needs[i].Access, refusal.Decision})
+		return refusal
+	}
+	return nil
+}
+
+// Check decides an access of the run by the table alone. It counts and logs nothing.
+func (r *Run) Check(need Need) checker.Decision {
+	owner := r.partOf(need.Request)
+	view, err := owner.View()
+	if err != nil {
+		return Denial(need.Request, err.Error())
+	}
+	// A call was judged before its own taints, and so is doing what it declared.
+	if gained := owner.inward.Gained(); len(gained) > 0 && owner.Declares(need.Request) {
+		view = view.With(func(who *checker.Context) {
+			who.Task = slices.DeleteFunc(who.Task, func(class string) bool { return slices.Contains(gained, class) })
+		})
+	}
+	return view.Check(need.Request, need.Kind)
+}
+
+// account applies the task's state to an access that the table has not denied.
+func (r *Run) account(ctx context.Context, need Need, decision checker.Decision) error {
+	view, err := r.View()
+	if err != nil {
+		return err
+	}
+	request, table := need.Request, view.Table()
+	request.Context = view.Context
+	byTable := decision.Verdict
+	if r.isAccounted(&request, byTable) {
+		return nil
+	}
+
+	// A folder is no entity, so it is neither counted nor a source of taints.
+	isEntity := need.Kind != Folder
+	tally := r.currentTally()
+	if isEntity {
+		if above := tally.add(table, &request); above.Verdict < decision.Verdict {
+			decision = above
+		}
+	}
+	asks := decision.Verdict == checker.Ask
+	needsState := isEntity && (len(table.Taints(&request)) > 0 || slices.ContainsFunc(table.Limits(&request), func(l checker.Limit) bool {
+		return l.Scope() == checker.PerTask
+	}))
+	isChange := request.Access == checker.Write || request.Access == checker.Delete
+
+	switch {
+	case asks || needsState:
+		var ceiling *checker.Decision
+		if asks {
+			ceiling = &decision
+		}
+		if err := r.commit(ctx, request, ceiling); err != nil {
+			return err
+		}
+		tally.approve(decision)
+	case isChange || request.Type == "env":
+		r.journal.add(inward.Entry{Access: request.Access, Decision: checker.Decision{Verdict: checker.Allow, Entity: accessOf(&request).entity}})
+	default:
+		// A plain read leaves nothing to remember, and there can be millions.
+		return nil
+	}
+	r.markAccounted(&request, byTable)
+	return nil
+}
+
+// isAccounted says that an access has been counted, logged and approved already. A
+// verdict that has fallen since, as through a taint, is accounted for anew.
+func (r *Run) isAccounted(request *checker.Request, verdict checker.Verdict) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	was, known := r.accounted[accessOf(request)]
+	return known && was <= verdict
+}
+
+func (r *Run) markAccounted(request *checker.Request, verdict checker.Verdict) {
+	// Each start of a program, and each request to a host, counts by itself.
+	if request.Type != "file" && request.Type != "env" {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.accounted[accessOf(request)] = verdict
+}
+
+func (r *Run) currentTally() *tally {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.tally
+}
+
+// tally applies `ask-above` to what one call goes on to do.
+type tally struct {
+	mu    sync.Mutex
+	count *checker.Tally
+	// approved holds the positions of the rules that a person has let the call pass.
+	approved []string
+}
+
+func (t *tally) add(table *checker.Table, request *checker.Request) checker.Decision {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	d := t.count.Add(table, request)
+	// A person who has let a call pass a threshold is not asked again for each file.
+	if slices.Contains(t.approved, d.Source+d.Rule) {
+		return checker.Decision{Verdict: checker.Allow}
+	}
+	return d
+}
+
+func (t *tally) approve(d checker.Decision) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if d.Verdict == checker.Ask && !slices.Contains(t.approved, d.Source+d.Rule) {
+		t.approved = append(t.approved, d.Source+d.Rule)
+	}
+}

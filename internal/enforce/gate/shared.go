@@ -1,0 +1,80 @@
+package gate
+
+import (
+	"errors"
+	"path/filepath"
+
+	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/broker/grants"
+	"github.com/umwelt-policy/umwelt/compile"
+	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
+	"github.com/umwelt-policy/umwelt/world"
+)
+
+// SharedOptions say what a service enforces.
+type SharedOptions struct {
+	Files grants.Files
+	// Broker has all but the table, its root and its compiler, which come from the files.
+	Broker broker.Options
+	// Secrets are the service's own files, such as its tokens, which no task may read.
+	Secrets []string
+}
+
+// Shared is the gate of a service. It has many tasks, whose agents and tools are
+// in other processes, so they use the broker's handles and credentials.
+type Shared struct {
+	*broker.Broker
+	opts SharedOptions
+	root string
+}
+
+// OpenShared compiles the policy and opens the broker. It closes the options' store if it fails.
+func OpenShared(opts SharedOptions) (*Shared, error) {
+	loaded, err := opts.load()
+	if err != nil {
+		if opts.Broker.Store != nil {
+			err = errors.Join(err, opts.Broker.Store.Close())
+		}
+		return nil, err
+	}
+	opts.Broker.Table, opts.Broker.Root, opts.Broker.Compile = loaded.Table, loaded.Root, loaded.Compile
+	b, err := broker.Open(opts.Broker)
+	if err != nil {
+		return nil, err
+	}
+	return &Shared{b, opts, loaded.Root}, nil
+}
+
+func (o *SharedOptions) load() (broker.Options, error) {
+	loaded, err := grants.Load(o.Files)
+	if err != nil {
+		return loaded, err
+	}
+	var mounts []world.Mount
+	for _, m := range loaded.Table.Mounts() {
+		mounts = append(mounts, world.Mount(m))
+	}
+	for _, path := range o.Secrets {
+		if path, err = filepath.Abs(path); err != nil {
+			return loaded, err
+		}
+		loaded.Table = loaded.Table.Hiding(compile.IDs(loaded.Root, mounts, path)...)
+	}
+	return loaded, nil
+}
+
+// Recheck reads the world and the policy again. After an error the last table stays in force.
+func (s *Shared) Recheck() error {
+	loaded, err := s.opts.load()
+	if err != nil {
+		return err
+	}
+	if loaded.Root != s.root {
+		return tablecache.ErrRootMoved
+	}
+	s.opts.Broker.Table = loaded.Table
+	return s.Reload(loaded.Table, loaded.Compile)
+}
+
+// Digest identifies the table in force.
+func (s *Shared) Digest() string { return s.opts.Broker.Table.Digest() }

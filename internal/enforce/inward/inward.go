@@ -1,0 +1,112 @@
+// Package inward is the side of the broker that faces umwelt's own gate. Programs
+// that embed the broker do not need it, so it is kept out of the public package.
+//
+// Every task here is a conversation: it is named by an id, not held by a handle,
+// and its calls run in the process that decides them, so they need no credential.
+package inward
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/toolcall"
+)
+
+// Of returns the inward side of a *broker.Broker. Package broker sets it, since
+// that package imports this one.
+var Of func(broker io.Closer) Broker
+
+// Broker keeps the state of conversations. What it refuses is a *broker.Refusal.
+type Broker interface {
+	// Load gives a broker that was opened without a table its first one.
+	Load(table *checker.Table, root string) error
+	// Judge returns the judge of the table in force, or nil if there is none.
+	Judge() *toolcall.Judge
+
+	// Begin decides a call, counts it, taints the task and logs it, all in one
+	// commit. The result is there for a refusal too. The run is nil if there is
+	// an error, and otherwise must be ended.
+	Begin(ctx context.Context, call Call) (toolcall.Result, Run, error)
+	// Join returns a run that is part of no call, for what an enforcer does on
+	// the task's behalf.
+	Join(ctx context.Context, conversation string, who checker.Context) (Run, error)
+	// Wait returns once a person has answered a parked call.
+	Wait(ctx context.Context, conversation, approval string) error
+
+	// Classes returns what a conversation has gained through `taints`. It fails
+	// once the conversation has been revoked.
+	Classes(ctx context.Context, conversation string) ([]string, error)
+	// AddRequest adds a person's own words to what `:requested` sees.
+	AddRequest(ctx context.Context, conversation, text string) error
+
+	// Control names the check behind a decision of the table.
+	Control(checker.Decision) string
+	// Log records, in one commit, what was decided without the task's state.
+	Log(ctx context.Context, conversation string, who checker.Context, entries []Entry) error
+	// LogReload records that the table in force has replaced one with that digest.
+	LogReload(ctx context.Context, former string) error
+}
+
+// Asking says what becomes of a call to which the policy says `ask`.
+type Asking uint8
+
+const (
+	// NobodyAsks refuses the call.
+	NobodyAsks Asking = iota
+	// Park refuses the call and puts it in the approvals queue. The same call
+	// made again gets the person's answer.
+	Park
+	// HarnessAsks leaves the question to the harness. Its answer never comes
+	// back, so the call counts and taints as if it ran.
+	HarnessAsks
+)
+
+// Call is one call in a conversation.
+type Call struct {
+	Conversation string
+	// Call names its own principal and mode, since a harness changes them.
+	toolcall.Call
+	// Parent is a principal that must be allowed the call too, as a sub-agent has
+	// no more than the agent that started it.
+	Parent string
+	Asking Asking
+	// Counted says that a hook has already counted this very call.
+	Counted bool
+	// SeenAgain, if set, says of a verdict that another event will bring the same
+	// call, and will count and log it.
+	SeenAgain func(checker.Verdict) bool
+	// Refresh brings the table up to date for the files that a result names. If
+	// it says that the table changed, the call is judged again.
+	Refresh func(*toolcall.Result) (changed bool, err error)
+}
+
+// Run is a call that has been let through.
+type Run interface {
+	// Context ends when the task is revoked.
+	Context() context.Context
+	End()
+	// Gained returns the classes that the call itself gave the task.
+	Gained() []string
+	// Access decides, counts and logs a further access with the task's state. The
+	// answer is no higher than the ceiling, if there is one.
+	Access(ctx context.Context, request checker.Request, ceiling *checker.Decision) error
+	// Transport judges each request as an access, and adds and masks secrets.
+	Transport() http.RoundTripper
+
+	// SecretEnv returns the granted secrets as NAME=value, for a server that makes
+	// its own requests.
+	SecretEnv(ctx context.Context) ([]string, error)
+	// SecretTransport adds the granted secrets to requests for a URL that the
+	// operator chose, and whose host therefore needs no grant.
+	SecretTransport(ctx context.Context, url string) (http.RoundTripper, error)
+}
+
+// Entry is one thing for the log.
+type Entry struct {
+	Access checker.Access
+	checker.Decision
+	// Control names the check that refused. By default it follows from the decision.
+	Control string
+}

@@ -1,0 +1,73 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/net/secret"
+)
+
+// isMinimum says whether every server gets a variable: programs do not start without these.
+func isMinimum(name string) bool {
+	names := "PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LC_ALL LC_CTYPE"
+	if runtime.GOOS == "windows" {
+		name = strings.ToUpper(name)
+		names += ` APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROCESSOR_ARCHITECTURE PROGRAMFILES
+			SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE`
+	}
+	return slices.Contains(strings.Fields(names), name)
+}
+
+// environment returns a server's whole environment: the minimum, and the variables and secrets that are granted.
+func environment(ctx context.Context, g *gate.Gate) (env []string, err error) {
+	server, err := g.Join(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, server.End()) }()
+	view, err := server.View()
+	if err != nil {
+		return nil, err
+	}
+	secrets, _ := secret.All(view.Table())
+	env = []string{}
+	for _, pair := range os.Environ() {
+		name, _, _ := strings.Cut(pair, "=")
+		denial, named := view.Table().Denial(&checker.Request{Context: view.Context, Access: checker.Use, Type: "env", ID: name})
+		needed := isMinimum(name) && (!named || denial.Verdict == checker.Allow)
+		// A grant of every variable is not a grant of the secrets among them.
+		isSource := slices.ContainsFunc(secrets, func(s secret.Secret) bool { return s.SourceEnv() == name })
+		if !isSource && (server.Variable(ctx, name) || needed) {
+			env = append(env, pair)
+		}
+	}
+	values, err := server.SecretEnv(ctx)
+	return append(env, values...), err
+}
+
+// transport returns the way to a server's URL, which adds the secrets that are for it.
+func transport(ctx context.Context, g *gate.Gate, url string) (http.RoundTripper, error) {
+	server, err := g.Join(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	way, err := server.SecretTransport(ctx, url)
+	return way, errors.Join(err, server.End())
+}
+
+// Unconfined refuses to run a server without a sandbox if a cap applies that only a sandbox enforces.
+func Unconfined(g *gate.Gate) error {
+	who := g.Who("")
+	if d := g.Judge().Table().Unconfined(&who); d.Verdict != checker.Allow {
+		return fmt.Errorf("%s (%s) holds for the server only with --sandbox; add that, or give the cap a mode that the server is not in", d.Rule, d.Source)
+	}
+	return nil
+}
