@@ -63,7 +63,9 @@ func sourceFiles(t *testing.T) map[string]string {
 		switch {
 		case err != nil:
 			return err
-		case e.IsDir() && slices.Contains([]string{".git", ".ci", "bench", "dist", "testdata", "node_modules"}, e.Name()):
+		case e.IsDir() && slices.Contains([]string{".git", ".ci", "bench", "dist", "node_modules"}, e.Name()):
+			return fs.SkipDir
+		case e.IsDir() && e.Name() == "testdata" && !strings.HasPrefix(path, "cmd/attacker/"): // the attacker embeds its own
 			return fs.SkipDir
 		case !e.Type().IsRegular() || path == "umwelt" || strings.HasSuffix(path, "_test.go"):
 			return nil

@@ -127,7 +127,7 @@ func TestTheTerminalPassesThrough(t *testing.T) {
 	term.step("\x1a", "Stopped")
 	term.step("fg; echo status=$?\n", "ask.sh")
 	term.step("hello\n", "got=hello")
-	term.step("", "write /review")
+	term.step("", "write file#/review")
 	term.step("", "[y/N]")
 	term.step("y\n", "status=0")
 	if text, _ := os.ReadFile(filepath.Join(p.root, "review")); string(text) != "b\n" {
@@ -259,19 +259,17 @@ func BenchmarkStart(b *testing.B) {
 	}
 }
 
+// Others can write in /tmp, so state is never kept there unasked.
 func TestAUserWithNoHome(t *testing.T) {
 	t.Parallel()
 	p := openProject(t)
-	tmp := t.TempDir()
-	run := func() ([]byte, error) {
-		return p.command(t, "HOME=/proc/none", "TMPDIR="+tmp, "umwelt", "run", "--", "echo", "ran").CombinedOutput()
+	out, err := p.command(t, "HOME=/proc/none", "umwelt", "run", "--", "echo", "ran").CombinedOutput()
+	if err == nil || !strings.Contains(string(out), "--state") || strings.Contains(string(out), "ran\n") {
+		t.Errorf("without --state: %v\n%s", err, out)
 	}
-	if out, err := run(); string(out) != "ran\n" {
-		t.Errorf("%v\n%s", err, out)
-	}
-	check(t, os.Chmod(filepath.Join(tmp, "umwelt-"+strconv.Itoa(os.Getuid())), 0o777))
-	if out, err := run(); err == nil || !strings.Contains(string(out), "--state") {
-		t.Errorf("with a folder that others can write to: %v\n%s", err, out)
+	out, err = p.command(t, "HOME=/proc/none", "umwelt", "run", "--state", t.TempDir(), "--", "echo", "ran").CombinedOutput()
+	if string(out) != "ran\n" {
+		t.Errorf("with --state: %v\n%s", err, out)
 	}
 }
 

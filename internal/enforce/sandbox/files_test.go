@@ -15,7 +15,6 @@ import (
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
-	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
@@ -231,7 +230,7 @@ func TestTheHostChangesFilesDuringTheRun(t *testing.T) {
 	must(os.Symlink("../secrets", f.path("out/dir")))
 	out, result := s.finish()
 	equal(t, "output", strings.Fields(out), strings.Fields("edited late a.py late.py"))
-	equal(t, "report", result.Report, sandbox.Report{})
+	equal(t, "report", result.String(), "")
 }
 
 func TestAnEditOnTheHostIsNeverLost(t *testing.T) {
@@ -319,7 +318,7 @@ func TestSyncAppliesWhileTheCommandRuns(t *testing.T) {
 	step("cat out/b; echo line >&3", "host", "", map[string]string{"out/log": "line\n"})
 	step("rm out/b", "", "", map[string]string{"out/b": gone})
 	_, result := s.finish()
-	equal(t, "at the end", result.Report, sandbox.Report{})
+	equal(t, "at the end", result.String(), "")
 }
 
 func TestCancellingAppliesNothing(t *testing.T) {
