@@ -67,7 +67,8 @@ func sourceFiles(t *testing.T) map[string]string {
 			return fs.SkipDir
 		case e.IsDir() && e.Name() == "testdata" && !strings.HasPrefix(path, "cmd/attacker/"): // the attacker embeds its own
 			return fs.SkipDir
-		case !e.Type().IsRegular() || path == "umwelt" || strings.HasSuffix(path, "_test.go"):
+		// In a linked worktree .git is a file, whose copy would point the test at this repository.
+		case !e.Type().IsRegular() || path == "umwelt" || path == ".git" || strings.HasSuffix(path, "_test.go"):
 			return nil
 		}
 		data, err := fs.ReadFile(repo, path)
