@@ -166,11 +166,21 @@ func (e *editor) listedTools(top *yaml.Node) map[string]*yaml.Node {
 }
 
 // repin brings a listed tool's digest up to date, and returns the one that it had.
+// A server's name is added where there is none.
 func (e *editor) repin(entity *yaml.Node, t Tool) (was string) {
 	attributes := field(entity, "attributes")
 	digest := field(attributes, "digest")
-	if digest != nil && digest.Value == t.Digest {
-		return t.Digest
+	var missing []string
+	if digest == nil {
+		missing = append(missing, "digest: "+quote(t.Digest))
+	} else {
+		was = digest.Value
+	}
+	if t.Server != "" && field(attributes, "server") == nil {
+		missing = append(missing, "server: "+quote(t.Server))
+	}
+	if was == t.Digest && len(missing) == 0 {
+		return was
 	}
 	entity = e.own(entity, yaml.MappingNode)
 	if attributes != nil {
@@ -179,24 +189,26 @@ func (e *editor) repin(entity *yaml.Node, t Tool) (was string) {
 	if e.err != nil {
 		return ""
 	}
-	if digest != nil {
+	if digest != nil && was != t.Digest {
 		e.splices = append(e.splices, splice{e.start(digest), e.end(digest), quote(t.Digest)})
-		return digest.Value
 	}
 	var fields []string
-	switch entry := "digest: " + quote(t.Digest); {
-	case keyIndex(entity, "<<") >= 0:
+	switch entries := strings.Join(missing, ", "); {
+	case len(missing) == 0:
+	case digest == nil && keyIndex(entity, "<<") >= 0:
 		e.fail(entity, "pin cannot tell what this tool merges in; write it out")
 	case attributes == nil:
-		fields = append(fields, "attributes: {"+entry+"}")
+		fields = append(fields, "attributes: {"+entries+"}")
 	case !isFlow(attributes):
-		e.insert(e.start(attributes.Content[0]), entry+indent(attributes.Content[0]))
+		first := attributes.Content[0]
+		e.insert(e.start(first), strings.Join(missing, indent(first))+indent(first))
 	case len(attributes.Content) == 0:
-		e.insert(e.start(attributes)+1, entry)
+		e.insert(e.start(attributes)+1, entries)
 	default:
-		e.insert(e.start(attributes)+1, entry+", ")
+		e.insert(e.start(attributes)+1, entries+", ")
 	}
-	if field(entity, "args") == nil && t.Args != nil {
+	// A person who took the `args` out of a pinned tool meant to.
+	if digest == nil && field(entity, "args") == nil && t.Args != nil {
 		fields = append(fields, argsField(t))
 	}
 	i := keyIndex(entity, "id")
@@ -207,7 +219,7 @@ func (e *editor) repin(entity *yaml.Node, t Tool) (was string) {
 			e.insert(e.lineEnd(at), indent(entity.Content[i])+text)
 		}
 	}
-	return ""
+	return was
 }
 
 // unlist takes names out of the `tools` shorthand, since an id may stand only once.
@@ -300,7 +312,11 @@ func (e *editor) add(top *yaml.Node, tools []Tool) {
 }
 
 func fieldsOf(t Tool) []string {
-	fields := []string{"type: tool", "id: " + quote(t.Name), "attributes: {digest: " + quote(t.Digest) + "}"}
+	attributes := "digest: " + quote(t.Digest)
+	if t.Server != "" {
+		attributes += ", server: " + quote(t.Server)
+	}
+	fields := []string{"type: tool", "id: " + quote(t.Name), "attributes: {" + attributes + "}"}
 	if t.Args != nil {
 		fields = append(fields, argsField(t))
 	}

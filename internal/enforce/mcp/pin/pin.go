@@ -40,6 +40,8 @@ type Tool struct {
 	Prose string
 	// Args is nil where what is built in says more than `args` could.
 	Args []Arg
+	// Server is the name by which a harness knows the tool's server, or "".
+	Server string
 }
 
 // Arg is a guess at what an argument touches.
@@ -67,6 +69,10 @@ func Fetch(ctx context.Context, g *gate.Gate, target upstream.Target) ([]Tool, e
 	}
 	var tools []Tool
 	seen := map[string]bool{}
+	serverName := ServerName(".", target)
+	if g.Scrubber().String(serverName) != serverName {
+		serverName = "" // a secret on the command line must not reach the world file
+	}
 	for _, t := range listed {
 		if !writable(t.Name) || g.Scrubber().String(t.Name) != t.Name {
 			fmt.Fprintf(target.Stderr, "umwelt: the tool %.80q is left out: a world cannot hold its name\n", g.Scrubber().String(t.Name))
@@ -81,7 +87,7 @@ func Fetch(ctx context.Context, g *gate.Gate, target upstream.Target) ([]Tool, e
 			return nil, err
 		}
 		args := slices.DeleteFunc(guess(t), func(a Arg) bool { return g.Scrubber().String(a.Name) != a.Name })
-		tools = append(tools, Tool{t.Name, digest, g.Scrubber().String(prose(t)), args})
+		tools = append(tools, Tool{Name: t.Name, Digest: digest, Prose: g.Scrubber().String(prose(t)), Args: args, Server: serverName})
 	}
 	return tools, nil
 }
@@ -139,7 +145,7 @@ func Write(path string, reading world.Options, tools []Tool) ([]Change, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s:%w; the file is unchanged", path, err)
 	}
-	if len(changes) == 0 {
+	if edited == string(text) {
 		return nil, nil
 	}
 	data, err := encodeLike(raw, edited)
