@@ -205,3 +205,24 @@ func TestTheModuleGetsWhatTheTableAllows(t *testing.T) {
 		p.holds(files)
 	}
 }
+
+// out/hard is editable, but is another name of README, which is not.
+func TestAHardLinkGivesNoRightToItsOtherNames(t *testing.T) {
+	t.Parallel()
+	p := fileProject(t)
+	before, err := os.Stat(p.path("README"))
+	check(t, err)
+	// A link that the module made would count as its own, and open the file under every name.
+	report := p.play(`
+		times out/hard => denied
+		link out/hard out/third => denied
+		write out/hard x => denied
+		link README out/fourth => denied
+		link out/plain/deep/f out/second => ok
+		write out/second changed => ok`)
+	contains(t, report, "/out/hard: it has other hard links")
+	p.holds(map[string]string{"README": "hello", "out/third": "absent", "out/fourth": "absent", "out/plain/deep/f": "changed"})
+	after, err := os.Stat(p.path("README"))
+	check(t, err)
+	same(t, "the time of README", before.ModTime(), after.ModTime())
+}
