@@ -3,8 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"path/filepath"
-	"slices"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/net/secret"
@@ -26,31 +24,9 @@ func (b *Broker) Reload(table *checker.Table, compile Compiler) error {
 	if len(problems) > 0 {
 		return problems[0]
 	}
-	judge, err := toolcall.New(table, b.opts.Root, b.opts.Calls)
+	judge, err := secret.Protect(table, b.opts.Root, b.opts.State, b.opts.Calls)
 	if err != nil {
 		return err
-	}
-	guarded, hidden := []string{b.opts.State}, []string{}
-	// The tokens are those of a service that may share the folder.
-	for _, name := range []string{
-		keyFile, databaseFile, databaseFile + "-wal", databaseFile + "-shm", databaseFile + "-journal", "operator.token", "executor.token",
-	} {
-		hidden = append(hidden, filepath.Join(b.opts.State, name))
-	}
-	for _, s := range secrets {
-		holds, runs := s.Files(b.opts.Root)
-		hidden, guarded = append(hidden, holds...), append(guarded, runs...)
-	}
-	ids := func(paths []string) (ids []string) {
-		for _, path := range paths {
-			ids = append(ids, idsOf(judge, path)...)
-		}
-		return ids
-	}
-	if guarded, hidden = ids(guarded), ids(hidden); len(guarded)+len(hidden) > 0 {
-		if judge, err = toolcall.New(table.Guarding(guarded...).Hiding(hidden...), b.opts.Root, b.opts.Calls); err != nil {
-			return err
-		}
 	}
 	// A table is in the log before anything is decided by it.
 	if former := b.digest(); former != "" && former != table.Digest() {
@@ -60,27 +36,6 @@ func (b *Broker) Reload(table *checker.Table, compile Compiler) error {
 	}
 	b.policy.Store(&policy{judge, compile, secrets})
 	return nil
-}
-
-// idsOf returns every id by which the world reaches a path: a projection may
-// show a folder a second time.
-func idsOf(judge *toolcall.Judge, path string) (ids []string) {
-	id, ok := judge.ID(path)
-	if ok {
-		path, ok = judge.Path(id)
-	}
-	if !ok {
-		return nil
-	}
-	ids = append(ids, id)
-	for _, m := range judge.Table().Mounts() {
-		folder, ok := judge.Path(m.At)
-		if rel, err := filepath.Rel(folder, path); ok && err == nil && filepath.IsLocal(rel) {
-			ids = append(ids, filepath.ToSlash(filepath.Join(m.At, rel)))
-		}
-	}
-	// State that lies in the root itself is guarded file by file.
-	return slices.DeleteFunc(ids, func(id string) bool { return id == "/" || id == "" })
 }
 
 var errNoTable = errors.New("the broker has no table")

@@ -12,10 +12,9 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/world"
 )
-
-const maxLinks = 40
 
 // guardedPatterns hold for files not yet written, which a search for the
 // world, the policy or a harness's settings would pick up.
@@ -32,21 +31,24 @@ var guardedByPattern = sync.OnceValues(func() (*automata.Lang, error) {
 // match the glob patterns, and those with the ids.
 func Guards(w *world.World, sheet *cascade.Sheet) (patterns, ids []string) {
 	patterns = guardedPatterns()
-	places := placesOf(w.Root, w.Mounts)
+	disk := worldpath.New(w.Root, w.Mounts, worldpath.Options{})
 	for _, in := range slices.Concat(w.Inputs, sheet.Inputs) {
-		ids = append(ids, places.along(filepath.Join(w.Root, filepath.FromSlash(in.Path)))...)
+		ids = append(ids, disk.IDsAlong(filepath.Join(w.Root, filepath.FromSlash(in.Path)))...)
 	}
 	// Harness settings are often links to files that several harnesses share.
 	for _, link := range harnessLinks(w.Root) {
-		steps := trail(filepath.Join(w.Root, link))
-		for i, path := range steps {
-			for _, id := range places.ids(path) {
-				if i == len(steps)-1 {
-					patterns = append(patterns, through(filepath.ToSlash(link), id)...)
-				} else {
-					ids = append(ids, id)
-				}
-			}
+		// A loop of links leads nowhere, but those that were met are still guarded.
+		end, _ := disk.Resolve(filepath.Join(w.Root, link), true)
+		for _, path := range end.Links {
+			ids = append(ids, disk.IDs(path)...)
+		}
+		// The root has no id, but a link may lead to it.
+		targets := disk.IDs(end.Path)
+		if end.Path == disk.Root() {
+			targets = append(targets, "")
+		}
+		for _, id := range targets {
+			patterns = append(patterns, through(filepath.ToSlash(link), id)...)
 		}
 	}
 	slices.Sort(ids)
@@ -131,68 +133,8 @@ func through(link, id string) []string {
 	return out
 }
 
-// trail returns each link on the way to a file, and then the file.
-func trail(path string) []string {
-	var steps []string
-	separator := string(filepath.Separator)
-	volume := filepath.VolumeName(path)
-	at, todo := volume+separator, strings.Split(path[len(volume):], separator)
-	for len(todo) > 0 && len(steps) < maxLinks {
-		next := filepath.Join(at, todo[0])
-		todo = todo[1:]
-		to, err := os.Readlink(next)
-		if err != nil {
-			at = next
-			continue
-		}
-		steps = append(steps, next)
-		if filepath.IsAbs(to) {
-			volume = filepath.VolumeName(to)
-			at, to = volume+separator, to[len(volume):]
-		}
-		todo = append(strings.Split(to, separator), todo...)
-	}
-	return append(steps, at)
-}
-
-// places are the real folders that hold a world's files, the root first.
-type places []world.Mount
-
 // IDs returns the ids by which a world reaches the file at an absolute path,
 // and those of the links on the way to it.
 func IDs(root string, mounts []world.Mount, path string) []string {
-	return placesOf(root, mounts).along(path)
-}
-
-func (all places) along(path string) []string {
-	var ids []string
-	for _, step := range trail(path) {
-		ids = append(ids, all.ids(step)...)
-	}
-	return ids
-}
-
-func placesOf(root string, mounts []world.Mount) places {
-	all := places{{Root: root}}
-	for _, m := range mounts {
-		steps := trail(m.Folder(root))
-		all = append(all, world.Mount{At: strings.TrimSuffix(m.At, "/"), Root: steps[len(steps)-1]})
-	}
-	return all
-}
-
-// ids returns the ids of a real path. Inside the root it has only one.
-func (all places) ids(path string) []string {
-	var ids []string
-	for i, place := range all {
-		rel, err := filepath.Rel(place.Root, path)
-		if err != nil || !filepath.IsLocal(rel) {
-			continue
-		}
-		ids = append(ids, strings.TrimSuffix(place.At+"/"+filepath.ToSlash(rel), "/."))
-		if i == 0 {
-			break
-		}
-	}
-	return ids
+	return worldpath.New(root, mounts, worldpath.Options{}).IDsAlong(path)
 }

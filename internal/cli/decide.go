@@ -3,7 +3,9 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/net/secret"
 	"github.com/umwelt-policy/umwelt/internal/review/query"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
@@ -11,6 +13,7 @@ import (
 func init() { register(newDecideCommand) }
 
 func newDecideCommand(a *app) *cobra.Command {
+	var state *stateDir
 	cmd := &cobra.Command{
 		Use:   "decide",
 		Short: "Answer queries from the table, one JSON object a line",
@@ -26,7 +29,8 @@ A query is one of:
 Each may have the context "principal", "mode", "tool", "skill", "task" (a list of
 classes) and any declared context type, as a key or in "context": {"TYPE":"ID"}.
 
-This command keeps no state, so where max-calls or max-rate applies it says "ask".`,
+This command keeps no state, so where max-calls or max-rate applies it says "ask".
+The state folder is hidden, as it is from an agent.`,
 		Example: `  echo '{"tool":"Bash","args":{"command":"git push"}}' | umwelt decide
   echo '{"mode":"review","access":"write","entity":"file#/src/a.py"}' | umwelt decide
   echo '{"entity":"resource#memory","property":"limit"}' | umwelt decide --table policy.umwt`,
@@ -36,7 +40,7 @@ This command keeps no state, so where max-calls or max-rate applies it says "ask
 			if err != nil {
 				return err
 			}
-			judge, err := toolcall.New(table, root, toolcall.Options{})
+			judge, err := judgeAsEnforced(table, root, state)
 			if err != nil {
 				return err
 			}
@@ -44,5 +48,13 @@ This command keeps no state, so where max-calls or max-rate applies it says "ask
 		},
 	}
 	a.addTableFlags(cmd)
+	state = newStateDir(cmd)
 	return cmd
+}
+
+// judgeAsEnforced returns the judge that a broker with the same state folder has.
+func judgeAsEnforced(table *checker.Table, root string, state *stateDir) (*toolcall.Judge, error) {
+	// This fails only for a user with no home, who then has no state to hide.
+	dir, _ := state.path()
+	return secret.Protect(table, root, dir, toolcall.Options{})
 }

@@ -14,6 +14,7 @@ func init() { register(newExplainCommand) }
 
 func newExplainCommand(a *app) *cobra.Command {
 	var asJSON bool
+	var state *stateDir
 	cmd := &cobra.Command{
 		Use:   "explain 'CONTEXT… ENTITY'",
 		Short: "Say why an entity can or cannot be used",
@@ -39,7 +40,11 @@ path from the world's root. Conditions on the call may follow: [access=…],
 				a.render(a.stderr, nil, diags)
 				return exitCode(2)
 			}
-			report, err := explain.Explain(p, question)
+			judge, err := judgeAsEnforced(p.Table, p.World.Root, state)
+			if err != nil {
+				return err
+			}
+			report, err := explain.Explain(p, judge, question)
 			if err != nil {
 				return err
 			}
@@ -54,5 +59,6 @@ path from the world's root. Conditions on the call may follow: [access=…],
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "write the explanation as JSON")
+	state = newStateDir(cmd)
 	return cmd
 }

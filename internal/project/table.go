@@ -5,8 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/compile"
-	"github.com/umwelt-policy/umwelt/world"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // OpenTable loads a compiled table, with its own file guarded, and returns the
@@ -36,11 +35,8 @@ func OpenTable(path, root string) (*checker.Table, string, error) {
 	if root, err = filepath.EvalSymlinks(root); err != nil {
 		return nil, "", err
 	}
-	var mounts []world.Mount
-	for _, m := range table.Mounts() {
-		mounts = append(mounts, world.Mount(m))
-	}
-	return table.Guarding(compile.IDs(root, mounts, path)...), root, nil
+	disk := worldpath.New(root, table.Mounts(), worldpath.Options{})
+	return table.Guarding(disk.IDsAlong(path)...), root, nil
 }
 
 func holder(dir, rel string) string {

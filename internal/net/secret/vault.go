@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -168,25 +167,6 @@ func (b *boundedBuffer) Write(p []byte) (int, error) {
 		return 0, fmt.Errorf("it printed more than %d bytes", MaxLength)
 	}
 	return b.text.Write(p)
-}
-
-// Files returns the file that holds the value, which an agent must not read, and
-// the files that the source's command names, which it must not change.
-func (s Secret) Files(root string) (holds, runs []string) {
-	switch s.kind {
-	case "file":
-		holds = []string{locate(root, s.source)}
-	case "command":
-		argv, _ := s.argv() // a command that does not parse is never run
-		for _, word := range argv {
-			runs = append(runs, locate(root, word))
-		}
-		runs = slices.DeleteFunc(runs, func(path string) bool {
-			info, err := os.Stat(path)
-			return err != nil || info.IsDir()
-		})
-	}
-	return holds, runs
 }
 
 func locate(root, path string) string {

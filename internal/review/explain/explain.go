@@ -82,8 +82,9 @@ type explainer struct {
 }
 
 // Explain answers a question. Unless it names an access, a file is explained
-// for reading and writing, and for deleting if that comes out otherwise.
-func Explain(p *project.Project, q *query.Query) (*Report, error) {
+// for reading and writing, and for deleting if that comes out otherwise. The
+// judge is that of the project's table on this machine.
+func Explain(p *project.Project, judge *toolcall.Judge, q *query.Query) (*Report, error) {
 	asked := *q
 	entityType, _, _ := strings.Cut(q.Entity, "#")
 	asked.Access = cmp.Or(q.Access, checker.AccessTo(entityType).String())
@@ -91,11 +92,8 @@ func Explain(p *project.Project, q *query.Query) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := explainer{project: p, reference: &cascade.Reference{Sheet: p.Sheet}, report: &Report{Entity: name(req.Type, req.ID), Accesses: []Access{}}}
+	x := explainer{project: p, judge: judge, reference: &cascade.Reference{Sheet: p.Sheet}, report: &Report{Entity: name(req.Type, req.ID), Accesses: []Access{}}}
 	x.reference.GuardPatterns, x.reference.GuardIDs = compile.Guards(p.World, p.Sheet)
-	if x.judge, err = toolcall.New(p.Table, p.World.Root, toolcall.Options{}); err != nil {
-		return nil, err
-	}
 	accesses := []checker.Access{req.Access}
 	if req.Type == "file" && q.Access == "" {
 		accesses = []checker.Access{checker.Read, checker.Write, checker.Delete}

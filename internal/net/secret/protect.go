@@ -1,0 +1,84 @@
+package secret
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
+	"github.com/umwelt-policy/umwelt/toolcall"
+)
+
+// stateEntries are what umwelt keeps in a state folder. They are hidden by name
+// as well, for a state folder that is the world's root or lies above a mount.
+var stateEntries = [...]string{
+	"keys.json", "state.db", "state.db-wal", "state.db-shm", "state.db-journal", "operator.token", "executor.token", "tables",
+}
+
+// Protect returns a judge that also knows the one thing that no table can: where
+// this machine keeps umwelt's secrets. The state folder, if one is given, is
+// hidden whole. The guards that the table has on the sources of secrets follow
+// them to where they lead on this disk today, which a link or "~" may change.
+//
+// The broker, `decide` and `explain` all take their judge from here.
+func Protect(table *checker.Table, root, state string, opts toolcall.Options) (*toolcall.Judge, error) {
+	judge, err := toolcall.New(table, root, opts)
+	if err != nil {
+		return nil, err
+	}
+	root = judge.Root()
+	var hiddenPaths, guardedPaths []string
+	if state != "" {
+		if state, err = filepath.Abs(state); err != nil {
+			return nil, fmt.Errorf("finding the state folder: %w", err)
+		}
+		hiddenPaths = append(hiddenPaths, state)
+		for _, name := range stateEntries {
+			hiddenPaths = append(hiddenPaths, filepath.Join(state, name))
+		}
+	}
+	secrets, _ := All(table) // a faulty secret is never fetched
+	for _, s := range secrets {
+		holds, runs := s.files(root)
+		hiddenPaths, guardedPaths = append(hiddenPaths, holds...), append(guardedPaths, runs...)
+	}
+
+	disk := worldpath.New(root, table.Mounts(), worldpath.Options{Home: opts.Home, IgnoreCase: opts.IgnoreCase || worldpath.DiskIgnoresCase(root)})
+	var hidden, guarded []string
+	for _, path := range hiddenPaths {
+		// After an error this is how far the path goes, which is hidden in its place.
+		end, _ := disk.Resolve(path, true)
+		hidden = append(hidden, disk.IDs(end.Path)...)
+		// A link on the way may lead to much else, so it stays visible. But
+		// whoever changes it chooses the file.
+		for _, link := range end.Links {
+			guarded = append(guarded, disk.IDs(link)...)
+		}
+	}
+	for _, path := range guardedPaths {
+		guarded = append(guarded, disk.IDsAlong(path)...)
+	}
+	if len(hidden)+len(guarded) == 0 {
+		return judge, nil
+	}
+	return toolcall.New(table.Hiding(hidden...).Guarding(guarded...), root, opts)
+}
+
+// files returns the file that holds the value, which an agent must not read, and
+// the files that the source's command names, which it must not change.
+func (s Secret) files(root string) (holds, runs []string) {
+	switch s.kind {
+	case "file":
+		holds = []string{locate(root, s.source)}
+	case "command":
+		argv, _ := s.argv() // a command that does not parse is never run
+		for _, word := range argv {
+			path := locate(root, word)
+			if info, err := os.Stat(path); err == nil && !info.IsDir() {
+				runs = append(runs, path)
+			}
+		}
+	}
+	return holds, runs
+}
