@@ -5,11 +5,8 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"slices"
-	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/net/outbound"
 )
 
 // addresses returns where a request that is allowed may be sent. No name is
@@ -18,9 +15,6 @@ func (b *Broker) addresses(ctx context.Context, q *question, r *judgement) ([]ne
 	named := &r.Accesses[0].Request
 	if a, err := netip.ParseAddr(named.ID); err == nil {
 		// This very address has been judged.
-		if _, listed := r.table.Entity("network", named.ID); outbound.Special(a) && !listed && !spells(r.table.Check(named).Rule, named.ID) {
-			return nil, b.turnDown(ctx, q, unnamed(named.ID, a))
-		}
 		return []netip.Addr{a}, nil
 	}
 	found, err := b.pool.Resolve(ctx, named.ID)
@@ -30,14 +24,16 @@ func (b *Broker) addresses(ctx context.Context, q *question, r *judgement) ([]ne
 	var usable []netip.Addr
 	var ungranted *Refusal
 	for _, a := range found {
-		if a = a.Unmap(); !outbound.Special(a) {
+		a = a.Unmap()
+		if !checker.IsPrivate(a.String()) {
 			usable = append(usable, a)
 			continue
 		}
 		direct := *named
 		direct.ID, direct.Requested = a.String(), q.lineage.requested("network", a.String())
+		direct.Resolved = true
 		d := r.table.Check(&direct)
-		if d.Verdict == checker.Deny || !spells(d.Rule, direct.ID) {
+		if d.Verdict == checker.Deny {
 			ungranted = cmp.Or(ungranted, unnamed(named.ID, a))
 			continue
 		}
@@ -74,18 +70,4 @@ func unnamed(host string, a netip.Addr) *Refusal {
 	}
 	return refuseHost(host, fmt.Sprintf("it leads to %s, a private or special address that is not granted by name; if that is meant, "+
 		"add the address to the world's hosts and `%s { allow: true; }` to the policy", a, selector))
-}
-
-// spells says whether a rule that matched an address names it: whole, or by its
-// first numbers, as in "10.1.*".
-func spells(rule, address string) bool {
-	rule, _, _ = strings.Cut(rule, " { ")
-	words := strings.FieldsFunc(strings.ToLower(rule), func(r rune) bool { return strings.ContainsRune("#\"'=[](){}, \t\n", r) })
-	return slices.ContainsFunc(words, func(word string) bool {
-		if !strings.Contains(address, ":") {
-			word, _, _ = strings.Cut(word, ":") // a pseudo-class may follow
-		}
-		start, open := strings.CutSuffix(word, "*")
-		return word == address || open && strings.HasPrefix(address, start) && strings.ContainsAny(start, ".:")
-	})
 }

@@ -320,7 +320,7 @@ func TestStateInTheTreeIsGuarded(t *testing.T) {
 	for _, c := range []broker.Call{get("state/keys.json"), get("state/state.db"), get("state/operator.token"), put("state/state.db-wal"), remove("state")} {
 		b.want("resource_scope", h, c)
 	}
-	b.want("ask elevation", h, put("state/new"))
+	b.want("resource_scope", h, put("state/new"))
 	if err := b.running(t, h).Access(t.Context(), checker.Request{Access: checker.Read, Type: "file", ID: "/again/keys.json"}); ending(err) != "resource_scope" {
 		t.Errorf("the key under its second id: %v", err)
 	}

@@ -93,7 +93,7 @@ func show(req *checker.Request) string {
 
 func reference(p *project.Project) *cascade.Reference {
 	patterns, ids := compile.Guards(p.World, p.Sheet)
-	return &cascade.Reference{Sheet: p.Sheet, GuardPatterns: patterns, GuardIDs: ids}
+	return &cascade.Reference{Sheet: p.Sheet, GuardPatterns: patterns, GuardIDs: ids, Withheld: compile.Withheld(p.World)}
 }
 
 func TestTheTableAgreesWithTheReference(t *testing.T) {

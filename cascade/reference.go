@@ -20,6 +20,8 @@ type Reference struct {
 	// These are the files that are never more editable than `ask`, as
 	// compile.Guards gives them.
 	GuardPatterns, GuardIDs []string
+	// Withheld holds the sources of secrets, as compile.Withheld gives them.
+	Withheld []checker.Ref
 }
 
 // Explanation is a verdict with all that led to it.
@@ -149,6 +151,8 @@ type inCall struct {
 	view    int
 	access  checker.Access
 	context bool
+	// namingGrantsOnly says that a rule grants only if it names an address.
+	namingGrantsOnly bool
 }
 
 func (e *evaluation) judge(on inCall) *Judgement {
@@ -170,6 +174,9 @@ func (e *evaluation) judge(on inCall) *Judgement {
 	}
 	j.Outcomes = e.permissions(on, e.Sheet.Property(needs))
 	j.Ruling = lowest(j.Outcomes)
+	if o := e.privateAddress(on); o != nil && o.Verdict < j.Verdict {
+		j.Outcomes[len(j.Outcomes)-1], j.Ruling = o, o.Ruling
+	}
 	if on.access == 0 {
 		return j
 	}
@@ -304,7 +311,18 @@ func (e *evaluation) matches(on inCall, p *Property) []*Match {
 		ask := &Declaration{Property: p, Value: Value{Text: "ask", Level: checker.Ask}}
 		found = append(found, &Match{Entry: &Entry{Rule: &Rule{}, Selector: &Selector{}, Declaration: ask}, Certainty: Certain, Cause: checker.Guard, Level: checker.Ask})
 	}
+	if (p.Name == "visible" || p.Name == "allow") && e.withheld(on.Ref) {
+		refusal := &Declaration{Property: p, Value: Value{Text: "false"}}
+		found = append(found, &Match{Entry: &Entry{Rule: &Rule{}, Selector: &Selector{}, Declaration: refusal}, Certainty: Certain, Cause: checker.Guard})
+	}
 	return found
+}
+
+func (e *evaluation) withheld(ref checker.Ref) bool {
+	return slices.ContainsFunc(e.Withheld, func(source checker.Ref) bool {
+		otherCase := e.req.IgnoreCase && ref.Type == "file" && source.Type == "file" && strings.EqualFold(source.ID, ref.ID)
+		return source == ref || otherCase
+	})
 }
 
 func (e *evaluation) guarded(id string) bool {

@@ -45,7 +45,7 @@ func (e *evaluation) permission(on inCall, p *Property) *Outcome {
 	o := &Outcome{Property: p, Matches: e.matches(on, p)}
 	var winner *Match
 	for _, g := range o.Matches {
-		if g.Cause != checker.Rule || g.Certainty != Certain {
+		if g.Cause != checker.Rule || g.Certainty != Certain || (on.namingGrantsOnly && !g.Shape.NamesAddress()) {
 			continue
 		}
 		worth := Ruling{Verdict: g.Level, Cause: checker.Rule, By: g}

@@ -65,7 +65,7 @@ func (t *Table) decide(req *Request, s stance) outcome {
 	if gate.verdict == Deny {
 		return gate
 	}
-	out = q.judge(found, target, req.Access).lower(gate)
+	out = q.judge(found, target, req.Access).lower(gate).lower(q.privateAddress(found))
 	if req.Access == Run && out.verdict == Allow {
 		// A program would escape its caps, unless the caller confines it.
 		out = out.lower(t.unconfined(&req.Context))
@@ -257,7 +257,7 @@ func (q *query) applies(hits []hit, d hit) bool {
 func (t *Table) guarded(req *Request, changes bool, s stance) outcome {
 	out := outcome{verdict: Allow, cause: Guard}
 	for _, g := range t.guards {
-		if req.Type != "file" || g.most == Ask && !changes {
+		if req.Type != g.entityType || (g.most == Ask && !changes) {
 			continue
 		}
 		head := req.ID[:min(len(g.id), len(req.ID))]
@@ -273,14 +273,15 @@ func (t *Table) guarded(req *Request, changes bool, s stance) outcome {
 }
 
 var stockReasons = [...][3]string{
-	Malformed:  {"the request is malformed: its id is not canonical, or its type has no such access"},
-	Absent:     {"it is not in the world"},
-	Initial:    {"no rule grants it", "no rule grants it", "it is in the world, and no rule restricts it"},
-	Rule:       {"a rule denies it", "a rule asks for a person's approval", "a rule allows it"},
-	Clamp:      {"a fixed clamp or a deny list refuses it", "a fixed clamp asks for a person's approval"},
-	Guard:      {"this file holds umwelt's own keys, state or secrets", "this file governs the agent, so a person must approve a change to it"},
-	Uncertain:  {"it might be denied", "part of the call cannot be known before it runs"},
-	Unenforced: {Ask: "a cap or taint applies that needs a task's state, which is not kept here"},
+	Malformed:      {"the request is malformed: its id is not canonical, or its type has no such access"},
+	Absent:         {"it is not in the world"},
+	Initial:        {"no rule grants it", "no rule grants it", "it is in the world, and no rule restricts it"},
+	Rule:           {"a rule denies it", "a rule asks for a person's approval", "a rule allows it"},
+	Clamp:          {"a fixed clamp or a deny list refuses it", "a fixed clamp asks for a person's approval"},
+	Guard:          {"it holds umwelt's own keys, state or secrets", "this file governs the agent, so a person must approve a change to it"},
+	Uncertain:      {"it might be denied", "part of the call cannot be known before it runs"},
+	Unenforced:     {Ask: "a cap or taint applies that needs a task's state, which is not kept here"},
+	PrivateAddress: {"it is a private or special address that is not granted by name; if that is meant, list it in the world's hosts, or allow it in a rule that names it"},
 }
 
 // StockReason is the reason for a verdict whose rule gives none.

@@ -29,14 +29,15 @@ type Cause uint8
 
 // The causes of a verdict.
 const (
-	Malformed  Cause = iota // the request makes no sense
-	Absent                  // the entity is not in the world
-	Initial                 // no rule matched
-	Rule                    // a rule of the policy
-	Clamp                   // a `fixed` clamp or a `deny` list
-	Guard                   // the policy guards itself
-	Uncertain               // part of the call is unknown
-	Unenforced              // a cap or taint applies that the caller does not enforce
+	Malformed      Cause = iota // the request makes no sense
+	Absent                      // the entity is not in the world
+	Initial                     // no rule matched
+	Rule                        // a rule of the policy
+	Clamp                       // a `fixed` clamp or a `deny` list
+	Guard                       // the policy guards itself and the sources of its secrets
+	Uncertain                   // part of the call is unknown
+	Unenforced                  // a cap or taint applies that the caller does not enforce
+	PrivateAddress              // no grant names this private address
 )
 
 // Decision is a verdict and what gave it.

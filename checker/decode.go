@@ -167,6 +167,9 @@ func (d *decoder) rule() rule {
 	r.details = new(details)
 	r.bit, r.clamp = 1<<min(r.property, otherProperties), r.cause != Rule
 	r.important, r.named = d.bool(), d.bool()
+	if d.t.version >= 2 {
+		r.namesAddress = d.bool()
+	}
 	r.tests, r.overridden = list(&d.reader, d.test), list(&d.reader, d.int32)
 	r.source, r.text, r.reason = d.string(), d.string(), d.string()
 	r.value, r.items = d.value(), list(&d.reader, d.string)

@@ -14,7 +14,7 @@ import (
 // the SHA-256 of all that comes before it.
 const (
 	Magic         = "umwelt table\x00"
-	FormatVersion = 1
+	FormatVersion = 2
 	// MaxSize is the size of the largest table, in bytes.
 	MaxSize = 1 << 30
 )
@@ -62,13 +62,16 @@ func Load(data []byte) (*Table, error) {
 	}
 	end := len(data) - sha256.Size
 	sum := sha256.Sum256(data[:end])
-	if version != FormatVersion || !bytes.Equal(sum[:], data[end:]) {
+	if version == 0 || !bytes.Equal(sum[:], data[end:]) {
 		return nil, ErrDamaged
 	}
-	d := decoder{reader: reader{data: data[header:end]}}
+	d := decoder{reader: reader{data: data[header:end]}, t: Table{version: version}}
 	t := d.table()
 	if d.failed || len(d.data) > 0 {
 		return nil, ErrDamaged
+	}
+	if version == 1 {
+		t.migrateVersion1()
 	}
 	t.digest = hex.EncodeToString(sum[:])
 	return t, nil

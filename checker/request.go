@@ -125,6 +125,9 @@ type Request struct {
 	Command *Command
 	// Method (upper case), Scheme (lower case), Port and Path describe a Connect.
 	Method, Scheme, Port, Path string
+	// Resolved says that ID is an address to which a granted name led. If it is
+	// private, a rule must name it, even where the world lists it.
+	Resolved bool
 	// Requested says that the operator's request for the task names ID.
 	Requested bool
 }

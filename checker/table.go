@@ -9,6 +9,7 @@ import (
 // Table is a compiled world and policy.
 type Table struct {
 	digest     string
+	version    uint32
 	views      int32
 	types      []entityType
 	properties []property
@@ -125,8 +126,10 @@ type rule struct {
 	level                   Verdict
 	cause                   Cause
 	clamp, important, named bool
-	tests                   []test
-	source, text, reason    string
+	// namesAddress says that the rule can grant a private address.
+	namesAddress         bool
+	tests                []test
+	source, text, reason string
 	*details
 }
 
@@ -216,15 +219,15 @@ func (t *Table) Guarding(ids ...string) *Table { return t.withGuards(ids, Ask) }
 func (t *Table) Hiding(ids ...string) *Table { return t.withGuards(ids, Deny) }
 
 type guard struct {
-	id   string
-	most Verdict
+	entityType, id string
+	most           Verdict
 }
 
 func (t *Table) withGuards(ids []string, most Verdict) *Table {
 	guarded := *t
 	guarded.guards = slices.Clone(t.guards)
 	for _, id := range ids {
-		guarded.guards = append(guarded.guards, guard{strings.TrimSuffix(id, "/"), most})
+		guarded.guards = append(guarded.guards, guard{"file", strings.TrimSuffix(id, "/"), most})
 	}
 	return &guarded
 }

@@ -71,7 +71,7 @@ func (t *Table) Denial(req *Request) (d Decision, denied bool) {
 		t.describe(&d, req, out)
 		return d, true
 	}
-	out = outcome{verdict: Allow}
+	out = outcome{verdict: Allow}.lower(t.guarded(req, false, asked))
 	for view := range t.views {
 		hits, _ := q.hits(nil, found, search{target, view, req.Access, 1<<available | 1<<allow | stateful})
 		hits = slices.DeleteFunc(hits, func(h hit) bool { return !h.rule.named })
@@ -178,8 +178,11 @@ func (q *query) level(found []match, index int32) outcome {
 			}
 		}
 	}
-	if index == editable || index == visible {
+	if index == editable || index == visible || index == allow {
 		out = out.lower(q.t.guarded(q.req, index == editable, asked))
+	}
+	if index == allow {
+		out = out.lower(q.privateAddress(found))
 	}
 	if link := q.link(found); link != "" {
 		through := *q.req

@@ -50,6 +50,7 @@ func Compile(w *world.World, sheet *cascade.Sheet) (*Program, diag.List) {
 	if err := p.addGuards(); err != nil {
 		diags.Errorf(diag.Span{}, "cannot guard the policy's own files: %v", err)
 	}
+	p.withholdSecrets()
 	if declared := len(contextTypes(sheet)) - len(builtinContexts); declared > maxContextTypes {
 		diags.Errorf(diag.Span{}, "the policy declares %d context types, and the limit is %d", declared, maxContextTypes).
 			Helpf("use classes of one context type in place of several types")

@@ -32,6 +32,7 @@ var guardedByPattern = sync.OnceValues(func() (*automata.Lang, error) {
 func Guards(w *world.World, sheet *cascade.Sheet) (patterns, ids []string) {
 	patterns = guardedPatterns()
 	disk := worldpath.New(w.Root, w.Mounts, worldpath.Options{})
+	_, ids = secretGuards(w, disk)
 	for _, in := range slices.Concat(w.Inputs, sheet.Inputs) {
 		ids = append(ids, disk.IDsAlong(filepath.Join(w.Root, filepath.FromSlash(in.Path)))...)
 	}
@@ -76,13 +77,18 @@ func (p *Program) addGuards() error {
 	}
 	ask := &cascade.Declaration{Property: p.property("editable"), Value: cascade.Value{Text: "ask", Level: checker.Ask}}
 	for _, l := range langs {
-		sample, _ := l.Witness(glob.IDs("file"))
-		p.Rules = append(p.Rules, &Rule{Cause: checker.Guard, Entry: &cascade.Entry{
-			Rule: &cascade.Rule{}, Selector: &cascade.Selector{Target: cascade.Compound{Type: "file"}}, Declaration: ask,
-			Shape: &cascade.Shape{Type: "file", IDs: l, Positive: l, Sample: sample},
-		}})
+		p.addGuard("file", l, ask)
 	}
 	return nil
+}
+
+// addGuard adds a clamp that no policy wrote.
+func (p *Program) addGuard(entityType string, ids *automata.Lang, limit *cascade.Declaration) {
+	sample, _ := ids.Witness(glob.IDs(entityType))
+	p.Rules = append(p.Rules, &Rule{Cause: checker.Guard, Entry: &cascade.Entry{
+		Rule: &cascade.Rule{}, Selector: &cascade.Selector{Target: cascade.Compound{Type: entityType}}, Declaration: limit,
+		Shape: &cascade.Shape{Type: entityType, IDs: ids, Positive: ids, Sample: sample},
+	}})
 }
 
 // harnessLinks returns the links, from the root, in the harnesses' own folders

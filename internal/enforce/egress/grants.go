@@ -2,7 +2,6 @@ package egress
 
 import (
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 
@@ -45,20 +44,13 @@ func MeansHostLoopback(view *gate.View) bool {
 }
 
 // Placeholders returns NAME=value for the variables that must hold the
-// placeholder: those of the secrets that may be used, and any granted variable
-// that would give a secret's value away.
+// placeholder: those of the secrets that may be used.
 func Placeholders(view *gate.View) []string {
-	granted := func(entityType, id string) bool {
-		return possible(view, checker.Request{Access: checker.Use, Type: entityType, ID: id})
-	}
 	var pairs []string
 	secrets, _ := secret.All(view.Table()) // the broker has refused a table with faulty ones
 	for _, s := range secrets {
-		if s.Env != "" && granted("secret", s.ID) {
+		if s.Env != "" && possible(view, checker.Request{Access: checker.Use, Type: "secret", ID: s.ID}) {
 			pairs = append(pairs, s.Env+"="+secret.Placeholder)
-		}
-		if name := s.SourceEnv(); name != "" && os.Getenv(name) != "" && granted("env", name) {
-			pairs = append(pairs, name+"="+secret.Placeholder)
 		}
 	}
 	slices.Sort(pairs)

@@ -410,7 +410,7 @@ func TestPlaceholders(t *testing.T) {
 	for policy, want := range map[string][]string{
 		"":                        nil,
 		"secret { allow: true; }": {"API_TOKEN=umwelt-placeholder"},
-		"env { allow: true; }":    {"API_TOKEN=umwelt-placeholder"},
+		"env { allow: true; }":    nil,
 	} {
 		table := projecttest.FromText(t, strings.Replace(world, "entities: [", "entities: [{type: env, id: API_TOKEN}, ", 1), policy).Table
 		g, err := gate.Open(gate.Options{Table: table, Root: t.TempDir(), State: t.TempDir()})

@@ -2,7 +2,6 @@ package secret
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/umwelt-policy/umwelt/checker"
@@ -40,8 +39,10 @@ func Protect(table *checker.Table, root, state string, opts toolcall.Options) (*
 	}
 	secrets, _ := All(table) // a faulty secret is never fetched
 	for _, s := range secrets {
-		holds, runs := s.files(root)
-		hiddenPaths, guardedPaths = append(hiddenPaths, holds...), append(guardedPaths, runs...)
+		if path := s.source.File(root); path != "" {
+			hiddenPaths = append(hiddenPaths, path)
+		}
+		guardedPaths = append(guardedPaths, s.source.Scripts(root)...)
 	}
 
 	disk := worldpath.New(root, table.Mounts(), worldpath.Options{Home: opts.Home, IgnoreCase: opts.IgnoreCase || worldpath.DiskIgnoresCase(root)})
@@ -63,22 +64,4 @@ func Protect(table *checker.Table, root, state string, opts toolcall.Options) (*
 		return judge, nil
 	}
 	return toolcall.New(table.Hiding(hidden...).Guarding(guarded...), root, opts)
-}
-
-// files returns the file that holds the value, which an agent must not read, and
-// the files that the source's command names, which it must not change.
-func (s Secret) files(root string) (holds, runs []string) {
-	switch s.kind {
-	case "file":
-		holds = []string{locate(root, s.source)}
-	case "command":
-		argv, _ := s.argv() // a command that does not parse is never run
-		for _, word := range argv {
-			path := locate(root, word)
-			if info, err := os.Stat(path); err == nil && !info.IsDir() {
-				runs = append(runs, path)
-			}
-		}
-	}
-	return holds, runs
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/format/secretsource"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -32,8 +33,8 @@ type Secret struct {
 	// Env is the variable under which a process gets it, if it has such a name.
 	Env string
 
-	kind, source string
-	hosts        []host
+	source secretsource.Source
+	hosts  []host
 	// The value goes into header or query, as format or as user's password.
 	header, query, format, user string
 }
@@ -63,7 +64,7 @@ func All(table *checker.Table) (secrets []Secret, problems []Problem) {
 		s, err := parse(&e)
 		if err != nil {
 			problems = append(problems, Problem{e.ID, e.Source, err.Error()})
-		} else if s.kind != "" {
+		} else if s.source.Kind != "" {
 			secrets = append(secrets, s)
 		}
 	}
@@ -77,17 +78,16 @@ func parse(e *checker.Entity) (Secret, error) {
 		return value
 	}
 	s := Secret{ID: e.ID, Env: get("env"), header: get("header"), query: get("query"), format: get("format"), user: get("user")}
-	kind, source, _ := strings.Cut(get("source"), ":")
-	s.kind, s.source = kind, strings.TrimSpace(source)
+	s.source = secretsource.Parse(get("source"))
 	placed := s.header+s.query+s.format+s.user != ""
 	switch {
 	case get("value") != "":
 		return s, errors.New("a world must not hold the value: name where it is with `source`")
 	case get("source") == "" && get("hosts")+get("host")+s.Env == "" && !placed:
 		return s, nil // only a name, for tools that `use secret`
-	case !slices.Contains([]string{"env", "file", "command"}, s.kind) || s.source == "":
+	case !slices.Contains([]string{"env", "file", "command"}, s.source.Kind) || s.source.Text == "":
 		return s, errors.New("`source` must be env:NAME, file:PATH or command:PROGRAM ARGS")
-	case s.kind == "env" && !isVariable(s.source), s.Env != "" && !isVariable(s.Env):
+	case s.source.Kind == "env" && !isVariable(s.source.Text), s.Env != "" && !isVariable(s.Env):
 		return s, errors.New("the name of a variable takes only letters, digits and _")
 	case get("hosts") == "" && (placed || get("host") != ""):
 		return s, errors.New("list the hosts that it is for in `hosts`")
@@ -98,8 +98,8 @@ func parse(e *checker.Entity) (Secret, error) {
 	case s.format != "" && (strings.Count(s.format, slot) != 1 || !httpguts.ValidHeaderFieldValue(s.format)):
 		return s, errors.New("`format` must be one line with one {} for the value, such as \"token {}\"")
 	}
-	if s.kind == "command" {
-		if _, err := s.argv(); err != nil {
+	if s.source.Kind == "command" {
+		if _, err := s.source.Argv(); err != nil {
 			return s, err
 		}
 	}
@@ -114,8 +114,8 @@ func parse(e *checker.Entity) (Secret, error) {
 		s.header, s.format = "Authorization", cmp.Or(s.format, "Bearer "+slot)
 	}
 	s.header, s.format = http.CanonicalHeaderKey(s.header), cmp.Or(s.format, slot)
-	if s.Env == "" && s.kind == "env" {
-		s.Env = s.source
+	if s.Env == "" && s.source.Kind == "env" {
+		s.Env = s.source.Text
 	} else if s.Env == "" && isVariable(s.ID) {
 		s.Env = s.ID
 	}
@@ -147,14 +147,6 @@ func (h host) names(id string) bool {
 		return strings.HasSuffix(id, "."+h.name)
 	}
 	return id == h.name
-}
-
-// SourceEnv returns the variable that an `env:` source reads, or "".
-func (s Secret) SourceEnv() string {
-	if s.kind != "env" {
-		return ""
-	}
-	return s.source
 }
 
 // KnownTo reports whether a host is among the secret's, on any port.

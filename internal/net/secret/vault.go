@@ -7,13 +7,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"mvdan.cc/sh/v3/shell"
 
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 )
@@ -60,7 +57,7 @@ func NewVault(root string) *Vault {
 func (v *Vault) Value(ctx context.Context, s Secret) (string, error) { return v.value(ctx, s, true) }
 
 func (v *Vault) value(ctx context.Context, s Secret, retry bool) (string, error) {
-	key := s.kind + ":" + s.source
+	key := s.source.Kind + ":" + s.source.Text
 	v.mu.Lock()
 	e := v.entries[key]
 	if e == nil {
@@ -105,7 +102,7 @@ func (v *Vault) remember(e *entry, value string) {
 // lie in the environment or in a file, where a tool might come upon them.
 func (v *Vault) Scrubber(also []Secret) *Scrubber {
 	for _, s := range also {
-		if s.kind != "command" {
+		if s.source.Kind != "command" {
 			_, _ = v.value(context.Background(), s, false) // what has no value cannot leak
 		}
 	}
@@ -113,13 +110,13 @@ func (v *Vault) Scrubber(also []Secret) *Scrubber {
 }
 
 func (s Secret) fetch(ctx context.Context, root string) (value string, err error) {
-	switch s.kind {
+	switch s.source.Kind {
 	case "env":
-		if value = os.Getenv(s.source); value == "" {
-			return "", fmt.Errorf("%s is not set in the broker's environment", s.source)
+		if value = os.Getenv(s.source.Text); value == "" {
+			return "", fmt.Errorf("%s is not set in the broker's environment", s.source.Text)
 		}
 	case "file":
-		file, _, err := textfile.Read(locate(root, s.source), s.source, MaxLength)
+		file, _, err := textfile.Read(s.source.File(root), s.source.Text, MaxLength)
 		if err != nil {
 			return "", err
 		}
@@ -135,16 +132,8 @@ func (s Secret) fetch(ctx context.Context, root string) (value string, err error
 	return value, nil
 }
 
-func (s Secret) argv() ([]string, error) {
-	argv, err := shell.Fields(s.source, os.Getenv)
-	if err != nil || len(argv) == 0 {
-		return nil, errors.New("its command must be one program with its arguments; for more, write command:sh -c '…'")
-	}
-	return argv, nil
-}
-
 func (s Secret) run(ctx context.Context, root string) (string, error) {
-	argv, err := s.argv()
+	argv, err := s.source.Argv()
 	if err != nil {
 		return "", err
 	}
@@ -167,16 +156,4 @@ func (b *boundedBuffer) Write(p []byte) (int, error) {
 		return 0, fmt.Errorf("it printed more than %d bytes", MaxLength)
 	}
 	return b.text.Write(p)
-}
-
-func locate(root, path string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		if home, err := os.UserHomeDir(); err == nil {
-			return filepath.Join(home, rest)
-		}
-	}
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(root, path)
 }

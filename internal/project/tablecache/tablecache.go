@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	cacheVersion = 1
+	cacheVersion = 2
 	ignoreName   = ".gitignore"
 	// maxInput is the size in bytes past which an input counts as changed.
 	maxInput = 1 << 30

@@ -88,6 +88,17 @@ func (c *comparison) aspects(d direction, level checker.Verdict) []*aspect {
 			}
 		}
 	}
+	if more, less, differ := c.focus(d, "network"); differ {
+		// Listing a private address opens it to a URL that holds it. A name can
+		// lead there only once a rule names it, which is a change of its own.
+		address := prove.Subject{Type: "network", Resolved: true}
+		reached := func() solve.Lit { return c.And(gates(), more.NeedsNaming(address), d.more.Spent(address, level).Not()) }
+		rises := c.rises(d, func(q query.Query) query.Query { return prove.ForProperty(q, "allow") })
+		add(address, more.Permits(address, "allow", level), less.Permits(address, "allow", level), way{"network", reached, func(q query.Query) *prove.Example {
+			q.Resolved = true
+			return rises(q)
+		}})
+	}
 	for _, t := range c.Contexts {
 		// A tool's gate is its own `allow`, which is compared above.
 		if t == "tool" {

@@ -172,7 +172,7 @@ func (c *comparison) ruleCause(owner *side, r *compile.Rule, unchanged string) c
 	}
 	switch {
 	case why.text == "":
-		why.text = "the guard on file#" + r.Shape.Sample
+		why.text = "the guard on " + r.Shape.Type + "#" + r.Shape.Sample
 		why.key = why.text
 	case r.Cause == checker.Clamp && strings.HasPrefix(why.reason, "missing capability "):
 		why.key, why.text, why.reason, why.verb = why.reason, why.reason, "", applies

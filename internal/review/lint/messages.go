@@ -54,6 +54,11 @@ func (r *ruleLinter) reportHidden(g *compile.Rule, cover []*compile.Rule) {
 }
 
 func (r *ruleLinter) reportClamped(g *compile.Rule, cover []*compile.Rule) {
+	if cover[0].Cause == checker.Guard && level(cover[0]) == checker.Deny {
+		r.diags.Warnf(clamped, g.Selector.Span, "%s is defeated: it holds the value of a secret, which an agent never gets", quoted(g)).
+			Helpf("remove `%s` from this rule, and allow the secret itself", g.Declaration.String())
+		return
+	}
 	if cover[0].Cause == checker.Guard {
 		r.diags.Warnf(clamped, g.Selector.Span, "%s is defeated: the files that govern the agent are never more editable than ask", quoted(g)).
 			Helpf("write `%s`", block(g.Selector.Text, "editable: ask"))

@@ -211,6 +211,10 @@ func repeats(g, other *compile.Rule) bool {
 		other.Declaration.Important != g.Declaration.Important || other.Selector.Handle != g.Selector.Handle || other.Selector.Span == g.Selector.Span {
 		return false
 	}
+	// Only a rule that names a private address can grant it.
+	if level(g) != checker.Deny && g.Shape.NamesAddress() && !other.Shape.NamesAddress() {
+		return false
+	}
 	if inside, _ := g.Shape.Inside(other.Shape); !inside {
 		return false
 	}

@@ -70,6 +70,9 @@ func (s *Side) assert(e *cascade.Entry, diags *diag.List) bool {
 			}
 		}
 	}
+	if d.Property.Kind == cascade.Permission && d.Value.Level != checker.Deny {
+		matched = c.And(matched, s.neverGranted(e).Not())
+	}
 	scope := c.And(matched, s.Exists(of))
 	example, err := c.Find(c.And(scope, s.Around(e.Shape).equals(of, d).Not()), of.Type, s.refuting(d))
 	meaningful := true
@@ -90,6 +93,22 @@ func (s *Side) assert(e *cascade.Entry, diags *diag.List) bool {
 		s.refuted(e, claim, example, diags)
 	}
 	return meaningful || err != nil
+}
+
+// neverGranted says that no rule with an assertion's selector could grant the
+// entity: it holds a secret's value, or is a private address that is not named.
+func (s *Side) neverGranted(e *cascade.Entry) solve.Lit {
+	entityType, property := e.Shape.Type, e.Declaration.Property.Name
+	var ways []solve.Lit
+	for _, r := range slices.Concat(s.Rules(entityType, "visible"), s.Rules(entityType, "allow")) {
+		if r.Cause == checker.Guard {
+			ways = append(ways, s.Matches(r.Shape))
+		}
+	}
+	if entityType == "network" && property == "allow" && !e.Shape.NamesAddress() {
+		ways = append(ways, s.NeedsNaming(Subject{Type: entityType}))
+	}
+	return s.space.Or(ways...)
 }
 
 // equals says that a property has exactly a declaration's value.

@@ -31,10 +31,12 @@ type partKey struct {
 	of       Subject
 	property string
 	level    checker.Verdict
+	// namingGrantsOnly says that a rule grants only if it names an address.
+	namingGrantsOnly bool
 }
 
 func (s *Side) part(of Subject, property string, level checker.Verdict) *Part {
-	key := partKey{of, property, level}
+	key := partKey{of: of, property: property, level: level}
 	if s.parts[key] == nil {
 		p := s.Property(of.Type, property)
 		s.parts[key] = s.cut(key, p != nil && p.Initial != nil && p.Initial.Level >= level)
@@ -50,7 +52,7 @@ func (s *Side) cut(key partKey, initially bool) *Part {
 	for _, r := range s.Rules(key.of.Type, key.property) {
 		if r.Declaration.Value.Level < key.level {
 			part.Denials = append(part.Denials, Term{Rule: r})
-		} else if r.Cause == checker.Rule {
+		} else if r.Cause == checker.Rule && (!key.namingGrantsOnly || r.Shape.NamesAddress()) {
 			part.Grants = append(part.Grants, Term{Rule: r})
 		}
 	}
@@ -108,6 +110,9 @@ func (s *Side) Permits(of Subject, property string, level checker.Verdict) Form 
 	if property == "editable" {
 		f.Parts = append(f.Parts, s.part(of, "visible", level), s.part(read, "visible", level), s.part(read, "available", level))
 	}
+	if of.Type == "network" && property == "allow" {
+		f.Parts = append(f.Parts, s.namingPart(of, level))
+	}
 	for _, part := range f.Parts {
 		f.Holds = s.space.And(f.Holds, part.Holds)
 	}
@@ -125,7 +130,7 @@ func (s *Side) Passes(level checker.Verdict) Form {
 	named := s.only((*compile.Rule).Names)
 	f := Form{Holds: solve.True}
 	for _, property := range []string{"allow", "available"} {
-		part := named.cut(partKey{Subject{Type: "exec"}, property, level}, true)
+		part := named.cut(partKey{of: Subject{Type: "exec"}, property: property, level: level}, true)
 		f.Holds, f.Parts = s.space.And(f.Holds, part.Holds), append(f.Parts, part)
 	}
 	return f

@@ -117,6 +117,8 @@ type Subject struct {
 	Type string
 	// Context says that it is the request's context of this type, not its target.
 	Context bool
+	// Resolved says that it is an address to which a granted name led.
+	Resolved bool
 
 	// read says that a file is read, whatever the request's access.
 	read bool

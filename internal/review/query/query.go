@@ -41,6 +41,8 @@ type Query struct {
 	Port      json.Number `json:"port,omitempty"`
 	Path      string      `json:"path,omitempty"`
 	Requested bool        `json:"requested,omitempty"`
+	// Resolved says that the host is an address to which a granted name led.
+	Resolved bool `json:"resolved,omitempty"`
 }
 
 // Command is what `:command()`, `:flag()` and `:args()` see of a run.
@@ -53,7 +55,7 @@ type Command struct {
 
 var keys = [...]string{
 	"principal", "mode", "tool", "skill", "task", "context", "args", "cwd", "access", "entity", "property",
-	"command", "method", "scheme", "port", "path", "requested",
+	"command", "method", "scheme", "port", "path", "requested", "resolved",
 }
 
 // Parse reads one query. It refuses unknown and repeated keys, since a misspelt
@@ -144,7 +146,7 @@ func (q *Query) Request() (*checker.Request, error) {
 		return nil, fmt.Errorf(`the entity %q is not TYPE#ID, such as "file#/src/a.py"`, q.Entity)
 	}
 	req := &checker.Request{
-		Context: q.context(), Type: entityType, ID: id, Requested: q.Requested,
+		Context: q.context(), Type: entityType, ID: id, Requested: q.Requested, Resolved: q.Resolved,
 		Method: strings.ToUpper(q.Method), Scheme: strings.ToLower(q.Scheme), Port: string(q.Port), Path: q.Path,
 	}
 	if req.Access, ok = checker.ParseAccess(q.Access); !ok && (q.Access != "" || q.Property == "") {

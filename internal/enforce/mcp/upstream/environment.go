@@ -12,7 +12,6 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
-	"github.com/umwelt-policy/umwelt/internal/net/secret"
 )
 
 // isMinimum says whether every server gets a variable: programs do not start without these.
@@ -37,15 +36,12 @@ func environment(ctx context.Context, g *gate.Gate) (env []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	secrets, _ := secret.All(view.Table())
 	env = []string{}
 	for _, pair := range os.Environ() {
 		name, _, _ := strings.Cut(pair, "=")
 		denial, named := view.Table().Denial(&checker.Request{Context: view.Context, Access: checker.Use, Type: "env", ID: name})
 		needed := isMinimum(name) && (!named || denial.Verdict == checker.Allow)
-		// A grant of every variable is not a grant of the secrets among them.
-		isSource := slices.ContainsFunc(secrets, func(s secret.Secret) bool { return s.SourceEnv() == name })
-		if !isSource && (server.Variable(ctx, name) || needed) {
+		if server.Variable(ctx, name) || needed {
 			env = append(env, pair)
 		}
 	}
