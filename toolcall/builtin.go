@@ -11,6 +11,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/shell"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // A toolCall reads the arguments of one call.
@@ -206,7 +207,7 @@ func (c *toolCall) edit(paths []string) {
 	c.each(checker.Write, paths)
 	for _, path := range paths {
 		for _, spelt := range c.spellings(path, c.cwd, checker.Read) {
-			if at, ok := c.locate(spelt, true); ok && at.exists && !at.isDir() {
+			if at, ok := c.locate(spelt, true); ok && at.Exists && !at.IsDir() {
 				c.place(checker.Read, at, incidental)
 			}
 		}
@@ -300,25 +301,25 @@ func (t *trial) spellings(text, dir string, access checker.Access) []string {
 	}
 	var paths, places []string
 	keep := func(path string) {
-		at, err := t.resolve(path, true)
-		if len(paths) == 0 || err == nil && !slices.Contains(places, at.path) && (at.exists || access == checker.Write) {
-			paths, places = append(paths, path), append(places, at.path)
+		at, err := t.paths.Resolve(path, true)
+		if len(paths) == 0 || err == nil && !slices.Contains(places, at.Path) && (at.Exists || access == checker.Write) {
+			paths, places = append(paths, path), append(places, at.Path)
 		}
 	}
 	for _, reading := range slices.Compact(readings) {
-		expanded, ok := t.expandHome(reading)
+		expanded, ok := worldpath.ExpandHome(reading, t.paths.Home())
 		if !ok {
 			t.refuse("the home folder is not known, so \"~\" cannot be followed")
 			return nil
 		}
-		path := join(dir, expanded)
+		path := worldpath.Join(dir, expanded)
 		keep(path)
 		if strings.Contains(path, "..") {
 			keep(filepath.Clean(path))
 		}
 		if expanded != reading {
-			if _, err := os.Lstat(join(dir, "~")); err == nil {
-				keep(join(dir, reading))
+			if _, err := os.Lstat(worldpath.Join(dir, "~")); err == nil {
+				keep(worldpath.Join(dir, reading))
 			}
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 func (t *trial) env(dir string) *shell.Env {
 	return &shell.Env{
-		Dir: dir, Root: t.root, Home: t.home, Path: t.path, Flags: t.table.FlagNames(),
+		Dir: dir, Root: t.root, Home: t.paths.Home(), Path: t.path, Flags: t.table.FlagNames(),
 		Usage: func(program string) []string {
 			if e, ok := t.table.Entity("exec", program); ok {
 				return e.Usage

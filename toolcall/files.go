@@ -8,16 +8,17 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/shell"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // locate resolves a path. It returns false if there is nothing more to judge:
 // the path is the null device, or it has been refused.
 func (t *trial) locate(path string, followLast bool) (location, bool) {
-	at, err := t.resolve(path, followLast)
+	at, err := t.paths.Resolve(path, followLast)
 	if err != nil {
 		t.refuse(fmt.Sprintf("cannot follow the path %.200q: %v", path, err))
 	}
-	return at, err == nil && at.path != "/dev/null"
+	return at, err == nil && at.Path != "/dev/null"
 }
 
 // openFile judges an access to a file whose name is not known.
@@ -33,18 +34,18 @@ func (t *trial) file(e shell.File) {
 		return
 	}
 	if e.IfExists {
-		if at, err := t.resolve(e.Path.Text, false); err == nil && !at.exists {
+		if at, err := t.paths.Resolve(e.Path.Text, false); err == nil && !at.Exists {
 			return
 		}
 	}
 	at, ok := t.locate(e.Path.Text, !e.NoFollow)
 	switch {
 	case !ok:
-	case at.isDir() && e.Walk != nil:
+	case at.IsDir() && e.Walk != nil:
 		t.folderContents(e, at)
-	case at.isDir(), e.Folder && !at.exists:
+	case at.IsDir(), e.Folder && !at.Exists:
 		t.folder(e.Access, at)
-	case e.Walk != nil && !at.exists && e.Access != checker.Write:
+	case e.Walk != nil && !at.Exists && e.Access != checker.Write:
 		// Either a file or a folder may come to be here.
 		t.folder(e.Access, at)
 	default:
@@ -53,17 +54,17 @@ func (t *trial) file(e shell.File) {
 }
 
 func (t *trial) folderContents(e shell.File, top location) {
-	if _, ok := t.idOf(top.path); !ok {
-		t.outside(e.Access, top.path)
+	if _, ok := t.paths.ID(top.Path); !ok {
+		t.outside(e.Access, top.Path)
 		return
 	}
 	reached := false
 	t.walk(top, e.Walk, func(_ string, at location) {
 		switch {
 		// An access that picks its files by name leaves empty folders alone.
-		case at.isDir() && (e.Access == checker.Read || e.Walk.Keep != nil), at.isLink() && e.Access == checker.Read:
+		case at.IsDir() && (e.Access == checker.Read || e.Walk.Keep != nil), at.IsLink() && e.Access == checker.Read:
 			return
-		case at.isDir():
+		case at.IsDir():
 			t.folder(e.Access, at)
 		default:
 			t.place(e.Access, at, counted)
@@ -77,16 +78,16 @@ func (t *trial) folderContents(e shell.File, top location) {
 
 // place judges an access to one file, under each name by which it was reached.
 func (t *trial) place(access checker.Access, at location, w weight) {
-	id, ok := t.idOf(at.path)
+	id, ok := t.paths.ID(at.Path)
 	if !ok {
-		t.outside(access, at.path)
+		t.outside(access, at.Path)
 		return
 	}
 	if t.addFile(access, id, w) && access == checker.Write {
-		t.written = append(t.written, at.path)
+		t.written = append(t.written, at.Path)
 	}
-	for _, name := range at.names {
-		if id, ok := t.idOf(name); ok {
+	for _, name := range at.Names {
+		if id, ok := t.paths.ID(name); ok {
 			t.addFile(access, id, incidental)
 		}
 	}
@@ -119,12 +120,12 @@ func (t *trial) outside(access checker.Access, path string) {
 // folder judges listing, making or removing a folder itself. A folder is no
 // entity, so it is as open as the most open file that it could hold.
 func (t *trial) folder(access checker.Access, at location) {
-	if _, ok := t.idOf(at.path); !ok {
-		t.outside(access, at.path)
+	if _, ok := t.paths.ID(at.Path); !ok {
+		t.outside(access, at.Path)
 		return
 	}
-	for _, path := range append([]string{at.path}, at.names...) {
-		id, ok := t.idOf(path)
+	for _, path := range append([]string{at.Path}, at.Names...) {
+		id, ok := t.paths.ID(path)
 		if !ok {
 			continue
 		}
@@ -162,7 +163,7 @@ func (t *trial) folderDecision(r checker.Request) checker.Decision {
 	}
 	if path, ok := t.Path(r.ID); ok && r.ID != "/" && d.Verdict < checker.Allow {
 		// What does not exist yet may as well be a file.
-		if at, err := t.resolve(path, true); err == nil && !at.exists && r.Access != checker.Write {
+		if at, err := t.paths.Resolve(path, true); err == nil && !at.Exists && r.Access != checker.Write {
 			if own := t.check(&r); own.Verdict > d.Verdict {
 				return own
 			}
@@ -188,7 +189,7 @@ func (t *trial) copy(e shell.Copy) {
 	}
 	one := func(rel string, source location) {
 		target, ok := t.locate(e.To.Text+rel, true)
-		if source.isDir() {
+		if source.IsDir() {
 			if e.Move {
 				t.folder(checker.Delete, source)
 			}
@@ -205,21 +206,21 @@ func (t *trial) copy(e shell.Copy) {
 			return
 		}
 		t.place(checker.Write, target, counted)
-		if source.isLink() || !source.exists && e.Walk != nil && rel == "" {
+		if source.IsLink() || !source.Exists && e.Walk != nil && rel == "" {
 			t.guardFolderName(checker.Write, target)
 		}
 	}
 	// What the call itself has written beneath the source goes along.
 	var earlier []string
-	if e.Walk != nil && (from.isDir() || !from.exists) {
-		earlier = t.writtenBeneath(from.path)
+	if e.Walk != nil && (from.IsDir() || !from.Exists) {
+		earlier = t.writtenBeneath(from.Path)
 	}
-	if from.isDir() && e.Walk != nil {
+	if from.IsDir() && e.Walk != nil {
 		t.walk(from, e.Walk, func(rel string, at location) { one(separator+filepath.FromSlash(rel), at) })
 	}
 	for _, rel := range earlier {
-		one(rel, location{path: from.path + rel})
-		from.exists, from.mode = true, fs.ModeDir
+		one(rel, location{Path: from.Path + rel})
+		from.Exists, from.Mode = true, fs.ModeDir
 	}
 	one("", from)
 }
@@ -231,7 +232,7 @@ const maxCarried = 5_000
 // writtenBeneath returns what the call has written in a folder, by the paths from there.
 func (t *trial) writtenBeneath(dir string) (rels []string) {
 	for _, path := range t.written {
-		if rel, ok := beneath(dir, path, separator); ok && rel != "" {
+		if rel, ok := worldpath.Beneath(dir, path); ok && rel != "" {
 			rels = append(rels, rel)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/harness"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // The table guards files by id. Links let a guarded id lead to a file with
@@ -39,8 +40,8 @@ func harnessNames() []string {
 func (t *trial) scout() {
 	t.scouted = true
 	note := func(name string) location {
-		to, err := t.resolve(name, true)
-		if err == nil && len(to.links) > 0 {
+		to, err := t.paths.Resolve(name, true)
+		if err == nil && len(to.Links) > 0 {
 			t.detours = append(t.detours, detour{name, to})
 		}
 		return to
@@ -57,12 +58,12 @@ func (t *trial) scout() {
 		if err != nil {
 			return
 		}
-		if dir := info.IsDir() || isLink(info.Mode()) && note(name).isDir(); !dir || depth == 0 {
+		if dir := info.IsDir() || worldpath.IsLink(info.Mode()) && note(name).IsDir(); !dir || depth == 0 {
 			return
 		}
 		entries, _ := os.ReadDir(name) // what cannot be listed cannot be loaded by a harness either
 		for _, e := range entries {
-			if e.Name() != "worktrees" && (e.IsDir() || isLink(e.Type())) {
+			if e.Name() != "worktrees" && (e.IsDir() || worldpath.IsLink(e.Type())) {
 				enter(filepath.Join(name, e.Name()), depth-1)
 			}
 		}
@@ -77,22 +78,22 @@ func (t *trial) guardDetours(access checker.Access, at location) {
 	if !t.scouted {
 		t.scout()
 	}
-	if at.isLink() {
+	if at.IsLink() {
 		t.guardFolderName(access, at)
 	}
 	for _, d := range t.detours {
-		onTheWay := slices.ContainsFunc(d.to.links, func(link string) bool {
-			return link == at.path || slices.Contains(at.names, link)
+		onTheWay := slices.ContainsFunc(d.to.Links, func(link string) bool {
+			return link == at.Path || slices.Contains(at.Names, link)
 		})
 		if onTheWay {
 			t.guard(access, at, "it is a link on the way to the policy or a harness's settings")
 			return
 		}
-		rest, ok := beneath(d.to.path, at.path, separator)
+		rest, ok := worldpath.Beneath(d.to.Path, at.Path)
 		if !ok {
 			continue
 		}
-		id, inWorld := t.idOf(d.name + rest)
+		id, inWorld := t.paths.ID(d.name + rest)
 		r := checker.Request{Context: t.contexts[0], Access: access, Type: "file", ID: id}
 		if !inWorld || t.check(&r).Verdict != checker.Allow {
 			t.guard(access, at, "the policy or a harness's settings lead to it through a link")
@@ -105,8 +106,8 @@ func (t *trial) guardDetours(access checker.Access, at location) {
 // leaves a name beneath which guarded files are looked for.
 func (t *trial) guardFolderName(access checker.Access, at location) {
 	names := harnessNames()
-	for _, path := range append([]string{at.path}, at.names...) {
-		id, _ := t.idOf(path)
+	for _, path := range append([]string{at.Path}, at.Names...) {
+		id, _ := t.paths.ID(path)
 		inHarnessFolder := slices.ContainsFunc(strings.Split(id, "/"), func(segment string) bool {
 			return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, segment) })
 		})
@@ -121,7 +122,7 @@ func (t *trial) guardFolderName(access checker.Access, at location) {
 }
 
 func (t *trial) guard(access checker.Access, at location, reason string) {
-	id, _ := t.idOf(at.path)
+	id, _ := t.paths.ID(at.Path)
 	t.record(checker.Request{Context: t.contexts[0], Access: access, Type: "file", ID: id}, checker.Decision{
 		Verdict: checker.Ask, Cause: checker.Guard, Entity: checker.Ref{Type: "file", ID: id}, Reason: reason,
 	}, incidental)

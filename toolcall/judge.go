@@ -11,9 +11,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // Options describe the machine. The zero value takes all from this process.
@@ -31,10 +31,10 @@ type Options struct {
 type Judge struct {
 	table      *checker.Table
 	root       string
-	home, path string
+	paths      *worldpath.Map
+	path       string
 	ignoreCase bool
 	filters    bool
-	mounts     []mount
 }
 
 // Call is one call of a tool, or one command.
@@ -77,27 +77,10 @@ type Result struct {
 
 // New returns a judge for a table whose world has the given root folder.
 func New(table *checker.Table, root string, opts Options) (*Judge, error) {
-	root, err := filepath.Abs(root)
-	if err == nil {
-		root, err = filepath.EvalSymlinks(root)
-	}
-	if err != nil {
+	j := &Judge{table: table, filters: opts.FiltersListings, path: cmp.Or(opts.Path, os.Getenv("PATH"))}
+	if err := j.mapPaths(root, opts); err != nil {
 		return nil, fmt.Errorf("finding the world's root: %w", err)
 	}
-	j := &Judge{table: table, root: root, filters: opts.FiltersListings, home: opts.Home, path: cmp.Or(opts.Path, os.Getenv("PATH"))}
-	if j.home == "" {
-		// Without a home, a path that starts with "~" is refused.
-		j.home, _ = os.UserHomeDir()
-	}
-	j.ignoreCase = opts.IgnoreCase || ignoresCase(root, table.Inputs())
-	if j.ignoreCase {
-		spelt, err := j.resolve(root, true)
-		if err != nil {
-			return nil, fmt.Errorf("finding the world's root: %w", err)
-		}
-		j.root = spelt.path
-	}
-	j.placeMounts()
 	return j, nil
 }
 
@@ -113,7 +96,7 @@ func (j *Judge) Decide(call Call) Result {
 	t.requested = call.Requested
 	t.cwd = j.root
 	if call.Cwd != "" {
-		t.cwd = join(j.root, call.Cwd)
+		t.cwd = worldpath.Join(j.root, call.Cwd)
 	}
 	tool := call.Context.Tool
 	if call.Argv == nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/pattern/ripgrep"
 	"github.com/umwelt-policy/umwelt/internal/shell"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // searched returns the folders that a search is given, or else the working one.
@@ -50,7 +51,7 @@ func (c *toolCall) glob() {
 		for _, dir := range dirs {
 			top := base
 			if !strings.HasPrefix(base, "~/") {
-				top = join(dir, base)
+				top = worldpath.Join(dir, base)
 			}
 			c.names(top, pattern[len(base):])
 		}
@@ -94,12 +95,12 @@ func (c *toolCall) names(dir, pattern string) {
 	}}
 	for _, spelt := range c.spellings(dir, c.cwd, checker.Read) {
 		top, ok := c.locate(spelt, true)
-		if !ok || !top.isDir() {
+		if !ok || !top.IsDir() {
 			continue
 		}
 		c.walk(top, how, func(_ string, at location) {
-			id, ok := c.idOf(at.path)
-			if !ok || at.isDir() {
+			id, ok := c.paths.ID(at.Path)
+			if !ok || at.IsDir() {
 				return
 			}
 			r := checker.Request{Context: c.contexts[0], Access: checker.Read, Type: "file", ID: id}
@@ -150,11 +151,11 @@ func (c *toolCall) geminiGrep() {
 // the call's folder or in the root, and a glob starts from where it runs.
 func (c *toolCall) searchFilters(globs, types []string, dir string) (keep, force func(rel string, isDir bool) bool) {
 	// An error is reported when the search itself is judged.
-	top, _ := c.resolve(join(c.cwd, dir), true)
-	cwd, _ := c.resolve(c.cwd, true)
+	top, _ := c.paths.Resolve(worldpath.Join(c.cwd, dir), true)
+	cwd, _ := c.paths.Resolve(c.cwd, true)
 	search := ripgrep.Search{Globs: globs, Types: types}
-	if top.path != c.root || cwd.path != c.root {
-		search.Folder = path.Join("/", filepath.ToSlash(top.path))
+	if top.Path != c.root || cwd.Path != c.root {
+		search.Folder = path.Join("/", filepath.ToSlash(top.Path))
 	}
 	return search.Filters()
 }

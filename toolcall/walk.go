@@ -10,6 +10,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/pattern/ripgrep"
 	"github.com/umwelt-policy/umwelt/internal/shell"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // maxWalked is how many files and folders the recursive accesses of one call may reach.
@@ -29,35 +30,35 @@ func (t *trial) walk(top location, how *shell.Walk, visit func(rel string, at lo
 	w := walker{trial: t, Walk: how, visit: visit}
 	var ignores *ripgrep.Ignores
 	if how.SkipIgnored {
-		ignores = ripgrep.Above(top.path)
+		ignores = ripgrep.Above(top.Path)
 	}
 	before := t.denied()
 	w.enter("", top, ignores)
 	if d := &t.result.Decision; !before && t.denied() && d.Entity.Type == "file" {
-		id, _ := t.idOf(top.path)
+		id, _ := t.paths.ID(top.Path)
 		d.Reason = fmt.Sprintf("%s (the call reaches it beneath the folder %s)", d.Reason, id)
 	}
 }
 
 func (w *walker) enter(rel string, dir location, ignores *ripgrep.Ignores) {
-	if slices.Contains(w.inside, dir.path) {
+	if slices.Contains(w.inside, dir.Path) {
 		return
 	}
-	entries, err := os.ReadDir(dir.path)
+	entries, err := os.ReadDir(dir.Path)
 	if err != nil {
-		w.unknown(fmt.Sprintf("the folder %.200q cannot be listed", dir.path))
+		w.unknown(fmt.Sprintf("the folder %.200q cannot be listed", dir.Path))
 		return
 	}
 	if len(entries) == 0 && rel != "" {
 		w.visit(rel, dir)
 	}
 	if w.SkipIgnored {
-		ignores = ignores.Enter(dir.path, func(name string) bool {
+		ignores = ignores.Enter(dir.Path, func(name string) bool {
 			_, found := slices.BinarySearchFunc(entries, name, func(e os.DirEntry, name string) int { return strings.Compare(e.Name(), name) })
 			return found
 		})
 	}
-	w.inside = append(w.inside, dir.path)
+	w.inside = append(w.inside, dir.Path)
 	defer func() { w.inside = w.inside[:len(w.inside)-1] }()
 	for _, e := range entries {
 		if w.walked++; w.walked > maxWalked {
@@ -71,22 +72,22 @@ func (w *walker) enter(rel string, dir location, ignores *ripgrep.Ignores) {
 }
 
 func (w *walker) entry(rel string, dir location, e os.DirEntry, ignores *ripgrep.Ignores) {
-	at := location{path: join(dir.path, e.Name()), mode: e.Type(), exists: true}
-	listed := at.path
-	if w.Follow && at.isLink() {
+	at := location{Path: worldpath.Join(dir.Path, e.Name()), Mode: e.Type(), Exists: true}
+	listed := at.Path
+	if w.Follow && at.IsLink() {
 		var ok bool
-		if at, ok = w.locate(at.path, true); !ok {
+		if at, ok = w.locate(at.Path, true); !ok {
 			return
 		}
 	}
-	for _, name := range dir.names {
-		at.names = append(at.names, filepath.Join(name, e.Name()))
+	for _, name := range dir.Names {
+		at.Names = append(at.Names, filepath.Join(name, e.Name()))
 	}
-	if w.SkipGit && e.Name() == ".git" || w.Keep != nil && !w.Keep(rel, at.isDir()) {
+	if w.SkipGit && e.Name() == ".git" || w.Keep != nil && !w.Keep(rel, at.IsDir()) {
 		return
 	}
-	if w.Force == nil || !w.Force(rel, at.isDir()) {
-		switch ignores.Match(listed, at.isDir()) {
+	if w.Force == nil || !w.Force(rel, at.IsDir()) {
+		switch ignores.Match(listed, at.IsDir()) {
 		case ripgrep.Skipped:
 			return
 		case ripgrep.Unmentioned:
@@ -95,7 +96,7 @@ func (w *walker) entry(rel string, dir location, e os.DirEntry, ignores *ripgrep
 			}
 		}
 	}
-	if at.isDir() {
+	if at.IsDir() {
 		w.enter(rel, at, ignores)
 	} else {
 		w.visit(rel, at)
