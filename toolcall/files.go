@@ -107,6 +107,7 @@ func (t *trial) addFile(access checker.Access, id string, w weight) bool {
 	}
 	t.seen[key] = true
 	t.add(checker.Request{Access: access, Type: "file", ID: id, IgnoreCase: t.ignoreCase}, w)
+	t.judgeOriginal(access, id)
 	return true
 }
 
@@ -124,11 +125,16 @@ func (t *trial) folder(access checker.Access, at location) {
 		t.outside(access, at.Path)
 		return
 	}
+	var ids []string
 	for _, path := range append([]string{at.Path}, at.Names...) {
-		id, ok := t.paths.ID(path)
-		if !ok {
-			continue
+		if id, ok := t.paths.ID(path); ok {
+			ids = append(ids, id)
+			if original, ok := t.originalID(id, true); ok {
+				ids = append(ids, original)
+			}
 		}
+	}
+	for _, id := range ids {
 		for _, ctx := range t.contexts {
 			r := checker.Request{Context: ctx, Access: access, Type: "file", ID: id, IgnoreCase: t.ignoreCase}
 			t.record(r, t.folderDecision(r), incidental)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // maxListed is how many accesses a result lists before it leaves out the reads
@@ -28,6 +29,7 @@ type trial struct {
 	walked, carried int
 	detours         []detour
 	scouted         bool
+	worktrees       *worldpath.Worktrees
 }
 
 type fileKey struct {

@@ -22,6 +22,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -137,7 +138,7 @@ func newSession(opts Options, e *event) (*session, error) {
 	}
 	g, err := gate.Open(gate.Options{
 		Project: opts.Project, Folders: starts(e, here), TableFile: opts.Table, Root: opts.Root,
-		RootFor: func(root string) string { return rootFor(root, e.cwd) },
+		RootFor: func(root string) string { return worldpath.RootFor(root, e.cwd) },
 		State:   opts.State, Principal: opts.Principal, Mode: opts.Mode,
 		Conversation: e.conversation, SharedByProject: true,
 	})
