@@ -39,7 +39,8 @@ func IsPrivate(host string) bool {
 		return true
 	}
 	address = address.Unmap()
-	if bytes := address.As16(); [12]byte(bytes[:12]) == nat64 {
+	bytes := address.As16()
+	if [12]byte(bytes[:12]) == nat64 {
 		address = netip.AddrFrom4([4]byte(bytes[12:]))
 	}
 	return slices.ContainsFunc(privateBlocks(), func(block netip.Prefix) bool { return block.Contains(address) })
@@ -57,8 +58,8 @@ func (q *query) privateAddress(found []match) outcome {
 	if req.Open {
 		// The verdict is at most Ask already. Only the lower bound needs more.
 		mayBeAddress := strings.Trim(req.ID, "0123456789abcdef.:") == ""
-		if mayBeAddress && q.stance == atWorst {
-			return outcome{cause: PrivateAddress}
+		if mayBeAddress && q.assume == worstCase {
+			return outcome{verdict: Deny, cause: PrivateAddress}
 		}
 		return allowed
 	}
@@ -67,7 +68,8 @@ func (q *query) privateAddress(found []match) outcome {
 	}
 	// The world's author meant an address that they listed, but did not mean
 	// that any granted name may lead there.
-	if _, listed := q.t.Entity("network", req.ID); listed && !req.Resolved {
+	_, listed := q.t.Entity("network", req.ID)
+	if listed && !req.Resolved {
 		return allowed
 	}
 
@@ -77,20 +79,21 @@ func (q *query) privateAddress(found []match) outcome {
 		hits, _ := q.hits(buffer[:0], found, search{target, view, Connect, 1 << allow})
 		if q.t.version == 1 {
 			// Version 1 asked more: the very rule that decides must name the address.
-			if decider := q.permission(hits, allow, Deny).rule; decider == nil || !decider.namesAddress {
-				return outcome{cause: PrivateAddress}
+			decider := q.permission(hits, allow, Deny).rule
+			if decider == nil || !decider.namesAddress {
+				return outcome{verdict: Deny, cause: PrivateAddress}
 			}
 		}
 		for i := range hits {
 			if !hits[i].rule.namesAddress {
 				// It can still deny or ask, but no longer grant.
-				hits[i].strength = min(hits[i].strength, limit)
+				hits[i].certainty = min(hits[i].certainty, denialOnly)
 			}
 		}
 		out = out.lower(q.permission(hits, allow, Deny))
 	}
 	if out.verdict == Deny {
-		return outcome{cause: PrivateAddress}
+		return outcome{verdict: Deny, cause: PrivateAddress}
 	}
 	return out
 }

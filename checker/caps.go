@@ -86,6 +86,43 @@ func CapsProcess(property, resource string) bool {
 	return ScopeOf(property) == PerProcess
 }
 
+// unenforced lowers the verdict where a cap is zero, or where a cap or taint
+// applies that the caller does not enforce.
+func (q *query) unenforced(hits []hit) outcome {
+	out := outcome{verdict: Allow}
+	for _, h := range hits {
+		r := h.rule
+		if r.bit&stateful == 0 || !q.applies(hits, h) {
+			continue
+		}
+		restriction := outcome{verdict: Ask, cause: Unenforced, rule: r}
+		switch {
+		case r.property == taints:
+			if q.req.Enforces&Taints != 0 || len(r.items) == 0 {
+				// The caller records the classes, or there are none to record.
+				continue
+			}
+		case r.property == askAbove && r.count == 0:
+			// Even one access is above this cap, so the rule itself asks.
+			restriction.cause = r.cause
+		case r.property == askAbove:
+			// One access is within the cap. A Tally adds up those of a call.
+			continue
+		case r.count == 0:
+			// No counter is needed to know that a budget of zero is spent.
+			restriction.verdict, restriction.cause = Deny, r.cause
+		case q.req.Enforces&Counters != 0:
+			// The caller counts the calls.
+			continue
+		}
+		if h.certainty == maybe {
+			restriction.verdict = q.assume.soften(restriction.verdict)
+		}
+		out = out.lower(restriction)
+	}
+	return out
+}
+
 // UnconfinedReason is the reason of a verdict that a cap on processes has lowered.
 const UnconfinedReason = "a cap on processes applies, which only a sandbox can enforce: use `umwelt run`, or add --sandbox"
 
@@ -100,7 +137,10 @@ func (t *Table) Unconfined(ctx *Context) (d Decision) {
 
 func (t *Table) unconfined(ctx *Context) outcome {
 	resources := t.entityType("resource")
-	if ctx.Enforces&ProcessCaps != 0 || resources == nil || resources.concerns&(1<<otherProperties) == 0 {
+	callerConfines := ctx.Enforces&ProcessCaps != 0
+	// The caps on processes are among the properties that share the last bit.
+	mayHaveCaps := resources != nil && resources.ruledProperties&(1<<otherProperties) != 0
+	if callerConfines || !mayHaveCaps {
 		return outcome{verdict: Allow}
 	}
 	// A cap holds on any resource of the world. One that exists only by a
@@ -124,9 +164,10 @@ func (t *Table) unconfined(ctx *Context) outcome {
 func (t *Table) processCap(ctx *Context, resource string) *rule {
 	var atoms [32]match
 	var buffer [16]hit
-	q := query{t: t, req: &Request{Context: *ctx, Access: Use, Type: "resource", ID: resource}, stance: asked}
+	q := query{t: t, req: &Request{Context: *ctx, Access: Use, Type: "resource", ID: resource}, assume: askIfUnsure}
 	found, exists := q.resolve(atoms[:0])
 	if exists.verdict == Deny {
+		// A rule on a resource that the world lacks caps nothing.
 		return nil
 	}
 	for view := range t.views {

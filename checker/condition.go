@@ -19,7 +19,7 @@ const (
 	flagField
 	argField
 	requestedField
-	fields
+	fields // how many there are
 )
 
 // test is one condition of a rule, apart from its target's id.
@@ -29,19 +29,25 @@ type test struct {
 	// absent says that the test passes where the field has no value. A test of
 	// a class, flag or other yes-or-no field passes only there, or only not there.
 	absent bool
-	fact   int32
-	name   string
-	values *lang
+	// fact numbers a class or attribute test, which the compiler has run on every scope.
+	fact int32
+	// name is the class of a task, the flag or the argument.
+	name string
+	// values holds the texts that pass.
+	values *language
 }
 
-func (q *query) test(found []match, t *test, s search) strength {
+// test says whether the request meets one condition.
+func (q *query) test(found []match, t *test, s search) certainty {
 	req := q.req
 	switch t.field {
 	case idField:
-		if id := q.id(t.slot); id != "" {
-			return t.values.holds(id, false)
+		id := q.id(t.slot)
+		if id == "" {
+			// The nameless mode passes `mode:not(#build)`, and fails `mode#build`.
+			return certainly(t.absent)
 		}
-		return certainly(t.absent)
+		return t.values.holds(id, false)
 	case factField:
 		return t.given(q.fact(found, t, s))
 	case taskField:
@@ -61,16 +67,19 @@ func (q *query) test(found []match, t *test, s search) strength {
 	case argField:
 		return t.argument(&req.Context)
 	case requestedField:
-		if !req.Requested && (req.Open || q.stance != asked) {
+		// An id that is not yet known may turn out to be one that was requested, and
+		// Bounds must hold whatever the operator goes on to request.
+		if !req.Requested && (req.Open || q.assume != askIfUnsure) {
 			return maybe
 		}
 		return t.given(certainly(req.Requested))
 	}
+	// Load refuses any other field. What is unknown grants nothing.
 	return maybe
 }
 
 // given turns whether something is there into whether the test passes.
-func (t *test) given(present strength) strength {
+func (t *test) given(present certainty) certainty {
 	if t.absent {
 		return present.not()
 	}
@@ -78,11 +87,13 @@ func (t *test) given(present strength) strength {
 }
 
 // text tests a condition that is unknown when empty.
-func (t *test) text(value string) strength { return t.values.holds(value, value == "") }
+func (t *test) text(value string) certainty { return t.values.holds(value, value == "") }
 
-func (q *query) fact(found []match, t *test, s search) strength {
+// fact says whether some scope gives an entity the class or attribute of a test.
+func (q *query) fact(found []match, t *test, s search) certainty {
 	slot, has := t.slot, no
 	if slot == target {
+		// A rule's target is whichever entity is being judged, which may be the context's tool.
 		slot = s.slot
 	}
 	atoms := q.typeOf(slot).atoms
@@ -93,69 +104,92 @@ func (q *query) fact(found []match, t *test, s search) strength {
 				continue
 			}
 			if sc.ignorable {
-				has = max(has, min(m.strength(), q.ignored.not()))
+				// The scope gives nothing to a file that it leaves out.
+				has = max(has, min(m.certainty(), q.ignored.not()))
 			} else {
-				has = max(has, m.strength())
+				has = max(has, m.certainty())
 			}
 		}
 	}
 	return has
 }
 
-func (t *test) command(c *Command) strength {
-	if c == nil {
+// command tests `:flag()`, `:command()` or `:args()`.
+func (t *test) command(c *Command) certainty {
+	switch {
+	case c == nil:
+		// Nothing is known of what follows the program's name.
 		return maybe
+	case t.field == flagField:
+		return t.flag(c)
+	case t.field == operandsField:
+		return t.operands(c)
 	}
-	if t.field == flagField {
-		switch {
-		case slices.Contains(c.Flags, t.name):
-			return t.given(yes)
-		case slices.Contains(c.AmbiguousFlags, t.name):
-			return limit
-		case c.MoreFlags:
-			return maybe
-		}
-		return t.given(no)
-	}
-	l := t.values
-	at := l.begin()
-	if t.field == operandsField {
-		for _, operand := range c.Operands {
-			at = l.step(l.run(at, operand), 0)
-		}
-		return l.verdict(at, c.MoreOperands)
-	}
-	for i, word := range c.Args {
-		if i > 0 {
-			at = l.step(at, ' ')
-		}
-		at = l.run(at, word)
-	}
-	ends := l.verdict(at, false)
-	if !c.MoreArgs {
-		return ends
-	}
-	// Either the command ends here, or more follows after a space.
-	if len(c.Args) > 0 {
-		at = l.step(at, ' ')
-	}
-	if l.verdict(at, true) != ends {
-		return maybe
-	}
-	return ends
+	return t.words(c)
 }
 
-func (t *test) argument(c *Context) strength {
-	for _, arg := range c.Args {
-		switch {
-		case arg.Name != t.name:
-		case arg.Unknown:
-			return t.values.holds("", true)
-		default:
-			return t.values.holds(arg.Value, false)
+func (t *test) flag(c *Command) certainty {
+	switch {
+	case slices.Contains(c.Flags, t.name):
+		return t.given(yes)
+	case slices.Contains(c.AmbiguousFlags, t.name):
+		// "-rf" may be two flags, or one with a value. Neither reading may gain a grant.
+		return denialOnly
+	case c.MoreFlags:
+		return maybe
+	}
+	return t.given(no)
+}
+
+// operands matches the operands, each followed by a NUL.
+func (t *test) operands(c *Command) certainty {
+	l := t.values
+	state := l.begin()
+	for _, operand := range c.Operands {
+		state = l.step(l.run(state, operand), 0)
+	}
+	return l.accepts(state, c.MoreOperands)
+}
+
+// words matches all the words, joined by spaces.
+func (t *test) words(c *Command) certainty {
+	l := t.values
+	state := l.begin()
+	for i, word := range c.Args {
+		if i > 0 {
+			state = l.step(state, ' ')
 		}
+		state = l.run(state, word)
+	}
+	ifItEnds := l.accepts(state, false)
+	if !c.MoreArgs {
+		return ifItEnds
+	}
+	// Either the command ends here, or more follows after a space. The answer is
+	// certain only if it is the same both ways.
+	if len(c.Args) > 0 {
+		state = l.step(state, ' ')
+	}
+	if l.accepts(state, true) != ifItEnds {
+		return maybe
+	}
+	return ifItEnds
+}
+
+// argument tests `[arg-…]`.
+func (t *test) argument(c *Context) certainty {
+	for _, arg := range c.Args {
+		if arg.Name != t.name {
+			continue
+		}
+		if arg.Unknown {
+			// It is there, so only a test that any value passes is certain.
+			return t.values.holds("", true)
+		}
+		return t.values.holds(arg.Value, false)
 	}
 	if !c.ArgsKnown {
+		// The caller may have left it out, though the call has it.
 		return maybe
 	}
 	return certainly(t.absent)

@@ -14,25 +14,28 @@ type decoder struct {
 	t        Table
 	machines []machine
 	// outputs holds, for each machine, one more than its largest output.
-	outputs []int
-	langs   []lang
-	rules   []rule
+	outputs   []int
+	languages []language
+	rules     []rule
 }
 
 const (
+	maxViews       = 64
 	maxBucketDepth = 4
 	maxStates      = 1 << 17
 )
 
+// table reads the whole body. The result means nothing if d.failed is set.
 func (d *decoder) table() *Table {
 	r, t := &d.reader, &d.t
+	// All strings are stored once, end to end, and later parts refer to them by number.
 	text := string(r.bytes())
 	r.strings = list(r, func() (s string) {
 		n := r.below(len(text) + 1)
 		s, text = text[:n], text[n:]
 		return s
 	})
-	t.views = int32(r.below(65))
+	t.views = int32(r.below(maxViews + 1))
 	t.inputs = list(r, func() Input {
 		in := Input{Path: r.string()}
 		copy(in.SHA256[:], r.bytes())
@@ -42,11 +45,12 @@ func (d *decoder) table() *Table {
 	t.argNames, t.flags = list(r, r.string), list(r, r.string)
 	t.properties = list(r, d.property)
 	slots := list(r, r.string)
+	// Without a view no rule would be looked at. A check also relies on the built-in properties and slots.
 	r.require(t.views > 0 && len(t.properties) >= int(otherProperties) && len(slots) >= skill && len(slots) < maxSlots)
 	t.slots = make([]*entityType, 1+len(slots))
 
 	d.machines = list(r, d.machine)
-	d.langs = list(r, func() lang { return lang{r.string(), pick(r, d.machines)} })
+	d.languages = list(r, func() language { return language{r.string(), pick(r, d.machines)} })
 	d.rules = list(r, d.rule)
 	for i := range d.rules {
 		d.rules[i].number = int32(i)
@@ -75,10 +79,10 @@ func (d *decoder) checkLinks() {
 	for i := range d.t.types {
 		for _, a := range d.t.types[i].atoms {
 			for _, s := range a.scopes {
-				if s.link != "" {
-					q := query{t: &d.t, req: &Request{Type: d.t.types[i].name, ID: s.link}}
+				if s.symlink != "" {
+					q := query{t: &d.t, req: &Request{Type: d.t.types[i].name, ID: s.symlink}}
 					found, _ := q.resolve(nil)
-					d.require(q.link(found) == "")
+					d.require(q.symlinkTarget(found) == "")
 				}
 			}
 		}
@@ -99,14 +103,19 @@ func (d *decoder) value() Value {
 }
 
 func (d *decoder) machine() machine {
+	// Each cut is the first byte of a class.
 	cuts := d.bytes()
 	states := d.count()
 	width := len(cuts)
-	if d.require(width > 0 && width <= 256 && states >= 2 && states <= maxStates && 4*states <= len(d.data)); d.failed {
+	d.require(width > 0 && width <= 256)
+	// A state takes four bytes or more, so a short file cannot claim much memory.
+	d.require(states >= 2 && states <= maxStates && 4*states <= len(d.data))
+	if d.failed {
 		return machine{}
 	}
+	// A row has two cells before it, and is padded so that offsets stay even.
 	stride := width + 2 + width%2
-	m := machine{next: make([]int32, states*stride), start: int32(stride + dead), all: -1 << 31, lists: make([][]int32, 1, 4)}
+	m := machine{next: make([]int32, states*stride), start: int32(stride + dead), all: math.MinInt32, lists: make([][]int32, 1, 4)}
 	for c, lo := range cuts {
 		hi := 256
 		if c+1 < width {
@@ -127,7 +136,8 @@ func (d *decoder) machine() machine {
 	}
 	for q := dead; q < len(m.next); q += stride {
 		for _, cell := range [...]int{passCell, finalCell} {
-			if outs := list(&d.reader, output); outs != nil {
+			outs := list(&d.reader, output)
+			if outs != nil {
 				m.next[q+cell] = int32(len(m.lists))
 				m.lists = append(m.lists, outs)
 			}
@@ -139,20 +149,21 @@ func (d *decoder) machine() machine {
 			column := d.below(width)
 			row[column] = int32(d.below(states)*stride + dead)
 		}
-		if m.next[q+finalCell] != 0 && !slices.ContainsFunc(row, func(to int32) bool { return int(to) != q }) {
+		if m.next[q+finalCell] != 0 && leadsOnlyTo(row, int32(q)) {
 			m.all = int32(q)
 		}
 	}
 	// The empty language must be dead at once, or an unknown value might be in it.
-	if q := m.start; m.next[q+passCell]|m.next[q+finalCell] == 0 && !slices.ContainsFunc(m.next[q:][:width], func(to int32) bool { return to != dead }) {
+	startHasOutput := m.next[m.start+passCell] != 0 || m.next[m.start+finalCell] != 0
+	if !startHasOutput && leadsOnlyTo(m.next[m.start:][:width], dead) {
 		m.start = dead
 	}
-	// Entering the dead state is loud too, so that a run stops with one test.
+	// Entering the dead state takes the slow path too, so that a run stops with one test.
 	for q := dead; q < len(m.next); q += stride {
 		row := m.next[q:][:width]
 		for c, to := range row {
 			if to == dead || m.next[to+passCell] != 0 {
-				row[c] |= loud
+				row[c] |= slowPath
 			}
 		}
 	}
@@ -160,12 +171,16 @@ func (d *decoder) machine() machine {
 	return m
 }
 
-func (d *decoder) lang() *lang { return pick(&d.reader, d.langs) }
+func leadsOnlyTo(row []int32, state int32) bool {
+	return !slices.ContainsFunc(row, func(to int32) bool { return to != state })
+}
+
+func (d *decoder) language() *language { return pick(&d.reader, d.languages) }
 
 func (d *decoder) rule() rule {
 	r := rule{property: int32(d.below(len(d.t.properties))), level: d.verdict(), cause: Cause(d.below(int(Guard) + 1))}
 	r.details = new(details)
-	r.bit, r.clamp = 1<<min(r.property, otherProperties), r.cause != Rule
+	r.bit, r.clamp = bitOf(r.property), r.cause != Rule
 	r.important, r.named = d.bool(), d.bool()
 	if d.t.version >= 2 {
 		r.namesAddress = d.bool()
@@ -176,7 +191,7 @@ func (d *decoder) rule() rule {
 	r.value.Source = r.source
 	r.count, r.per, r.counter = int64(d.uint64()), time.Duration(d.uint64()), d.string()
 	r.layer, r.layered = int(d.int32()), d.bool()
-	r.positive, r.except = d.lang(), d.lang()
+	r.positive, r.except = d.language(), d.language()
 	if r.property == visible || r.property == available {
 		d.t.hidesByAccess = d.t.hidesByAccess || slices.ContainsFunc(r.tests, func(t test) bool { return t.field == accessField })
 	}
@@ -184,7 +199,8 @@ func (d *decoder) rule() rule {
 }
 
 func (d *decoder) test() test {
-	t := test{field: field(d.below(int(fields))), slot: d.slot(), absent: d.bool(), fact: d.int32(), name: d.string(), values: d.lang()}
+	t := test{field: field(d.below(int(fields))), slot: d.slot(), absent: d.bool(), fact: d.int32(), name: d.string(), values: d.language()}
+	// A target's id is matched by its atom, never by a test.
 	d.require(t.field != idField || t.slot != target)
 	return t
 }
@@ -196,9 +212,10 @@ func (d *decoder) entityType() entityType {
 	et := entityType{name: r.string()}
 	et.entities = list(r, func() Entity { return d.entity(et.name) })
 	et.atoms = list(r, func() atom {
-		return atom{ids: d.lang(), malformed: r.bool(), ignored: r.bool(), scopes: list(r, d.scope), rules: d.bucket(&et, 0)}
+		return atom{ids: d.language(), malformed: r.bool(), ignored: r.bool(), scopes: list(r, d.scope), rules: d.bucket(&et, 0)}
 	})
 	count := r.count()
+	// The hash table has room to spare, so a search for a missing node ends. The root is node 1.
 	et.tree, et.root = make(tree, 1<<bits.Len(uint(count+count/2))), d.node(&et, 1)
 	for id := int32(2); int(id) < count+2 && !r.failed; id++ {
 		parent, segment := r.int32(), r.string()
@@ -213,16 +230,19 @@ func (d *decoder) entityType() entityType {
 func (d *decoder) node(et *entityType, id int32) node {
 	r := &d.reader
 	atom := func() int32 { return int32(r.below(len(et.atoms))) }
-	if hasChildren := r.bool(); !hasChildren {
+	hasChildren := r.bool()
+	if !hasChildren {
 		id = -id
 	}
-	return node{id: id, hits: list(r, atom), uses: list(r, func() use {
+	return node{id: id, atoms: list(r, atom), matchers: list(r, func() matcher {
 		which := r.below(len(d.machines))
 		atoms := list(r, atom)
-		if r.require(!r.failed && len(atoms) >= d.outputs[which]); r.failed {
-			return use{}
+		// Each output of the machine must stand for an atom.
+		r.require(!r.failed && len(atoms) >= d.outputs[which])
+		if r.failed {
+			return matcher{}
 		}
-		return use{&d.machines[which], atoms}
+		return matcher{&d.machines[which], atoms}
 	})}
 }
 
@@ -238,7 +258,7 @@ func (d *decoder) entity(entityType string) Entity {
 }
 
 func (d *decoder) scope() scope {
-	return scope{ignorable: d.bool(), facts: list(&d.reader, d.int32), link: d.string()}
+	return scope{ignorable: d.bool(), facts: list(&d.reader, d.int32), symlink: d.string()}
 }
 
 func (d *decoder) bucket(et *entityType, depth int) bucket {
@@ -247,9 +267,9 @@ func (d *decoder) bucket(et *entityType, depth int) bucket {
 	var b bucket
 	b.rules = list(r, func() *rule {
 		one := pick(r, d.rules)
-		et.concerns |= one.bit
+		et.ruledProperties |= one.bit
 		if et.name == "file" && one.level != Allow {
-			et.foldable = append(et.foldable, one)
+			et.restrictions = append(et.restrictions, one)
 		}
 		return one
 	})

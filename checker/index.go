@@ -5,12 +5,12 @@ import (
 	"strings"
 )
 
-// machine is an automaton. A state is the offset of its row in next, and the
-// two cells before a row index lists: what is output on entering the state,
-// and what is output if the text ends there.
+// machine is a deterministic automaton over bytes, laid out for speed.
 //
-// Offsets are even. A cell that leads to a state with output on entering has
-// the bit loud as well, which spares most steps a second load.
+// A state is the offset of its row in next, and the row has one cell for each
+// class of bytes, which holds the state that follows. The two cells before a row
+// are indexes into lists: what is output on entering the state, and what is
+// output if the text ends there.
 type machine struct {
 	class [256]uint8
 	next  []int32
@@ -21,10 +21,14 @@ type machine struct {
 }
 
 const (
-	dead      = 2
+	// dead is the first state, from which nothing is accepted.
+	dead = 2
+	// passCell and finalCell are the places of the two cells before a row.
 	passCell  = -1
 	finalCell = -2
-	loud      = 1
+	// slowPath is set in a cell that leads to the dead state, or to one with output
+	// on entering. Offsets are even, so the bit is free. It spares most steps a second load.
+	slowPath = 1
 )
 
 // node is a place in a tree of path segments. All but the root are kept in one
@@ -33,8 +37,10 @@ type node struct {
 	segment string
 	// id is zero for a free node, and negative for one without children.
 	id, parent int32
-	uses       []use
-	hits       []int32
+	// matchers run on the rest of the id.
+	matchers []matcher
+	// atoms hold every id that reaches this node.
+	atoms []int32
 }
 
 // tree is the hash table. Its size is a power of two, and it is never full.
@@ -42,8 +48,10 @@ type tree []node
 
 // place returns a child, or the free node where it would be.
 func (t tree) place(parent int32, segment string, hash uint32) *node {
+	// This is Fibonacci hashing, with linear probing.
 	for at := int((uint64(hash) | uint64(parent)<<32) * 0x9E3779B97F4A7C15 >> 33); ; at++ {
-		if n := &t[at&(len(t)-1)]; n.id == 0 || n.parent == parent && n.segment == segment {
+		n := &t[at&(len(t)-1)]
+		if n.id == 0 || (n.parent == parent && n.segment == segment) {
 			return n
 		}
 	}
@@ -61,8 +69,8 @@ func firstSegment(s string) (string, uint32) {
 	return s, hash
 }
 
-// use is a machine, and the atom for which each of its outputs stands.
-type use struct {
+// matcher is a machine, and the atom for which each of its outputs stands.
+type matcher struct {
 	*machine
 	atoms []int32
 }
@@ -73,14 +81,21 @@ type match struct {
 	maybe bool
 }
 
+func (m match) certainty() certainty {
+	if m.maybe {
+		return maybe
+	}
+	return yes
+}
+
 // find appends the atoms that hold an id.
 func (et *entityType) find(found []match, id string) []match {
 	for n := &et.root; n.id != 0; {
-		for _, a := range n.hits {
+		for _, a := range n.atoms {
 			found = append(found, match{atom: a})
 		}
-		for i := range n.uses {
-			found = n.uses[i].run(found, id)
+		for i := range n.matchers {
+			found = n.matchers[i].run(found, id)
 		}
 		if n.id < 0 || id == "" {
 			break
@@ -91,23 +106,28 @@ func (et *entityType) find(found []match, id string) []match {
 	return found
 }
 
-func (u *use) run(found []match, s string) []match {
-	q, next, class, before := int(u.start), u.next, &u.class, len(found)
+// run appends the atoms that the machine outputs for a text.
+func (m *matcher) run(found []match, s string) []match {
+	state, next, class, before := int(m.start), m.next, &m.class, len(found)
 	for i := 0; i < len(s); i++ {
-		if q = int(next[q+int(class[s[i]])]); q&loud != 0 {
-			if q -= loud; q == dead {
-				return found
-			}
-			for _, out := range u.lists[next[q+passCell]] {
-				// A path can enter the same folder name again and again.
-				if m := (match{atom: u.atoms[out]}); !slices.Contains(found[before:], m) {
-					found = append(found, m)
-				}
+		state = int(next[state+int(class[s[i]])])
+		if state&slowPath == 0 {
+			continue
+		}
+		state -= slowPath
+		if state == dead {
+			return found
+		}
+		for _, out := range m.lists[next[state+passCell]] {
+			// A path can enter the same folder name again and again.
+			entered := match{atom: m.atoms[out]}
+			if !slices.Contains(found[before:], entered) {
+				found = append(found, entered)
 			}
 		}
 	}
-	for _, out := range u.lists[next[q+finalCell]] {
-		found = append(found, match{atom: u.atoms[out]})
+	for _, out := range m.lists[next[state+finalCell]] {
+		found = append(found, match{atom: m.atoms[out]})
 	}
 	return found
 }
@@ -115,41 +135,44 @@ func (u *use) run(found []match, s string) []match {
 // findOpen appends the atoms that hold all or some of the ids with a prefix.
 func (et *entityType) findOpen(found []match, prefix string) []match {
 	for i := range et.atoms {
-		ids := et.atoms[i].ids
-		if s := ids.verdict(ids.run(ids.begin(), prefix), true); s != no {
-			found = append(found, match{int32(i), s == maybe})
+		held := et.atoms[i].ids.holds(prefix, true)
+		if held != no {
+			found = append(found, match{atom: int32(i), maybe: held == maybe})
 		}
 	}
 	return found
 }
 
-// lang is a set of strings: a literal prefix, then what a machine accepts.
-// Its states inside the prefix are negative.
-type lang struct {
+// language is a set of strings: a literal prefix, then what a machine accepts.
+// A state inside the prefix is negative: -n means that n of its bytes are still to come.
+type language struct {
 	prefix string
 	*machine
 }
 
-func (l *lang) begin() int32 {
+func (l *language) begin() int32 {
 	if l.prefix == "" {
 		return l.start
 	}
 	return int32(-len(l.prefix))
 }
 
-func (l *lang) step(q int32, b byte) int32 {
+// step returns the state after one more byte.
+func (l *language) step(q int32, b byte) int32 {
 	switch {
 	case q >= 0:
-		return l.next[q+int32(l.class[b])] &^ loud
+		return l.next[q+int32(l.class[b])] &^ slowPath
 	case l.prefix[len(l.prefix)+int(q)] != b:
 		return dead
 	case q == -1:
+		// That was the last byte of the prefix.
 		return l.start
 	}
 	return q + 1
 }
 
-func (l *lang) run(q int32, s string) int32 {
+// run returns the state after a text. It stops early where no byte can change the answer.
+func (l *language) run(q int32, s string) int32 {
 	if q < 0 && strings.HasPrefix(s, l.prefix[len(l.prefix)+int(q):]) {
 		q, s = l.start, s[-q:]
 	}
@@ -159,9 +182,9 @@ func (l *lang) run(q int32, s string) int32 {
 	return q
 }
 
-// verdict says whether the text that led to q is in the set. If it is open,
+// accepts says whether the text that led to q is in the set. If it is open,
 // more text may follow.
-func (l *lang) verdict(q int32, open bool) strength {
+func (l *language) accepts(q int32, open bool) certainty {
 	switch {
 	case q == l.all:
 		return yes
@@ -173,26 +196,31 @@ func (l *lang) verdict(q int32, open bool) strength {
 	return no
 }
 
-func (l *lang) holds(s string, open bool) strength { return l.verdict(l.run(l.begin(), s), open) }
+// holds says whether a text is in the set. If it is open, more text may follow.
+func (l *language) holds(s string, open bool) certainty { return l.accepts(l.run(l.begin(), s), open) }
 
 // holdsInSomeCase reports whether some ASCII spelling of s is in the set.
-func (l *lang) holdsInSomeCase(s string) bool {
+func (l *language) holdsInSomeCase(s string) bool {
+	// Follow every spelling at once, by keeping the set of states that they lead to.
+	const caseBit = 0x20
 	var a, b [8]int32
 	states, spare := append(a[:0], l.begin()), b[:0]
 	for i := 0; i < len(s) && len(states) > 0; i++ {
 		spellings := [2]byte{s[i], s[i]}
-		if lower := s[i] | 0x20; 'a' <= lower && lower <= 'z' {
-			spellings[1] ^= 0x20
+		lower := s[i] | caseBit
+		if 'a' <= lower && lower <= 'z' {
+			spellings[1] ^= caseBit
 		}
 		spare = spare[:0]
 		for _, q := range states {
 			for _, c := range spellings {
-				if to := l.step(q, c); to != dead && !slices.Contains(spare, to) {
+				to := l.step(q, c)
+				if to != dead && !slices.Contains(spare, to) {
 					spare = append(spare, to)
 				}
 			}
 		}
 		states, spare = spare, states
 	}
-	return slices.ContainsFunc(states, func(q int32) bool { return l.verdict(q, false) == yes })
+	return slices.ContainsFunc(states, func(q int32) bool { return l.accepts(q, false) == yes })
 }

@@ -50,14 +50,17 @@ func Open(path string) (*Table, error) {
 // damage; it is no signature, so keep the file where an agent cannot write.
 func Load(data []byte) (*Table, error) {
 	const header = len(Magic) + 4
+	// A file that ends inside the magic is a truncated table, not some other file.
+	startsLikeTable := bytes.HasPrefix(data, []byte(Magic[:min(len(Magic), len(data))]))
 	switch {
-	case len(data) > MaxSize || !bytes.HasPrefix(data, []byte(Magic[:min(len(Magic), len(data))])):
+	case len(data) > MaxSize || !startsLikeTable:
 		return nil, ErrNotTable
 	case len(data) < header+sha256.Size:
 		return nil, ErrDamaged
 	}
 	version := binary.BigEndian.Uint32(data[len(Magic):])
 	if version > FormatVersion {
+		// It may hold a kind of restriction that this checker would overlook.
 		return nil, fmt.Errorf("%w (format %d; this one reads %d)", ErrNewer, version, FormatVersion)
 	}
 	end := len(data) - sha256.Size
@@ -124,7 +127,8 @@ func (r *reader) count() int { return r.below(len(r.data)) }
 
 func (r *reader) bytes() []byte {
 	n := r.count()
-	if r.require(n <= len(r.data)); r.failed {
+	r.require(n <= len(r.data))
+	if r.failed {
 		return nil
 	}
 	b := r.data[:n]
@@ -136,7 +140,8 @@ func (r *reader) string() string { return *pick(r, r.strings) }
 
 // pick reads an index, and returns that element, or a zero one after a failure.
 func pick[T any](r *reader, from []T) *T {
-	if i := r.below(len(from)); !r.failed {
+	i := r.below(len(from))
+	if !r.failed {
 		return &from[i]
 	}
 	return new(T)

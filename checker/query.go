@@ -5,28 +5,30 @@ import (
 	"strings"
 )
 
-// strength is how well a rule matches.
-type strength uint8
+// certainty says whether a condition or a rule matches. The order makes min the
+// "and" of two, and max their "or".
+type certainty uint8
 
 const (
-	no    strength = iota
-	maybe          // it depends on what is unknown
-	limit          // it matches as a denial, and grants nothing
+	no         certainty = iota
+	maybe                // it depends on what is unknown
+	denialOnly           // it restricts in full and grants nothing, as under an alias
 	yes
 )
 
-func (s strength) not() strength { return [...]strength{yes, maybe, limit, no}[s] }
+func (c certainty) not() certainty { return [...]certainty{yes, maybe, denialOnly, no}[c] }
 
-func certainly(b bool) strength {
+func certainly(b bool) certainty {
 	if b {
 		return yes
 	}
 	return no
 }
 
+// hit is a rule that matches a request, or might.
 type hit struct {
-	rule     *rule
-	strength strength
+	rule      *rule
+	certainty certainty
 }
 
 // alias is the slot of a request's second name.
@@ -37,15 +39,20 @@ const alias = maxSlots
 type query struct {
 	t      *Table
 	req    *Request
-	stance stance
-	kind   *entityType
+	assume assumption
+
+	// The rest is set by resolve.
+
+	targetType *entityType
 	// spans places each slot's atoms in found.
-	spans   [maxSlots + 1]struct{ from, to int32 }
-	ignored strength
-	// resolved says that the request is sound, though its entity may be absent.
+	spans [maxSlots + 1]struct{ from, to int32 }
+	// ignored says whether git ignores the target.
+	ignored certainty
+	// resolved says that the context exists and the id is canonical. The target may be absent.
 	resolved bool
 }
 
+// id returns the id of the context's entity in a slot, or "" for the nameless one.
 func (q *query) id(slot uint8) string {
 	switch slot {
 	case principal:
@@ -67,33 +74,41 @@ func (q *query) id(slot uint8) string {
 
 func (q *query) typeOf(slot uint8) *entityType {
 	if slot == target || slot == alias {
-		return q.kind
+		return q.targetType
 	}
 	return q.t.slots[slot]
 }
 
-// unknownContext returns the first of Other that no context can be.
+// atoms returns the part of found that holds the entity in a slot.
+func (q *query) atoms(found []match, slot uint8) []match {
+	return found[q.spans[slot].from:q.spans[slot].to]
+}
+
+// unknownContext returns the first of Other that has no slot of its own. No rule
+// would see it, so it must be refused.
 func (t *Table) unknownContext(req *Request) (Ref, bool) {
 	for i, ref := range req.Other {
 		declared := slices.ContainsFunc(t.slots[skill+1:], func(et *entityType) bool { return et.name == ref.Type })
-		if !declared || slices.ContainsFunc(req.Other[:i], func(r Ref) bool { return r.Type == ref.Type }) {
+		repeated := slices.ContainsFunc(req.Other[:i], func(r Ref) bool { return r.Type == ref.Type })
+		if !declared || repeated {
 			return ref, true
 		}
 	}
 	return Ref{}, false
 }
 
-// resolve finds the atoms of each entity in the request, and refuses if one of
+// resolve finds the atoms of each entity in the request, and denies if one of
 // the entities is not in the world.
 func (q *query) resolve(found []match) ([]match, outcome) {
 	req := q.req
-	q.kind = q.t.entityType(req.Type)
-	if q.kind == nil {
-		return found, outcome{cause: Absent}
+	q.targetType = q.t.entityType(req.Type)
+	if q.targetType == nil {
+		return found, outcome{verdict: Deny, cause: Absent}
 	}
 	if len(req.Other) > 0 {
-		if _, unknown := q.t.unknownContext(req); unknown {
-			return found, outcome{cause: Absent}
+		_, unknown := q.t.unknownContext(req)
+		if unknown {
+			return found, outcome{verdict: Deny, cause: Absent}
 		}
 	}
 	for slot := uint8(principal); int(slot) < len(q.t.slots); slot++ {
@@ -109,81 +124,85 @@ func (q *query) resolve(found []match) ([]match, outcome) {
 			found = q.t.slots[slot].find(found, id)
 		}
 		q.spans[slot].from, q.spans[slot].to = int32(from), int32(len(found))
-		if !listed {
-			if exists, _ := q.exists(found, slot); exists != yes {
-				return found, outcome{cause: Absent, slot: slot}
-			}
+		if listed {
+			continue
+		}
+		// One that the world does not list can still exist by a pattern.
+		exists, _ := q.exists(found, slot)
+		if exists != yes {
+			return found, outcome{verdict: Deny, cause: Absent, slot: slot}
 		}
 	}
 
-	from := len(found)
 	if req.Alias != "" {
-		found = q.kind.find(found, req.Alias)
-		q.spans[alias].from, q.spans[alias].to, from = int32(from), int32(len(found)), len(found)
+		// An alias need not exist. It only brings in more denials.
+		q.spans[alias].from = int32(len(found))
+		found = q.targetType.find(found, req.Alias)
+		q.spans[alias].to = int32(len(found))
 	}
-	// The table keeps a file's id without its leading slash.
-	id, rooted := strings.CutPrefix(req.ID, "/")
-	if req.Type != "file" {
-		id = req.ID
-	} else if !rooted && (!req.Open || id != "") {
-		return found, outcome{cause: Malformed}
+	id := req.ID
+	if req.Type == "file" {
+		// The table keeps a file's id without its leading slash.
+		var rooted bool
+		id, rooted = strings.CutPrefix(id, "/")
+		whollyUnknown := req.Open && req.ID == ""
+		if !rooted && !whollyUnknown {
+			return found, outcome{verdict: Deny, cause: Malformed}
+		}
 	}
+	q.spans[target].from = int32(len(found))
 	if req.Open {
-		found = q.kind.findOpen(found, id)
+		found = q.targetType.findOpen(found, id)
 	} else {
-		found = q.kind.find(found, id)
+		found = q.targetType.find(found, id)
 	}
-	q.spans[target].from, q.spans[target].to = int32(from), int32(len(found))
+	q.spans[target].to = int32(len(found))
+
 	exists, cause := q.exists(found, target)
 	q.resolved = cause != Malformed
-	if exists == no || exists == maybe && q.stance == atWorst {
-		return found, outcome{cause: cause}
+	// Only an Open id might exist, and Check never answers more than Ask for one.
+	if exists == no || (exists == maybe && q.assume == worstCase) {
+		return found, outcome{verdict: Deny, cause: cause}
 	}
 	return found, outcome{verdict: Allow}
 }
 
-func (q *query) atoms(found []match, slot uint8) []match {
-	return found[q.spans[slot].from:q.spans[slot].to]
-}
-
-func (m match) strength() strength {
-	if m.maybe {
-		return maybe
-	}
-	return yes
-}
-
-func (q *query) exists(found []match, slot uint8) (strength, Cause) {
+// exists says whether some scope holds the entity in a slot, and the cause to
+// give if none does. It also notes whether git ignores the entity.
+func (q *query) exists(found []match, slot uint8) (certainty, Cause) {
 	atoms := q.typeOf(slot).atoms
 	always, unlessIgnored := no, no
 	for _, m := range q.atoms(found, slot) {
 		a := &atoms[m.atom]
 		if a.malformed && !m.maybe {
+			// An id such as "/src/../.env" would slip past the rules on its real name.
 			return no, Malformed
 		}
 		if a.ignored {
-			q.ignored = max(q.ignored, m.strength())
+			q.ignored = max(q.ignored, m.certainty())
 		}
 		for i := range a.scopes {
 			if a.scopes[i].ignorable {
-				unlessIgnored = max(unlessIgnored, m.strength())
+				unlessIgnored = max(unlessIgnored, m.certainty())
 			} else {
-				always = max(always, m.strength())
+				always = max(always, m.certainty())
 			}
 		}
 	}
 	return max(always, min(unlessIgnored, q.ignored.not())), Absent
 }
 
-// link returns where the request's file leads, if a snapshot recorded it as a link.
-func (q *query) link(found []match) string {
-	if q.req.Open || len(q.kind.entities) == 0 {
+// symlinkTarget returns where the request's file leads, if a snapshot recorded it as a link.
+func (q *query) symlinkTarget(found []match) string {
+	// Only a listed file can be a link, and an Open id is no one file.
+	if q.req.Open || len(q.targetType.entities) == 0 {
 		return ""
 	}
 	for _, m := range q.atoms(found, target) {
-		for i := range q.kind.atoms[m.atom].scopes {
-			if link := q.kind.atoms[m.atom].scopes[i].link; link != "" {
-				return link
+		scopes := q.targetType.atoms[m.atom].scopes
+		for i := range scopes {
+			if scopes[i].symlink != "" {
+				return scopes[i].symlink
 			}
 		}
 	}
@@ -202,71 +221,83 @@ type search struct {
 // hits appends the rules that match, and returns the properties among them.
 func (q *query) hits(hits []hit, found []match, s search) ([]hit, mask) {
 	et := q.typeOf(s.slot)
-	if et.concerns&s.want == 0 {
+	if et.ruledProperties&s.want == 0 {
 		return hits, 0
 	}
 	for _, m := range q.atoms(found, s.slot) {
-		if b := &et.atoms[m.atom].rules; b.rules != nil || b.branches != nil {
-			hits = q.gather(hits, found, b, s, m.strength())
+		b := &et.atoms[m.atom].rules
+		if b.rules != nil || b.branches != nil {
+			hits = q.gather(hits, found, b, s, m.certainty())
 		}
 	}
 	if s.slot == target && (q.req.Alias != "" || q.req.IgnoreCase) {
 		hits = q.otherNames(hits, found, s)
 	}
-	var seen mask
+	var matched mask
 	for _, h := range hits {
-		seen |= h.rule.bit
+		matched |= h.rule.bit
 	}
-	return hits, seen
+	return hits, matched
 }
 
-// otherNames appends the rules that match the entity only under another name.
+// otherNames appends the rules that match the target under another name. They
+// can only restrict: "./rm" is denied as "rm" is, but gets none of its grants.
 func (q *query) otherNames(hits []hit, found []match, s search) []hit {
-	if id, rooted := strings.CutPrefix(q.req.ID, "/"); q.req.IgnoreCase && rooted && !q.req.Open {
-		for _, r := range q.kind.foldable {
+	id, rooted := strings.CutPrefix(q.req.ID, "/")
+	if q.req.IgnoreCase && rooted && !q.req.Open {
+		for _, r := range q.targetType.restrictions {
+			// What a rule leaves out with :not() stays out, in that very spelling.
 			if r.bit&s.want != 0 && r.positive.holdsInSomeCase(id) && r.except.holds(id, false) == no {
-				hits = q.try(hits, found, r, s, limit)
+				hits = q.appendIfMatches(hits, found, r, s, denialOnly)
 			}
 		}
 	}
 	s.slot = alias
 	for _, m := range q.atoms(found, alias) {
-		hits = q.gather(hits, found, &q.kind.atoms[m.atom].rules, s, limit)
+		hits = q.gather(hits, found, &q.targetType.atoms[m.atom].rules, s, denialOnly)
 	}
 	return hits
 }
 
-func (q *query) gather(hits []hit, found []match, b *bucket, s search, most strength) []hit {
+// gather appends the rules of a bucket that match. None is more certain than
+// byID, which is how well the bucket's atom holds the entity.
+func (q *query) gather(hits []hit, found []match, b *bucket, s search, byID certainty) []hit {
 	for _, r := range b.rules {
 		if r.bit&s.want != 0 {
-			hits = q.try(hits, found, r, s, most)
+			hits = q.appendIfMatches(hits, found, r, s, byID)
 		}
 	}
+	command := q.req.Command
 	for i := range b.branches {
 		br, value := &b.branches[i], ""
-		switch c := q.req.Command; {
+		switch {
 		case br.slot != target:
 			value = q.id(br.slot)
-		case c != nil && len(c.Operands) > 0:
-			value = c.Operands[0]
-		case c == nil || c.MoreOperands:
+		case command != nil && len(command.Operands) > 0:
+			value = command.Operands[0]
+		case command == nil || command.MoreOperands:
+			// The first operand is unknown, so a denial under any value might match.
 			for _, child := range br.byValue {
-				hits = q.gather(hits, found, child, s, most)
+				hits = q.gather(hits, found, child, s, byID)
 			}
 			continue
 		}
-		if child := br.byValue[value]; child != nil {
-			hits = q.gather(hits, found, child, s, most)
+		child := br.byValue[value]
+		if child != nil {
+			hits = q.gather(hits, found, child, s, byID)
 		}
 	}
 	return hits
 }
 
-func (q *query) try(hits []hit, found []match, r *rule, s search, most strength) []hit {
+// appendIfMatches tests a rule's conditions. It is as certain as the least certain of them.
+func (q *query) appendIfMatches(hits []hit, found []match, r *rule, s search, byID certainty) []hit {
+	all := byID
 	for i := range r.tests {
-		if most = min(most, q.test(found, &r.tests[i], s)); most == no {
+		all = min(all, q.test(found, &r.tests[i], s))
+		if all == no {
 			return hits
 		}
 	}
-	return append(hits, hit{r, most})
+	return append(hits, hit{r, all})
 }

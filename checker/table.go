@@ -8,8 +8,9 @@ import (
 
 // Table is a compiled world and policy.
 type Table struct {
-	digest     string
-	version    uint32
+	digest  string
+	version uint32
+	// views is how many world files see the entities in a way of their own; at least one.
 	views      int32
 	types      []entityType
 	properties []property
@@ -52,6 +53,9 @@ const (
 // mask is a set of the first properties, with one bit for all the others.
 type mask uint16
 
+func bitOf(property int32) mask { return 1 << min(property, otherProperties) }
+
+// stateful holds the properties that one check cannot enforce alone.
 const stateful mask = 1<<maxCalls | 1<<maxRate | 1<<askAbove | 1<<taints
 
 const (
@@ -70,37 +74,45 @@ type property struct {
 	words [3]string
 	// fallback is the initial value of any other kind.
 	fallback Value
-	rising   bool
+	// rising says of a cap that a higher value is the stricter.
+	rising bool
 }
 
+// entityType is all that the table says of one type, such as file or tool.
 type entityType struct {
-	name  string
+	name string
+	// root and tree lead from an id to the atoms that hold it.
 	root  node
 	tree  tree
 	atoms []atom
-	// foldable holds the rules to try again when case is ignored.
-	foldable []*rule
-	concerns mask
-	entities []Entity
+	// restrictions holds a file's rules that do not allow, to try again when case is ignored.
+	restrictions []*rule
+	// ruledProperties holds the properties that some rule sets on this type.
+	ruledProperties mask
+	entities        []Entity
 	// listed saves a context's entities the walk through the tree.
 	listed map[string][]match
 }
 
-// atom is one set of ids, with all that the table says of it.
+// atom is one set of ids, with all that the table says of it. Atoms overlap.
 type atom struct {
+	// malformed marks the ids that are not canonical, and ignored those that git ignores.
 	malformed bool
 	ignored   bool
 	rules     bucket
 	scopes    []scope
-	ids       *lang
+	// ids is the set itself, for an Open id, which the tree cannot look up.
+	ids *language
 }
 
 // scope says that an atom's ids exist.
 type scope struct {
+	// ignorable says that the scope leaves out what git ignores.
 	ignorable bool
-	// facts are the class and attribute tests that hold, as test*views + view.
+	// facts are the class and attribute tests that hold, as test*views + view, sorted.
 	facts []int32
-	link  string
+	// symlink is the id that a listed file leads to, if it is a link.
+	symlink string
 }
 
 // bucket holds rules. Where many differ in one literal, such as the principal,
@@ -120,39 +132,41 @@ type branch struct {
 // and is small so that many fit in the processor's cache.
 type rule struct {
 	// number rises with a rule's claim to be named, or with a fact's precedence.
-	number                  int32
-	property                int32
-	bit                     mask
-	level                   Verdict
-	cause                   Cause
-	clamp, important, named bool
+	number   int32
+	property int32
+	// bit is the property as a mask.
+	bit mask
+	// level is a permission's value: Deny for false, Ask for ask and Allow for true.
+	level Verdict
+	// cause is Rule for a rule of the policy. Any other is a clamp.
+	cause            Cause
+	clamp, important bool
+	// named says that the selector picks out some entities, unlike a bare `exec`.
+	named bool
 	// namesAddress says that the rule can grant a private address.
-	namesAddress         bool
+	namesAddress bool
+	// tests are the conditions other than the target's id. All must pass.
 	tests                []test
 	source, text, reason string
 	*details
 }
 
+// details is the part of a rule that few checks read.
 type details struct {
+	// overridden holds the numbers of the rules that this one overrides, sorted.
 	overridden []int32
-	value      Value
-	items      []string
-	count      int64
-	per        time.Duration
-	counter    string
-	layer      int
-	layered    bool
+	// value is a cap's or a fact's, and items are a list's.
+	value Value
+	items []string
+	// count, per and counter are those of a [Limit].
+	count   int64
+	per     time.Duration
+	counter string
+	// layer is the rule's place in the order of layers, which one in no layer has too.
+	layer   int
+	layered bool
 	// The rule's ids are those in positive and not in except.
-	positive, except *lang
-}
-
-// overrides looks up what the compiler settled.
-func (g *rule) overrides(d *rule) bool {
-	if g.important && !d.important {
-		return true
-	}
-	_, found := slices.BinarySearch(g.overridden, d.number)
-	return found
+	positive, except *language
 }
 
 func (t *Table) entityType(name string) *entityType {
@@ -185,7 +199,8 @@ func (t *Table) FlagNames() []string { return slices.Clone(t.flags) }
 // Entities returns the listed entities of a type, sorted by id. The caller
 // must not change them.
 func (t *Table) Entities(entityType string) []Entity {
-	if et := t.entityType(entityType); et != nil {
+	et := t.entityType(entityType)
+	if et != nil {
 		return et.entities
 	}
 	return nil
@@ -205,29 +220,7 @@ func (t *Table) Entity(entityType, id string) (*Entity, bool) {
 // whatever the policy says of it.
 func (t *Table) Exists(entityType, id string) bool {
 	var buffer [32]match
-	q := query{t: t, req: &Request{Type: entityType, ID: id}, stance: asked}
+	q := query{t: t, req: &Request{Type: entityType, ID: id}, assume: askIfUnsure}
 	_, out := q.resolve(buffer[:0])
 	return out.verdict == Allow
-}
-
-// Guarding returns a table in which the files with these ids, and all beneath
-// them, are never more editable than Ask. Use it for what only the running
-// program knows: where the table and its own state are kept.
-func (t *Table) Guarding(ids ...string) *Table { return t.withGuards(ids, Ask) }
-
-// Hiding is [Table.Guarding] for files that must not even be read, such as keys.
-func (t *Table) Hiding(ids ...string) *Table { return t.withGuards(ids, Deny) }
-
-type guard struct {
-	entityType, id string
-	most           Verdict
-}
-
-func (t *Table) withGuards(ids []string, most Verdict) *Table {
-	guarded := *t
-	guarded.guards = slices.Clone(t.guards)
-	for _, id := range ids {
-		guarded.guards = append(guarded.guards, guard{"file", strings.TrimSuffix(id, "/"), most})
-	}
-	return &guarded
 }

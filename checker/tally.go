@@ -44,6 +44,7 @@ type accessKey struct {
 func (t *Tally) Add(table *Table, req *Request) Decision {
 	d := Decision{Verdict: Allow}
 	if req.Type == "tool" {
+		// The use of the tool is the call itself, not one of its accesses.
 		return d
 	}
 	subjects := []*Request{req}

@@ -6,11 +6,12 @@ import (
 	"strings"
 )
 
-// standing returns the caps and lists of some properties that apply to the
+// applicable returns the caps and lists of some properties that apply to the
 // request's own entity in any view, in the table's order.
-func (t *Table) standing(req *Request, want mask) []*rule {
-	q := query{t: t, req: req, stance: asked}
-	if et := t.entityType(req.Type); et == nil || et.concerns&want == 0 {
+func (t *Table) applicable(req *Request, want mask) []*rule {
+	q := query{t: t, req: req, assume: askIfUnsure}
+	et := t.entityType(req.Type)
+	if et == nil || et.ruledProperties&want == 0 {
 		return nil
 	}
 	var buffer [32]match
@@ -25,10 +26,12 @@ func (t *Table) standing(req *Request, want mask) []*rule {
 			}
 		}
 	}
-	if link := q.link(found); link != "" {
+	linked := q.symlinkTarget(found)
+	if linked != "" {
+		// Going through a link escapes neither the caps nor the taints of its target.
 		through := *req
-		through.ID = link
-		rules = append(rules, t.standing(&through, want)...)
+		through.ID = linked
+		rules = append(rules, t.applicable(&through, want)...)
 	}
 	slices.SortFunc(rules, func(a, b *rule) int { return cmp.Compare(a.number, b.number) })
 	return slices.Compact(rules)
@@ -40,7 +43,7 @@ func (t *Table) Limits(req *Request) []Limit { return t.limits(req, stateful&^(1
 
 func (t *Table) limits(req *Request, want mask) []Limit {
 	var limits []Limit
-	for _, r := range t.standing(req, want) {
+	for _, r := range t.applicable(req, want) {
 		if !slices.ContainsFunc(limits, func(l Limit) bool { return l.Counter == r.counter }) {
 			limits = append(limits, Limit{t.properties[r.property].name, r.counter, r.count, r.per, r.source, r.text, r.reason})
 		}
@@ -49,7 +52,7 @@ func (t *Table) limits(req *Request, want mask) []Limit {
 }
 
 // Taints returns the classes that a task gains by the access, sorted.
-func (t *Table) Taints(req *Request) []string { return union(t.standing(req, 1<<taints)) }
+func (t *Table) Taints(req *Request) []string { return union(t.applicable(req, 1<<taints)) }
 
 func union(rules []*rule) []string {
 	var items []string
@@ -65,13 +68,14 @@ func union(rules []*rule) []string {
 // It is for a wrapper such as `timeout`, which needs no grant.
 func (t *Table) Denial(req *Request) (d Decision, denied bool) {
 	var buffer [32]match
-	q := query{t: t, req: req, stance: asked}
+	q := query{t: t, req: req, assume: askIfUnsure}
 	found, out := q.resolve(buffer[:0])
 	if !q.resolved {
+		// The rules could not be looked up, so a denial cannot be ruled out.
 		t.describe(&d, req, out)
 		return d, true
 	}
-	out = outcome{verdict: Allow}.lower(t.guarded(req, false, asked))
+	out = outcome{verdict: Allow}.lower(t.guarded(req, false, askIfUnsure))
 	for view := range t.views {
 		hits, _ := q.hits(nil, found, search{target, view, req.Access, 1<<available | 1<<allow | stateful})
 		hits = slices.DeleteFunc(hits, func(h hit) bool { return !h.rule.named })
@@ -111,105 +115,122 @@ func (t *Table) Value(req *Request, name string) (Value, bool) {
 	if !ok {
 		return Value{}, false
 	}
-	p, bit := &t.properties[index], mask(1)<<min(index, otherProperties)
-	q := query{t: t, req: req, stance: asked}
+	p := &t.properties[index]
+	q := query{t: t, req: req, assume: askIfUnsure}
 	found, out := q.resolve(nil)
-	if p.kind == permissionKind {
-		if out.verdict != Deny {
-			out = q.level(found, index)
+	exists := out.verdict != Deny
+	switch {
+	case p.kind == permissionKind:
+		if exists {
+			out = q.permissionValue(found, index)
 		}
 		var d Decision
 		t.describe(&d, req, out)
 		return Value{Text: p.words[out.verdict], Source: d.Source}, true
-	}
-	if out.verdict == Deny {
+	case !exists:
 		return Value{}, false
+	case p.kind == factKind:
+		// Facts restrict nothing, so only the outermost world's view and certain matches count.
+		hits := slices.DeleteFunc(q.hitsOn(found, index, 0), func(h hit) bool { return h.certainty != yes })
+		return p.valueOf(winningFact(hits))
 	}
-	others := func(r *rule) bool { return r.property != index }
-	var best *rule
-	// A clamp never grants, so where no rule matches the initial value stands beside it.
-	var initial []*rule
-	for view := int32(0); view < t.views && p.fallback.Text != ""; view++ {
-		hits, _ := q.hits(nil, found, search{target, view, req.Access, bit})
-		if !slices.ContainsFunc(hits, func(h hit) bool { return !others(h.rule) && !h.rule.clamp && h.strength == yes }) {
-			initial = []*rule{{details: &details{value: p.fallback, items: strings.Split(p.fallback.Text, ", ")}}}
-		}
+
+	rules := slices.DeleteFunc(t.applicable(req, bitOf(index)), func(r *rule) bool { return r.property != index })
+	if p.fallback.Text != "" && q.keepsInitial(found, index) {
+		rules = append(rules, &rule{details: &details{value: p.fallback, items: strings.Split(p.fallback.Text, ", ")}})
 	}
-	switch p.kind {
-	case factKind:
-		hits, _ := q.hits(nil, found, search{target, 0, req.Access, bit})
-		best = precedent(slices.DeleteFunc(hits, func(h hit) bool { return others(h.rule) || h.strength != yes }))
-	case listKind:
-		if rules := append(slices.DeleteFunc(t.standing(req, bit), others), initial...); len(rules) > 0 {
-			return Value{Text: strings.Join(union(rules), ", "), Source: rules[0].source}, true
-		}
-	default:
-		for _, r := range append(slices.DeleteFunc(t.standing(req, bit), others), initial...) {
-			if best == nil || r.value.Amount != best.value.Amount && r.value.Amount > best.value.Amount == p.rising {
-				best = r
-			}
-		}
+	if p.kind == listKind && len(rules) > 0 {
+		return Value{Text: strings.Join(union(rules), ", "), Source: rules[0].source}, true
 	}
-	if best == nil {
-		return p.fallback, p.fallback.Text != ""
-	}
-	return best.value, true
+	return p.valueOf(p.strictest(rules))
 }
 
-// level is a permission's value, apart from the context's gates and from state.
-func (q *query) level(found []match, index int32) outcome {
+// valueOf returns a rule's value, or for nil the initial value if there is one.
+func (p *property) valueOf(r *rule) (Value, bool) {
+	if r == nil {
+		return p.fallback, p.fallback.Text != ""
+	}
+	return r.value, true
+}
+
+// strictest returns the first of the strictest caps, or nil if there is none.
+func (p *property) strictest(caps []*rule) *rule {
+	var best *rule
+	for _, r := range caps {
+		switch {
+		case best == nil:
+			best = r
+		case p.rising && r.value.Amount > best.value.Amount:
+			best = r
+		case !p.rising && r.value.Amount < best.value.Amount:
+			best = r
+		}
+	}
+	return best
+}
+
+// hitsOn returns the rules that set one property on the target, in a view.
+func (q *query) hitsOn(found []match, property, view int32) []hit {
+	hits, _ := q.hits(nil, found, search{target, view, q.req.Access, bitOf(property)})
+	return slices.DeleteFunc(hits, func(h hit) bool { return h.rule.property != property })
+}
+
+// keepsInitial reports whether, in some view, no rule replaces a property's
+// initial value. A clamp never grants, so it stands beside that value.
+func (q *query) keepsInitial(found []match, property int32) bool {
+	for view := range q.t.views {
+		if !slices.ContainsFunc(q.hitsOn(found, property, view), q.canGrant) {
+			return true
+		}
+	}
+	return false
+}
+
+// permissionValue is [query.judge] for any one permission. It leaves out whether
+// the context is allowed, and the caps and taints.
+func (q *query) permissionValue(found []match, index int32) outcome {
+	// The permission comes first, and then its prerequisites.
 	needs := []int32{index, available}
 	access := q.req.Access
 	if index == editable {
+		// Without an access, it stays unknown whether this is a write or a delete.
 		needs = append(needs, visible)
-	} else if access == 0 {
+	} else if access == noAccess {
 		access = AccessTo(q.req.Type)
 	}
-	out := outcome{verdict: Allow}
+	var out outcome
 	for view := range q.t.views {
 		for i, property := range needs {
-			hits, _ := q.hits(nil, found, search{target, view, access, 1 << min(property, otherProperties)})
-			if next := q.permission(hits, property, q.t.properties[property].initial); view == 0 && i == 0 || next.verdict < out.verdict {
+			hits, _ := q.hits(nil, found, search{target, view, access, bitOf(property)})
+			next := q.permission(hits, property, q.t.properties[property].initial)
+			isFirst, isPrerequisite := view == 0 && i == 0, i > 0
+			if isFirst || next.verdict < out.verdict {
 				out = next
 			}
-			if index == editable && i > 0 && q.t.hidesByAccess {
-				hits, _ = q.hits(nil, found, search{target, view, Read, 1 << property})
+			if index == editable && isPrerequisite && q.t.hidesByAccess {
+				// A file that cannot be read must not be changed.
+				hits, _ = q.hits(nil, found, search{target, view, Read, bitOf(property)})
 				out = out.lower(q.permission(hits, property, Allow))
 			}
 		}
 	}
 	if index == editable || index == visible || index == allow {
-		out = out.lower(q.t.guarded(q.req, index == editable, asked))
+		out = out.lower(q.t.guarded(q.req, index == editable, askIfUnsure))
 	}
 	if index == allow {
 		out = out.lower(q.privateAddress(found))
 	}
-	if link := q.link(found); link != "" {
+	linked := q.symlinkTarget(found)
+	if linked != "" {
+		// A link gives nothing that its target lacks.
 		through := *q.req
-		through.ID = link
-		next := query{t: q.t, req: &through, stance: asked}
-		found, exists := next.resolve(nil)
-		if exists.verdict == Deny {
-			return exists
+		through.ID = linked
+		next := query{t: q.t, req: &through, assume: askIfUnsure}
+		found, existence := next.resolve(nil)
+		if existence.verdict == Deny {
+			return existence
 		}
-		out = out.lower(next.level(found, index))
+		out = out.lower(next.permissionValue(found, index))
 	}
 	return out
-}
-
-// precedent picks among facts: importance, then layer, then the table's order,
-// which is specificity and then source order.
-func precedent(hits []hit) *rule {
-	var best *rule
-	for _, h := range hits {
-		r := h.rule
-		beaten := slices.ContainsFunc(hits, func(other hit) bool {
-			o := other.rule
-			return o.important && !r.important || o.important == r.important && (o.layered || r.layered) && o.layer > r.layer
-		})
-		if !beaten && (best == nil || r.number > best.number) {
-			best = r
-		}
-	}
-	return best
 }

@@ -31,7 +31,7 @@ func (t *Table) migrateVersion1() {
 
 // markAddressRules marks the rules whose text spells all the hosts that they
 // match: the one address, or its first numbers and a star, as in "10.1.*".
-func markAddressRules(b *bucket, hosts *lang) {
+func markAddressRules(b *bucket, hosts *language) {
 	isOneHost := !slices.ContainsFunc([]byte("0123456789abcdef.:"), func(next byte) bool {
 		return hosts.step(hosts.start, next) != dead
 	})

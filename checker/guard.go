@@ -1,0 +1,66 @@
+package checker
+
+import (
+	"slices"
+	"strings"
+)
+
+// guard protects an entity, and all beneath it, whatever the rules say. The
+// guards that the compiler knows of are clamps; these are added to a loaded table.
+type guard struct {
+	entityType, id string
+	// most is Deny to hide the entity, or Ask to have a person approve a change to it.
+	most Verdict
+}
+
+// Guarding returns a table in which the files with these ids, and all beneath
+// them, are never more editable than Ask. Use it for what only the running
+// program knows: where the table and its own state are kept.
+func (t *Table) Guarding(ids ...string) *Table { return t.withGuards(ids, Ask) }
+
+// Hiding is [Table.Guarding] for files that must not even be read, such as keys.
+func (t *Table) Hiding(ids ...string) *Table { return t.withGuards(ids, Deny) }
+
+func (t *Table) withGuards(ids []string, most Verdict) *Table {
+	guarded := *t
+	guarded.guards = slices.Clone(t.guards)
+	for _, id := range ids {
+		guarded.guards = append(guarded.guards, guard{"file", strings.TrimSuffix(id, "/"), most})
+	}
+	return &guarded
+}
+
+// guarded returns the most that the guards leave of a request.
+func (t *Table) guarded(req *Request, changes bool, assume assumption) outcome {
+	out := outcome{verdict: Allow, cause: Guard}
+	for _, g := range t.guards {
+		guardsOnlyChanges := g.most == Ask
+		if req.Type != g.entityType || (guardsOnlyChanges && !changes) {
+			continue
+		}
+		switch g.covers(req) {
+		case yes:
+			out.verdict = min(out.verdict, g.most)
+		case maybe:
+			out.verdict = min(out.verdict, assume.soften(g.most))
+		}
+	}
+	return out
+}
+
+// covers says whether a request's target is the guarded entity, or lies beneath it.
+func (g *guard) covers(req *Request) certainty {
+	head := req.ID[:min(len(g.id), len(req.ID))]
+	rest := req.ID[len(head):]
+	startsWithGuard := head == g.id || (req.IgnoreCase && strings.EqualFold(head, g.id))
+	switch {
+	case startsWithGuard && strings.HasPrefix(rest, "/"):
+		return yes
+	case startsWithGuard && rest == "" && !req.Open:
+		return yes
+	case req.Open && strings.HasPrefix(g.id, req.ID):
+		// The unknown end of the id may turn out to be the rest of the guard's.
+		return maybe
+	}
+	return no
+}
