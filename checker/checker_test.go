@@ -40,7 +40,7 @@ func load(t testing.TB, data []byte) *Table {
 func file(access Access, id string) Request { return Request{Access: access, Type: "file", ID: id} }
 
 func run(id string, c *Command) Request {
-	return Request{Access: Run, Type: "exec", ID: id, Command: c}
+	return Request{Context: Context{Enforces: ProcessCaps}, Access: Run, Type: "exec", ID: id, Command: c}
 }
 
 func with(r Request, change func(*Request)) Request {
@@ -93,6 +93,7 @@ func examples() []example {
 		{"an enforced taint", with(file(Read, "/inbox/a"), func(r *Request) { r.Enforces = Taints }), Allow, Initial},
 
 		{"a command", run("git", &Command{Operands: []string{"log"}, Args: []string{"log"}}), Allow, Rule},
+		{"an unenforced cap on processes", with(run("git", &Command{}), func(r *Request) { r.Enforces = 0 }), Ask, Unenforced},
 		{"a flag", run("git", &Command{Operands: push, Flags: []string{"--force"}}), Deny, Rule},
 		{"an ambiguous flag", run("git", &Command{Operands: push, AmbiguousFlags: []string{"--force"}}), Deny, Rule},
 		{"unknown operands", run("git", &Command{MoreOperands: true}), Ask, Uncertain},
