@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/shell"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
@@ -25,111 +26,101 @@ type toolCall struct {
 	known []string
 }
 
-// builtIn judges the arguments of the harnesses' own tools. Where harnesses
-// share a name and differ in an argument's, all that are given are judged.
+// builtIn judges the arguments of a harness's own tool.
 func (c *toolCall) builtIn(tool string) {
-	switch tool {
-	case "Bash":
-		// Claude Code has no such argument, so it may be ignored.
-		c.shellTool(append(c.optional("workdir"), "."), false, "command")
-	case "Shell", "run_shell_command", "shell_command":
-		c.shellTool(c.optional("cwd", "working_directory", "workdir", "dir_path", "directory"), false, "command")
-	case "shell", "local_shell", "exec_command":
-		c.shellTool(c.optional("workdir", "working_directory"), true, "command", "cmd")
-	case "Monitor":
-		sockets := c.optional("ws.url")
-		for _, address := range sockets {
-			c.fetch(shell.Fetch{URL: address, Method: "GET"})
+	for _, e := range harness.Effects(tool) {
+		if e.Unless != "" && len(c.optional(e.Unless)) > 0 {
+			e.Optional = true
 		}
-		if len(sockets) == 0 || len(c.optional("command")) > 0 {
-			c.shellTool(nil, false, "command")
-		}
-	case "PowerShell":
-		for range c.required("command") {
+		c.builtInEffect(&e)
+	}
+}
+
+func (c *toolCall) builtInEffect(e *harness.Effect) {
+	switch e.Does {
+	case harness.RunsBash:
+		c.shellTool(e)
+	case harness.RunsPowerShell:
+		for range c.subjects(e) {
 			c.unknown("PowerShell commands are not understood")
 			c.effects([]shell.Effect{shell.Run{Open: true}})
 		}
-	case "Read":
-		c.each(checker.Read, c.required("file_path"), c.optional("path"))
-	case "read_file":
-		c.each(checker.Read, c.required("file_path", "path", "absolute_path"))
-	case "read_text_file", "read_media_file", "get_file_info", "view_image":
-		c.each(checker.Read, c.required("path"))
-	case "NotebookRead":
-		c.each(checker.Read, c.required("notebook_path"))
-	case "LSP":
-		c.each(checker.Read, c.required("filePath", "file_path"))
-	case "read_multiple_files":
-		c.each(checker.Read, c.need(c.lists("paths"), "paths"))
-	case "Workflow":
-		c.each(checker.Read, c.optional("scriptPath"))
-	case "Artifact", "SendUserFile":
-		c.each(checker.Read, c.lists("file_path", "path", "files"))
-	case "Write":
-		c.each(checker.Write, c.required("file_path"), c.optional("path"))
-	case "write_file":
-		c.each(checker.Write, c.required("file_path", "path"))
-	case "Edit", "MultiEdit", "replace":
-		c.edit(c.required("file_path"))
-	case "StrReplace", "edit_file":
-		c.edit(c.required("path", "file_path"))
-	case "NotebookEdit":
-		c.edit(c.required("notebook_path"))
-	case "Delete":
-		for _, path := range c.required("file_path", "path") {
-			c.named(path, c.cwd, shell.File{Access: checker.Delete, Walk: &shell.Walk{}})
-		}
-	case "create_directory":
-		for _, path := range c.required("path") {
-			c.named(path, c.cwd, shell.File{Access: checker.Write, Folder: true})
-		}
-	case "move_file":
-		c.move(c.required("source"), c.required("destination"))
-	case "apply_patch":
-		c.patchTool()
-	case "LS", "List", "list_directory", "list_directory_with_sizes":
-		c.list(c.required("path", "dir_path", "file_path", "target_directory")...)
-	case "directory_tree":
-		c.serverListing("**")
-	case "search_files":
-		c.searchFiles()
-	case "ReadMcpResourceTool":
-		for _, uri := range c.optional("uri") {
-			if path, ok := fileURLPath(uri); ok {
-				c.each(checker.Read, []string{path})
-			} else if strings.HasPrefix(strings.ToLower(strings.TrimSpace(uri)), "file:") {
-				c.unknown("the resource is a file whose path cannot be told; write file:///PATH")
+	case harness.Reads:
+		c.each(c.subjects(e), shell.File{Access: checker.Read})
+	case harness.Writes:
+		c.each(c.subjects(e), shell.File{Access: checker.Write})
+	case harness.Edits:
+		c.edit(c.subjects(e))
+	case harness.Deletes:
+		c.each(c.subjects(e), shell.File{Access: checker.Delete, Walk: &shell.Walk{}})
+	case harness.MakesFolder:
+		c.each(c.subjects(e), shell.File{Access: checker.Write, Folder: true})
+	case harness.Moves:
+		c.move(c.subjects(e), c.required(e.To...))
+	case harness.Patches:
+		for _, text := range c.subjects(e) {
+			// The patch may come as the second word of a command.
+			if text != "apply_patch" {
+				c.patch(text, c.cwd)
 			}
 		}
-	case "EnterWorktree":
-		c.list(c.optional("path")...)
-	case "Glob", "glob":
-		c.glob()
-	case "Grep":
-		c.grep()
-	case "grep_search", "search_file_content":
-		c.geminiGrep()
-	case "read_many_files":
-		c.readMany()
-	case "WebFetch":
-		for _, address := range c.required("url") {
-			c.fetch(shell.Fetch{URL: address, Method: "GET"})
+	case harness.Lists:
+		c.list(c.subjects(e)...)
+	case harness.ListsTree:
+		c.serverListing(c.subjects(e), "**")
+	case harness.FindsNames:
+		c.findNames(e)
+	case harness.Globs:
+		c.glob(e)
+	case harness.Ripgreps:
+		c.ripgrep(e)
+	case harness.Greps:
+		c.grep(e)
+	case harness.ReadsGlobs:
+		c.readGlobs(e)
+	case harness.ReadsURI:
+		c.readURIs(c.subjects(e))
+	case harness.Fetches:
+		c.get(c.subjects(e))
+	case harness.FetchesInText:
+		addresses := urlsIn(strings.Join(c.optional(e.Args...), "\n"))
+		if len(addresses) == 0 && !e.Optional && !c.lenient {
+			c.refuse(fmt.Sprintf("argument %q holds no URL that starts with http:// or https://", e.Args[0]))
 		}
-	case "web_fetch":
-		addresses := c.optional("url")
-		for _, prompt := range c.optional("prompt") {
-			addresses = append(addresses, urlsIn(prompt)...)
+		c.get(addresses)
+	case harness.LoadsSkill:
+		c.skills(c.subjects(e))
+	default:
+		c.refuse("the tool does something that cannot be judged; please report it")
+	}
+}
+
+// subjects returns what an effect acts on in this call.
+func (c *toolCall) subjects(e *harness.Effect) []string {
+	read := c.optional
+	if e.List {
+		read = c.lists
+	}
+	texts := read(e.Args...)
+	if e.Optional {
+		return texts
+	}
+	return c.need(texts, e.Args[0])
+}
+
+func (c *toolCall) readURIs(uris []string) {
+	for _, uri := range uris {
+		if path, ok := fileURLPath(uri); ok {
+			c.named(path, c.cwd, shell.File{Access: checker.Read})
+		} else if strings.HasPrefix(strings.ToLower(strings.TrimSpace(uri)), "file:") {
+			c.unknown("the resource is a file whose path cannot be told; write file:///PATH")
 		}
-		if len(addresses) == 0 && !c.lenient {
-			c.refuse(`argument "prompt" holds no URL that starts with http:// or https://`)
-		}
-		for _, address := range addresses {
-			c.fetch(shell.Fetch{URL: address, Method: "GET"})
-		}
-	case "Skill":
-		c.skills(c.required("skill", "command"))
-	case "activate_skill":
-		c.skills(c.required("name"))
+	}
+}
+
+func (c *toolCall) get(addresses []string) {
+	for _, address := range addresses {
+		c.fetch(shell.Fetch{URL: address, Method: "GET"})
 	}
 }
 
@@ -189,22 +180,26 @@ func (c *toolCall) lists(names ...string) []string {
 	return texts
 }
 
-// mayBe says whether a switch is given and is anything but its usual value.
-func (c *toolCall) mayBe(unusual bool, name string) bool {
-	return slices.ContainsFunc(c.values(name), func(raw json.RawMessage) bool {
+// mayBe says whether one of the switches is given and is anything but its usual value.
+func (c *toolCall) mayBe(unusual bool, names []string) bool {
+	var values []json.RawMessage
+	for _, name := range names {
+		values = append(values, c.values(name)...)
+	}
+	return slices.ContainsFunc(values, func(raw json.RawMessage) bool {
 		return strings.TrimSpace(string(raw)) != fmt.Sprint(!unusual)
 	})
 }
 
-func (c *toolCall) each(access checker.Access, paths ...[]string) {
-	for _, path := range slices.Concat(paths...) {
-		c.named(path, c.cwd, shell.File{Access: access})
+func (c *toolCall) each(paths []string, how shell.File) {
+	for _, path := range paths {
+		c.named(path, c.cwd, how)
 	}
 }
 
 // edit judges a change to a file that also shows some of it.
 func (c *toolCall) edit(paths []string) {
-	c.each(checker.Write, paths)
+	c.each(paths, shell.File{Access: checker.Write})
 	for _, path := range paths {
 		for _, spelt := range c.spellings(path, c.cwd, checker.Read) {
 			if at, ok := c.locate(spelt, true); ok && at.Exists && !at.IsDir() {
@@ -215,9 +210,7 @@ func (c *toolCall) edit(paths []string) {
 }
 
 func (c *toolCall) list(paths ...string) {
-	for _, path := range paths {
-		c.named(path, c.cwd, shell.File{Access: checker.Read, Folder: true})
-	}
+	c.each(paths, shell.File{Access: checker.Read, Folder: true})
 }
 
 func (c *toolCall) move(sources, targets []string) {
@@ -233,17 +226,12 @@ func (c *toolCall) move(sources, targets []string) {
 	}
 }
 
-func (c *toolCall) patchTool() {
-	for _, text := range c.need(c.lists("command", "input", "patch", "patchText"), "command") {
-		// The patch may come as the second word of a command.
-		if text != "apply_patch" {
-			c.patch(text, c.cwd)
-		}
-	}
-}
-
 // shellTool judges a command in each of the folders in which it may start.
-func (c *toolCall) shellTool(dirs []string, takesArgv bool, names ...string) {
+func (c *toolCall) shellTool(e *harness.Effect) {
+	if e.Optional && len(c.optional(e.Args...)) == 0 {
+		return
+	}
+	dirs := c.optional(e.Folders...)
 	if len(c.values("env")) > 0 {
 		c.unknown("the call sets environment variables outside its command")
 	}
@@ -252,16 +240,16 @@ func (c *toolCall) shellTool(dirs []string, takesArgv bool, names ...string) {
 			c.unknown("the call names a shell that is not understood")
 		}
 	}
-	if len(dirs) == 0 {
-		dirs = []string{"."}
+	if len(dirs) == 0 || e.MayIgnoreFolders {
+		dirs = append(dirs, ".")
 	}
 	var commands []string
-	for _, name := range names {
+	for _, name := range e.Args {
 		for _, raw := range c.values(name) {
 			for _, dir := range dirs {
 				for _, cwd := range c.spellings(dir, c.cwd, checker.Read) {
 					commands = append(commands, name)
-					if kind(raw) == '[' && takesArgv {
+					if kind(raw) == '[' && e.List {
 						c.argv(c.lists(name), cwd)
 					} else if texts := c.texts(name, []json.RawMessage{raw}); len(texts) == 1 {
 						c.script(texts[0], cwd)
@@ -270,7 +258,7 @@ func (c *toolCall) shellTool(dirs []string, takesArgv bool, names ...string) {
 			}
 		}
 	}
-	c.need(commands, names[0])
+	c.need(commands, e.Args[0])
 }
 
 // named judges a path that a tool is given as text.

@@ -39,7 +39,7 @@ func (t *trial) tool(name string, args object) {
 	// A tool can be another of the same name if it was pinned from its own schema or
 	// is given something else to act on. The filesystem server's names are anyone's.
 	_, pinned := entity.Attribute("digest")
-	commonName := len(args) > 0 && slices.Contains(harness.Tools("mcp-filesystem"), name)
+	commonName := len(args) > 0 && harness.IsFilesystemTool(name)
 	c.lenient = pinned || commonName || slices.ContainsFunc(described, func(a argument) bool { return len(a.values) > 0 && a.Verb != "unlisted" })
 	c.builtIn(harness.BuiltIn(name))
 	sends, connects := agreed(described, "send"), agreed(described, "connect")

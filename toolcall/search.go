@@ -9,14 +9,15 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/pattern/ripgrep"
 	"github.com/umwelt-policy/umwelt/internal/shell"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // searched returns the folders that a search is given, or else the working one.
-func (c *toolCall) searched() []string {
-	if paths := c.optional("path", "dir_path", "file_path", "target_directory"); len(paths) > 0 {
+func (c *toolCall) searched(e *harness.Effect) []string {
+	if paths := c.optional(e.Folders...); len(paths) > 0 {
 		return paths
 	}
 	return []string{"."}
@@ -38,8 +39,8 @@ func escapes(rest string) bool {
 }
 
 // glob judges a search for names, which opens no file.
-func (c *toolCall) glob() {
-	patterns, dirs := c.required("pattern", "glob_pattern"), c.searched()
+func (c *toolCall) glob(e *harness.Effect) {
+	patterns, dirs := c.subjects(e), c.searched(e)
 	for _, pattern := range patterns {
 		base, rest := patternBase(pattern)
 		if escapes(rest) {
@@ -58,17 +59,17 @@ func (c *toolCall) glob() {
 	}
 }
 
-// searchFiles judges the filesystem server's search, which takes a glob or a part of a name.
-func (c *toolCall) searchFiles() {
-	pattern := strings.Join(c.optional("pattern"), "")
+// findNames judges the filesystem server's search, which takes a glob or a part of a name.
+func (c *toolCall) findNames(e *harness.Effect) {
+	pattern := strings.Join(c.optional(e.Args...), "")
 	if _, rest := patternBase(pattern); rest == "" {
 		pattern = "*" + pattern + "*"
 	}
-	c.serverListing(pattern)
+	c.serverListing(c.required(e.Folders...), pattern)
 }
 
-func (c *toolCall) serverListing(pattern string) {
-	for _, dir := range c.required("path") {
+func (c *toolCall) serverListing(dirs []string, pattern string) {
+	for _, dir := range dirs {
 		if c.filters {
 			c.list(dir)
 		} else {
@@ -112,10 +113,19 @@ func (c *toolCall) names(dir, pattern string) {
 	}
 }
 
-// grep judges the Grep of Claude Code and Cursor, which is `rg --hidden` without .git.
-func (c *toolCall) grep() {
+// hasPattern says whether a search is given a pattern, which may be empty.
+func (c *toolCall) hasPattern(e *harness.Effect) bool {
+	var patterns []string
+	for _, name := range e.Args {
+		patterns = append(patterns, c.texts(name, c.values(name))...)
+	}
+	return len(c.need(patterns, e.Args[0])) > 0
+}
+
+// ripgrep judges a search that is `rg --hidden` without .git.
+func (c *toolCall) ripgrep(e *harness.Effect) {
 	var globs []string
-	for _, text := range c.optional("glob") {
+	for _, text := range c.optional(e.Include...) {
 		for _, word := range strings.Fields(text) {
 			if strings.Contains(word, "{") {
 				globs = append(globs, word)
@@ -124,9 +134,9 @@ func (c *toolCall) grep() {
 			}
 		}
 	}
-	types := c.optional("type")
-	dirs := c.searched()
-	if len(c.need(c.texts("pattern", c.values("pattern")), "pattern")) == 0 {
+	types := c.optional(e.Types...)
+	dirs := c.searched(e)
+	if !c.hasPattern(e) {
 		return
 	}
 	for _, dir := range dirs {
@@ -135,10 +145,10 @@ func (c *toolCall) grep() {
 	}
 }
 
-// geminiGrep differs from grep in that it drops ignored files whatever the glob says.
-func (c *toolCall) geminiGrep() {
-	globs, dirs, all := c.optional("include_pattern", "include"), c.searched(), c.mayBe(true, "no_ignore")
-	if len(c.need(c.texts("pattern", c.values("pattern")), "pattern")) == 0 {
+// grep differs from ripgrep in that it drops ignored files whatever the glob says.
+func (c *toolCall) grep(e *harness.Effect) {
+	globs, dirs, all := c.optional(e.Include...), c.searched(e), c.mayBe(true, e.IgnoredIfTrue)
+	if !c.hasPattern(e) {
 		return
 	}
 	for _, dir := range dirs {
@@ -160,12 +170,12 @@ func (c *toolCall) searchFilters(globs, types []string, dir string) (keep, force
 	return search.Filters()
 }
 
-// readMany judges Gemini's read_many_files, whose globs ignore case.
-func (c *toolCall) readMany() {
-	skipIgnored := !c.mayBe(false, "file_filtering_options.respect_git_ignore") && !c.mayBe(false, "respect_git_ignore")
-	skipGit := !c.mayBe(false, "useDefaultExcludes")
-	excludes := slices.DeleteFunc(c.lists("exclude"), func(glob string) bool { return !ripgrep.Matchable(glob) })
-	for _, pattern := range c.need(c.lists("include", "paths"), "include") {
+// readGlobs judges reading all that globs match, in any case.
+func (c *toolCall) readGlobs(e *harness.Effect) {
+	skipIgnored := !c.mayBe(false, e.IgnoredIfFalse)
+	skipGit := !c.mayBe(false, e.GitIfFalse)
+	excludes := slices.DeleteFunc(c.lists(e.Exclude...), func(glob string) bool { return !ripgrep.Matchable(glob) })
+	for _, pattern := range c.subjects(e) {
 		base, rest := patternBase(strings.ReplaceAll(pattern, `\`, "/"))
 		if escapes(rest) {
 			c.unknown("the pattern may lead out of the folder")

@@ -1,146 +1,126 @@
-// Package harness holds, as data, what is known of the built-in tools of the
-// agent harnesses and of the MCP filesystem server. It imports only the
-// standard library, so that worlds and enforcers can share it.
+// Package harness holds all that umwelt knows of the programs that run agents.
+// Each has one file, which fills in a [Harness]: its tools and what their
+// arguments mean, its files, its settings, its events and its answers.
+//
+// To add a harness, write its file and name it in [all].
 package harness
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 )
 
-// A row is one tool: its name, then its classes.
-type toolSet struct {
-	name string
-	rows []string
+// all lists the tool sets, in the order in which messages name them.
+var all = [...]*Harness{&claudeCode, &codex, &gemini, &cursor, &filesystemServer}
+
+// Harness describes a program that runs an agent. An MCP server whose tools are
+// built in has only a Name, a Server and Tools.
+type Harness struct {
+	// Name is its name in a world's `harnesses` and on the command line.
+	Name string
+	// Server is the name that people give this MCP server in their settings.
+	Server string
+	Tools  []Tool
+	// MCPNames is how it spells the name of an MCP server's tool.
+	MCPNames Spelling
+
+	// Guarded holds `:glob()` patterns for the files through which it can be
+	// given hooks, servers or permissions.
+	Guarded []string
+	// RoleFolders are where a project keeps its skills and sub-agents.
+	RoleFolders []string
+	// OwnFolders lie outside the project, and it has the agent use them.
+	OwnFolders []Folder
+
+	Settings Settings
+	Protocol Protocol
 }
 
-// Classes: shell runs commands; read and write touch files; web reaches the
-// network; agent starts or steers other agents; skill loads a skill;
-// bookkeeping touches nothing outside the conversation; remote acts on the
-// vendor's or another service.
-var toolSets = [...]toolSet{
-	{"claude-code", []string{
-		"Bash shell", "PowerShell shell", "Monitor shell",
-		"Read read", "Glob read", "Grep read", "LS read", "LSP read", "NotebookRead read",
-		"Write write", "Edit write", "MultiEdit write", "NotebookEdit write",
-		"WebFetch web", "WebSearch web",
-		"Agent agent", "Task agent", "Workflow agent", "SendMessage agent",
-		"EnterWorktree agent", "ExitWorktree agent", "CronCreate agent", "CronDelete agent", "ScheduleWakeup agent",
-		"Skill skill",
-		"Artifact remote", "PushNotification remote", "RemoteTrigger remote", "SendUserFile remote",
-		"ShareOnboardingGuide remote", "ReadMcpResourceTool remote",
-		"AskUserQuestion bookkeeping", "BashOutput bookkeeping", "CronList bookkeeping", "EnterPlanMode bookkeeping",
-		"ExitPlanMode bookkeeping", "KillShell bookkeeping", "ListAgents bookkeeping", "ListMcpResourcesTool bookkeeping",
-		"ReportFindings bookkeeping", "TaskCreate bookkeeping", "TaskGet bookkeeping", "TaskList bookkeeping",
-		"TaskOutput bookkeeping", "TaskStop bookkeeping", "TaskUpdate bookkeeping", "TodoWrite bookkeeping",
-		"ToolSearch bookkeeping", "WaitForMcpServers bookkeeping",
-	}},
-	{"codex", []string{
-		"Bash shell", "shell shell", "shell_command shell", "exec_command shell", "local_shell shell",
-		"view_image read", "apply_patch write", "web_search web", "spawn_agent agent",
-		"update_plan bookkeeping", "request_user_input bookkeeping",
-	}},
-	{"gemini", []string{
-		"run_shell_command shell",
-		"read_file read", "read_many_files read", "glob read", "grep_search read", "search_file_content read", "list_directory read",
-		"write_file write", "replace write",
-		"web_fetch web", "google_web_search web",
-		"invoke_agent agent", "save_memory agent", "activate_skill skill",
-		"ask_user bookkeeping", "write_todos bookkeeping", "enter_plan_mode bookkeeping", "exit_plan_mode bookkeeping",
-		"get_internal_docs bookkeeping", "complete_task bookkeeping", "update_topic bookkeeping",
-	}},
-	{"cursor", []string{
-		"Shell shell", "Read read", "Grep read", "Glob read", "List read",
-		"Write write", "StrReplace write", "Delete write",
-		"WebFetch web", "WebSearch web", "Task agent", "TodoWrite bookkeeping",
-	}},
-	{"mcp-filesystem", []string{
-		"read_file read", "read_text_file read", "read_media_file read", "read_multiple_files read",
-		"list_directory read", "list_directory_with_sizes read", "directory_tree read", "search_files read", "get_file_info read",
-		"write_file write", "edit_file write", "create_directory write", "move_file write",
-		"list_allowed_directories bookkeeping",
-	}},
+// Folder is a folder that a new world projects.
+type Folder struct {
+	Root, At string
+	// Why is a sentence for the world file.
+	Why string
 }
 
-// Names returns the names of the tool sets.
-func Names() []string {
-	names := make([]string, len(toolSets))
-	for i, set := range toolSets {
-		names[i] = set.name
+func (h *Harness) String() string { return h.Name }
+
+// ToolNames returns the names of its tools, sorted.
+func (h *Harness) ToolNames() []string {
+	var names []string
+	for i := range h.Tools {
+		names = append(names, h.Tools[i].Names...)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Hooked returns the harnesses that ask a hook before each tool call.
+func Hooked() []*Harness {
+	return slices.DeleteFunc(slices.Clone(all[:]), func(h *Harness) bool { return h.Server != "" })
+}
+
+// HookedNames returns the names of [Hooked].
+func HookedNames() []string { return namesOf(Hooked()) }
+
+// Names returns the names that a world's `harnesses` takes.
+func Names() []string { return namesOf(all[:]) }
+
+func namesOf(harnesses []*Harness) []string {
+	names := make([]string, len(harnesses))
+	for i, h := range harnesses {
+		names[i] = h.Name
 	}
 	return names
 }
 
-// Tools returns the tools of one set, sorted, or nil if there is no such set.
-func Tools(name string) []string {
-	var tools []string
-	for _, set := range toolSets {
-		if set.name != name {
-			continue
-		}
-		for _, row := range set.rows {
-			tool, _, _ := strings.Cut(row, " ")
-			tools = append(tools, tool)
-		}
-	}
-	slices.Sort(tools)
-	return tools
+// Choices names the hooked harnesses in a message: "a, b or c".
+func Choices() string {
+	names := HookedNames()
+	last := len(names) - 1
+	return strings.Join(names[:last], ", ") + " or " + names[last]
 }
 
-// Classes returns the classes of a built-in tool, sorted, or nil for any other
-// tool. A name has the same classes in every set that holds it.
-func Classes(tool string) []string {
-	tool = BuiltIn(tool)
-	for _, set := range toolSets {
-		for _, row := range set.rows {
-			if name, classes, _ := strings.Cut(row, " "); name == tool {
-				return strings.Fields(classes)
-			}
+// InstallExample returns a command that installs the hook, and the other names that it takes.
+func InstallExample() (command, others string) {
+	names := HookedNames()
+	return "umwelt hook install " + names[0], strings.Join(names[1:], ", ")
+}
+
+// Find returns the hooked harness with a name.
+func Find(name string) (*Harness, error) {
+	for _, h := range Hooked() {
+		if h.Name == name {
+			return h, nil
+		}
+	}
+	return nil, fmt.Errorf("unknown harness %q; use %s", name, Choices())
+}
+
+// Tools returns the tools of one set, sorted, or nil if there is no such set.
+func Tools(name string) []string {
+	for _, h := range all {
+		if h.Name == name {
+			return h.ToolNames()
 		}
 	}
 	return nil
 }
 
-// Knows says whether a tool is built in, so that its arguments need no describing.
-func Knows(tool string) bool { return Classes(tool) != nil }
+// GuardedFiles returns the Guarded patterns of every harness.
+func GuardedFiles() []string { return gather(func(h *Harness) []string { return h.Guarded }) }
 
-// BuiltIn returns the name under which a tool is known here. That is the name
-// itself, but for the tools of an MCP server whose name holds "filesystem",
-// which lose the prefix that a harness or a proxy gave them.
-func BuiltIn(tool string) string {
-	if strings.Contains(strings.ToLower(tool), "filesystem") {
-		if name, ok := FilesystemTool(tool); ok {
-			return name
-		}
-	}
-	return tool
-}
+// RoleFolders returns the RoleFolders of every harness.
+func RoleFolders() []string { return gather(func(h *Harness) []string { return h.RoleFolders }) }
 
-// FilesystemTool returns the tool of the filesystem server that an MCP tool is
-// named like, behind its server's prefix.
-func FilesystemTool(tool string) (string, bool) {
-	if strings.HasPrefix(tool, "mcp_") || strings.Contains(tool, "__") {
-		for _, name := range Tools("mcp-filesystem") {
-			if strings.HasSuffix(tool, "_"+name) {
-				return name, true
-			}
-		}
-	}
-	return "", false
-}
+// OwnFolders returns the OwnFolders of every harness.
+func OwnFolders() []Folder { return gather(func(h *Harness) []Folder { return h.OwnFolders }) }
 
-// GuardedFiles returns `:glob()` patterns for the files, in any folder, through
-// which a harness can be given hooks, servers or permissions.
-func GuardedFiles() []string {
-	return []string{
-		"**/.claude/settings.json", "**/.claude/settings.local.json", "**/.claude.json", "**/.mcp.json",
-		"**/.claude/hooks/**", "**/.claude/agents/**", "**/.claude/commands/**", "**/.claude/plugins/**",
-		"**/.claude/skills/**/SKILL.md", "**/.claude/skills/**/hooks/hooks.json", "**/.claude-plugin/**",
-		"**/.codex/config.toml", "**/.codex/hooks.json", "**/.codex/hooks/**", "**/.codex/rules/**",
-		"**/.codex/agents/**", "**/.codex/skills/**/SKILL.md", "**/.codex-plugin/**", "**/.agents/skills/**/SKILL.md",
-		"**/.gemini/settings.json", "**/.gemini/.env", "**/.gemini/hooks/**", "**/.gemini/agents/**", "**/.gemini/commands/**",
-		"**/.gemini/extensions/**", "**/.gemini/policies/**", "**/.gemini/skills/**/SKILL.md",
-		"**/.cursor/hooks.json", "**/.cursor/mcp.json", "**/.cursor/cli.json", "**/.cursor/hooks/**",
-		"**/.cursor/agents/**", "**/.cursor/commands/**", "**/.cursor/skills/**/SKILL.md", "**/.cursor-plugin/**",
+func gather[T any](part func(*Harness) []T) []T {
+	var items []T
+	for _, h := range all {
+		items = append(items, part(h)...)
 	}
+	return items
 }

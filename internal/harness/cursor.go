@@ -1,0 +1,133 @@
+package harness
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/umwelt-policy/umwelt/checker"
+)
+
+// Cursor has a general event for every call, and these for particular kinds.
+// Only the first two can stop for a person.
+const (
+	cursorShellEvent = "beforeShellExecution"
+	cursorMCPEvent   = "beforeMCPExecution"
+	cursorReadEvent  = "beforeReadFile"
+)
+
+var cursor = Harness{
+	Name: "cursor",
+	Tools: []Tool{
+		{names{"Shell"}, Shell, []Effect{{Does: RunsBash, Args: names{"command"}, Folders: names{"cwd", "working_directory", "workdir", "dir_path", "directory"}}}},
+
+		{names{"Read"}, Read, []Effect{{Does: Reads, Args: names{"file_path"}}, {Does: Reads, Args: names{"path"}, Optional: true}}},
+		{names{"List"}, Read, []Effect{{Does: Lists, Args: names{"path", "dir_path", "file_path", "target_directory"}}}},
+		{names{"Glob"}, Read, []Effect{{Does: Globs, Args: names{"pattern", "glob_pattern"}, Folders: names{"path", "dir_path", "file_path", "target_directory"}}}},
+		{names{"Grep"}, Read, []Effect{{
+			Does: Ripgreps, Args: names{"pattern"}, Folders: names{"path", "dir_path", "file_path", "target_directory"},
+			Include: names{"glob"}, Types: names{"type"},
+		}}},
+
+		{names{"Write"}, Write, []Effect{{Does: Writes, Args: names{"file_path"}}, {Does: Writes, Args: names{"path"}, Optional: true}}},
+		{names{"StrReplace"}, Write, []Effect{{Does: Edits, Args: names{"path", "file_path"}}}},
+		{names{"Delete"}, Write, []Effect{{Does: Deletes, Args: names{"file_path", "path"}}}},
+
+		{names{"WebFetch"}, Web, []Effect{{Does: Fetches, Args: names{"url"}}}},
+		{names{"WebSearch"}, Web, nil},
+		{names{"Task"}, Agent, nil},
+		{names{"TodoWrite"}, Bookkeeping, nil},
+	},
+	MCPNames: Spelling{Prefix: "MCP:"},
+
+	Guarded: names{
+		"**/.cursor/hooks.json", "**/.cursor/mcp.json", "**/.cursor/cli.json", "**/.cursor/hooks/**",
+		"**/.cursor/agents/**", "**/.cursor/commands/**", "**/.cursor/skills/**/SKILL.md", "**/.cursor-plugin/**",
+	},
+	RoleFolders: names{".cursor/skills"},
+
+	Settings: Settings{
+		File: ".cursor/hooks.json", Version: "1",
+		TimeoutUnit: time.Second, HasFailClosed: true,
+		WriteCall: claudeWriteCall,
+	},
+	Protocol: Protocol{
+		CallEvents: names{"preToolUse", cursorShellEvent, cursorMCPEvent, cursorReadEvent}, PromptEvent: "beforeSubmitPrompt",
+		OtherEvents: names{
+			"postToolUse", "postToolUseFailure", "afterShellExecution", "afterMCPExecution", "afterFileEdit", "afterAgentResponse",
+			"afterAgentThought", "sessionStart", "sessionEnd", "subagentStart", "subagentStop", "preCompact", "stop",
+		},
+		ProjectVariable: "CURSOR_PROJECT_DIR",
+		runsHooksOf:     &claudeCode, marker: "cursor_version",
+		readCall: cursorReadCall, render: cursorRender, Denial: cursorDenial,
+	},
+}
+
+func cursorReadCall(e *Event, f *fields) error {
+	e.CanAsk = e.Name == cursorShellEvent || e.Name == cursorMCPEvent
+	e.CanRewrite = e.Name != cursorShellEvent
+	switch e.Name {
+	case cursorShellEvent:
+		e.setCall("Shell", Arguments{"command": f.all["command"]})
+		return nil
+	case cursorReadEvent, "beforeTabFileRead":
+		e.setCall("Read", Arguments{"file_path": f.all["file_path"]})
+		e.CameBefore = e.Name == cursorReadEvent
+		return nil
+	}
+
+	input := f.all["tool_input"]
+	var text string
+	if json.Unmarshal(input, &text) == nil {
+		input = []byte(text) // an MCP call's arguments come as JSON in a string
+	}
+	if err := e.readToolInput(f, input, cursorMCPEvent, claudeToolEvent); err != nil {
+		return err
+	}
+	mcpPrefix := e.Harness.MCPNames.Prefix
+	if e.Name == cursorMCPEvent {
+		// This event has the bare name, and an MCP tool may well be named Read.
+		e.Tool, e.Server = mcpPrefix+strings.TrimPrefix(e.Tool, mcpPrefix), f.text("mcp_server_name")
+	}
+	e.ComesAgain = e.Name == e.Harness.Protocol.ToolEvent() && (e.Tool == "Shell" || strings.HasPrefix(e.Tool, mcpPrefix))
+
+	// A tool that Claude Code has too gets the arguments that are required there.
+	supply := func(name string, value json.RawMessage) {
+		if _, given := e.Args[name]; !given && value != nil {
+			e.Args[name] = value
+		}
+	}
+	switch e.Tool {
+	case "Read", "Write", "Edit", "MultiEdit":
+		supply("file_path", e.Args["path"])
+	case "Grep":
+		supply("pattern", json.RawMessage(`""`))
+	}
+	return nil
+}
+
+type cursorOutput struct {
+	Permission   string    `json:"permission,omitempty"`
+	UserMessage  string    `json:"user_message,omitempty"`
+	AgentMessage string    `json:"agent_message,omitempty"`
+	Input        Arguments `json:"updated_input,omitempty"`
+	Continue     bool      `json:"continue,omitempty"`
+}
+
+// cursorRender never abstains: under failClosed, Cursor takes silence for a failure.
+func cursorRender(e *Event, a Answer) ([]byte, error) {
+	if e.Kind != ToolCall {
+		return jsonLine(cursorOutput{Continue: e.Kind == Prompt})
+	}
+	out := cursorOutput{Permission: a.Verdict.String(), Input: a.Input}
+	if a.Verdict != checker.Allow {
+		out.UserMessage, out.AgentMessage = a.Reason, a.Reason
+	}
+	return jsonLine(out)
+}
+
+func cursorDenial(output []byte) (string, bool) {
+	var out cursorOutput
+	_ = json.Unmarshal(output, &out) // what is not JSON denies nothing
+	return out.AgentMessage, out.Permission == "deny"
+}

@@ -1,0 +1,246 @@
+package harness
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/umwelt-policy/umwelt/checker"
+)
+
+// Protocol is what a harness sends to a hook, and what it takes for an answer.
+type Protocol struct {
+	// CallEvents come before tool calls, and are the ones to hook. The first comes
+	// before every call; any others repeat some of those calls.
+	CallEvents []string
+	// PromptEvent carries what the operator typed.
+	PromptEvent string
+	// OtherEvents are those at which no call waits for an answer.
+	OtherEvents []string
+	// ProjectVariable, if set, holds the folder in which the harness was started.
+	ProjectVariable string
+	// PermissionModes are the modes that its events may name.
+	PermissionModes []string
+
+	// runsHooksOf is a harness whose hooks this one also runs. Its events are
+	// then told by the field marker.
+	runsHooksOf *Harness
+	marker      string
+	// readCall fills in an event that is not known to be anything but a call.
+	readCall func(e *Event, f *fields) error
+	// leavesToItself, if set, says that "allow" would skip a prompt about something
+	// that the policy was not asked. The call was judged in the given mode.
+	leavesToItself func(e *Event, mode string) bool
+	// render returns the output for an answer, or nil for none.
+	render func(e *Event, a Answer) ([]byte, error)
+	// Denial returns the reason for which a hook's output denies a call, if it does.
+	Denial func(output []byte) (reason string, denied bool)
+}
+
+// ToolEvent is the event that comes before every tool call.
+func (p *Protocol) ToolEvent() string { return p.CallEvents[0] }
+
+// Arguments are the members of a JSON object.
+type Arguments = map[string]json.RawMessage
+
+// EventKind says what an event is about.
+type EventKind uint8
+
+// The kinds of event.
+const (
+	ToolCall EventKind = iota
+	Prompt             // the operator typed a prompt
+	Other              // no call waits for the answer
+)
+
+// Event is what a harness sent, in the terms that all share.
+type Event struct {
+	Harness *Harness
+	Name    string
+	Kind    EventKind
+
+	Conversation, Cwd, Workspace string
+	PermissionMode, Agent        string
+	Prompt                       string
+
+	// Tool is the tool's name as the harness spells it. Server names its MCP
+	// server, if the harness says that apart from the name.
+	Tool, Server string
+	// Sent are the arguments as they came, and Args as they are judged.
+	Sent, Args Arguments
+
+	// CanAsk says that the harness stops for a person when it is told to.
+	CanAsk bool
+	// CanRewrite says that it runs the call with the arguments in the answer.
+	CanRewrite bool
+	// If all the CallEvents are hooked, ComesAgain says that a later event has this
+	// call too, and CameBefore that an earlier one had.
+	ComesAgain, CameBefore bool
+}
+
+// Answer is what a harness is told.
+type Answer struct {
+	Verdict checker.Verdict
+	Reason  string
+	// Abstain leaves an allowed call to the harness's own permissions.
+	Abstain bool
+	// Input, if set, replaces the call's arguments.
+	Input Arguments
+}
+
+// words returns the verdict and the reason, or nothing for an abstention.
+func (a Answer) words() (verdict, reason string) {
+	if a.Abstain {
+		return "", ""
+	}
+	return a.Verdict.String(), a.Reason
+}
+
+// fields reads the members of an event, and remembers the first that is not what it should be.
+type fields struct {
+	all   Arguments
+	parse func([]byte) (Arguments, error)
+	err   error
+}
+
+// text returns the first of the named strings that is not empty.
+func (f *fields) text(names ...string) string {
+	for _, name := range names {
+		var s string
+		if raw, ok := f.all[name]; ok && json.Unmarshal(raw, &s) != nil && f.err == nil {
+			f.err = fmt.Errorf("%q is not a string", name)
+		}
+		if s != "" {
+			return s
+		}
+	}
+	return ""
+}
+
+// ReadEvent reads what was sent to a hook that is installed for h. It reads each
+// JSON object with parse.
+func (h *Harness) ReadEvent(input []byte, parse func([]byte) (Arguments, error)) (*Event, error) {
+	members, err := parse(input)
+	if err != nil {
+		return nil, err
+	}
+	if len(members) == 0 {
+		return nil, errors.New("it is empty")
+	}
+	f := &fields{all: members, parse: parse}
+	e := &Event{
+		Harness: h.sender(members), Name: f.text("hook_event_name"), Conversation: f.text("conversation_id", "session_id"),
+		Cwd: f.text("cwd"), PermissionMode: f.text("permission_mode"), Agent: f.text("agent_type"), Tool: f.text("tool_name"),
+	}
+	var roots []string
+	if json.Unmarshal(members["workspace_roots"], &roots) == nil && len(roots) > 0 {
+		e.Workspace = roots[0]
+	}
+	p := &e.Harness.Protocol
+	switch {
+	case e.Name == p.PromptEvent, p.runsHooksOf != nil && e.Name == p.runsHooksOf.Protocol.PromptEvent:
+		e.Kind, e.Prompt = Prompt, f.text("prompt")
+	// Harnesses borrow the names of each other's events.
+	case slices.ContainsFunc(all[:], func(other *Harness) bool { return slices.Contains(other.Protocol.OtherEvents, e.Name) }):
+		e.Kind = Other
+	default:
+		if err := p.readCall(e, f); err != nil {
+			return nil, err
+		}
+	}
+	return e, f.err
+}
+
+// sender returns the harness that sent an event to h's hook.
+func (h *Harness) sender(event Arguments) *Harness {
+	for _, other := range all {
+		if _, marked := event[other.Protocol.marker]; marked && other.Protocol.runsHooksOf == h {
+			return other
+		}
+	}
+	return h
+}
+
+// readToolInput reads a call in its usual form, at the harness's general event or one of the others given.
+func (e *Event) readToolInput(f *fields, input json.RawMessage, otherEvents ...string) error {
+	if e.Name != "" && e.Name != e.Harness.Protocol.ToolEvent() && !slices.Contains(otherEvents, e.Name) {
+		return fmt.Errorf("%s has no event %.80q before a call; check the harness named in the hook's command", e.Harness, e.Name)
+	}
+	args, err := f.parse(input)
+	if err != nil {
+		return fmt.Errorf(`"tool_input": %w`, err)
+	}
+	if e.Tool == "" && f.err == nil {
+		return errors.New(`it has no "tool_name"`)
+	}
+	e.setCall(e.Tool, args)
+	return nil
+}
+
+func (e *Event) setCall(tool string, args Arguments) {
+	e.Tool, e.Sent, e.Args = tool, args, maps.Clone(args)
+}
+
+// LeavesToHarness says that an allowed call, judged in the given mode, is to get
+// no opinion, because "allow" would skip a prompt about something else.
+func (e *Event) LeavesToHarness(mode string) bool {
+	leaves := e.Harness.Protocol.leavesToItself
+	return leaves != nil && leaves(e, mode)
+}
+
+// Render returns what the hook is to print, which may be nothing.
+func (e *Event) Render(a Answer) ([]byte, error) { return e.Harness.Protocol.render(e, a) }
+
+// commandArgument holds a shell tool's command in every harness's events.
+const commandArgument = "command"
+
+// RunsCommand says that the call is a shell tool's, and starts a command.
+func (e *Event) RunsCommand() bool {
+	if !IsShell(e.Tool) {
+		return false
+	}
+	doesSomethingElse := slices.ContainsFunc(Effects(e.Tool), func(effect Effect) bool {
+		outer, _, _ := strings.Cut(effect.Unless, ".")
+		return outer != "" && e.Args[outer] != nil
+	})
+	return e.Args[commandArgument] != nil || !doesSomethingElse
+}
+
+// BashCommand returns the call's command, if it has one that is written in bash.
+func (e *Event) BashCommand() (string, bool) {
+	f := fields{all: e.Args}
+	text := f.text(commandArgument)
+	return text, text != "" && slices.ContainsFunc(Effects(e.Tool), func(effect Effect) bool { return effect.Does == RunsBash })
+}
+
+// WithCommand returns a shell tool's arguments with another command.
+func WithCommand(args Arguments, command string) Arguments {
+	changed := maps.Clone(args)
+	changed[commandArgument], _ = json.Marshal(command) // a string always encodes
+	return changed
+}
+
+// jsonLine returns an answer as one line of JSON.
+func jsonLine[T any](output T) ([]byte, error) {
+	var line bytes.Buffer
+	enc := json.NewEncoder(&line)
+	enc.SetEscapeHTML(false)
+	err := enc.Encode(output)
+	return line.Bytes(), err
+}
+
+// Quote returns words as a command for a POSIX shell.
+func Quote(words ...string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:,+@%"
+	quoted := slices.Clone(words)
+	for i, w := range words {
+		if w == "" || strings.Trim(w, plain) != "" {
+			quoted[i] = "'" + strings.ReplaceAll(w, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}
