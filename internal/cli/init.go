@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/starter"
 )
@@ -51,7 +52,8 @@ Nothing is ever overwritten.`,
 			if len(survey.Ecosystems) > 0 {
 				fmt.Fprintf(a.stdout, " for %s", strings.Join(survey.Ecosystems, ", "))
 			}
-			fmt.Fprintln(a.stdout, ".\nRead them, then run: umwelt hook install claude-code (or codex, gemini, cursor)")
+			install, others := harness.InstallExample()
+			fmt.Fprintf(a.stdout, ".\nRead them, then run: %s (or %s)\n", install, others)
 			return nil
 		},
 	}

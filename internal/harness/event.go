@@ -151,6 +151,10 @@ func (h *Harness) ReadEvent(input []byte, parse func([]byte) (Arguments, error))
 		if err := p.readCall(e, f); err != nil {
 			return nil, err
 		}
+		// An MCP tool that comes by its bare name must not pass for a built-in one.
+		if e.Server != "" && IsOwnTool(e.Tool) {
+			e.Tool = e.Harness.MCPNames.spell(e.Server, e.Tool)
+		}
 	}
 	return e, f.err
 }

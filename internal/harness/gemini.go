@@ -3,7 +3,6 @@ package harness
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/umwelt-policy/umwelt/checker"
@@ -80,11 +79,6 @@ func geminiReadCall(e *Event, f *fields) error {
 		}
 	}
 	e.Server = context.Server
-	// Older versions send an MCP tool's bare name, which must not pass for a built-in one.
-	spelling := e.Harness.MCPNames
-	if e.Server != "" && !strings.HasPrefix(e.Tool, spelling.Prefix) && IsOwnTool(e.Tool) {
-		e.Tool = spelling.Prefix + Identifier(e.Server) + spelling.Separator + e.Tool
-	}
 	return nil
 }
 

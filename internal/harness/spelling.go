@@ -9,13 +9,19 @@ import (
 // Separator, the tool's name. With no Separator, the server is left out.
 type Spelling struct{ Prefix, Separator string }
 
+func (s Spelling) spell(server, tool string) string {
+	if s.Separator == "" {
+		return s.Prefix + tool
+	}
+	return s.Prefix + Identifier(server) + s.Separator + Identifier(tool)
+}
+
 // Spellings returns the names that the harnesses give to a tool of a server.
 func Spellings(server, tool string) []string {
 	var spelt []string
 	for _, h := range all {
-		s := h.MCPNames
-		name := s.Prefix + Identifier(server) + s.Separator + Identifier(tool)
-		if s.Separator != "" && !slices.Contains(spelt, name) {
+		name := h.MCPNames.spell(server, tool)
+		if h.MCPNames.Separator != "" && !slices.Contains(spelt, name) {
 			spelt = append(spelt, name)
 		}
 	}
@@ -27,7 +33,7 @@ func ServerlessSpellings(tool string) []string {
 	var spelt []string
 	for _, h := range all {
 		if s := h.MCPNames; s.Prefix != "" && s.Separator == "" {
-			spelt = append(spelt, s.Prefix+tool)
+			spelt = append(spelt, s.spell("", tool))
 		}
 	}
 	return spelt

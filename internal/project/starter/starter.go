@@ -17,6 +17,7 @@ import (
 	"github.com/umwelt-policy/umwelt/cssparse"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/pattern/gitignore"
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
@@ -164,7 +165,7 @@ func (s *Survey) addToolchain(dir, name string) {
 func (s *Survey) World() string {
 	var b strings.Builder
 	b.WriteString(`# What exists for an agent here. The policy says what it may do.
-harnesses: [claude-code, codex, gemini, cursor]   # their built-in tools
+harnesses: [` + strings.Join(harness.Names(), ", ") + `]   # their built-in tools
 
 discover:
   - {matcher: filesystem, root: "."}   # every file, but for .git and what git ignores
@@ -182,9 +183,11 @@ projections:
   - {type: skill, match: "*"}
   - {type: exec, match: "*"}
   - {type: network, match: "*"}
-  # Claude Code writes its plans here.
-  - {type: file, root: "~/.claude/plans", at: /.plans}
-  # What lies outside this folder does not exist, not even /tmp. To lend a folder:
+`)
+	for _, folder := range harness.OwnFolders() {
+		fmt.Fprintf(&b, "  # %s\n  - {type: file, root: %q, at: %s}\n", folder.Why, folder.Root, folder.At)
+	}
+	b.WriteString(`  # What lies outside this folder does not exist, not even /tmp. To lend a folder:
   # - {type: file, root: /tmp/scratch, at: /.scratch}
   # To use git inside the sandbox, add the next line, and make /.git/hooks/ and /.git/config "editable: ask".
   # - {type: file, root: .git}
