@@ -7,6 +7,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook/wiring"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 )
 
 func init() { register(newDoctorCommand) }
@@ -19,7 +20,7 @@ func newDoctorCommand(a *app) *cobra.Command {
 with a call that must be denied, and say which rules can never apply for lack
 of a mode. The exit status is 1 if there is a problem.`,
 		Example:   "  umwelt doctor\n  umwelt doctor gemini",
-		ValidArgs: harnessNames(),
+		ValidArgs: harness.HookedNames(),
 		RunE: func(_ *cobra.Command, args []string) error {
 			harnesses, err := parseHarnesses(args)
 			if err != nil {

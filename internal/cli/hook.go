@@ -6,29 +6,23 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook/wiring"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project"
 )
 
 func init() { register(newHookCommand) }
 
-func harnessNames() []string {
-	var names []string
-	for _, h := range hook.Harnesses() {
-		names = append(names, string(h))
-	}
-	return names
-}
-
-func parseHarnesses(names []string) ([]hook.Harness, error) {
-	var harnesses []hook.Harness
+func parseHarnesses(names []string) ([]*harness.Harness, error) {
+	var harnesses []*harness.Harness
 	for _, name := range names {
-		h, err := hook.ParseHarness(name)
+		h, err := harness.Find(name)
 		if err != nil {
 			return nil, err
 		}
@@ -52,21 +46,21 @@ func (a *app) addHookFlags(cmd *cobra.Command, opts *hook.Options) {
 func newHookCommand(a *app) *cobra.Command {
 	var opts hook.Options
 	cmd := &cobra.Command{
-		Use:   "hook claude-code|codex|gemini|cursor",
+		Use:   "hook " + strings.Join(harness.HookedNames(), "|"),
 		Short: "Answer a harness's question before a tool call",
 		Long: `Read one event of a harness on standard input, and answer in its protocol. The
 harness runs this; set that up with "umwelt hook install".
 
-Every failure is exit status 2 with a reason on standard error, which all four
-harnesses take for a denial.`,
+Every failure is exit status 2 with a reason on standard error, which every
+harness takes for a denial.`,
 		Example: `  umwelt hook install claude-code
   echo '{"tool_name":"Bash","tool_input":{"command":"git push"}}' | umwelt hook claude-code`,
-		ValidArgs: harnessNames(),
+		ValidArgs: harness.HookedNames(),
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			if len(args) != 1 {
-				return errors.New("name one harness: claude-code, codex, gemini or cursor")
+				return errors.New("name one harness: " + harness.Choices())
 			}
-			if opts.Harness, err = hook.ParseHarness(args[0]); err != nil {
+			if opts.Harness, err = harness.Find(args[0]); err != nil {
 				return err
 			}
 			if err := a.checkTableFlags(); err != nil {
@@ -80,7 +74,7 @@ harnesses take for a denial.`,
 		},
 	}
 	a.addHookFlags(cmd, &opts)
-	cmd.Flags().BoolVar(&opts.Paired, "paired", false, "for Cursor: its shell, MCP and read events are hooked as well as preToolUse")
+	cmd.Flags().BoolVar(&opts.Paired, "paired", false, "the events for particular calls are hooked as well as the general one, so a call may come twice")
 	cmd.AddCommand(newInstallCommand(a))
 	return cmd
 }
@@ -91,20 +85,20 @@ func newInstallCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "install HARNESS...",
 		Short: "Put the hook into a harness's settings",
-		Long: `Merge the hook into the project's settings for claude-code, codex, gemini or
-cursor. All else in the file stays as it is, and a second run changes nothing.
+		Long: `Merge the hook into the project's settings for ` + harness.Choices() + `.
+All else in the file stays as it is, and a second run changes nothing.
 The hook's own flags, such as --mode and --sandbox, are written into its command.`,
 		Example: `  umwelt hook install claude-code
   umwelt hook install gemini cursor --sandbox
   umwelt hook install claude-code --settings .claude/settings.local.json --mode review`,
-		ValidArgs: harnessNames(),
+		ValidArgs: harness.HookedNames(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			harnesses, err := parseHarnesses(args)
 			switch {
 			case err != nil:
 				return err
 			case len(harnesses) == 0:
-				return errors.New("name a harness: claude-code, codex, gemini or cursor")
+				return errors.New("name a harness: " + harness.Choices())
 			case file != "" && len(harnesses) > 1:
 				return errors.New("--settings names one harness's file; install the others separately")
 			}
@@ -131,8 +125,8 @@ The hook's own flags, such as --mode and --sandbox, are written into its command
 					return err
 				}
 				fmt.Fprintf(a.stdout, map[bool]string{true: "Installed the hook in %s.\n", false: "The hook is already in %s.\n"}[changed], fromHere(path))
-				if changed && plan.Harness == hook.Codex {
-					fmt.Fprintln(a.stdout, "Codex skips it until you trust it in /hooks.")
+				if changed && plan.Harness.Settings.AfterInstall != "" {
+					fmt.Fprintln(a.stdout, plan.Harness.Settings.AfterInstall)
 				}
 			}
 			fmt.Fprintln(a.stdout, "Prove it with: umwelt doctor")

@@ -9,19 +9,17 @@ package hook
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
@@ -40,7 +38,7 @@ const (
 
 // Options say how to answer.
 type Options struct {
-	Harness Harness
+	Harness *harness.Harness
 	// Project names the world and the policy, or leaves them to be found. Table
 	// and Root stand in its place.
 	Project     gate.Project
@@ -53,8 +51,8 @@ type Options struct {
 	Sandbox bool
 	// KeepPrompts leaves allowed calls to the harness's own permissions.
 	KeepPrompts bool
-	// Paired says that Cursor's general and particular events are all hooked,
-	// so that one call comes twice.
+	// Paired says that all of a harness's events before a call are hooked, so
+	// that one call may come twice.
 	Paired bool
 }
 
@@ -65,7 +63,7 @@ func Run(opts Options, stdin io.Reader, stdout io.Writer) error {
 	ctx, cancel := context.WithTimeout(context.Background(), deadline)
 	defer cancel()
 	type outcome struct {
-		out *Output
+		out []byte
 		err error
 	}
 	done := make(chan outcome, 1)
@@ -85,72 +83,76 @@ func Run(opts Options, stdin io.Reader, stdout io.Writer) error {
 		if o.err != nil || o.out == nil {
 			return o.err
 		}
-		enc := json.NewEncoder(stdout)
-		enc.SetEscapeHTML(false)
-		return enc.Encode(o.out)
+		_, err := stdout.Write(o.out)
+		return err
 	}
 }
 
-func respond(ctx context.Context, opts Options, stdin io.Reader) (*Output, error) {
+func respond(ctx context.Context, opts Options, stdin io.Reader) ([]byte, error) {
 	input, err := io.ReadAll(io.LimitReader(textfile.Decode(stdin), MaxEvent+1))
 	if err == nil && len(input) > MaxEvent {
 		err = fmt.Errorf("it is larger than %d MB", MaxEvent>>20)
 	}
-	var e *event
+	var e *harness.Event
 	if err == nil {
-		e, err = parseEvent(opts.Harness, input)
+		e, err = opts.Harness.ReadEvent(input, toolcall.ParseArgs)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the event on standard input, so the call is denied: %w", err)
 	}
-	if e.kind == bystander {
-		return e.render(abstention()), nil
+	if e.Kind == harness.Other {
+		return e.Render(abstention())
 	}
 	s, err := newSession(opts, e)
 	if err != nil {
 		return nil, err
 	}
 	a, err := s.handle(ctx)
-	return e.render(a), errors.Join(err, s.gate.Close())
+	if err := errors.Join(err, s.gate.Close()); err != nil {
+		return nil, err
+	}
+	return e.Render(a)
 }
+
+func abstention() harness.Answer { return harness.Answer{Verdict: checker.Allow, Abstain: true} }
 
 // A session is the handling of one event.
 type session struct {
 	opts  Options
-	event *event
+	event *harness.Event
 	gate  *gate.Gate
 }
 
-func newSession(opts Options, e *event) (*session, error) {
+func newSession(opts Options, e *harness.Event) (*session, error) {
 	here, err := os.Getwd()
-	if err != nil && !filepath.IsAbs(e.cwd) {
+	if err != nil && !filepath.IsAbs(e.Cwd) {
 		return nil, err
 	}
-	if e.cwd = cmp.Or(e.cwd, e.workspace, here); !filepath.IsAbs(e.cwd) {
-		e.cwd = filepath.Join(cmp.Or(e.workspace, here), e.cwd)
+	if e.Cwd = cmp.Or(e.Cwd, e.Workspace, here); !filepath.IsAbs(e.Cwd) {
+		e.Cwd = filepath.Join(cmp.Or(e.Workspace, here), e.Cwd)
 	}
 	opts.Mode, opts.Principal = cmp.Or(opts.Mode, os.Getenv(ModeVariable)), cmp.Or(opts.Principal, os.Getenv(PrincipalVariable))
 	// The hook's own folder follows the agent, so it gives a relative path no meaning.
 	for _, path := range []*string{&opts.State, &opts.Table, &opts.Root} {
 		if *path != "" && !filepath.IsAbs(*path) {
-			*path = filepath.Join(cmp.Or(os.Getenv(e.harness.ProjectVariable()), e.workspace, here), *path)
+			*path = filepath.Join(cmp.Or(os.Getenv(e.Harness.Protocol.ProjectVariable), e.Workspace, here), *path)
 		}
 	}
 	g, err := gate.Open(gate.Options{
 		Project: opts.Project, Folders: starts(e, here), TableFile: opts.Table, Root: opts.Root,
-		RootFor: func(root string) string { return worldpath.RootFor(root, e.cwd) },
+		RootFor: func(root string) string { return worldpath.RootFor(root, e.Cwd) },
 		State:   opts.State, Principal: opts.Principal, Mode: opts.Mode,
-		Conversation: e.conversation, SharedByProject: true,
+		Conversation: e.Conversation, SharedByProject: true,
 	})
 	return &session{opts: opts, event: e, gate: g}, err
 }
 
-func (s *session) handle(ctx context.Context) (answer, error) {
-	if s.event.kind != toolCall {
-		return abstention(), cmp.Or(s.gate.Err(), s.gate.AddRequest(ctx, s.event.prompt))
+func (s *session) handle(ctx context.Context) (harness.Answer, error) {
+	if s.event.Kind != harness.ToolCall {
+		return abstention(), cmp.Or(s.gate.Err(), s.gate.AddRequest(ctx, s.event.Prompt))
 	}
 	if err := s.gate.Err(); err != nil {
-		return answer{}, s.gate.Fail(ctx, s.gate.Who(s.event.tool), err)
+		return harness.Answer{}, s.gate.Fail(ctx, s.gate.Who(s.event.Tool), err)
 	}
 	return s.answer(ctx)
 }
@@ -165,53 +167,48 @@ func (s *session) worldRoot() string {
 // harness sends counts only where the world names it.
 func (s *session) context() checker.Context {
 	e, table := s.event, s.gate.Judge().Table()
-	c := s.gate.Who(e.tool)
-	if c.Mode == "" && e.permissionMode != "" && table.Exists("mode", e.permissionMode) {
-		c.Mode = e.permissionMode
+	c := s.gate.Who(e.Tool)
+	if c.Mode == "" && e.PermissionMode != "" && table.Exists("mode", e.PermissionMode) {
+		c.Mode = e.PermissionMode
 	}
-	if e.agent != "" && table.Exists("principal", e.agent) {
-		c.Principal = e.agent
+	if e.Agent != "" && table.Exists("principal", e.Agent) {
+		c.Principal = e.Agent
 	}
-	// Cursor gives an MCP tool a prefix in one event and none in the other.
-	if bare, ok := strings.CutPrefix(e.tool, "MCP:"); ok && e.harness == Cursor {
-		if _, listed := table.Entity("tool", e.tool); !listed {
+	if bare, ok := harness.CutServerless(e.Tool); ok {
+		if _, listed := table.Entity("tool", e.Tool); !listed {
 			c.Tool = bare
 		}
 	}
 	return c
 }
 
-func (s *session) answer(ctx context.Context) (answer, error) {
+func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 	e := s.event
 	wrapped := s.unwrap()
-	call := gate.Call{Call: toolcall.Call{Context: s.context(), Args: e.args, Cwd: e.cwd}, SeenAgain: s.seenAgain}
-	if e.canAsk() {
+	call := gate.Call{Call: toolcall.Call{Context: s.context(), Args: e.Args, Cwd: e.Cwd}, SeenAgain: s.seenAgain}
+	if e.CanAsk {
 		call.Asking = gate.HarnessAsks
 	}
 	input, err := s.confine(&call.Call, wrapped)
 	if err != nil {
-		return answer{}, err
+		return harness.Answer{}, err
 	}
 	result, _, err := s.gate.Decide(ctx, call)
 	if err != nil {
-		return answer{}, err
+		return harness.Answer{}, err
 	}
 	if s.seenAgain(result.Decision.Verdict) {
-		return answer{verdict: checker.Allow, input: input}, nil
+		return harness.Answer{Verdict: checker.Allow, Input: input}, nil
 	}
 
-	a := answer{verdict: result.Decision.Verdict, reason: s.reason(s.gate.Judge(), &result)}
-	if a.verdict == checker.Ask && !e.canAsk() {
-		a.verdict = checker.Deny
+	a := harness.Answer{Verdict: result.Decision.Verdict, Reason: s.reason(s.gate.Judge(), &result)}
+	if a.Verdict == checker.Ask && !e.CanAsk {
+		a.Verdict = checker.Deny
 	}
-	if a.verdict != checker.Deny {
-		a.input = input
+	if a.Verdict != checker.Deny {
+		a.Input = input
 	}
-	a.abstain = a.verdict == checker.Allow && s.abstains(call.Context)
-	// Claude Code promises to take a changed input only with a decision.
-	if a.abstain && a.input != nil && e.harness == ClaudeCode {
-		a.verdict, a.abstain = checker.Ask, false
-	}
+	a.Abstain = a.Verdict == checker.Allow && (s.opts.KeepPrompts || e.LeavesToHarness(call.Context.Mode))
 	return a, nil
 }
 
@@ -219,16 +216,5 @@ func (s *session) answer(ctx context.Context) (answer, error) {
 // counted and logged. A refusal always is.
 func (s *session) seenAgain(verdict checker.Verdict) bool {
 	e := s.event
-	askedLater := e.name == Cursor.ToolEvent() && (e.tool == "Shell" || strings.HasPrefix(e.tool, "MCP:"))
-	askedBefore := e.name == ReadEvent
-	return s.opts.Paired && ((askedLater && verdict != checker.Deny) || (askedBefore && verdict == checker.Allow))
-}
-
-// abstains says that an allowed call is left to the harness, because "allow"
-// would skip a prompt about something that the policy was not asked.
-func (s *session) abstains(c checker.Context) bool {
-	e := s.event
-	return s.opts.KeepPrompts || e.harness == ClaudeCode && (slices.Contains([]string{"AskUserQuestion", "ExitPlanMode"}, e.tool) ||
-		e.permissionMode == "plan" && c.Mode != "plan" ||
-		e.args["dangerouslyDisableSandbox"] != nil && string(e.args["dangerouslyDisableSandbox"]) != "false")
+	return s.opts.Paired && ((e.ComesAgain && verdict != checker.Deny) || (e.CameBefore && verdict == checker.Allow))
 }

@@ -12,7 +12,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
+	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 const testWorld = `harnesses: [claude-code, codex, gemini, cursor]
@@ -32,13 +34,31 @@ exec#git:command(status), exec#ls, exec#echo { allow: true; }
 exec#make { allow: ask; }
 `
 
+var (
+	claudeCode, _ = harness.Find("claude-code")
+	codex, _      = harness.Find("codex")
+	gemini, _     = harness.Find("gemini")
+	cursor, _     = harness.Find("cursor")
+)
+
+// output holds the fields of every harness's answer.
+type output struct {
+	Decision, Permission string
+	Specific             *struct {
+		Decision string            `json:"permissionDecision"`
+		Reason   string            `json:"permissionDecisionReason"`
+		Input    harness.Arguments `json:"updatedInput"`
+	} `json:"hookSpecificOutput"`
+	Input harness.Arguments `json:"updated_input"`
+}
+
 type fixture struct {
 	t    *testing.T
 	root string
 	opts Options
 }
 
-func newFixture(t *testing.T, h Harness, policy string) *fixture {
+func newFixture(t *testing.T, h *harness.Harness, policy string) *fixture {
 	t.Helper()
 	for _, name := range []string{ModeVariable, PrincipalVariable, "CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR", "CURSOR_PROJECT_DIR"} {
 		t.Setenv(name, "")
@@ -55,20 +75,20 @@ func (f *fixture) raw(event string) (string, error) {
 }
 
 // call sends a tool call with some more fields, which come first and may hold "cwd".
-func (f *fixture) call(tool, input, more string) (Output, error) {
+func (f *fixture) call(tool, input, more string) (output, error) {
 	f.t.Helper()
 	if !strings.Contains(more, `"cwd"`) {
 		more += `"cwd":"$ROOT",`
 	}
 	text, err := f.raw(`{` + more + `"tool_name":"` + tool + `","tool_input":` + input + `}`)
-	var out Output
+	var out output
 	if text != "" && json.Unmarshal([]byte(text), &out) != nil {
 		f.t.Fatalf("not JSON: %s", text)
 	}
 	return out, err
 }
 
-func (f *fixture) expect(want, tool, input, more string) Output {
+func (f *fixture) expect(want, tool, input, more string) output {
 	f.t.Helper()
 	out, err := f.call(tool, input, more)
 	got := out.Decision + out.Permission
@@ -97,28 +117,28 @@ func TestProtocols(t *testing.T) {
 		claude  = `{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":`
 	)
 	for _, c := range []struct {
-		harness     Harness
+		harness     *harness.Harness
 		event, want string
 	}{
-		{ClaudeCode, shell("PreToolUse", "Bash", `"ls"`), claude + `"allow","permissionDecisionReason":` + allowed + `}}`},
-		{ClaudeCode, shell("PreToolUse", "Bash", `"make"`), claude + `"ask","permissionDecisionReason":` + asked + `"}}`},
-		{ClaudeCode, shell("PreToolUse", "Bash", `"id"`), claude + `"deny","permissionDecisionReason":` + denied + `}}`},
-		{ClaudeCode, shell("PostToolUse", "Bash", `"id"`), ``},
-		{ClaudeCode, shell("PreToolUse", "ExitPlanMode", `""`), ``},
-		{ClaudeCode, shell("PreToolUse", "Bash", `"ls","dangerouslyDisableSandbox":true`), ``},
-		{Codex, shell("PreToolUse", "Bash", `["bash","-lc","ls"]`), ``},
-		{Codex, shell("PreToolUse", "Bash", `"make"`), claude + `"deny","permissionDecisionReason":` + cannot + `}}`},
-		{Gemini, shell("BeforeTool", "run_shell_command", `"ls"`), `{"decision":"allow","reason":` + allowed + `}`},
-		{Gemini, shell("BeforeTool", "run_shell_command", `"make"`), `{"decision":"ask","reason":` + asked + `","systemMessage":` + asked + `"}`},
-		{Gemini, shell("BeforeTool", "run_shell_command", `"id"`), `{"decision":"deny","reason":` + denied + `}`},
-		{Gemini, shell("AfterTool", "run_shell_command", `"id"`), `{}`},
-		{Cursor, shell("preToolUse", "Shell", `"ls"`), `{"permission":"allow"}`},
-		{Cursor, shell("preToolUse", "Shell", `"make"`), `{"permission":"deny","user_message":` + cannot + `,"agent_message":` + cannot + `}`},
-		{Cursor, `{"hook_event_name":"beforeShellExecution","command":"make","cwd":"","workspace_roots":["$ROOT"]}`,
+		{claudeCode, shell("PreToolUse", "Bash", `"ls"`), claude + `"allow","permissionDecisionReason":` + allowed + `}}`},
+		{claudeCode, shell("PreToolUse", "Bash", `"make"`), claude + `"ask","permissionDecisionReason":` + asked + `"}}`},
+		{claudeCode, shell("PreToolUse", "Bash", `"id"`), claude + `"deny","permissionDecisionReason":` + denied + `}}`},
+		{claudeCode, shell("PostToolUse", "Bash", `"id"`), ``},
+		{claudeCode, shell("PreToolUse", "ExitPlanMode", `""`), ``},
+		{claudeCode, shell("PreToolUse", "Bash", `"ls","dangerouslyDisableSandbox":true`), ``},
+		{codex, shell("PreToolUse", "Bash", `["bash","-lc","ls"]`), ``},
+		{codex, shell("PreToolUse", "Bash", `"make"`), claude + `"deny","permissionDecisionReason":` + cannot + `}}`},
+		{gemini, shell("BeforeTool", "run_shell_command", `"ls"`), `{"decision":"allow","reason":` + allowed + `}`},
+		{gemini, shell("BeforeTool", "run_shell_command", `"make"`), `{"decision":"ask","reason":` + asked + `","systemMessage":` + asked + `"}`},
+		{gemini, shell("BeforeTool", "run_shell_command", `"id"`), `{"decision":"deny","reason":` + denied + `}`},
+		{gemini, shell("AfterTool", "run_shell_command", `"id"`), `{}`},
+		{cursor, shell("preToolUse", "Shell", `"ls"`), `{"permission":"allow"}`},
+		{cursor, shell("preToolUse", "Shell", `"make"`), `{"permission":"deny","user_message":` + cannot + `,"agent_message":` + cannot + `}`},
+		{cursor, `{"hook_event_name":"beforeShellExecution","command":"make","cwd":"","workspace_roots":["$ROOT"]}`,
 			`{"permission":"ask","user_message":` + asked + `","agent_message":` + asked + `"}`},
-		{Cursor, `{"hook_event_name":"beforeReadFile","file_path":"$ROOT/src/a.go","workspace_roots":["$ROOT"]}`, `{"permission":"allow"}`},
-		{Cursor, `{"hook_event_name":"beforeMCPExecution","tool_name":"search","tool_input":"{\"q\":1}","workspace_roots":["$ROOT"]}`, `{"permission":"allow"}`},
-		{ClaudeCode, `{"cursor_version":"2",` + shell("preToolUse", "Shell", `"make"`)[1:], `{"permission":"deny","user_message":` + cannot + `,"agent_message":` + cannot + `}`},
+		{cursor, `{"hook_event_name":"beforeReadFile","file_path":"$ROOT/src/a.go","workspace_roots":["$ROOT"]}`, `{"permission":"allow"}`},
+		{cursor, `{"hook_event_name":"beforeMCPExecution","tool_name":"search","tool_input":"{\"q\":1}","workspace_roots":["$ROOT"]}`, `{"permission":"allow"}`},
+		{claudeCode, `{"cursor_version":"2",` + shell("preToolUse", "Shell", `"make"`)[1:], `{"permission":"deny","user_message":` + cannot + `,"agent_message":` + cannot + `}`},
 	} {
 		got, err := newFixture(t, c.harness, testPolicy).raw(c.event)
 		for strings.Contains(got, "(umwelt.umw:") {
@@ -136,7 +156,7 @@ type panicking struct{}
 func (panicking) Read([]byte) (int, error) { panic("broken") }
 
 func TestFailuresAreErrors(t *testing.T) {
-	f := newFixture(t, ClaudeCode, testPolicy)
+	f := newFixture(t, claudeCode, testPolicy)
 	for _, event := range []string{
 		``, `null`, `[]`, `{`, `{"cwd":"$ROOT"}`, `{"cwd":7,"tool_name":"TodoWrite"}`, `{"cwd":"$ROOT","tool_name":"Read","tool_input":"x"}`,
 		`{"cwd":"$ROOT","tool_name":"TodoWrite","hook_event_name":"BeforeTool"}`, `{"cwd":"/","tool_name":"TodoWrite"}`,
@@ -152,7 +172,7 @@ func TestFailuresAreErrors(t *testing.T) {
 	}
 	silent, writer := io.Pipe()
 	defer writer.Close()
-	if err := Run(Options{Harness: Gemini, Deadline: time.Millisecond}, silent, io.Discard); err == nil || !strings.Contains(err.Error(), "no answer within") {
+	if err := Run(Options{Harness: gemini, Deadline: time.Millisecond}, silent, io.Discard); err == nil || !strings.Contains(err.Error(), "no answer within") {
 		t.Errorf("past the deadline: %v", err)
 	}
 	f.opts.State = filepath.Join(f.root, "src", "a.go")
@@ -160,7 +180,7 @@ func TestFailuresAreErrors(t *testing.T) {
 }
 
 func TestReasonSaysWhatToDoInstead(t *testing.T) {
-	out := newFixture(t, ClaudeCode, testPolicy).expect("deny", "Write", `{"file_path":"ci/run.yml"}`, "")
+	out := newFixture(t, claudeCode, testPolicy).expect("deny", "Write", `{"file_path":"ci/run.yml"}`, "")
 	for _, want := range []string{"write file#/ci/run.yml", "CI is reviewed by people", "umwelt.umw:3", "You may read it.", "change files in: src/."} {
 		if !strings.Contains(out.Specific.Reason, want) {
 			t.Errorf("%q is not in %q", want, out.Specific.Reason)
@@ -170,7 +190,7 @@ func TestReasonSaysWhatToDoInstead(t *testing.T) {
 
 func TestModeAndPrincipal(t *testing.T) {
 	const write = `{"file_path":"src/a.go"}`
-	f := newFixture(t, ClaudeCode, testPolicy)
+	f := newFixture(t, claudeCode, testPolicy)
 	f.expect("allow", "Write", write, `"permission_mode":"acceptEdits","agent_type":"unnamed",`)
 	f.expect("deny", "Write", write, `"permission_mode":"review",`)
 	f.expect("deny", "Write", write, `"agent_type":"Explore",`)
@@ -190,7 +210,7 @@ func TestModeAndPrincipal(t *testing.T) {
 
 func TestTableStaysFresh(t *testing.T) {
 	const read = `{"file_path":"src/gen/a.go"}`
-	f := newFixture(t, ClaudeCode, testPolicy)
+	f := newFixture(t, claudeCode, testPolicy)
 	step := func(want, name, text string) {
 		t.Helper()
 		testkit.Write(t, f.root, map[string]string{name: text})
@@ -227,7 +247,7 @@ func TestTableStaysFresh(t *testing.T) {
 }
 
 func TestRolesAreFound(t *testing.T) {
-	f := newFixture(t, ClaudeCode, "tool, skill { allow: true; }")
+	f := newFixture(t, claudeCode, "tool, skill { allow: true; }")
 	testkit.Write(t, f.root, map[string]string{"umwelt.world.yml": "tools: [Skill]\ndiscover: [{matcher: acc, root: .}]\n", "skills/a/SKILL.md": "Notes.\n"})
 	f.expect("allow", "Skill", `{"skill":"a"}`, "")
 	f.expect("deny", "Skill", `{"skill":"b"}`, "")
@@ -247,7 +267,7 @@ func TestRolesAreFound(t *testing.T) {
 
 func TestNewRolesNarrow(t *testing.T) {
 	for _, file := range []string{"RBAC.md", "agents/RBAC.md", "agents/ada/RBAC.md"} {
-		f := newFixture(t, ClaudeCode, "tool, skill { allow: true; }")
+		f := newFixture(t, claudeCode, "tool, skill { allow: true; }")
 		f.opts.Principal = "ada"
 		testkit.Write(t, f.root, map[string]string{
 			"umwelt.world.yml":     "tools: [Skill]\ndiscover: [{matcher: acc, root: .}]\n",
@@ -261,7 +281,7 @@ func TestNewRolesNarrow(t *testing.T) {
 }
 
 func TestAgentCannotChooseThePolicy(t *testing.T) {
-	f := newFixture(t, ClaudeCode, testPolicy)
+	f := newFixture(t, claudeCode, testPolicy)
 	lax := map[string]string{"umwelt.world.yml": testWorld, "umwelt.umw": "tool, exec { allow: true; }"}
 	testkit.Write(t, filepath.Join(f.root, "nested"), lax)
 	f.expect("deny", "Write", `{"file_path":"../ci/run.yml"}`, `"cwd":"$ROOT/src",`)
@@ -277,7 +297,7 @@ func TestAgentCannotChooseThePolicy(t *testing.T) {
 
 func TestWorktrees(t *testing.T) {
 	git := testkit.Need(t, "git")
-	f := newFixture(t, ClaudeCode, testPolicy)
+	f := newFixture(t, claudeCode, testPolicy)
 	beside := filepath.Join(testkit.Tree(t, nil), "beside")
 	for _, args := range []string{"init -q", "add ci src", "commit -qm first", "worktree add -q " + beside, "worktree add -q .claude/worktrees/inside"} {
 		cmd := exec.Command(git, strings.Fields("-c user.name=t -c user.email=t@example.com "+args)...)
@@ -301,7 +321,7 @@ func TestWorktrees(t *testing.T) {
 }
 
 func TestStateFollowsTheConversation(t *testing.T) {
-	f := newFixture(t, ClaudeCode, testPolicy+`exec#echo { max-calls: 2; } file#/src/a.go { taints: untrusted; }
+	f := newFixture(t, claudeCode, testPolicy+`exec#echo { max-calls: 2; } file#/src/a.go { taints: untrusted; }
 		network#a.test, network:requested { allow: true; } task.untrusted network { allow: false; }`)
 	const one, two = `"session_id":"one",`, `"session_id":"two",`
 	for _, want := range []string{"allow", "allow", "deny"} {
@@ -319,7 +339,7 @@ func TestStateFollowsTheConversation(t *testing.T) {
 }
 
 func TestPairedEventsCountOnce(t *testing.T) {
-	f := newFixture(t, Cursor, testPolicy+`exec#echo { max-calls: 1; }`)
+	f := newFixture(t, cursor, testPolicy+`exec#echo { max-calls: 1; }`)
 	f.opts.Paired = true
 	const general, particular = `"hook_event_name":"preToolUse",`, `"hook_event_name":"beforeShellExecution",`
 	f.expect("deny", "Shell", `{"command":"id"}`, general)
@@ -334,7 +354,7 @@ func TestPairedEventsCountOnce(t *testing.T) {
 
 func TestSandboxRewrites(t *testing.T) {
 	const command, input = `echo 'it'"'"'s'`, `{"command":"echo 'it'\"'\"'s'","timeout":5}`
-	f := newFixture(t, ClaudeCode, testPolicy+`resource { memory: 1GB; }`)
+	f := newFixture(t, claudeCode, testPolicy+`resource { memory: 1GB; }`)
 	testkit.Write(t, f.root, map[string]string{"umwelt.world.yml": testWorld + "entities: [{type: resource, id: process}]\n"})
 	f.expect("ask", "Bash", input, "")
 	f.expect("allow", "Read", `{"file_path":"src/a.go"}`, "")
@@ -351,9 +371,9 @@ func TestSandboxRewrites(t *testing.T) {
 	}
 	f.expect("deny", "PowerShell", input, "")
 
-	f.opts.Harness = Codex
+	f.opts.Harness = codex
 	f.expect("deny", "Bash", input, "")
-	f.opts.Harness, f.opts.Paired = Cursor, true
+	f.opts.Harness, f.opts.Paired = cursor, true
 	again := string(f.expect("allow", "Shell", input, "").Input["command"])
 	const particular = `"hook_event_name":"beforeShellExecution","command":`
 	f.expect("allow", "", `{}`, particular+again+",")
@@ -365,12 +385,15 @@ func FuzzParseEvent(f *testing.F) {
 	f.Add(uint8(0), `{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":["ls"]}}`)
 	f.Add(uint8(3), `{"hook_event_name":"beforeMCPExecution","tool_name":"a","tool_input":"{}","workspace_roots":["/"]}`)
 	f.Fuzz(func(t *testing.T, which uint8, input string) {
-		e, err := parseEvent(Harnesses()[which%4], []byte(input))
-		if err != nil || e.kind != toolCall {
+		hooked := harness.Hooked()
+		e, err := hooked[int(which)%len(hooked)].ReadEvent([]byte(input), toolcall.ParseArgs)
+		if err != nil || e.Kind != harness.ToolCall {
 			return
 		}
-		if reason, denied := e.render(answer{reason: "why"}).Denial(e.harness); e.tool == "" || !denied || reason != "why" {
-			t.Errorf("a call of %q cannot be denied", e.tool)
+		out, err := e.Render(harness.Answer{Reason: "why"})
+		reason, denied := e.Harness.Protocol.Denial(out)
+		if err != nil || e.Tool == "" || !denied || reason != "why" {
+			t.Errorf("a call of %q cannot be denied", e.Tool)
 		}
 	})
 }

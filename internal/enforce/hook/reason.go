@@ -46,7 +46,7 @@ func (s *session) reason(judge *toolcall.Judge, result *toolcall.Result) string 
 	}
 	text += "."
 	switch {
-	case d.Verdict == checker.Allow, d.Verdict == checker.Ask && s.event.canAsk():
+	case d.Verdict == checker.Allow, d.Verdict == checker.Ask && s.event.CanAsk:
 		return text
 	case d.Verdict == checker.Ask:
 		text += " This harness cannot ask here, so the call is denied."

@@ -38,19 +38,13 @@ func (s *session) wrapper() (string, error) {
 	flag("--tool", c.Tool)
 	flag("--state", s.gate.State())
 	flag("--conversation", s.gate.Conversation())
-	return Quote(append(words, "--approved", "--", "bash", "-c")...) + " ", err
-}
-
-func (s *session) command() (string, bool) {
-	f := fields{all: s.event.args}
-	text := f.text("command")
-	return text, text != "" && slices.Contains(harness.Classes(s.event.tool), "shell")
+	return harness.Quote(append(words, "--approved", "--", "bash", "-c")...) + " ", err
 }
 
 // unwrap replaces a command that is exactly one of our rewrites with the script
-// inside it, and says whether it was. Cursor asks again after a rewrite.
+// inside it, and says whether it was. A harness may ask again after a rewrite.
 func (s *session) unwrap() bool {
-	text, ok := s.command()
+	text, ok := s.event.BashCommand()
 	if !ok || !s.opts.Sandbox {
 		return false
 	}
@@ -60,21 +54,20 @@ func (s *session) unwrap() bool {
 	if len(quoted) > 1 && quoted[0] == '\'' {
 		script = strings.ReplaceAll(quoted[1:len(quoted)-1], `'\''`, "'")
 	}
-	if err != nil || !ok || Quote(script) != quoted {
+	if err != nil || !ok || harness.Quote(script) != quoted {
 		return false
 	}
-	s.event.args["command"] = jsonText(script)
+	s.event.Args = harness.WithCommand(s.event.Args, script)
 	return true
 }
 
 // confine lowers a call that starts programs where the sandbox or the caps
 // cannot hold. It returns the arguments with which the call is to run, or nil
 // to leave them as they are.
-func (s *session) confine(call *toolcall.Call, wrapped bool) (arguments, error) {
+func (s *session) confine(call *toolcall.Call, wrapped bool) (harness.Arguments, error) {
 	e := s.event
-	script, isShell := s.command()
-	// Monitor also watches a WebSocket, which starts no program.
-	if !s.opts.Sandbox || !slices.Contains(harness.Classes(e.tool), "shell") || (e.args["ws"] != nil && e.args["command"] == nil) {
+	script, isBash := e.BashCommand()
+	if !s.opts.Sandbox || !e.RunsCommand() {
 		return nil, nil
 	}
 	call.Context.Enforces |= checker.ProcessCaps
@@ -83,18 +76,15 @@ func (s *session) confine(call *toolcall.Call, wrapped bool) (arguments, error) 
 	}
 	limit := checker.Decision{Cause: checker.Unenforced, Entity: checker.Ref{Type: "tool", ID: call.Context.Tool}}
 	switch {
-	case e.harness == Codex || e.name == ShellEvent:
-		// Some versions of Codex take a changed input for a failure, and run the original.
+	case !e.CanRewrite:
 		limit.Reason = "commands must run in the sandbox, and this harness does not let the hook rewrite them; start the harness itself under `umwelt run`, without --sandbox"
-	case !isShell || e.tool == "PowerShell":
+	case !isBash:
 		limit.Reason = "commands must run in the sandbox, which takes only bash commands"
 	case s.gate.Judge().Root() != s.worldRoot() && s.opts.Table == "":
 		limit.Reason = "commands must run in the sandbox, which cannot be set up for another worktree; start the harness in that worktree"
 	default:
 		prefix, err := s.wrapper()
-		input := maps.Clone(e.sent)
-		input["command"] = jsonText(prefix + Quote(script))
-		return input, err
+		return harness.WithCommand(e.Sent, prefix+harness.Quote(script)), err
 	}
 	call.Ceiling = &limit
 	return nil, nil

@@ -19,6 +19,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/prompt"
 	"github.com/umwelt-policy/umwelt/toolcall"
@@ -224,7 +225,7 @@ func (s *Source) takeNewFiles() (found bool) {
 	if !s.hasRoles() {
 		return found
 	}
-	folders := strings.Fields("agents skills .agents/skills .claude/agents .claude/skills .codex/skills .cursor/skills .gemini/skills")
+	folders := append([]string{"agents", "skills"}, harness.RoleFolders()...)
 	for _, rel := range s.head.TreeFiles {
 		if dir := path.Dir(path.Dir(rel)); path.Base(rel) != ignoreName && !slices.Contains(folders, dir) {
 			folders = append(folders, dir)

@@ -49,26 +49,27 @@ func (d *doctor) say(level Level, format string, args ...any) {
 
 // Diagnose examines the hooks of the given harnesses, or else of those that
 // have one, for a project whose harnesses are started in dir.
-func Diagnose(p *project.Project, dir string, harnesses []hook.Harness) []Finding {
+func Diagnose(p *project.Project, dir string, harnesses []*harness.Harness) []Finding {
 	d := &doctor{project: p, dir: dir}
 	wanted := len(harnesses) > 0
 	if !wanted {
-		harnesses = hook.Harnesses()
+		harnesses = harness.Hooked()
 	}
 	var commands []string
 	for _, h := range harnesses {
 		command := d.harness(h, wanted)
 		if command != "" {
 			d.tools(h)
-			d.modes(h, command)
+			d.modes(h.Name+": ", h.Protocol.PermissionModes, command)
 			commands = append(commands, command)
 		}
 	}
 	if len(commands) == 0 {
 		if !wanted {
-			d.say(Problem, "no harness has the hook; run `umwelt hook install claude-code` (or codex, gemini, cursor)")
+			install, others := harness.InstallExample()
+			d.say(Problem, "no harness has the hook; run `%s` (or %s)", install, others)
 		}
-		d.modes("", "")
+		d.modes("", nil, "")
 	}
 	return d.findings
 }
@@ -80,10 +81,10 @@ func (d *doctor) name(path string) string {
 	return path
 }
 
-func (d *doctor) settingsOf(h hook.Harness) []*settings {
+func (d *doctor) settingsOf(h *harness.Harness) []*settings {
 	paths := []string{SettingsFile(h, d.dir)}
-	if h == hook.ClaudeCode {
-		paths = append(paths, filepath.Join(d.dir, ".claude", "settings.local.json"))
+	for _, local := range h.Settings.LocalFiles {
+		paths = append(paths, filepath.Join(d.dir, filepath.FromSlash(local)))
 	}
 	if home, err := os.UserHomeDir(); err == nil && home != d.dir {
 		paths = append(paths, SettingsFile(h, home))
@@ -100,12 +101,12 @@ func (d *doctor) settingsOf(h hook.Harness) []*settings {
 }
 
 // harness examines one harness, and returns its hook's command if it has one.
-func (d *doctor) harness(h hook.Harness, wanted bool) string {
+func (d *doctor) harness(h *harness.Harness, wanted bool) string {
 	files := d.settingsOf(h)
 	command := ""
 	var events []string
 	for _, s := range files {
-		for _, event := range toolEvents(h) {
+		for _, event := range h.Protocol.CallEvents {
 			for _, e := range s.entries(h, event) {
 				command, events = e.line(), append(events, event)
 				d.entry(h, d.name(s.path), event, e)
@@ -118,28 +119,30 @@ func (d *doctor) harness(h hook.Harness, wanted bool) string {
 		}
 		return ""
 	}
-	for _, event := range toolEvents(h) {
-		if !slices.Contains(events, event) && (event == h.ToolEvent() || strings.Contains(command, "--paired")) {
+	for _, event := range h.Protocol.CallEvents {
+		if !slices.Contains(events, event) && (event == h.Protocol.ToolEvent() || strings.Contains(command, "--paired")) {
 			d.say(Problem, "%s: nothing is hooked at %s; run `umwelt hook install %s`", h, event, h)
 		}
 	}
 	for _, s := range files {
-		for _, off := range [][2]string{{"/disableAllHooks", "true"}, {"/hooksConfig/enabled", "false"}, {"/hooks/enabled", "false"}, {"/tools/enableHooks", "false"}} {
-			if s.is(off[0], off[1]) {
-				d.say(Problem, "%s: %s switches hooks off with %s; remove that setting", h, d.name(s.path), strings.ReplaceAll(off[0][1:], "/", "."))
+		for _, off := range h.Settings.OffSwitches {
+			if s.is(off.Pointer, off.Value) {
+				d.say(Problem, "%s: %s switches hooks off with %s; remove that setting", h, d.name(s.path), strings.ReplaceAll(off.Pointer[1:], "/", "."))
 			}
 		}
-		if v := s.root.Find("/hooksConfig/disabled"); v != nil && bytes.Contains(jsonc.Plain(v), []byte("umwelt")) {
-			d.say(Problem, "%s: %s lists the hook in hooksConfig.disabled; remove it there", h, d.name(s.path))
+		list := h.Settings.DisabledList
+		disabled := s.root.Find(list)
+		if list != "" && disabled != nil && bytes.Contains(jsonc.Plain(disabled), []byte("umwelt")) {
+			d.say(Problem, "%s: %s lists the hook in %s; remove it there", h, d.name(s.path), strings.ReplaceAll(list[1:], "/", "."))
 		}
 	}
-	if h == hook.Codex {
-		d.say(Note, "codex: it skips a new or changed hook until you trust it in /hooks, which cannot be seen from here")
+	if h.Settings.Unseen != "" {
+		d.say(Note, "%s: %s", h, h.Settings.Unseen)
 	}
 	return command
 }
 
-func (d *doctor) entry(h hook.Harness, file, event string, e entry) {
+func (d *doctor) entry(h *harness.Harness, file, event string, e entry) {
 	if !e.seesAll() {
 		d.say(Problem, "%s: the hook in %s is not asked about every call, or is not waited for; run `umwelt hook install %s`", h, file, h)
 	}
@@ -149,7 +152,7 @@ func (d *doctor) entry(h hook.Harness, file, event string, e entry) {
 	if e.outwaited(h) {
 		d.say(Problem, "%s: the timeout in %s comes before the hook's own deadline (%v), and lets the call through; run `umwelt hook install %s`", h, file, deadlineOf(e.line()), h)
 	}
-	if event != h.ToolEvent() {
+	if event != h.Protocol.ToolEvent() {
 		return
 	}
 	if err := d.probe(h, e.line()); err != nil {
@@ -162,22 +165,16 @@ func (d *doctor) entry(h hook.Harness, file, event string, e entry) {
 // probe runs the hook's command as the harness would, with a call that no
 // policy allows. Only a denial in the harness's own protocol counts: a failure
 // also blocks this call, but it blocks every other one too.
-func (d *doctor) probe(h hook.Harness, command string) error {
+func (d *doctor) probe(h *harness.Harness, command string) error {
 	target := filepath.Join(filepath.VolumeName(d.dir)+string(filepath.Separator), "umwelt-doctor", "probe")
-	tool, args := "Write", map[string]string{"file_path": target, "content": ""}
-	switch h {
-	case hook.Gemini:
-		tool = "write_file"
-	case hook.Codex:
-		tool, args = "apply_patch", map[string]string{"command": "*** Begin Patch\n*** Add File: " + target + "\n+\n*** End Patch"}
-	}
+	tool, args := h.Settings.WriteCall(target)
 	event, err := json.Marshal(struct {
 		Event   string            `json:"hook_event_name"`
 		Session string            `json:"session_id"`
 		Cwd     string            `json:"cwd"`
 		Tool    string            `json:"tool_name"`
 		Input   map[string]string `json:"tool_input"`
-	}{h.ToolEvent(), "umwelt-doctor", d.dir, tool, args})
+	}{h.Protocol.ToolEvent(), "umwelt-doctor", d.dir, tool, args})
 	if err != nil {
 		return err
 	}
@@ -185,9 +182,7 @@ func (d *doctor) probe(h hook.Harness, command string) error {
 	if err != nil {
 		return err
 	}
-	var out hook.Output
-	_ = json.Unmarshal(stdout, &out) // what is not JSON denies nothing
-	reason, denied := out.Denial(h)
+	reason, denied := h.Protocol.Denial(stdout)
 	switch {
 	case !denied:
 		return fmt.Errorf("did not deny a call that no policy allows; run `umwelt hook install %s`", h)
@@ -201,7 +196,7 @@ func (d *doctor) probe(h hook.Harness, command string) error {
 	return nil
 }
 
-func (d *doctor) run(h hook.Harness, command string, event []byte) ([]byte, error) {
+func (d *doctor) run(h *harness.Harness, command string, event []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), deadlineOf(command)+margin)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "sh", "-c", command)
@@ -210,8 +205,8 @@ func (d *doctor) run(h hook.Harness, command string, event []byte) ([]byte, erro
 	}
 	var stderr bytes.Buffer
 	cmd.Dir, cmd.Stdin, cmd.Stderr, cmd.WaitDelay = d.dir, bytes.NewReader(event), &stderr, time.Second
-	if name := h.ProjectVariable(); name != "" {
-		cmd.Env = append(os.Environ(), name+"="+d.dir)
+	if h.Protocol.ProjectVariable != "" {
+		cmd.Env = append(os.Environ(), h.Protocol.ProjectVariable+"="+d.dir)
 	}
 	stdout, err := cmd.Output()
 	if err != nil {
@@ -221,8 +216,8 @@ func (d *doctor) run(h hook.Harness, command string, event []byte) ([]byte, erro
 }
 
 // tools notes the harness's own tools that the world lacks.
-func (d *doctor) tools(h hook.Harness) {
-	missing := slices.DeleteFunc(harness.Tools(string(h)), func(tool string) bool { return d.project.Table.Exists("tool", tool) })
+func (d *doctor) tools(h *harness.Harness) {
+	missing := slices.DeleteFunc(h.ToolNames(), func(tool string) bool { return d.project.Table.Exists("tool", tool) })
 	if len(missing) > 0 {
 		d.say(Note, "%s: %d of its tools are not in the world, so their calls are denied (%s); `harnesses: [%s]` brings in all",
 			h, len(missing), strings.Join(missing[:min(len(missing), 5)], ", "), h)
@@ -230,8 +225,8 @@ func (d *doctor) tools(h hook.Harness) {
 }
 
 // modes notes each rule that needs a mode which the hook can never be in.
-func (d *doctor) modes(h hook.Harness, command string) {
-	possible := append([]string{""}, h.PermissionModes()...)
+func (d *doctor) modes(prefix string, permissionModes []string, command string) {
+	possible := append([]string{""}, permissionModes...)
 	for _, fixed := range []string{os.Getenv(hook.ModeVariable), flagValue(command, "--mode")} {
 		if fixed != "" && !strings.Contains(fixed, "$") {
 			possible = []string{fixed}
@@ -245,7 +240,7 @@ func (d *doctor) modes(h hook.Harness, command string) {
 		})
 		if !reachable && len(rule.Declarations) > 0 && len(rule.Selectors) > 0 {
 			d.say(Note, "%s%s: `%s` can never apply, because the hook is never in that mode; set one with --mode or %s",
-				strings.TrimPrefix(string(h)+": ", ": "), rule.Span, rule.Text, hook.ModeVariable)
+				prefix, rule.Span, rule.Text, hook.ModeVariable)
 		}
 	}
 }

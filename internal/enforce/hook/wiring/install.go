@@ -13,7 +13,7 @@ import (
 	"github.com/tailscale/hujson"
 
 	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
-	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 )
 
 // margin is how far a harness's timeout lies past the hook's own deadline, since
@@ -22,7 +22,7 @@ const margin = 22 * time.Second
 
 // Plan says what to install.
 type Plan struct {
-	Harness hook.Harness
+	Harness *harness.Harness
 	// Program starts umwelt, and Flags follow the harness's name. With no flags,
 	// a hook that is already there keeps its command.
 	Program string
@@ -31,25 +31,17 @@ type Plan struct {
 	Prompts bool
 }
 
-// toolEvents are the events at which a harness is to ask about calls.
-func toolEvents(h hook.Harness) []string {
-	if h == hook.Cursor {
-		// Only the particular events can stop for a person.
-		return []string{h.ToolEvent(), hook.ShellEvent, hook.MCPEvent, hook.ReadEvent}
-	}
-	return []string{h.ToolEvent()}
-}
-
 // command returns the command to install, before it is made to fail closed.
 func (p Plan) command(s *settings) string {
-	command := hook.Quote(append([]string{p.Program, "hook", string(p.Harness)}, p.Flags...)...)
-	for _, event := range toolEvents(p.Harness) {
+	command := harness.Quote(append([]string{p.Program, "hook", p.Harness.Name}, p.Flags...)...)
+	for _, event := range p.Harness.Protocol.CallEvents {
 		if have := s.entries(p.Harness, event); len(have) > 0 && len(p.Flags) == 0 {
 			command = p.mended(have[0].line())
 			break
 		}
 	}
-	if p.Harness == hook.Cursor && !strings.Contains(command, "--paired") {
+	// With several events hooked, one call may come twice.
+	if len(p.Harness.Protocol.CallEvents) > 1 && !strings.Contains(command, "--paired") {
 		command += " --paired"
 	}
 	return command
@@ -65,32 +57,28 @@ func (p Plan) mended(command string) string {
 	if program, rest, ok := strings.Cut(command, " hook "); ok {
 		program = strings.Trim(program, `"'`)
 		if _, err := os.Stat(program); err != nil && filepath.IsAbs(program) && !strings.Contains(program, " -") {
-			return hook.Quote(p.Program) + " hook " + rest
+			return harness.Quote(p.Program) + " hook " + rest
 		}
 	}
 	return command
 }
 
 func (p Plan) group(event, command string) group {
-	one := handler{Type: "command", Command: command, Timeout: (deadlineOf(command) + margin).Round(time.Second).Seconds()}
-	gate := event != p.Harness.PromptEvent()
-	if gate {
+	form := &p.Harness.Settings
+	timeout := (deadlineOf(command) + margin).Round(time.Second)
+	one, matcher := handler{Command: command, Timeout: float64(timeout / form.TimeoutUnit)}, ""
+	if event != p.Harness.Protocol.PromptEvent {
 		// A missing program exits 127, which lets the call through.
 		one.Command += " || exit 2"
+		one.FailClosed, matcher = form.HasFailClosed, form.Matcher
 	}
-	matcher := ".*"
-	switch p.Harness {
-	case hook.Cursor:
-		one.Type, one.FailClosed = "", gate
+	if form.NamesHandlers {
+		one.Name = "umwelt"
+	}
+	if form.Matcher == "" {
 		return group{handler: one}
-	case hook.Gemini:
-		one.Name, one.Timeout = "umwelt", 1000*one.Timeout
-	case hook.ClaudeCode:
-		matcher = "*"
 	}
-	if !gate {
-		matcher = ""
-	}
+	one.Type = "command"
 	return group{Matcher: matcher, Hooks: []handler{one}}
 }
 
@@ -103,13 +91,13 @@ func Install(path string, p Plan) (bool, error) {
 	}
 	before := s.root.Pack()
 	ed := newEditor(s.text)
-	if p.Harness == hook.Cursor {
-		ed.member(&s.root, "version", "1", 0)
+	if p.Harness.Settings.Version != "" {
+		ed.member(&s.root, "version", p.Harness.Settings.Version, 0)
 	}
-	events := toolEvents(p.Harness)
+	events := slices.Clone(p.Harness.Protocol.CallEvents)
 	command := p.command(s)
-	if p.Prompts || len(s.entries(p.Harness, p.Harness.PromptEvent())) > 0 {
-		events = append(events, p.Harness.PromptEvent())
+	if p.Prompts || len(s.entries(p.Harness, p.Harness.Protocol.PromptEvent)) > 0 {
+		events = append(events, p.Harness.Protocol.PromptEvent)
 	}
 	for _, event := range events {
 		hooks := ed.member(&s.root, "hooks", "{}", 0)

@@ -17,23 +17,16 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
 	"github.com/umwelt-policy/umwelt/internal/format/jsonc"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 )
 
 // SettingsFile returns the file, in a project or a home folder, that holds a harness's hooks.
-func SettingsFile(h hook.Harness, dir string) string {
-	switch h {
-	case hook.Codex:
-		return filepath.Join(dir, ".codex", "hooks.json")
-	case hook.Gemini:
-		return filepath.Join(dir, ".gemini", "settings.json")
-	case hook.Cursor:
-		return filepath.Join(dir, ".cursor", "hooks.json")
-	}
-	return filepath.Join(dir, ".claude", "settings.json")
+func SettingsFile(h *harness.Harness, dir string) string {
+	return filepath.Join(dir, filepath.FromSlash(h.Settings.File))
 }
 
-// A group is one element of an event's list: in Cursor a handler, and in the
-// others a matcher with handlers.
+// A group is one element of an event's list: a matcher with handlers, or a
+// handler alone in a harness that has no matchers.
 type group struct {
 	Matcher string    `json:"matcher,omitempty"`
 	Hooks   []handler `json:"hooks,omitempty"`
@@ -54,7 +47,7 @@ type handler struct {
 // line returns the handler's command as a shell would be given it.
 func (h handler) line() string {
 	if h.Args != nil {
-		return hook.Quote(append([]string{h.Command}, h.Args...)...)
+		return harness.Quote(append([]string{h.Command}, h.Args...)...)
 	}
 	return h.Command
 }
@@ -74,16 +67,13 @@ func (e entry) seesAll() bool {
 }
 
 // outwaited says that the harness gives up, and lets the call through, before the hook does.
-func (e entry) outwaited(h hook.Harness) bool {
-	timeout := time.Duration(e.Timeout * float64(time.Second))
-	if h == hook.Gemini {
-		timeout /= 1000
-	}
+func (e entry) outwaited(h *harness.Harness) bool {
+	timeout := time.Duration(e.Timeout * float64(h.Settings.TimeoutUnit))
 	return timeout > 0 && timeout <= deadlineOf(e.line()) && !e.FailClosed
 }
 
-func (e entry) failsClosed(h hook.Harness) bool {
-	if h == hook.Cursor {
+func (e entry) failsClosed(h *harness.Harness) bool {
+	if h.Settings.HasFailClosed {
 		return e.FailClosed
 	}
 	return strings.HasSuffix(strings.TrimSpace(e.Command), "|| exit 2")
@@ -112,7 +102,7 @@ type settings struct {
 }
 
 // readSettings reads a file as the harness would. A missing or empty one has no settings.
-func readSettings(h hook.Harness, path string) (*settings, error) {
+func readSettings(h *harness.Harness, path string) (*settings, error) {
 	s := &settings{path: path}
 	source, _, err := textfile.Read(path, path, jsonc.MaxSize)
 	switch {
@@ -125,7 +115,7 @@ func readSettings(h hook.Harness, path string) (*settings, error) {
 	if strings.TrimSpace(text) == "" {
 		text = "{}\n"
 	}
-	if s.root, err = jsonc.Parse(text); err == nil && (h == hook.ClaudeCode || h == hook.Codex) {
+	if s.root, err = jsonc.Parse(text); err == nil && h.Settings.PlainJSON {
 		err = plainJSON(h, text)
 	}
 	if err != nil {
@@ -135,7 +125,7 @@ func readSettings(h hook.Harness, path string) (*settings, error) {
 }
 
 // plainJSON refuses what makes a harness skip the whole file, and the hook with it.
-func plainJSON(h hook.Harness, text string) error {
+func plainJSON(h *harness.Harness, text string) error {
 	var syntax *json.SyntaxError
 	if errors.As(json.Unmarshal([]byte(text), new(json.RawMessage)), &syntax) {
 		return fmt.Errorf("line %d: %s skips a file that has a comment or a trailing comma", 1+strings.Count(text[:syntax.Offset], "\n"), h)
@@ -150,7 +140,7 @@ func (s *settings) is(pointer, text string) bool {
 }
 
 // entries finds umwelt's handlers for an event.
-func (s *settings) entries(h hook.Harness, event string) []entry {
+func (s *settings) entries(h *harness.Harness, event string) []entry {
 	list := s.root.Find("/hooks/" + event)
 	if list == nil || list.Value.Kind() != '[' {
 		return nil
@@ -171,10 +161,10 @@ func (s *settings) entries(h hook.Harness, event string) []entry {
 	return found
 }
 
-func isOurs(h hook.Harness, command string) bool {
+func isOurs(h *harness.Harness, command string) bool {
 	words := strings.Fields(command)
 	at := slices.Index(words, "hook")
-	return at > 0 && slices.Contains(words[at:], string(h)) && slices.ContainsFunc(words[:at], func(w string) bool {
+	return at > 0 && slices.Contains(words[at:], h.Name) && slices.ContainsFunc(words[:at], func(w string) bool {
 		return strings.HasPrefix(filepath.Base(strings.Trim(w, `"'`)), "umwelt")
 	})
 }

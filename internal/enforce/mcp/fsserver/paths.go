@@ -26,7 +26,7 @@ const (
 )
 
 // HasTool reports whether a tool is one of the server's.
-func HasTool(name string) bool { return slices.Contains(harness.Tools("mcp-filesystem"), name) }
+func HasTool(name string) bool { return harness.IsFilesystemTool(name) }
 
 // Folders reads the answer of [FoldersTool].
 func Folders(text string) []string {
