@@ -361,7 +361,7 @@ func TestSandboxRewrites(t *testing.T) {
 
 	f.opts.Sandbox = true
 	updated := f.expect("allow", "Bash", input, "").Specific.Input
-	rewritten := (&fields{all: updated}).text("command")
+	rewritten, _ := (&harness.Event{Tool: "Bash", Args: updated}).BashCommand()
 	words, err := exec.Command(testkit.Need(t, "sh"), "-c", `printf '%s\n' `+rewritten).Output()
 	if err != nil || !strings.Contains(string(words), "\nrun\n") || !strings.HasSuffix(string(words), "--\nbash\n-c\n"+command+"\n") || string(updated["timeout"]) != "5" {
 		t.Errorf("rewritten to %s (%v)", words, err)
