@@ -292,7 +292,7 @@ func TestAgentCannotChooseThePolicy(t *testing.T) {
 	f.expect("deny", "Bash", `{"command":"id"}`, `"cwd":"$ROOT/nested",`)
 
 	f.opts.State = filepath.Join(f.root, "state")
-	f.expect("ask", "Write", `{"file_path":"state/tables/x"}`, "")
+	f.expect("deny", "Write", `{"file_path":"state/tables/x"}`, "")
 }
 
 func TestWorktrees(t *testing.T) {
