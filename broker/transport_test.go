@@ -243,6 +243,19 @@ func TestAToolReachesAPrivateAddressOnlyIfARuleNamesIt(t *testing.T) {
 	}
 }
 
+func TestATasksSheetNeedNotNameAPrivateAddress(t *testing.T) {
+	t.Parallel()
+	w := newWeb(t)
+	b := newSite(t, `network#10.0.0.7 { allow: true; }`).open(w.serve)
+	rt := b.running(t, b.task(broker.TaskSpec{Sheet: `tool, network { allow: true; } network#10.0.0.8 { allow: true; }`})).Transport()
+	// Only the policy can open an address, and the sheet's broad grant does not close it.
+	for url, want := range map[string]string{"http://10.0.0.7/": "ran", "http://10.0.0.8/": "egress"} {
+		if _, err := fetch(rt, url); ending(err) != want {
+			t.Errorf("%s: got %v, want %s", url, err, want)
+		}
+	}
+}
+
 func TestAWebSocketPassesNoConditionOfTheTasksOwn(t *testing.T) {
 	t.Parallel()
 	w := newWeb(t)

@@ -175,6 +175,9 @@ func (r *Reference) Resolve(req *checker.Request, p *Property) (Resolved, error)
 			case !exists:
 			case p.Kind == Permission:
 				all = append(all, e.permissions(on, p)...)
+				if o := e.privateAddress(on); o != nil && p.Name == "allow" && o.Verdict < lowest(all).Verdict {
+					all[len(all)-1] = o
+				}
 			case p.Kind != Fact || i == 0 && view == 0:
 				all = append(all, e.accumulate(on, p))
 			}

@@ -25,6 +25,10 @@ type Program struct {
 	// Rules holds the policy's declarations, then the clamps and guards. Those
 	// that can match nothing are left out.
 	Rules []*Rule
+	// NarrowsOnly is set, before [Program.Table], for a table that is consulted only
+	// beside the policy's, such as a task's grants. It is for the policy to name
+	// private addresses, so in such a table any grant reaches them.
+	NarrowsOnly bool
 }
 
 // Rule is one declaration under one selector.

@@ -123,7 +123,7 @@ func (e *encoder) rule(w *writer, r *Rule, property int) {
 	w.int(int(r.Cause))
 	w.bool(d.Important)
 	w.bool(r.Names())
-	w.bool(r.Shape.NamesAddress())
+	w.bool(r.Shape.NamesAddress() || e.program.NarrowsOnly)
 	list(w, r.Shape.Dims, func(dim cascade.Dim) { e.test(w, r, dim) })
 	list(w, r.Overrides, func(o *Rule) { w.int(o.number) })
 	w.strings(d.Span.String(), r.Text(), r.Rule.Reason)

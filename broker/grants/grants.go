@@ -60,6 +60,7 @@ func Compiler(w *world.World, policy *cascade.Sheet) broker.Compiler {
 		if err := failure(diags); err != nil {
 			return nil, err
 		}
+		program.NarrowsOnly = true
 		return program.Table(), nil
 	}
 }
