@@ -7,6 +7,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	a "github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
+	"github.com/umwelt-policy/umwelt/internal/pattern/spelling"
 )
 
 // Entry is one declaration under one selector, which is what the cascade ranks.
@@ -55,7 +56,7 @@ func Flatten(rules []*Rule) ([]*Entry, diag.List) {
 				continue
 			}
 			for _, d := range r.Declarations {
-				entries = append(entries, &Entry{r, sel, d, shape})
+				entries = append(entries, &Entry{r, sel, d, shape.under(d)})
 			}
 		}
 	}
@@ -92,7 +93,8 @@ func Relate(g, d *Entry) (Relation, error) {
 	case d.Declaration.Important && (!important || isCap || gl.Name != dl.Name), gl.Before(dl), isCap && !dl.Before(gl):
 		return Tie, nil
 	}
-	c := comparison{g: g.Shape, d: d.Shape}
+	c := comparison{anySpelling: g.spellsUnicode() || d.spellsUnicode()}
+	c.g, c.d = g.Shape.ranked(c.anySpelling), d.Shape.ranked(c.anySpelling)
 	relation := Tie
 	switch {
 	case !c.within(isContext):
@@ -135,8 +137,10 @@ func isContext(k DimKey) bool { return k.Of != "" }
 
 // comparison keeps the first failure, after which its answers mean nothing.
 type comparison struct {
-	g, d *Shape
-	err  error
+	// anySpelling says that paths are compared as meant; see [Shape.ranked].
+	anySpelling bool
+	g, d        *Shape
+	err         error
 }
 
 func (c *comparison) subset(x, y, domain *a.Lang) bool {
@@ -183,7 +187,15 @@ func (c *comparison) strictly(of string) bool {
 		return false
 	}
 	if of == "" {
-		return !c.subset(c.d.IDs, a.Literal(c.d.Sample), glob.IDs(c.d.Type))
+		one := a.Literal(c.d.Sample)
+		if c.anySpelling {
+			// All the spellings of a path name one entity. Failing that, nothing is narrower.
+			var err error
+			if one, err = spelling.Prepend(c.d.Sample, a.Literal("")); err != nil {
+				return false
+			}
+		}
+		return !c.subset(c.d.IDs, one, glob.IDs(c.d.Type))
 	}
 	id, _ := c.d.Dim(DimKey{Of: of, Kind: DimID})
 	return id.HasValues && (id.Absent || !c.subset(id.Values, a.Literal(id.Sample), glob.IDs(of)))

@@ -153,6 +153,8 @@ type inCall struct {
 	context bool
 	// namingGrantsOnly says that a rule grants only if it names an address.
 	namingGrantsOnly bool
+	// grant says that the declaration being tried is a grant.
+	grant bool
 }
 
 func (e *evaluation) judge(on inCall) *Judgement {
@@ -337,6 +339,7 @@ func (e *evaluation) guarded(id string) bool {
 // try appends a copy of a match for each selector of its rule that matches,
 // with some further conditions on the target.
 func (e *evaluation) try(found []*Match, on inCall, m Match, more ...Cond) []*Match {
+	on.grant = m.Declaration.grants()
 	for _, s := range m.Rule.Selectors {
 		if s.Target.Type != on.Type {
 			continue
@@ -358,7 +361,7 @@ func (e *evaluation) try(found []*Match, on inCall, m Match, more ...Cond) []*Ma
 			shape, err := ShapeOf(s)
 			e.fail(err)
 			match := m
-			match.Entry = &Entry{Rule: m.Rule, Selector: s, Declaration: m.Declaration, Shape: shape}
+			match.Entry = &Entry{Rule: m.Rule, Selector: s, Declaration: m.Declaration, Shape: shape.under(m.Declaration)}
 			found = append(found, &match)
 		}
 	}
@@ -376,7 +379,7 @@ func (e *evaluation) onTarget(s *Selector, conds []Cond, on inCall, id, spelt st
 			return NoMatch
 		}
 	}
-	certainty, err := newElement(on.Type, spelt, facts, e.req, on.access).meets(conds)
+	certainty, err := newElement(on.Type, spelt, facts, e.req, on.access).meetsSpelt(conds, on.grant)
 	e.fail(err)
 	return certainty
 }

@@ -43,6 +43,8 @@ type element struct {
 	// unknown holds the attributes that are there, with no known value.
 	unknown []string
 	req     *checker.Request
+	// anySpelling says that a path matches however Unicode spells it.
+	anySpelling bool
 }
 
 func nodeKey(kind, name string) string { return kind + "-" + hex.EncodeToString([]byte(name)) }
@@ -133,6 +135,22 @@ func (e *element) meets(conds []Cond) (Certainty, error) {
 	return all, nil
 }
 
+// meetsSpelt is meets under a declaration. A grant must match a path both as
+// written and in any spelling; for the rest, either will do.
+func (e *element) meetsSpelt(conds []Cond, grant bool) (Certainty, error) {
+	written, err := e.meets(conds)
+	if err != nil || e.entityType != "file" || !slices.ContainsFunc(conds, Cond.spellingMatters) {
+		return written, err
+	}
+	respelt := *e
+	respelt.anySpelling = true
+	meant, err := respelt.meets(conds)
+	if grant {
+		return min(written, meant), err
+	}
+	return max(written, meant), err
+}
+
 // holds tests one condition, before any negation.
 func (e *element) holds(c Cond) (Certainty, error) {
 	switch c.Kind {
@@ -152,6 +170,12 @@ func (e *element) holds(c Cond) (Certainty, error) {
 			return Might, nil
 		}
 	default:
+	}
+	if e.anySpelling && c.spellingMatters() {
+		id, _ := nodeAttribute(e.node, "id")
+		// Cascadia compares bytes, and a path is the same in every Unicode spelling.
+		_, ids, err := meaning("file", c, true)
+		return certainIf(err == nil && ids.Matches(id)), err
 	}
 	c.Negated = false
 	selector, err := cascadia.Parse(e.css("entity", []Cond{c}))

@@ -22,6 +22,9 @@ type Shape struct {
 	Dims []Dim
 	// Empty says that the selector matches nothing in any world.
 	Empty bool
+
+	// readings is nil unless Unicode spelling matters.
+	readings *readings
 }
 
 // DimKind is a kind of dimension.
@@ -121,14 +124,27 @@ func (s *Shape) Dim(key DimKey) (Dim, bool) {
 }
 
 // ShapeOf works out what a selector means. It fails if that passes the budget.
+// A path is taken as written; an [Entry] has the Unicode spellings that its declaration holds for.
 func ShapeOf(sel *Selector) (*Shape, error) {
+	written, err := shapeOf(sel, false)
+	if err != nil || sel.Target.Type != "file" || !slices.ContainsFunc(sel.Target.Conds, Cond.spellingMatters) {
+		return written, err
+	}
+	meant, err := shapeOf(sel, true)
+	if err != nil {
+		return nil, err
+	}
+	return written, written.settleSpellings(meant)
+}
+
+func shapeOf(sel *Selector, anySpelling bool) (*Shape, error) {
 	s := &Shape{Type: sel.Target.Type, IDs: a.All(), Positive: a.All()}
 	for _, c := range sel.Context {
-		if err := s.add(c.Type, c); err != nil {
+		if err := s.add(c.Type, c, false); err != nil {
 			return nil, err
 		}
 	}
-	if err := s.add("", sel.Target); err != nil {
+	if err := s.add("", sel.Target, anySpelling); err != nil {
 		return nil, err
 	}
 	if s.Type == "file" {
@@ -161,9 +177,9 @@ func ShapeOf(sel *Selector) (*Shape, error) {
 }
 
 // add narrows the shape by a compound: the target's, or that of a context.
-func (s *Shape) add(of string, compound Compound) error {
+func (s *Shape) add(of string, compound Compound, anySpelling bool) error {
 	for _, c := range compound.Conds {
-		key, values, err := meaning(compound.Type, c)
+		key, values, err := meaning(compound.Type, c, anySpelling)
 		if err != nil {
 			return err
 		}

@@ -6,13 +6,19 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	a "github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
+	"github.com/umwelt-policy/umwelt/internal/pattern/spelling"
 )
 
 func accessTo(entityType string) string { return checker.AccessTo(entityType).String() }
 
 // meaning returns the dimension that a condition speaks of and the values that
-// it accepts there, before any negation.
-func meaning(entityType string, c Cond) (DimKey, *a.Lang, error) {
+// it accepts there, before any negation. With anySpelling, a path is accepted
+// however Unicode spells it.
+func meaning(entityType string, c Cond, anySpelling bool) (DimKey, *a.Lang, error) {
+	text, pattern := a.Text, glob.Lang
+	if anySpelling {
+		text, pattern = spelling.Text, glob.AnySpelling
+	}
 	var l *a.Lang
 	var err error
 	key := DimKey{Kind: DimID}
@@ -29,16 +35,18 @@ func meaning(entityType string, c Cond) (DimKey, *a.Lang, error) {
 		key.Kind = DimWords
 		l, err = glob.Wildcard(c.Value)
 	case CondGlob:
-		l, err = glob.Lang(entityType, c.Value)
+		l, err = pattern(entityType, c.Value)
 	case CondBeneath, CondWithin:
-		l, err = below(c)
+		l, err = below(c, anySpelling)
 	case CondAttr:
 		key = attrKey(entityType, c.Name)
 		switch {
 		case c.Void():
 			l = a.None()
 		case (entityType == "file" || entityType == "dir") && (c.Name == "name" || c.Name == "ext"):
-			l, err = lastPart(c)
+			l, err = lastPart(c, text(c.Value))
+		case anySpelling && glob.IsPath(entityType) && key.Kind == DimID && !spelling.IsASCII(c.Value):
+			l, err = a.Build(operator(c.Op, text(c.Value), a.AnyText()))
 		default:
 			l, err = attrValues(c)
 		}
@@ -79,13 +87,12 @@ func attrValues(c Cond) (*a.Lang, error) {
 	case "^=":
 		return a.All().Prepend(c.Value), nil
 	}
-	return a.Build(operator(c, a.AnyText()))
+	return a.Build(operator(c.Op, a.Text(c.Value), a.AnyText()))
 }
 
 // operator is a CSS attribute operator over values that are made of filler.
-func operator(c Cond, filler a.Expr) a.Expr {
-	text := a.Text(c.Value)
-	switch c.Op {
+func operator(op string, text, filler a.Expr) a.Expr {
+	switch op {
 	case "":
 		return filler
 	case "=":
@@ -102,7 +109,7 @@ func operator(c Cond, filler a.Expr) a.Expr {
 }
 
 // lastPart is a condition on a file's name, or on what follows its last dot.
-func lastPart(c Cond) (*a.Lang, error) {
+func lastPart(c Cond, value a.Expr) (*a.Lang, error) {
 	mark, banned := "/", "/"
 	if c.Name == "ext" {
 		mark, banned = ".", "/."
@@ -110,15 +117,15 @@ func lastPart(c Cond) (*a.Lang, error) {
 	if strings.ContainsAny(c.Value, banned) {
 		return a.None(), nil
 	}
-	return a.Build(a.Seq(a.AnyText(), a.Text(mark), operator(c, a.Star(a.Except(banned)))))
+	return a.Build(a.Seq(a.AnyText(), a.Text(mark), operator(c.Op, value, a.Star(a.Except(banned)))))
 }
 
 // below returns the ids of what lies beneath, or directly in, some folders.
-func below(c Cond) (*a.Lang, error) {
+func below(c Cond, anySpelling bool) (*a.Lang, error) {
 	// Here the root is the empty string, and every other folder is its id.
 	folders, root := a.All().Prepend("/"), true
 	for _, inner := range c.Folder {
-		_, l, err := meaning("dir", inner)
+		_, l, err := meaning("dir", inner, anySpelling)
 		if err != nil {
 			return nil, err
 		}

@@ -164,7 +164,7 @@ func (c *census) listedIDs(entityType string) []string {
 
 func (c *census) checkID(m mention) {
 	if !m.exact() {
-		_, ids, err := meaning(m.entityType, m.Cond)
+		_, ids, err := meaning(m.entityType, m.Cond, false)
 		if err == nil && !m.protective && !c.projected(m.entityType, ids) && !slices.ContainsFunc(c.listedIDs(m.entityType), ids.Matches) {
 			c.warn(m, fmt.Sprintf("no %s in the world matches %q", m.entityType, m.Value), "a policy cannot add one; list it in the world, or add a projection", nil)
 		}

@@ -66,7 +66,7 @@ func (m mention) fileIDs() (*automata.Lang, error) {
 	if cond.Negated = false; m.entityType == "dir" {
 		cond = Cond{Kind: CondBeneath, Folder: []Cond{cond}}
 	}
-	_, ids, err := meaning("file", cond)
+	_, ids, err := meaning("file", cond, m.protective)
 	return ids, err
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
+	"github.com/umwelt-policy/umwelt/internal/pattern/spelling"
 )
 
 // excludedName is a pattern of a discovery that leaves out files of one name at
@@ -25,7 +26,7 @@ func (p *parser) noteExcludes(s *statedScope, patterns []string, n *yaml.Node) {
 		for _, choice := range choices {
 			name, anyDepth := strings.CutPrefix(choice, "**/")
 			if glob.Escape(name) == name && !strings.HasSuffix(name, "/") && (anyDepth || !strings.Contains(name, "/")) {
-				p.l.excluded = append(p.l.excluded, excludedName{name, s, p.span(n)})
+				p.l.excluded = append(p.l.excluded, excludedName{spelling.Composed(name), s, p.span(n)})
 			}
 		}
 	}
@@ -42,12 +43,13 @@ func (l *loader) checkExcludes(w *World) {
 		byBase[path.Base(e.name)] = append(byBase[path.Base(e.name)], e)
 	}
 	for id := range w.Folders() {
-		base := path.Base(id)
+		composed := spelling.Composed(id)
+		base := path.Base(composed)
 		for _, e := range byBase[base] {
-			if !strings.HasSuffix(id, "/"+e.name) || e.scope.IDs == nil || !e.scope.IDs.Viable(id+"/") || id == e.scope.Pattern.Root {
+			if !strings.HasSuffix(composed, "/"+e.name) || e.scope.IDs == nil || !e.scope.IDs.Viable(id+"/") || id == e.scope.Pattern.Root {
 				continue
 			}
-			if !w.HasName(base, false) {
+			if !w.HasName(path.Base(id), false) {
 				l.diags.Errorf(e.span, "%s is a folder, and %q excludes only a file of that name", id, e.name).
 					Helpf("write %q for all beneath it", "**/"+e.name+"/")
 			}

@@ -48,6 +48,11 @@ func language(entityType string, p snapshot.Pattern) (*a.Lang, error) {
 	for _, pattern := range p.Exclude {
 		operand, failed := glob.Lang(entityType, pattern)
 		apply(a.Minus, operand, failed)
+		if entityType == "file" && glob.SpellingMatters(pattern) {
+			// What is left out stays out however the disk spells it.
+			operand, failed = glob.AnySpelling(entityType, pattern)
+			apply(a.Minus, operand, failed)
+		}
 	}
 	if err == nil {
 		ids = ids.Prepend(p.Root)

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	a "github.com/umwelt-policy/umwelt/internal/pattern/automata"
+	"github.com/umwelt-policy/umwelt/internal/pattern/spelling"
 )
 
 // The limits on one pattern.
@@ -20,8 +21,20 @@ const (
 
 var errTooLong = fmt.Errorf("the pattern is longer than %d bytes; shorten it", maxLength)
 
-// Lang returns the ids of a type that a pattern matches.
-func Lang(entityType, pattern string) (*a.Lang, error) {
+// Lang returns the ids of a type that a pattern matches, code point for code point.
+func Lang(entityType, pattern string) (*a.Lang, error) { return lang(entityType, pattern, false) }
+
+// AnySpelling is [Lang], but a path matches in every Unicode spelling; see package spelling.
+func AnySpelling(entityType, pattern string) (*a.Lang, error) {
+	return lang(entityType, pattern, IsPath(entityType))
+}
+
+// SpellingMatters reports whether [AnySpelling] can differ from [Lang] on a pattern of paths.
+func SpellingMatters(pattern string) bool {
+	return !spelling.IsASCII(pattern) || strings.ContainsAny(pattern, "?[")
+}
+
+func lang(entityType, pattern string, anySpelling bool) (*a.Lang, error) {
 	choices, err := Expand(pattern)
 	if err != nil {
 		return nil, err
@@ -31,7 +44,7 @@ func Lang(entityType, pattern string) (*a.Lang, error) {
 		if p, err = Anchor(entityType, p); err != nil {
 			return nil, err
 		}
-		l, err := compile(p)
+		l, err := compile(p, anySpelling)
 		if err != nil {
 			return nil, err
 		}
@@ -41,6 +54,9 @@ func Lang(entityType, pattern string) (*a.Lang, error) {
 	}
 	return all, nil
 }
+
+// IsPath reports whether the ids of a type are paths.
+func IsPath(entityType string) bool { return entityType == "file" || entityType == "dir" }
 
 // Anywhere returns the files that match any of some patterns, which have no
 // braces and each start with "**/".
@@ -54,7 +70,7 @@ func Anywhere(patterns []string) (*a.Lang, error) {
 		if n := strings.Index(head, "/**"); n >= 0 {
 			head, tail = head[:n], head[n:]
 		}
-		e, err := parse(head)
+		e, err := parse(head, false)
 		if err != nil {
 			return nil, err
 		}
@@ -65,7 +81,7 @@ func Anywhere(patterns []string) (*a.Lang, error) {
 	}
 	var choices []a.Expr
 	for _, tail := range tails {
-		e, err := parse(tail)
+		e, err := parse(tail, false)
 		if err != nil {
 			return nil, err
 		}
@@ -80,7 +96,7 @@ func Anchor(entityType, p string) (string, error) {
 	switch {
 	case p == "":
 		return "", errors.New(`an empty pattern matches nothing; write "**" for everything`)
-	case entityType != "file" && entityType != "dir":
+	case !IsPath(entityType):
 		if p == "*" {
 			return "**", nil
 		}
@@ -132,12 +148,25 @@ func Escape(s string) string {
 
 var cache struct {
 	sync.Mutex
-	tails map[string]*a.Lang
+	tails map[tailKey]*a.Lang
+}
+
+type tailKey struct {
+	pattern     string
+	anySpelling bool
 }
 
 // compile builds only what follows the literal start, which most rules share.
-func compile(p string) (*a.Lang, error) {
+func compile(p string, anySpelling bool) (*a.Lang, error) {
 	n := strings.IndexAny(p, `\*?[`)
+	if anySpelling && !spelling.IsASCII(p) {
+		// Its start is not literal, since it has several spellings.
+		e, err := parse(p, anySpelling)
+		if err != nil {
+			return nil, err
+		}
+		return a.Build(e)
+	}
 	if n < 0 {
 		return a.Literal(p), nil
 	}
@@ -148,10 +177,10 @@ func compile(p string) (*a.Lang, error) {
 	}
 	cache.Lock()
 	defer cache.Unlock()
-	key := p[n-len(lead):]
+	key := tailKey{p[n-len(lead):], anySpelling}
 	tail, known := cache.tails[key]
 	if !known {
-		e, err := parse(key)
+		e, err := parse(key.pattern, anySpelling)
 		if err != nil {
 			return nil, err
 		}
@@ -159,15 +188,21 @@ func compile(p string) (*a.Lang, error) {
 			return nil, err
 		}
 		if cache.tails == nil || len(cache.tails) > maxCached {
-			cache.tails = map[string]*a.Lang{}
+			cache.tails = map[tailKey]*a.Lang{}
 		}
 		cache.tails[key] = tail
 	}
 	return tail.Prepend(p[:n-len(lead)]), nil
 }
 
-func parse(p string) (a.Expr, error) {
+func parse(p string, anySpelling bool) (a.Expr, error) {
 	var parts []a.Expr
+	text := a.Text
+	if anySpelling {
+		text = spelling.Text
+	}
+	// afterExclusion is where the last [!…] ended.
+	afterExclusion := -1
 	for i := 0; i < len(p); {
 		size := 1
 		switch p[i] {
@@ -182,21 +217,37 @@ func parse(p string) (a.Expr, error) {
 			default:
 				parts = append(parts, a.AnyText())
 			}
+			if anySpelling && i == afterExclusion {
+				// Else "[!ä]*" would match a decomposed "ä", as "a" and then its mark.
+				star, err := minus(parts[len(parts)-1], a.Seq(spelling.Mark(), a.AnyText()))
+				if err != nil {
+					return nil, err
+				}
+				parts[len(parts)-1] = star
+			}
 		case '?':
-			parts = append(parts, a.Runes(true, one('/')))
+			parts = append(parts, anyCharacter(anySpelling))
 		case '[':
-			e, n, err := class(p[i:], true)
+			set, n, err := class(p[i:], anySpelling)
+			if err != nil {
+				return nil, err
+			}
+			e, err := set.expr(anySpelling)
 			if err != nil {
 				return nil, err
 			}
 			parts, size = append(parts, e), n
+			if set.negated {
+				afterExclusion = i + n
+			}
 		case '\\':
 			if i+1 == len(p) || isWordByte(p[i+1]) {
 				return nil, errors.New(`a backslash only escapes a special character; separate folders with "/"`)
 			}
 			parts, size = append(parts, a.Text(p[i+1:i+2])), 2
 		default:
-			parts = append(parts, a.Text(p[i:i+1]))
+			size = strings.IndexAny(p[i:]+"*", `\*?[`)
+			parts = append(parts, text(p[i:i+size]))
 		}
 		i += size
 	}
@@ -205,46 +256,6 @@ func parse(p string) (a.Expr, error) {
 
 func isWordByte(b byte) bool {
 	return b >= '0' && b <= '9' || b|0x20 >= 'a' && b|0x20 <= 'z' || b >= utf8.RuneSelf
-}
-
-// class reads a bracket expression at the start of p and returns its length.
-func class(p string, build bool) (a.Expr, int, error) {
-	i, negate := 1, false
-	if i < len(p) && (p[i] == '!' || p[i] == '^') {
-		i, negate = i+1, true
-	}
-	next := func() rune {
-		if p[i] == '\\' && i+1 < len(p) {
-			i++
-		}
-		r, size := utf8.DecodeRuneInString(p[i:])
-		i += size
-		return r
-	}
-	var ranges []a.RuneRange
-	for i < len(p) && (p[i] != ']' || ranges == nil) {
-		if strings.HasPrefix(p[i:], "[:") {
-			return nil, 0, errors.New("named classes such as [:alpha:] are not supported; write a range such as [a-z]")
-		}
-		r := one(next())
-		if i+1 < len(p) && p[i] == '-' && p[i+1] != ']' {
-			i++
-			if r.Hi = next(); r.Hi < r.Lo {
-				return nil, 0, fmt.Errorf("the range %c-%c runs backwards; swap its ends", r.Lo, r.Hi)
-			}
-		}
-		ranges = append(ranges, r)
-	}
-	if i == len(p) {
-		return nil, 0, errors.New(`"[" is never closed; add "]", or write [[] for the character itself`)
-	}
-	if !build {
-		return nil, i + 1, nil
-	}
-	if !negate {
-		ranges = a.InvertRunes(ranges)
-	}
-	return a.Runes(true, append(ranges, one('/'))...), i + 1, nil
 }
 
 // Wildcard returns the strings that a pattern of `:args()` matches. There "*"
