@@ -141,7 +141,7 @@ func (p *policy) intersect(q *question, taints []string) *judgement {
 		if len(owner.Parents) > 0 {
 			privateTo = owner.ID
 		}
-		j.add(tableAnswer{grants, owner.ID, result.Accesses}, owner.ID+"/grants", privateTo)
+		j.add(tableAnswer{grants, owner.ID, result.Accesses}, owner.ID+grantsBudget, privateTo)
 		if result.Decision.Verdict < j.Decision.Verdict {
 			j.Decision = byGrants(result.Decision)
 		}
@@ -236,8 +236,14 @@ func (j *judgement) addCharges(table *checker.Table, request *checker.Request, b
 		}
 		// A counter counts calls, so it is charged once however many accesses it matches.
 		key := counterPrefix + budget + "/" + limit.Counter
-		if !slices.ContainsFunc(j.charges, func(c charge) bool { return c.key == key }) {
-			j.charges = append(j.charges, charge{key, limit, refOf(request)})
+		i := slices.IndexFunc(j.charges, func(c charge) bool { return c.key == key })
+		if i < 0 {
+			c := charge{key: key, limit: limit, entity: refOf(request), context: &request.Context}
+			if !strings.HasSuffix(budget, grantsBudget) {
+				c.family = budget
+			}
+			i, j.charges = len(j.charges), append(j.charges, c)
 		}
+		j.charges[i].note(request)
 	}
 }

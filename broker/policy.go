@@ -16,8 +16,8 @@ type policy struct {
 	secrets []secret.Secret
 }
 
-// Reload puts another table in force. Tasks keep their taints, and the counts
-// of rules whose text is unchanged. A credential that is already minted is
+// Reload puts another table in force. Tasks keep their taints and their
+// counts, also where a cap's rule was edited. A credential that is already minted is
 // judged by the new table when it is spent.
 func (b *Broker) Reload(table *checker.Table, compile Compiler) error {
 	secrets, problems := secret.All(table)

@@ -19,6 +19,7 @@ const (
 	revokedPrefix  = "revoked/"    // + task: true
 	tablePrefix    = "table/"      // + digest: a compiled sheet of grants
 	counterPrefix  = "count/"      // + task, rule: counter
+	usagePrefix    = "usage/"      // + family: usage; + family, group: counter
 	mintedPrefix   = "credential/" // + expiry, id: minted, until it is spent
 	pendingPrefix  = "pending/"    // + family: []pending
 	approvalPrefix = "approval/"   // + id: Approval

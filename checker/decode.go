@@ -54,7 +54,12 @@ func (d *decoder) table() *Table {
 	d.rules = list(r, d.rule)
 	for i := range d.rules {
 		d.rules[i].number = int32(i)
+		if name := d.rules[i].counter; name != "" {
+			t.counters = append(t.counters, name)
+		}
 	}
+	slices.Sort(t.counters)
+	t.counters = slices.Compact(t.counters)
 	t.types = list(r, d.entityType)
 	for i, name := range slots {
 		t.slots[i+1] = t.entityType(name)

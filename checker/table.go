@@ -21,6 +21,8 @@ type Table struct {
 	argNames []string
 	flags    []string
 	guards   []guard
+	// counters holds the name of every counter, sorted.
+	counters []string
 	// files is the type that most checks are about.
 	files *entityType
 	// hidesByAccess says that whether a file is visible can depend on the access.

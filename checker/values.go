@@ -41,6 +41,9 @@ func (t *Table) applicable(req *Request, want mask) []*rule {
 // to the request's entity, each once. One that might apply does.
 func (t *Table) Limits(req *Request) []Limit { return t.limits(req, stateful&^(1<<taints)) }
 
+// Counters returns every [Limit.Counter] of the table, sorted.
+func (t *Table) Counters() []string { return slices.Clone(t.counters) }
+
 func (t *Table) limits(req *Request, want mask) []Limit {
 	var limits []Limit
 	for _, r := range t.applicable(req, want) {

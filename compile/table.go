@@ -248,7 +248,7 @@ func (e *encoder) bucket(w *writer, b *bucket) {
 }
 
 // Counter is the same text for the rules that draw on one budget. It has no
-// position: moving a rule, or editing others, must not hand a task a fresh budget.
+// position, and stored counters are named after it. The broker carries counts over an edit.
 func (r *Rule) Counter() string {
 	return strings.Join([]string{r.Rule.Layer.Name, r.Rule.Text, r.Declaration.Property.Name, r.Declaration.Value.Text}, "\x00")
 }
