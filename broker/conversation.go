@@ -28,14 +28,18 @@ func (g gateSide) Begin(ctx context.Context, call inward.Call) (result toolcall.
 	b, who := g.b, &call.Context
 	ctx, span := b.telemetry.begin(ctx, "hook", who.Tool)
 	defer func() { span.end(ctx, err) }()
-	l, err := b.conversationLineage(ctx, call.Conversation)
+	conversation, handed, err := b.findHandover(ctx, &call)
+	if err != nil {
+		return result, nil, refusal(err)
+	}
+	l, err := b.conversationLineage(ctx, conversation)
 	if err != nil {
 		return result, nil, refusal(err)
 	}
 	span.task(l)
 	run := &Run{Call: Call{Tool: who.Tool, Argv: call.Argv, Cwd: call.Cwd, Skill: who.Skill}, lineage: l}
 	bound := credential.Call{Tool: who.Tool, Skill: who.Skill, Cwd: call.Cwd, Argv: call.Argv, Args: call.Args}
-	q := &question{lineage: l, call: call.Call, digest: bound.Digest(), parent: call.Parent, refresh: call.Refresh}
+	q := &question{lineage: l, call: call.Call, digest: bound.Digest(), parent: call.Parent, refresh: call.Refresh, handed: handed}
 	if call.Asking == inward.Park {
 		q.shown = func() (shown Call, err error) {
 			if shown = run.Call; call.Args != nil {
@@ -77,6 +81,12 @@ func (b *Broker) finishCall(ctx context.Context, t *transaction, call *inward.Ca
 			paid = append(paid, receipt{Key: c.key})
 		}
 	}
+	useHandover := func() {}
+	if t.handed != nil {
+		if paid, useHandover, err = b.takeHandover(ctx, t, call.Proxied); err != nil {
+			return false, err
+		}
+	}
 	pay, err := t.count(ctx, t.tx, paid)
 	if err == nil && t.needsPerson() && call.Asking == inward.Park {
 		err = b.consultPerson(ctx, t)
@@ -96,11 +106,26 @@ func (b *Broker) finishCall(ctx context.Context, t *transaction, call *inward.Ca
 		record.Decision, record.Reason = checker.Deny.String(), "nobody can be asked here: "+record.Reason
 	}
 	t.log(record)
+
+	if t.handed != nil {
+		run.gained = union(run.gained, t.handed.Gained)
+	}
+	// A call that is parked comes again with the answer, and is still the same call.
+	if !t.needsPerson() {
+		useHandover()
+	}
+	if admitted && call.ToProxy {
+		return true, b.handOver(ctx, t, run)
+	}
 	return admitted, nil
 }
 
 // conversationLineage is never cached, since a conversation's request grows.
-func (b *Broker) conversationLineage(ctx context.Context, conversationID string) (*lineage, error) {
+func (b *Broker) conversationLineage(ctx context.Context, name string) (*lineage, error) {
+	conversationID, err := currentConversation(ctx, b.opts.Store, name)
+	if err != nil {
+		return nil, err
+	}
 	id := ConversationTask(conversationID)
 	row, err := ledger.Get[taskRow](ctx, b.opts.Store, taskPrefix+id)
 	if err != nil {
@@ -110,26 +135,48 @@ func (b *Broker) conversationLineage(ctx context.Context, conversationID string)
 		// It is opened by its first decision.
 		row.ID, row.Conversation = id, conversationID
 	}
-	return b.descend(ctx, row)
+	l, err := b.descend(ctx, row)
+	if err == nil && strings.HasPrefix(name, inward.ClientPrefix) {
+		l.client = name
+	}
+	return l, err
 }
 
 // AddRequest adds a person's own prompt to what `:requested` sees in a
 // conversation. Past [MaxRequest], the oldest words are forgotten.
-func (g gateSide) AddRequest(ctx context.Context, conversationID, text string) error {
+func (g gateSide) AddRequest(ctx context.Context, name, text string) error {
 	b := g.b
 	return b.ledger.Update(ctx, func(tx *ledger.Tx) error {
-		row, err := b.conversation(ctx, tx, conversationID)
+		current, err := currentConversation(ctx, tx, name)
 		if err != nil {
 			return err
 		}
-		row.Request = strings.TrimSpace(row.Request + "\n" + text)
-		if over := len(row.Request) - MaxRequest; over > 0 {
-			// The end of a word must not pass for a whole one.
-			row.Request = strings.TrimLeftFunc(row.Request[over:], func(r rune) bool { return !unicode.IsSpace(r) })
+		conversations := []string{current}
+		if name != current && text != "" {
+			// A client's own task keeps the words too, for its later conversations.
+			conversations = append(conversations, name)
 		}
-		ledger.Put(tx, taskPrefix+row.ID, row)
+		for _, conversation := range conversations {
+			row, err := b.conversation(ctx, tx, conversation)
+			if err != nil {
+				return err
+			}
+			addRequest(tx, row, text)
+		}
 		return nil
 	})
+}
+
+// addRequest stores a row with more words at the end of its request.
+func addRequest(tx *ledger.Tx, row taskRow, text string) {
+	// Words that come again move to the end, so that they push no others out.
+	earlier := strings.Replace("\n"+row.Request+"\n", "\n"+text+"\n", "\n", 1)
+	row.Request = strings.TrimSpace(earlier + text)
+	if over := len(row.Request) - MaxRequest; over > 0 {
+		// The end of a word must not pass for a whole one.
+		row.Request = strings.TrimLeftFunc(row.Request[over:], func(r rune) bool { return !unicode.IsSpace(r) })
+	}
+	ledger.Put(tx, taskPrefix+row.ID, row)
 }
 
 // conversation returns a conversation's task, and opens it if it is new.

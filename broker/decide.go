@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,7 +9,9 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/internal/ledger"
 )
 
-var errStale = errors.New("the task gained a taint while the call was judged")
+var errStale = errors.New("the task changed while the call was judged")
+
+var errMoved = errors.New("the client has gone on to another conversation")
 
 // transaction is a question and its judgement while the store is locked. All that
 // is written to tx is committed together, or not at all.
@@ -24,8 +27,8 @@ type transaction struct {
 // checks that the task is alive. Then finish, which also sees denials, counts,
 // taints and logs. The error is a failure, not a denial, and nothing may run after one.
 func (b *Broker) decide(ctx context.Context, q *question, finish func(*transaction) error) (*judgement, error) {
-	task := q.lineage.task()
 	for {
+		task := q.lineage.task()
 		p := b.policy.Load()
 		if p == nil {
 			return nil, errNoTable
@@ -52,6 +55,9 @@ func (b *Broker) decide(ctx context.Context, q *question, finish func(*transacti
 			}
 		}
 		err := b.ledger.Update(ctx, func(tx *ledger.Tx) error {
+			if moved, err := q.lineage.outdated(ctx, tx); moved || err != nil {
+				return cmp.Or(err, errMoved)
+			}
 			f, err := ledger.Get[family](ctx, tx, familyPrefix+task.family())
 			if err != nil {
 				return err
@@ -77,6 +83,15 @@ func (b *Broker) decide(ctx context.Context, q *question, finish func(*transacti
 			}
 			return finish(&transaction{j, q, tx, f})
 		})
+		if errors.Is(err, errMoved) {
+			// The question belongs to the conversation that the client is in now.
+			moved, err := b.conversationLineage(ctx, q.lineage.client)
+			if err != nil {
+				return nil, err
+			}
+			q.lineage = moved
+			continue
+		}
 		// Taints only grow, and are bounded, so the retries end.
 		if !errors.Is(err, errStale) {
 			return j, err

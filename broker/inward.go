@@ -63,6 +63,10 @@ func (g gateSide) Wait(ctx context.Context, conversation, approval string) error
 }
 
 func (g gateSide) Classes(ctx context.Context, conversation string) ([]string, error) {
+	conversation, err := currentConversation(ctx, g.b.opts.Store, conversation)
+	if err != nil {
+		return nil, refusal(err)
+	}
 	task := &Task{ID: ConversationTask(conversation)}
 	f, err := ledger.Get[family](ctx, g.b.opts.Store, familyPrefix+task.ID)
 	if err != nil {
@@ -77,7 +81,11 @@ func (g gateSide) Classes(ctx context.Context, conversation string) ([]string, e
 // Log gives each refusal a record of its own, and lets what was allowed share records.
 func (g gateSide) Log(ctx context.Context, conversation string, who checker.Context, entries []inward.Entry) error {
 	return g.b.ledger.Update(context.WithoutCancel(ctx), func(tx *ledger.Tx) error {
-		row, err := g.b.conversation(ctx, tx, conversation)
+		current, err := currentConversation(ctx, tx, conversation)
+		if err != nil {
+			return err
+		}
+		row, err := g.b.conversation(ctx, tx, current)
 		if err != nil {
 			return err
 		}

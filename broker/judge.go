@@ -34,6 +34,8 @@ type question struct {
 	shown func() (Call, error)
 	// within is the running call that makes the requests, if any.
 	within *Run
+	// handed is what a hook has left for this very call, if anything.
+	handed *handover
 	// parent is a principal that must be allowed the call too, if any.
 	parent string
 	// refresh, if set, brings the table up to date for a result, and says whether it changed.
@@ -88,6 +90,10 @@ func (p *policy) evaluate(q *question, taints []string) *judgement {
 		// A call is judged before its own taints. Doing what it declared is that
 		// same act, so a fetch that taints does not forbid its own connection.
 		taints = without(taints, q.within.gained)
+	}
+	if q.handed != nil {
+		// Nor is a call judged by the taints that it gave the task when a hook saw it.
+		taints = without(taints, q.handed.Gained)
 	}
 	j := p.intersect(q, taints)
 	if !j.allowed() && len(taints) > 0 {

@@ -26,6 +26,8 @@ type lineage struct {
 	// taints is the last that was seen of them. A decision is made on it before
 	// the store is locked, and made again if the store then has more.
 	taints atomic.Pointer[[]string]
+	// client, if set, is the client process whose current conversation the task was.
+	client string
 }
 
 func (l *lineage) task() *Task { return &l.rows[0].Task }

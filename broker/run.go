@@ -54,7 +54,7 @@ func (b *Broker) start(ctx context.Context, run *Run, decide func() error) (*Run
 // admit taints the task, and keeps what the call's further accesses are judged with.
 func (r *Run) admit(t *transaction, paid []receipt) {
 	r.Accesses, r.asks, r.paid, r.gained, r.checked = t.Accesses, t.asks, paid, t.taint(), time.Now()
-	r.context = t.call.Context
+	r.lineage, r.context = t.lineage, t.call.Context
 	r.context.Admitted = true
 	if len(t.Accesses) > 0 {
 		judged := &t.Accesses[0].Request.Context

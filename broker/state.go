@@ -23,6 +23,8 @@ const (
 	mintedPrefix   = "credential/" // + expiry, id: minted, until it is spent
 	pendingPrefix  = "pending/"    // + family: []pending
 	approvalPrefix = "approval/"   // + id: Approval
+	clientPrefix   = "client/"     // + the client's own task: clientRow
+	handoverPrefix = "handover/"   // + task: []handover
 )
 
 // taskRow never changes, but for the request of a conversation.

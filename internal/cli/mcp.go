@@ -50,7 +50,7 @@ func (f *mcpFlags) settle(a *app, argv []string) (err error) {
 	return f.target.Check()
 }
 
-// withGate runs do under a new task, until it returns or a signal comes.
+// withGate runs do with a gate, until it returns or a signal comes.
 func (f *mcpFlags) withGate(ctx context.Context, open func(gate.Options) (*gate.Gate, error), do func(context.Context, *gate.Gate) error) error {
 	// SIGPIPE would otherwise end the proxy before it had stopped the server.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -61,7 +61,8 @@ func (f *mcpFlags) withGate(ctx context.Context, open func(gate.Options) (*gate.
 		return err
 	}
 	err = g.Exists(g.Who(""))
-	if err == nil && f.request != "" {
+	if err == nil {
+		// Even with no words this opens the task, so that it can be revoked before its first call.
 		err = g.AddRequest(ctx, f.request)
 	}
 	if err == nil {
@@ -97,7 +98,14 @@ bearer token; without it, only loopback can be listened on.`,
 			if err := os.Unsetenv("UMWELT_MCP_TOKEN"); err != nil {
 				return err
 			}
+			// Over HTTP, whoever started the proxy need not be its client.
+			if listen == "" {
+				f.task.Client = gate.FollowsClient
+			}
 			return f.withGate(cmd.Context(), a.openGate, func(ctx context.Context, g *gate.Gate) error {
+				if why := g.Unshared(); why != nil {
+					fmt.Fprintf(a.stderr, "umwelt: %v, so this proxy shares no taints or counters; name its task with --conversation\n", why)
+				}
 				proxy, err := mcpproxy.New(g, f.target)
 				if err != nil {
 					return err
@@ -116,6 +124,7 @@ bearer token; without it, only loopback can be listened on.`,
 	}
 	f.add(cmd)
 	cmd.Flags().StringVar(&listen, "listen", "", "serve streamable HTTP on this `[HOST:]PORT`, by default on loopback")
+	cmd.Flags().StringVar(&f.task.Conversation, "conversation", "", "share taints and counters under this `ID` (default: with all that the same client process starts)")
 	cmd.Flags().StringVar(&f.request, "request", "", "the operator's own `TEXT` for the task, which :requested looks in")
 	a.addTableFlags(cmd)
 	cmd.AddCommand(newPinCommand(a))

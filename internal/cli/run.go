@@ -75,7 +75,7 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 	flags.BoolVar(&dryRun, "dry-run", false, "show all that the command would get, and run nothing")
 	flags.BoolVar(&command.Wait, "wait", false, "if the command needs approval, wait for an answer to the approvals queue")
 	flags.BoolVar(&command.Approved, "approved", false, "a harness has already judged the call and asked about it; refuse only a denial")
-	flags.StringVar(&opts.Conversation, "conversation", "", "share the taints and counters of the hook's conversation with this `ID`")
+	flags.StringVar(&opts.Conversation, "conversation", "", "share taints and counters under this `ID` (default: with the hooks and MCP proxies of the process that runs it)")
 	a.addRunFlags(cmd, &command, &opts)
 	return cmd
 }
@@ -94,7 +94,7 @@ func (a *app) prepareRun(command *run.Command, opts gate.Options, args []string)
 	if command.Dir, err = os.Getwd(); err != nil {
 		return err
 	}
-	command.Argv, opts.Confines = args, true
+	command.Argv, opts.Confines, opts.Client = args, true, gate.FollowsKnownClient
 	command.Gate, err = a.openGate(opts)
 	if errors.Is(err, gate.ErrState) {
 		return a.runStatus(0, err)

@@ -23,6 +23,9 @@ const (
 	HarnessAsks = inward.HarnessAsks
 )
 
+// Proxied is how a proxy knows its call among those that a hook has seen.
+type Proxied = inward.Proxied
+
 // Call is one call of a tool, or one command.
 type Call struct {
 	// Call has the context from [Gate.Who], or one that the harness has changed.
@@ -32,6 +35,10 @@ type Call struct {
 	Person *Person
 	// Counted says that a hook has already counted this very call.
 	Counted bool
+	// ToProxy says that an MCP proxy may see the call next, and Proxied that the
+	// caller is one. The call is then counted, and asked about, only once.
+	ToProxy bool
+	Proxied *Proxied
 	// SeenAgain, if set, says of a verdict that another event will bring the same
 	// call, and will count and log it.
 	SeenAgain func(checker.Verdict) bool
@@ -80,6 +87,7 @@ func (g *Gate) admit(ctx context.Context, call Call) (toolcall.Result, inward.Ru
 	whole := inward.Call{
 		Conversation: g.Conversation(), Call: call.Call,
 		Asking: call.Asking, Counted: call.Counted, SeenAgain: call.SeenAgain, Refresh: g.refresh,
+		ToProxy: call.ToProxy, Proxied: call.Proxied,
 	}
 	// A sub-agent has no more than the principal that the operator set.
 	if call.Context.Principal != g.opts.Principal {

@@ -8,7 +8,7 @@
 package gate
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -45,8 +45,9 @@ type Options struct {
 	State string
 
 	Principal, Mode string
-	// Conversation names the task. Without one, the gate has a task of its own.
+	// Conversation names the task. Without one, Client says which it is.
 	Conversation string
+	Client       ClientRole
 	// SharedByProject gives all that name no conversation one task for each project.
 	SharedByProject bool
 
@@ -73,6 +74,9 @@ type Gate struct {
 	source *tablecache.Source
 	// failure is why there is no table to decide by, if there is none.
 	failure error
+
+	// unshared is why the client process could not be found, if it was looked for.
+	unshared error
 
 	// hadSecrets stays set, since a server keeps what it was given.
 	hadSecrets atomic.Bool
@@ -107,7 +111,9 @@ func Open(opts Options) (*Gate, error) {
 	if g.failure = failure; failure == nil {
 		g.failure = g.adopt(source)
 	}
-	g.opts.Conversation = cmp.Or(opts.Conversation, g.unnamedConversation())
+	if err := g.findTask(context.Background()); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w: %w", ErrState, err), g.Close())
+	}
 	return g, nil
 }
 

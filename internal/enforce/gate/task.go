@@ -1,12 +1,65 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate/client"
+	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
 )
+
+// ClientRole says how an enforcer stands to the process that started it. One agent
+// is one task, and that process is all that its enforcers have in common.
+type ClientRole uint8
+
+const (
+	// NoClient is for an enforcer whose agent is not the process that started it.
+	NoClient ClientRole = iota
+	// LeadsClient is for a hook: its conversation becomes the client's task.
+	LeadsClient
+	// FollowsClient is for an MCP proxy, which is in the client's task.
+	FollowsClient
+	// FollowsKnownClient is for a command. It is in the task of a client that has
+	// a hook or a proxy, while each that a person runs is a task of its own.
+	FollowsKnownClient
+)
+
+// findTask settles the name of the gate's task.
+func (g *Gate) findTask(ctx context.Context) error {
+	role, named := g.opts.Client, g.opts.Conversation != ""
+	g.opts.Conversation = cmp.Or(g.opts.Conversation, g.unnamedConversation())
+	if role == NoClient || (named && role != LeadsClient) {
+		return nil
+	}
+	process, err := client.Find()
+	if g.unshared = err; g.unshared != nil {
+		return nil // only a name can join the tasks then
+	}
+	name := inward.ClientPrefix + process
+	if named {
+		return g.inward.MoveClient(ctx, name, g.opts.Conversation)
+	}
+	known, err := g.inward.HasClient(ctx, name)
+	switch {
+	case known || err != nil:
+		// This holds for a hook's event with no id too, which must not shed the client's taints.
+		g.opts.Conversation = name
+		return err
+	case role == FollowsClient:
+		g.opts.Conversation = name
+		return g.inward.AddClient(ctx, name)
+	case role == LeadsClient && g.source != nil:
+		// The project's task stands in for the conversation that the harness did not name.
+		return g.inward.MoveClient(ctx, name, g.opts.Conversation)
+	}
+	return nil
+}
+
+// Unshared returns why the gate could not find its client's task, or nil.
+func (g *Gate) Unshared() error { return g.unshared }
 
 // unnamedConversation names the task of a gate that was given no name for it.
 func (g *Gate) unnamedConversation() string {

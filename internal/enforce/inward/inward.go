@@ -7,8 +7,10 @@ package inward
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/toolcall"
@@ -17,6 +19,10 @@ import (
 // Of returns the inward side of a *broker.Broker. Package broker sets it, since
 // that package imports this one.
 var Of func(broker io.Closer) Broker
+
+// ClientPrefix starts the name of a client process. Wherever a conversation is
+// named, such a name stands for the one that the client is then in.
+const ClientPrefix = "client "
 
 // Broker keeps the state of conversations. What it refuses is a *broker.Refusal.
 type Broker interface {
@@ -40,6 +46,13 @@ type Broker interface {
 	Classes(ctx context.Context, conversation string) ([]string, error)
 	// AddRequest adds a person's own words to what `:requested` sees.
 	AddRequest(ctx context.Context, conversation, text string) error
+
+	// AddClient makes a client known, and HasClient says whether one is.
+	AddClient(ctx context.Context, client string) error
+	HasClient(ctx context.Context, client string) (bool, error)
+	// MoveClient records the conversation that a client is in. Its first one takes
+	// over the taints and counts that the client has had so far.
+	MoveClient(ctx context.Context, client, conversation string) error
 
 	// Control names the check behind a decision of the table.
 	Control(checker.Decision) string
@@ -74,12 +87,26 @@ type Call struct {
 	Asking Asking
 	// Counted says that a hook has already counted this very call.
 	Counted bool
+	// ToProxy says that an MCP proxy may see the call next, and Proxied that the
+	// caller is one. The call is then counted, and asked about, only once.
+	ToProxy bool
+	Proxied *Proxied
 	// SeenAgain, if set, says of a verdict that another event will bring the same
 	// call, and will count and log it.
 	SeenAgain func(checker.Verdict) bool
 	// Refresh brings the table up to date for the files that a result names. If
 	// it says that the table changed, the call is judged again.
 	Refresh func(*toolcall.Result) (changed bool, err error)
+}
+
+// Proxied is how a proxy knows its call among those that a hook has seen.
+type Proxied struct {
+	// IsTool says whether a hook's name for a tool can mean the proxy's.
+	IsTool func(name string) bool
+	// Args are the arguments as the client sent them.
+	Args map[string]json.RawMessage
+	// Started is when the proxy started.
+	Started time.Time
 }
 
 // Run is a call that has been let through.

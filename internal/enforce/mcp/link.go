@@ -194,10 +194,15 @@ func (l *link) answer(c *caller, method string, req mcp.Request, next mcp.Method
 	v, err := l.look(c.ctx)
 	if err != nil {
 		// The task is revoked, or the policy does not compile. That it was tried is logged.
-		if r, calls := req.(*mcp.CallToolRequest); calls {
-			return failure(l.explain(l.gate.Fail(c.ctx, l.gate.Who(r.Params.Name), err)).Message), nil
+		call, isCall := req.(*mcp.CallToolRequest)
+		if !isCall {
+			return nil, l.gate.Fail(c.ctx, l.gate.Who(""), err)
 		}
-		return nil, l.gate.Fail(c.ctx, l.gate.Who(""), err)
+		err = l.gate.Fail(c.ctx, l.gate.Who(call.Params.Name), err)
+		if l.gate.Err() != nil {
+			return nil, err // a broken policy is for the operator, and so is an error of the protocol
+		}
+		return failure(l.explain(err).Message), nil
 	}
 	l.announce(v)
 	switch r := req.(type) {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
@@ -23,8 +24,8 @@ type Proxy struct {
 	dir string
 	// broken holds the pins that a tool has failed to match. Changing back does not mend one.
 	broken sync.Map
-	// answering keeps one answered call from using the answer to another that is equal.
-	answering sync.Mutex
+	// started is when the proxy was made.
+	started time.Time
 }
 
 // New returns a proxy. Each client's session gets a server of its own, and all share the gate's task.
@@ -36,7 +37,7 @@ func New(g *gate.Gate, target upstream.Target) (*Proxy, error) {
 		}
 	}
 	dir, err := os.Getwd()
-	return &Proxy{gate: g, target: target, dir: dir}, err
+	return &Proxy{gate: g, target: target, dir: dir, started: time.Now()}, err
 }
 
 // warn tells the operator something that the client must not learn.

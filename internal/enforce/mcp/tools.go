@@ -206,7 +206,10 @@ func (l *link) begin(f *flight, name string, sent json.RawMessage) (run *gate.Ru
 	if call.Args, err = gate.ParseArgs(args); err != nil {
 		return nil, call, nil, l.gate.Fail(f.ctx, call.Context, err)
 	}
-	run, err = l.gate.Begin(f.ctx, gate.Call{Call: call, Asking: gate.Park, Person: l.person(f)})
+	// A hook has seen the arguments as they were sent. If those do not parse, they stood for none.
+	asSent, _ := gate.ParseArgs(sent)
+	proxied := &gate.Proxied{Args: asSent, Started: l.started, IsTool: func(hooked string) bool { return hooked == name }}
+	run, err = l.gate.Begin(f.ctx, gate.Call{Call: call, Asking: gate.Park, Person: l.person(f), Proxied: proxied})
 	return run, call, args, withoutHiddenName(v.In(name), err, args)
 }
 

@@ -34,7 +34,7 @@ func TestToolsInEveryRevision(t *testing.T) {
 		want(t, c.call("hidden", ""), `^refused: .*unknown tool "hidden"`)
 		want(t, c.call("stats", ""), "^1 runs")
 		want(t, c.InitializeResult().Instructions, "^$")
-		want(t, s.umwelt("audit", "export"), `"tool":"hidden"[^\n]*never allowed`, `"kind":"execution"`)
+		want(t, s.umwelt("audit", "show"), `deny hidden[^\n]*never allowed`, `allow echo`)
 		if list, err := c.ListTools(t.Context(), nil); err != nil || list.CacheScope != "private" || list.TTLMs != 0 {
 			t.Errorf("%s: the list may be cached: %s, %v", revision, asJSON(list), err)
 		}
@@ -72,7 +72,7 @@ func TestListsFollowTaintsFilesAndTheServer(t *testing.T) {
 		testkit.Write(t, s.root, map[string]string{"umwelt.umw": policy + "tool#grown { allow: false; }"})
 		want(t, c.call("grown", ""), "unknown tool")
 		testkit.Write(t, s.root, map[string]string{"umwelt.umw": policy + "tool {"})
-		want(t, c.call("echo", ""), "^refused: .*cannot use its world and policy")
+		want(t, c.call("echo", ""), "^refused: .*the policy does not compile")
 	})
 }
 
@@ -129,7 +129,7 @@ func TestAskUsesElicitation(t *testing.T) {
 		want(t, c.call("deploy", "one"), "^one$")
 		want(t, c.call("deploy", "one"), `^error: denied \[rate_count\]`)
 		want(t, c.call("stats", ""), "^3 runs")
-		if n := strings.Count(asked.String(), "Tool:\n  deploy\n\nArguments:\n  text: \"one\""); n != 2 {
+		if n := strings.Count(asked.String(), "tool       deploy\n  arguments  {\"text\":\"one\"}"); n != 2 {
 			t.Errorf("the person was asked %d times about two calls:\n%s", n, asked.String())
 		}
 	})
@@ -276,5 +276,5 @@ func TestCallAfterRevocationIsALoggedDenial(t *testing.T) {
 	c := s.connect(oldRevision, nil, fake(oldRevision)...)
 	s.umwelt("revoke", strings.Fields(s.umwelt("tasks"))[0])
 	want(t, c.call("echo", "a"), `^error: denied \[revocation\]`)
-	want(t, s.umwelt("audit", "show"), `deny echo \[revocation\]`, "!execution")
+	want(t, s.umwelt("audit", "show"), `deny echo \[revocation\]`, "!allow echo")
 }
