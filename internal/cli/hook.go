@@ -38,6 +38,7 @@ func (a *app) addHookFlags(cmd *cobra.Command, opts *hook.Options) {
 	flags.StringVar(&opts.Mode, "mode", "", "the `MODE` (default: $"+hook.ModeVariable+", else the harness's permission mode if the world names it)")
 	flags.StringVar(&opts.Principal, "principal", "", "the `PRINCIPAL` (default: $"+hook.PrincipalVariable+")")
 	flags.StringVar(&opts.State, "state", "", "the `DIR` of the counters, the audit log and the compiled tables")
+	flags.StringVar(&opts.Conversation, "conversation", "", "share taints and counters under this `ID` (default: the harness's own id of the conversation)")
 	flags.DurationVar(&opts.Deadline, "deadline", hook.DefaultDeadline, "deny a call that is not decided in this `TIME`")
 	flags.BoolVar(&opts.Sandbox, "sandbox", false, "run shell calls in the sandbox, or refuse them where that cannot be done")
 	flags.BoolVar(&opts.KeepPrompts, "keep-prompts", false, "leave allowed calls to the harness's own permissions")

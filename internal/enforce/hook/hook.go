@@ -46,7 +46,9 @@ type Options struct {
 	// State is the folder of the counters, the audit log and the compiled tables.
 	State           string
 	Mode, Principal string
-	Deadline        time.Duration
+	// Conversation names the task in place of the harness's own id.
+	Conversation string
+	Deadline     time.Duration
 	// Sandbox rewrites shell calls to run under `umwelt run`.
 	Sandbox bool
 	// KeepPrompts leaves allowed calls to the harness's own permissions.
@@ -142,7 +144,7 @@ func newSession(opts Options, e *harness.Event) (*session, error) {
 		Project: opts.Project, Folders: starts(e, here), TableFile: opts.Table, Root: opts.Root,
 		RootFor: func(root string) string { return worldpath.RootFor(root, e.Cwd) },
 		State:   opts.State, Principal: opts.Principal, Mode: opts.Mode,
-		Conversation: e.Conversation, SharedByProject: true,
+		Conversation: cmp.Or(opts.Conversation, e.Conversation), SharedByProject: true, Client: gate.LeadsClient,
 	})
 	return &session{opts: opts, event: e, gate: g}, err
 }
@@ -186,6 +188,7 @@ func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 	e := s.event
 	wrapped := s.unwrap()
 	call := gate.Call{Call: toolcall.Call{Context: s.context(), Args: e.Args, Cwd: e.Cwd}, SeenAgain: s.seenAgain}
+	call.ToProxy = !harness.IsOwnTool(e.Tool)
 	if e.CanAsk {
 		call.Asking = gate.HarnessAsks
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/fsserver"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/scrub"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -208,7 +209,8 @@ func (l *link) begin(f *flight, name string, sent json.RawMessage) (run *gate.Ru
 	}
 	// A hook has seen the arguments as they were sent. If those do not parse, they stood for none.
 	asSent, _ := gate.ParseArgs(sent)
-	proxied := &gate.Proxied{Args: asSent, Started: l.started, IsTool: func(hooked string) bool { return hooked == name }}
+	isTool := func(hooked string) bool { return hooked == name || harness.MaySpell(hooked, name) }
+	proxied := &gate.Proxied{IsTool: isTool, Args: asSent, Started: l.started}
 	run, err = l.gate.Begin(f.ctx, gate.Call{Call: call, Asking: gate.Park, Person: l.person(f), Proxied: proxied})
 	return run, call, args, withoutHiddenName(v.In(name), err, args)
 }
