@@ -104,6 +104,7 @@ func (l *loader) finish(files []*policyFile) (*Sheet, diag.List) {
 	for i := range l.world.Fixed {
 		l.fixed(&l.world.Fixed[i])
 	}
+	l.closeSpellings()
 	l.checkBareNames()
 	l.checkUnits()
 	l.sheet.Types, l.sheet.Properties = l.vocab.typeList, l.vocab.propertyList

@@ -14,6 +14,8 @@ type realNames struct {
 	world *world.World
 	// ids holds the listed entities' ids by type and lower-case id.
 	ids map[[2]string][]string
+	// spelt holds the tools that harnesses know by other names.
+	spelt []*world.Entity
 	// listed holds what a world lists of files, and read what the disk has, by
 	// folder id and then by lower-case name. The root's id is empty here.
 	listed, read map[string]map[string][]realEntry
@@ -33,6 +35,9 @@ func newRealNames(w *world.World) *realNames {
 		if e.Type == "file" {
 			n.list(e.ID, false)
 			continue
+		}
+		if len(e.Spellings) > 0 {
+			n.spelt = append(n.spelt, e)
 		}
 		key := [2]string{e.Type, strings.ToLower(e.ID)}
 		n.ids[key] = append(n.ids[key], e.ID)

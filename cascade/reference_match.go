@@ -153,6 +153,10 @@ func (e *element) meetsSpelt(conds []Cond, grant bool) (Certainty, error) {
 
 // holds tests one condition, before any negation.
 func (e *element) holds(c Cond) (Certainty, error) {
+	id, _ := nodeAttribute(e.node, "id")
+	if slices.Contains(c.Also, id) || slices.Contains(c.Except, id) {
+		return certainIf(slices.Contains(c.Also, id)), nil
+	}
 	switch c.Kind {
 	case CondRequested:
 		return certainIf(e.req.Requested), nil

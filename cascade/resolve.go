@@ -101,6 +101,13 @@ func (r *resolver) step(s *step, flat flatSelector, i int, specificity *[3]int) 
 			specificity[k] += n
 		}
 	}
+	if s.entityType == "tool" {
+		for _, choices := range s.conds {
+			for k := range choices {
+				r.respellTool(&choices[k])
+			}
+		}
+	}
 	return len(r.diags) == before
 }
 

@@ -51,6 +51,9 @@ func meaning(entityType string, c Cond, anySpelling bool) (DimKey, *a.Lang, erro
 			l, err = attrValues(c)
 		}
 	}
+	if err == nil && len(c.Also) > 0 {
+		l, err = respelt(l, c)
+	}
 	return key, l, err
 }
 

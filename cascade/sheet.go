@@ -187,7 +187,10 @@ type Cond struct {
 	Value  string
 	Words  []string
 	Folder []Cond
-	Span   diag.Span
+	// A pattern that matches the names which harnesses give to pinned tools
+	// accepts those tools' ids, in Also, in place of the names, in Except.
+	Also, Except []string
+	Span         diag.Span
 }
 
 // Void reports whether the condition is one that, as in CSS, nothing meets:

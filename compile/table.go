@@ -11,6 +11,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/world"
 )
@@ -226,6 +227,10 @@ func writeEntity(w *writer, e *world.Entity) {
 	var facts world.Facts
 	if len(e.Facts) > 0 {
 		facts = e.Facts[0]
+	}
+	if len(e.Spellings) > 0 {
+		facts.Attributes = maps.Clone(facts.Attributes)
+		facts.Attributes[harness.SpellingsAttribute] = strings.Join(e.Spellings, "\n")
 	}
 	w.string(e.ID)
 	list(w, facts.Classes, w.string)

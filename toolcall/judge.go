@@ -13,6 +13,7 @@ import (
 	"os"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
@@ -92,6 +93,7 @@ func (j *Judge) Root() string { return j.root }
 
 // Decide judges every access that a call makes.
 func (j *Judge) Decide(call Call) Result {
+	call.Context.Tool = harness.ToolID(j.table, call.Context.Tool)
 	t := j.newTrial(call.Context)
 	t.requested = call.Requested
 	t.cwd = j.root
@@ -189,6 +191,10 @@ func (j *Judge) checkEntry(r *checker.Request, judge func(*trial, location)) che
 
 // check asks the table, also about the other readings that a request has.
 func (j *Judge) check(r *checker.Request) checker.Decision {
+	if id := harness.ToolID(j.table, r.Tool); id != r.Tool {
+		renamed := *r
+		renamed.Tool, r = id, &renamed
+	}
 	if r.Type == "file" && j.ignoreCase {
 		folded := *r
 		folded.IgnoreCase, folded.Alias = true, cmp.Or(r.Alias, asciiTwin(r.ID))

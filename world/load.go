@@ -76,6 +76,7 @@ func Load(path string, opts Options) (*World, diag.List, error) {
 			w.Discoveries = append(w.Discoveries, found.Discovery)
 		}
 	}
+	l.joinSpellings(w)
 	l.clampSkills(w)
 	l.checkExcludes(w)
 	w.AttributeNames, w.OwnTypes = l.attributeNames(), l.ownTypes

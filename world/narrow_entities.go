@@ -128,7 +128,7 @@ func pinned(own *listing, inherited Facts) []string {
 	case own.Type == "secret":
 		return []string{"source", "hosts", "env", "header", "query", "format", "user"}
 	case own.Type == "tool":
-		return []string{"digest"}
+		return []string{"digest", "server"}
 	case own.Origin.Provenance != snapshot.Explicit || own.declared:
 		// Capabilities are intersected once the whole world is known.
 		return nil
@@ -148,7 +148,7 @@ func (n *narrowing) pin(own *listing, attributes map[string]string, holders []ho
 		for _, h := range holders {
 			theirs, has := h.Facts[0].Attributes[name]
 			switch {
-			case !has && name == "digest":
+			case !has && own.Type == "tool":
 				// To pin a tool only narrows it.
 			case has && !set:
 				value, set = theirs, true

@@ -90,6 +90,8 @@ type Entity struct {
 	// that restating it gains nothing.
 	Described bool
 	Args      []Arg
+	// Spellings are the names that harnesses give a pinned MCP tool.
+	Spellings []string
 	// Usage describes a program's options and operands.
 	Usage []Line
 	// Link is the id of the file that a symbolic link leads to. Only a

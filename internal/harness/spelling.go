@@ -3,6 +3,8 @@ package harness
 import (
 	"slices"
 	"strings"
+
+	"github.com/umwelt-policy/umwelt/checker"
 )
 
 // Spelling is how a harness names an MCP tool: Prefix, the server's name,
@@ -14,6 +16,60 @@ func (s Spelling) spell(server, tool string) string {
 		return s.Prefix + tool
 	}
 	return s.Prefix + Identifier(server) + s.Separator + Identifier(tool)
+}
+
+// SpellingsAttribute holds a pinned tool's other names in a table, one on each line.
+const SpellingsAttribute = "spelt by harnesses"
+
+// Pinned returns the tool for which a name is a harness's spelling, if the table has one.
+func Pinned(table *checker.Table, name string) (*checker.Entity, bool) {
+	hasPrefix := func(h *Harness) bool { return h.Server == "" && strings.HasPrefix(name, h.MCPNames.Prefix) }
+	// Most calls are of built-in tools, and need no search.
+	if !slices.ContainsFunc(all[:], hasPrefix) {
+		return nil, false
+	}
+	tools := table.Entities("tool")
+	for i := range tools {
+		spellings, _ := tools[i].Attribute(SpellingsAttribute)
+		for spelling := range strings.Lines(spellings) {
+			if strings.TrimSuffix(spelling, "\n") == name {
+				return &tools[i], true
+			}
+		}
+	}
+	return nil, false
+}
+
+// ToolID returns the id under which a table judges the calls of a tool.
+func ToolID(table *checker.Table, name string) string {
+	if tool, ok := Pinned(table, name); ok {
+		return tool.ID
+	}
+	return name
+}
+
+// ToolID returns the id under which a table judges the event's call.
+func (e *Event) ToolID(table *checker.Table) string {
+	bare, serverless := cutServerless(e.Tool)
+	tool, pinned := Pinned(table, e.Tool)
+	if pinned {
+		return tool.ID
+	}
+	if _, listed := table.Entity("tool", e.Tool); serverless && !listed {
+		return bare
+	}
+	return e.Tool
+}
+
+// MistakenServer says that the call's name spells a pinned tool, though the
+// harness says that it goes to another server: mcp_a_b_c may be a's or a_b's.
+func (e *Event) MistakenServer(table *checker.Table) bool {
+	tool, pinned := Pinned(table, e.Tool)
+	if !pinned || e.Server == "" || e.Harness.MCPNames.Separator == "" {
+		return false
+	}
+	server, _ := tool.Attribute("server")
+	return Identifier(server) != Identifier(e.Server)
 }
 
 // Spellings returns the names that the harnesses give to a tool of a server.
@@ -39,8 +95,8 @@ func ServerlessSpellings(tool string) []string {
 	return spelt
 }
 
-// CutServerless returns the tool in one of the [ServerlessSpellings].
-func CutServerless(name string) (tool string, ok bool) {
+// cutServerless returns the tool in one of the [ServerlessSpellings].
+func cutServerless(name string) (tool string, ok bool) {
 	for _, h := range all {
 		if s := h.MCPNames; s.Separator == "" && s.Prefix != "" && strings.HasPrefix(name, s.Prefix) {
 			return name[len(s.Prefix):], true

@@ -169,17 +169,12 @@ func (s *session) worldRoot() string {
 // harness sends counts only where the world names it.
 func (s *session) context() checker.Context {
 	e, table := s.event, s.gate.Judge().Table()
-	c := s.gate.Who(e.Tool)
+	c := s.gate.Who(e.ToolID(table))
 	if c.Mode == "" && e.PermissionMode != "" && table.Exists("mode", e.PermissionMode) {
 		c.Mode = e.PermissionMode
 	}
 	if e.Agent != "" && table.Exists("principal", e.Agent) {
 		c.Principal = e.Agent
-	}
-	if bare, ok := harness.CutServerless(e.Tool); ok {
-		if _, listed := table.Entity("tool", e.Tool); !listed {
-			c.Tool = bare
-		}
 	}
 	return c
 }
@@ -195,6 +190,12 @@ func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 	input, err := s.confine(&call.Call, wrapped)
 	if err != nil {
 		return harness.Answer{}, err
+	}
+	if e.MistakenServer(s.gate.Judge().Table()) {
+		call.Ceiling = &checker.Decision{
+			Cause: checker.Absent, Entity: checker.Ref{Type: "tool", ID: e.Tool},
+			Reason: "its name also spells a pinned tool of another server; rename one of the two servers",
+		}
 	}
 	result, _, err := s.gate.Decide(ctx, call)
 	if err != nil {

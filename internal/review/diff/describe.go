@@ -28,7 +28,7 @@ func remarks(old, now *world.Entity) []remark {
 	before, after := old.Facts[0].Attributes, now.Facts[0].Attributes
 	switch now.Type {
 	case "tool":
-		return append(argRemarks(old, now), digestRemarks(before["digest"], after["digest"])...)
+		return slices.Concat(argRemarks(old, now), digestRemarks(before["digest"], after["digest"]), spellingRemarks(old, now))
 	case "exec":
 		if !slices.EqualFunc(old.Usage, now.Usage, func(a, b world.Line) bool { return slices.Equal(strings.Fields(a.Text), strings.Fields(b.Text)) }) {
 			return []remark{{widens: true, text: "its usage changed, and with it what its arguments are taken to touch"}}
@@ -73,6 +73,14 @@ func argRemarks(old, now *world.Entity) []remark {
 		})
 	}
 	return found
+}
+
+func spellingRemarks(old, now *world.Entity) []remark {
+	gained := without(now.Spellings, old.Spellings)
+	if len(gained) == 0 {
+		return nil
+	}
+	return []remark{{widens: true, text: "a call of " + strings.Join(gained, " or ") + " is now a call of it"}}
 }
 
 func digestRemarks(before, after string) []remark {

@@ -139,6 +139,7 @@ func TestChanges(t *testing.T) {
 		{name: "a secret's hosts", world: edit{"[a.test]", "[b.test]"}, want: "+ changed secret#gh: it is now sent to b.test\n- changed secret#gh: it is no longer sent to a.test"},
 		{name: "a secret's source is not quoted", world: edit{"env:GH", "env:OTHER"}, want: "+ changed secret#gh: its source changed"},
 		{name: "a tool's args", world: edit{"send recipient", "none"}, want: "+ changed tool#mail: its argument to was send recipient and is none"},
+		{name: "a server", world: edit{"digest: abc", "digest: abc, server: s"}, want: "+ changed tool#mail: a call of mcp__s__mail or mcp_s_mail is now a call of it"},
 		{name: "a digest", world: edit{"abc", "abd"}, want: "+ changed tool#mail: it is pinned to another description"},
 		{name: "usage", world: edit{"read...", "text..."}, want: "+ changed exec#lint: its usage changed, and with it what its arguments are taken to touch"},
 	} {
