@@ -20,9 +20,6 @@ var filesystemServer = Harness{
 	},
 }
 
-// FilesystemServer returns the server whose tools are built in.
-func FilesystemServer() *Harness { return &filesystemServer }
-
 // IsFilesystemTool says whether the filesystem server has a tool of this name.
 func IsFilesystemTool(name string) bool { return filesystemServer.tool(name) != nil }
 
