@@ -25,7 +25,7 @@ func (r *resolver) respellTool(c *Cond) {
 		}
 		return
 	}
-	_, accepted, err := meaning("tool", *c)
+	_, accepted, err := meaning("tool", *c, false)
 	if err != nil {
 		return // [ShapeOf] meets the same error, and reports it
 	}
