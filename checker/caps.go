@@ -128,8 +128,9 @@ const UnconfinedReason = "a cap on processes applies, which only a sandbox can e
 
 // Unconfined decides whether a context's caps let a process start: Ask if a cap
 // on processes applies and the caller has not taken on [ProcessCaps], and
-// otherwise Allow. [Table.Check] includes it for every Run. Call it for a
-// process that is no access, such as a shell or a server.
+// otherwise Allow. If that depends on a context that is not in the world, it is
+// Deny. [Table.Check] includes it for every Run. Call it for a process that is
+// no access, such as a shell or a server.
 func (t *Table) Unconfined(ctx *Context) (d Decision) {
 	t.describe(&d, &Request{Context: *ctx, Type: "tool", ID: ctx.Tool}, t.unconfined(ctx))
 	return d
@@ -145,38 +146,39 @@ func (t *Table) unconfined(ctx *Context) outcome {
 	}
 	// A cap holds on any resource of the world. One that exists only by a
 	// pattern has no name to ask about, unless it is named after a cap.
-	var capped *rule
-	for i := 0; capped == nil && i < len(builtinCaps); i++ {
+	out := outcome{verdict: Allow}
+	for i := 0; out.verdict == Allow && i < len(builtinCaps); i++ {
 		if builtinCaps[i].Scope == PerProcess {
-			capped = t.processCap(ctx, builtinCaps[i].Name)
+			out = t.processCap(ctx, builtinCaps[i].Name)
 		}
 	}
-	for i := 0; capped == nil && i < len(resources.entities); i++ {
-		capped = t.processCap(ctx, resources.entities[i].ID)
+	for i := 0; out.verdict == Allow && i < len(resources.entities); i++ {
+		out = t.processCap(ctx, resources.entities[i].ID)
 	}
-	if capped == nil {
-		return outcome{verdict: Allow}
-	}
-	return outcome{verdict: Ask, cause: Unenforced, rule: capped}
+	return out
 }
 
-// processCap returns a rule that caps processes through one resource, or nil.
-func (t *Table) processCap(ctx *Context, resource string) *rule {
+// processCap asks if a rule caps processes through one resource.
+func (t *Table) processCap(ctx *Context, resource string) outcome {
 	var atoms [32]match
 	var buffer [16]hit
 	q := query{t: t, req: &Request{Context: *ctx, Access: Use, Type: "resource", ID: resource}, assume: askIfUnsure}
-	found, exists := q.resolve(atoms[:0])
-	if exists.verdict == Deny {
+	found, existence := q.resolve(atoms[:0])
+	if !q.resolved {
+		// The rules could not be looked up, so a cap cannot be ruled out.
+		return existence
+	}
+	if existence.verdict == Deny {
 		// A rule on a resource that the world lacks caps nothing.
-		return nil
+		return outcome{verdict: Allow}
 	}
 	for view := range t.views {
 		hits, _ := q.hits(buffer[:0], found, search{target, view, Use, 1 << otherProperties})
 		for _, h := range hits {
 			if CapsProcess(t.properties[h.rule.property].name, resource) && q.applies(hits, h) {
-				return h.rule
+				return outcome{verdict: Ask, cause: Unenforced, rule: h.rule}
 			}
 		}
 	}
-	return nil
+	return outcome{verdict: Allow}
 }

@@ -92,8 +92,26 @@ func (t *Table) decide(req *Request, assume assumption) outcome {
 		through.ID = linked
 		out = out.lower(t.decide(&through, assume))
 	}
+	if req.Open && assume == worstCase {
+		out = out.lower(q.worstSymlink(found))
+	}
 	if len(t.guards) > 0 {
 		out = out.lower(t.guarded(req, req.Access != Read, assume))
+	}
+	return out
+}
+
+// worstSymlink judges where each recorded link leads that an Open id may turn out to be.
+func (q *query) worstSymlink(found []match) outcome {
+	out := outcome{verdict: Allow}
+	for _, m := range q.atoms(found, target) {
+		for _, sc := range q.targetType.atoms[m.atom].scopes {
+			if sc.symlink != "" {
+				through := *q.req
+				through.ID, through.Open = sc.symlink, false
+				out = out.lower(q.t.decide(&through, worstCase))
+			}
+		}
 	}
 	return out
 }

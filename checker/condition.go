@@ -1,6 +1,9 @@
 package checker
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // field is the part of a request that a test looks at.
 type field uint8
@@ -55,10 +58,15 @@ func (q *query) test(found []match, t *test, s search) certainty {
 	case accessField:
 		return t.text(s.access.String())
 	case methodField:
-		return t.text(req.Method)
+		// Rules are compiled in one case, and "post" must not slip past one on POST.
+		return t.text(strings.ToUpper(req.Method))
 	case schemeField:
-		return t.text(req.Scheme)
+		return t.text(strings.ToLower(req.Scheme))
 	case portField:
+		if !isPlainNumber(req.Port) {
+			// "022" and "ssh" may both reach port 22, so they count as unknown.
+			return t.text("")
+		}
 		return t.text(req.Port)
 	case pathField:
 		return t.text(req.Path)
@@ -76,6 +84,11 @@ func (q *query) test(found []match, t *test, s search) certainty {
 	}
 	// Load refuses any other field. What is unknown grants nothing.
 	return maybe
+}
+
+func isPlainNumber(s string) bool {
+	hasLeadingZero := len(s) > 1 && s[0] == '0'
+	return !hasLeadingZero && !strings.ContainsFunc(s, func(c rune) bool { return c < '0' || c > '9' })
 }
 
 // given turns whether something is there into whether the test passes.

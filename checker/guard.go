@@ -53,12 +53,13 @@ func (g *guard) covers(req *Request) certainty {
 	head := req.ID[:min(len(g.id), len(req.ID))]
 	rest := req.ID[len(head):]
 	startsWithGuard := head == g.id || (req.IgnoreCase && strings.EqualFold(head, g.id))
+	startsGuard := strings.HasPrefix(g.id, req.ID) || (req.IgnoreCase && strings.EqualFold(g.id[:len(head)], req.ID))
 	switch {
 	case startsWithGuard && strings.HasPrefix(rest, "/"):
 		return yes
 	case startsWithGuard && rest == "" && !req.Open:
 		return yes
-	case req.Open && strings.HasPrefix(g.id, req.ID):
+	case req.Open && startsGuard:
 		// The unknown end of the id may turn out to be the rest of the guard's.
 		return maybe
 	}

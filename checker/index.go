@@ -199,8 +199,9 @@ func (l *language) accepts(q int32, open bool) certainty {
 // holds says whether a text is in the set. If it is open, more text may follow.
 func (l *language) holds(s string, open bool) certainty { return l.accepts(l.run(l.begin(), s), open) }
 
-// holdsInSomeCase reports whether some ASCII spelling of s is in the set.
-func (l *language) holdsInSomeCase(s string) bool {
+// holdsInSomeCase reports whether some ASCII spelling of s is in the set, or
+// if s is open, might be.
+func (l *language) holdsInSomeCase(s string, open bool) bool {
 	// Follow every spelling at once, by keeping the set of states that they lead to.
 	const caseBit = 0x20
 	var a, b [8]int32
@@ -222,5 +223,5 @@ func (l *language) holdsInSomeCase(s string) bool {
 		}
 		states, spare = spare, states
 	}
-	return slices.ContainsFunc(states, func(q int32) bool { return l.accepts(q, false) == yes })
+	return slices.ContainsFunc(states, func(q int32) bool { return l.accepts(q, open) != no })
 }

@@ -244,10 +244,12 @@ func (q *query) hits(hits []hit, found []match, s search) ([]hit, mask) {
 // can only restrict: "./rm" is denied as "rm" is, but gets none of its grants.
 func (q *query) otherNames(hits []hit, found []match, s search) []hit {
 	id, rooted := strings.CutPrefix(q.req.ID, "/")
-	if q.req.IgnoreCase && rooted && !q.req.Open {
+	open := q.req.Open
+	// Check answers at most Ask for an Open id, so only its lower bound needs this.
+	if q.req.IgnoreCase && rooted && (!open || q.assume == worstCase) {
 		for _, r := range q.targetType.restrictions {
 			// What a rule leaves out with :not() stays out, in that very spelling.
-			if r.bit&s.want != 0 && r.positive.holdsInSomeCase(id) && r.except.holds(id, false) == no {
+			if r.bit&s.want != 0 && r.positive.holdsInSomeCase(id, open) && r.except.holds(id, open) != yes {
 				hits = q.appendIfMatches(hits, found, r, s, denialOnly)
 			}
 		}

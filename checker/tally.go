@@ -11,8 +11,8 @@ import (
 // The zero value is ready. It is not safe for concurrent use.
 type Tally struct {
 	rules []*tallied
-	// unknown numbers the accesses whose id is not known, since no two of them
-	// can be taken for the same.
+	// unknown numbers the accesses that are known only in part, since no two of
+	// them can be taken for the same.
 	unknown int
 }
 
@@ -51,7 +51,7 @@ func (t *Tally) Add(table *Table, req *Request) Decision {
 	if req.Tool != "" {
 		subjects = []*Request{{Context: req.Context, Access: Use, Type: "tool", ID: req.Tool}, req}
 	}
-	if req.Open {
+	if knownInPart(req) {
 		t.unknown++
 	}
 	for _, subject := range subjects {
@@ -93,9 +93,18 @@ func (t *Tally) rule(limit Limit, entity Ref) *tallied {
 	return t.rules[len(t.rules)-1]
 }
 
+// knownInPart reports whether two requests like this one may be different
+// accesses, as those of `rm $A; rm $B` are.
+func knownInPart(req *Request) bool {
+	unknownWords := req.Command != nil && req.Command.MoreArgs
+	// Without a method it is a tunnel, which is one access to its host.
+	unknownPath := req.Access == Connect && req.Method != "" && req.Path == ""
+	return req.Open || unknownWords || unknownPath
+}
+
 func (t *Tally) key(req *Request) accessKey {
 	key := accessKey{access: req.Access, entity: Ref{req.Type, req.ID}}
-	if req.Open {
+	if knownInPart(req) {
 		key.unknown = t.unknown
 	}
 	// A program with other words, or another URL of a host, is another access.
