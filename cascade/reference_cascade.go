@@ -44,51 +44,72 @@ type Contest struct {
 func (e *evaluation) permission(on inCall, p *Property) *Outcome {
 	o := &Outcome{Property: p, Matches: e.matches(on, p)}
 	var winner *Match
-	for _, g := range o.Matches {
-		if g.Cause != checker.Rule || g.Certainty != Certain || (on.namingGrantsOnly && !g.Shape.NamesAddress()) {
+	for _, candidate := range o.Matches {
+		if !candidate.canGrant() {
 			continue
 		}
-		worth := Ruling{Verdict: g.Level, Cause: checker.Rule, By: g}
-		for _, d := range o.Matches {
-			if d.Cause != checker.Rule || d.Level >= g.Level {
+		if on.namingGrantsOnly && !candidate.Shape.NamesAddress() {
+			// A broad grant does not reach a private address.
+			continue
+		}
+		worth := Ruling{Verdict: candidate.Level, Cause: checker.Rule, By: candidate}
+		for _, other := range o.Matches {
+			if other.isClamp() || other.Level >= candidate.Level {
+				// Clamps come last, and what is no stricter takes nothing away.
 				continue
 			}
-			contest := e.contest(g, d)
-			if g.Contests = append(g.Contests, contest); contest.Relation == Tie {
-				worth = worth.limitedBy(d)
+			contest := e.contest(candidate, other)
+			candidate.Contests = append(candidate.Contests, contest)
+			if contest.Relation == Tie {
+				// Without a ground for an override, the stricter value wins.
+				worth = worth.limitedBy(other)
 			}
 		}
+		isBetter := winner == nil || worth.Verdict > o.Verdict
 		// Among equals, the strongest grant shows best what stood in its way.
-		if winner == nil || worth.Verdict > o.Verdict || worth.Verdict == o.Verdict && g.Level >= winner.Level {
-			o.Ruling, winner = worth, g
+		if isBetter || (worth.Verdict == o.Verdict && candidate.Level >= winner.Level) {
+			o.Ruling, winner = worth, candidate
 		}
 	}
 	if winner == nil {
 		o.Ruling = Ruling{Verdict: p.Initial.Level, Cause: checker.Initial}
 	}
-	for _, d := range o.Matches {
-		if d.Cause != checker.Rule || winner == nil {
-			o.Ruling = o.limitedBy(d)
+	for _, m := range o.Matches {
+		// Nothing overrides a clamp, and the initial value overrides nothing.
+		if m.isClamp() || winner == nil {
+			o.Ruling = o.limitedBy(m)
 		}
 	}
 	return o
 }
 
-// limitedBy lowers a ruling to a declaration's value, or to `ask` if that only
-// might match. Of two that refuse alike it names a clamp, or one with a reason.
+// isClamp reports whether a match comes from outside the policy's rules, and so only restricts.
+func (m *Match) isClamp() bool { return m.Cause != checker.Rule }
+
+// canGrant reports whether a match may raise a value or override another.
+func (m *Match) canGrant() bool { return !m.isClamp() && m.Certainty == Certain }
+
+// limitedBy lowers a ruling to a declaration's value, or to `ask` if that only might match.
 func (r Ruling) limitedBy(d *Match) Ruling {
 	next := Ruling{Verdict: d.Level, Cause: d.Cause, By: d}
 	if d.Certainty == Might {
 		next.Verdict, next.Cause = max(d.Level, checker.Ask), checker.Uncertain
 	}
-	tells := next.Verdict == r.Verdict && r.Verdict != checker.Allow && d.Certainty != Might &&
-		(r.By == nil || r.Cause == checker.Uncertain || d.Cause > r.Cause || d.Cause == r.Cause && d.Rule.Reason != "")
-	if next.Verdict < r.Verdict || tells {
+	if next.Verdict < r.Verdict {
+		return next
+	}
+	// The verdict stays. Of two that refuse alike, name one that is certain, then a
+	// clamp, then one with a reason.
+	refusesAlike := next.Verdict == r.Verdict && r.Verdict != checker.Allow && d.Certainty != Might
+	namesNoCertainRule := r.By == nil || r.Cause == checker.Uncertain
+	explainsBetter := namesNoCertainRule || d.Cause > r.Cause || (d.Cause == r.Cause && d.Rule.Reason != "")
+	if refusesAlike && explainsBetter {
 		return next
 	}
 	return r
 }
 
+// contest says whether g overrides d, and why.
 func (e *evaluation) contest(g, d *Match) Contest {
 	c := Contest{Other: d}
 	if e.err != nil {
@@ -96,7 +117,8 @@ func (e *evaluation) contest(g, d *Match) Contest {
 	}
 	var context, target, around bool
 	var err error
-	if c.Relation, err = Relate(g.Entry, d.Entry); err == nil && c.Relation == Tie {
+	c.Relation, err = Relate(g.Entry, d.Entry)
+	if err == nil && c.Relation == Tie {
 		// This only words the tie, so a comparison that is too costly is no failure.
 		context, target, _ = g.Shape.Within(d.Shape)
 		_, around, _ = d.Shape.Within(g.Shape)
@@ -134,10 +156,13 @@ func (e *evaluation) accumulate(on inCall, p *Property) *Outcome {
 	o := &Outcome{Property: p, Matches: e.matches(on, p), Ruling: Ruling{Verdict: checker.Allow}}
 	for _, d := range o.Matches {
 		for _, g := range o.Matches {
-			if p.Kind != Cap || d.OverriddenBy != nil || d.Cause != checker.Rule || g.Cause != checker.Rule || g.Certainty != Certain {
+			// Lists add up, facts have an order of their own, and nothing overrides a clamp.
+			overridable := p.Kind == Cap && !d.isClamp()
+			if !overridable || d.OverriddenBy != nil || !g.canGrant() {
 				continue
 			}
-			if c := e.contest(g, d); c.Relation != Tie {
+			c := e.contest(g, d)
+			if c.Relation != Tie {
 				d.OverriddenBy = &Contest{Other: g, Relation: c.Relation, Why: c.Why}
 			}
 		}
@@ -193,7 +218,8 @@ func (r *Reference) Resolve(req *checker.Request, p *Property) (Resolved, error)
 		out.Value, out.By = &Value{Text: p.Word(ruling.Verdict), Level: ruling.Verdict}, ruling.By
 	case !exists:
 	case p.Kind == Fact:
-		if out.Value, out.By = p.Initial, precedent(all[0].Matches); out.By != nil {
+		out.Value, out.By = p.Initial, winningFact(all[0].Matches)
+		if out.By != nil {
 			out.Value = &out.By.Declaration.Value
 		}
 	default:
@@ -216,7 +242,8 @@ func (r *Resolved) combine(o *Outcome) {
 			}
 			slices.Sort(items)
 			items = slices.Compact(items)
-			if r.Value = (&Value{Text: strings.Join(items, ", "), Items: items}); r.By == nil {
+			r.Value = &Value{Text: strings.Join(items, ", "), Items: items}
+			if r.By == nil {
 				r.By = by
 			}
 		case r.Value == nil, o.Property.Rising && v.Rank() > r.Value.Rank(), !o.Property.Rising && v.Rank() < r.Value.Rank():
@@ -227,7 +254,7 @@ func (r *Resolved) combine(o *Outcome) {
 	for _, m := range o.Matches {
 		if m.OverriddenBy == nil {
 			add(&m.Declaration.Value, m)
-			certain = certain || m.Cause == checker.Rule && m.Certainty == Certain
+			certain = certain || m.canGrant()
 		}
 	}
 	if !certain && o.Property.Initial != nil {
@@ -235,8 +262,8 @@ func (r *Resolved) combine(o *Outcome) {
 	}
 }
 
-// precedent picks among facts: by importance, layer, specificity and source order.
-func precedent(matches []*Match) *Match {
+// winningFact picks among facts: by importance, layer, specificity and source order.
+func winningFact(matches []*Match) *Match {
 	matches = slices.DeleteFunc(slices.Clone(matches), func(m *Match) bool { return m.Certainty != Certain })
 	var best *Match
 	for _, m := range matches {
