@@ -83,29 +83,42 @@ func (r Relation) String() string {
 // Relate says whether g overrides d, which has the same permission or cap. It
 // fails only where comparing their selectors passes the budget.
 func Relate(g, d *Entry) (Relation, error) {
-	gl, dl := g.Rule.Layer, d.Rule.Layer
 	important, isCap := g.Declaration.Important, g.Declaration.Property.Kind == Cap
+	inEarlierLayer, inLaterLayer := g.Rule.Layer.Before(d.Rule.Layer), d.Rule.Layer.Before(g.Rule.Layer)
+	inSameLayer := g.Rule.Layer.Name == d.Rule.Layer.Name
+	// These cases are settled without comparing the selectors, which is costly.
 	switch {
 	case g.Shape.Type != d.Shape.Type:
 		return Tie, nil
 	case important && !d.Declaration.Important:
 		return ByImportance, nil
-	case d.Declaration.Important && (!important || isCap || gl.Name != dl.Name), gl.Before(dl), isCap && !dl.Before(gl):
+	case d.Declaration.Important && (!important || isCap || !inSameLayer):
+		// Only an important exception in its own layer overrides an important rule.
+		return Tie, nil
+	case inEarlierLayer:
+		// However narrow it is, a rule does not lift what a later layer says.
+		return Tie, nil
+	case isCap && !inLaterLayer:
+		// Caps have no exceptions, so only a later layer is left.
 		return Tie, nil
 	}
+	mayReplaceHandle := g.Selector.Handle && d.Selector.Handle && !important && !isCap
 	c := comparison{anySpelling: g.spellsUnicode() || d.spellsUnicode()}
 	c.g, c.d = g.Shape.ranked(c.anySpelling), d.Shape.ranked(c.anySpelling)
 	relation := Tie
 	switch {
 	case !c.within(isContext):
-	case c.within(isTarget) && !isCap && c.strictly(""):
+		// Every remaining ground needs the context of g to lie inside that of d.
+	case c.within(isTarget) && !isCap && c.strictlyNarrower(theTarget):
 		relation = ByException
-	case dl.Before(gl) && c.within(isTarget):
+	case inLaterLayer && c.within(isTarget):
 		relation = ByLayer
-	case g.Selector.Handle && d.Selector.Handle && !important && !isCap && c.strictly("mode"):
+	case mayReplaceHandle && c.strictlyNarrower("mode"):
+		// A handle held in a mode replaces the default one, whatever their targets.
 		relation = ByHandle
 	}
 	if c.err != nil {
+		// An override that could not be proved is none.
 		return Tie, c.err
 	}
 	return relation, nil
@@ -132,8 +145,11 @@ func (s *Shape) Within(other *Shape) (context, target bool, err error) {
 	return context && c.err == nil, target && c.err == nil, c.err
 }
 
-func isTarget(k DimKey) bool  { return k.Of == "" }
-func isContext(k DimKey) bool { return k.Of != "" }
+// theTarget is the [DimKey.Of] of the target's dimensions. A context's is its type.
+const theTarget = ""
+
+func isTarget(k DimKey) bool  { return k.Of == theTarget }
+func isContext(k DimKey) bool { return k.Of != theTarget }
 
 // comparison keeps the first failure, after which its answers mean nothing.
 type comparison struct {
@@ -155,6 +171,7 @@ func (c *comparison) subset(x, y, domain *a.Lang) bool {
 // within reports whether d accepts all that g does, in the chosen dimensions.
 func (c *comparison) within(chosen func(DimKey) bool) bool { return c.covers(c.d, c.g, chosen) }
 
+// covers reports whether outer accepts all that inner does, in the chosen dimensions.
 func (c *comparison) covers(outer, inner *Shape, chosen func(DimKey) bool) bool {
 	for _, o := range outer.Dims {
 		if !chosen(o.DimKey) {
@@ -162,10 +179,22 @@ func (c *comparison) covers(outer, inner *Shape, chosen func(DimKey) bool) bool 
 		}
 		// A shape keeps only the dimensions in which it refuses something.
 		i, restricted := inner.Dim(o.DimKey)
-		if !restricted || i.Absent && !o.Absent || i.HasValues && !o.Values.Matches(i.Sample) {
+		if !restricted {
 			return false
 		}
-		if domain, _ := o.Domain(outer.Type); i.HasValues && !c.subset(i.Values, o.Values, domain) {
+		if i.Absent && !o.Absent {
+			// Only inner accepts an entity or a call that has no value here.
+			return false
+		}
+		if !i.HasValues {
+			continue
+		}
+		// One sample settles most pairs, and spares comparing the automata.
+		if !o.Values.Matches(i.Sample) {
+			return false
+		}
+		domain, _ := o.Domain(outer.Type)
+		if !c.subset(i.Values, o.Values, domain) {
 			return false
 		}
 	}
@@ -175,18 +204,21 @@ func (c *comparison) covers(outer, inner *Shape, chosen func(DimKey) bool) bool 
 	return (inner.Empty || outer.IDs.Matches(inner.Sample)) && c.subset(inner.IDs, outer.IDs, glob.IDs(outer.Type))
 }
 
-// strictly reports whether g, which is within d, is strictly narrower in its
+// strictlyNarrower reports whether g, which is within d, accepts less in its
 // target or in one context. Between two selectors that name the same one
 // entity, its classes and attributes do not count.
-func (c *comparison) strictly(of string) bool {
+func (c *comparison) strictlyNarrower(of string) bool {
 	own := func(k DimKey) bool { return k.Kind == DimClass || k.Kind == DimAttr }
 	if !c.covers(c.g, c.d, func(k DimKey) bool { return k.Of == of && !own(k) }) {
+		// It accepts fewer ids, or fewer calls.
 		return true
 	}
 	if c.covers(c.g, c.d, func(k DimKey) bool { return k.Of == of && own(k) }) {
+		// The two accept exactly the same.
 		return false
 	}
-	if of == "" {
+	// They differ only in classes or attributes, which count if d names more than one entity.
+	if of == theTarget {
 		one := a.Literal(c.d.Sample)
 		if c.anySpelling {
 			// All the spellings of a path name one entity. Failing that, nothing is narrower.
