@@ -65,6 +65,21 @@ func (l *lineage) question(call Call, bound credential.Call) *question {
 	}
 }
 
+// callQuestion finds a handle's task and reads its call. If either fails, the refusal is logged.
+func (b *Broker) callQuestion(ctx context.Context, span span, h Handle, call Call) (*question, error) {
+	l, err := b.authenticate(ctx, h)
+	if err != nil {
+		return nil, b.logRefusal(ctx, audit.Record{Kind: audit.KindDecision, Tool: clip(call.Tool)}, err)
+	}
+	span.task(l)
+	bound, err := call.bind()
+	q := l.question(call, bound)
+	if err != nil {
+		return nil, b.turnDown(ctx, q, refusal(err))
+	}
+	return q, nil
+}
+
 // Authorize decides a call and counts it. It returns a credential for
 // [Broker.Execute] that is good once, for exactly this call, for a few seconds.
 //
@@ -74,17 +89,11 @@ func (b *Broker) Authorize(ctx context.Context, h Handle, call Call) (text strin
 	ctx, span := b.telemetry.begin(ctx, "authorize", call.Tool)
 	defer func() { span.end(ctx, err) }()
 
-	l, err := b.authenticate(ctx, h)
+	q, err := b.callQuestion(ctx, span, h, call)
 	if err != nil {
-		return "", b.logRefusal(ctx, audit.Record{Kind: audit.KindDecision, Tool: clip(call.Tool)}, err)
+		return "", err
 	}
-	span.task(l)
-	bound, err := call.bind()
-	q := l.question(call, bound)
-	if err != nil {
-		return "", b.turnDown(ctx, q, refusal(err))
-	}
-	claims := credential.Claims{ID: newID(), Task: l.task().ID, Tool: call.Tool, Call: q.digest}
+	claims := credential.Claims{ID: newID(), Task: q.lineage.task().ID, Tool: call.Tool, Call: q.digest}
 	r, err := b.decide(ctx, q, func(t *transaction) error {
 		paid, err := b.admit(ctx, t, nil)
 		t.log(t.decision())
@@ -94,9 +103,7 @@ func (b *Broker) Authorize(ctx context.Context, h Handle, call Call) (text strin
 		claims.Expires = t.tx.Now.UTC().Add(b.opts.CredentialTTL)
 		// The row makes the credential good once: spending deletes it.
 		ledger.Put(t.tx, mintedKey(claims), minted{paid, t.fingerprint, t.approval})
-		record := t.record(audit.KindMint)
-		record.Credential = claims.ID
-		t.tx.Log(record)
+		t.logMint(claims.ID)
 		return nil
 	})
 	if err := outcome(r, err); err != nil {

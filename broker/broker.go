@@ -1,22 +1,23 @@
 // Package broker stands between an agent and its tools, and assumes that the
 // agent is compromised.
 //
-// An operator calls [Open], then [Broker.OpenTask], and gives the agent the
-// task's [Handle]. [Broker.Call] runs a tool for the handle's holder. It is
-// [Broker.Authorize], which decides and mints a credential, then
-// [Broker.Execute], which verifies and spends it; the two may run in different
-// processes. Each step is in the audit log, on disk, before the next begins.
+// An operator calls [Open], then [Broker.OpenTask], and gives the agent an [Agent],
+// or the task's [Handle] if it is in another process. [Agent.Call] decides a call
+// and runs its tool. Where the tool runs in another process, [Agent.Authorize]
+// decides and mints a credential, and [Broker.Execute] there verifies and spends
+// it. The decision is in the audit log, on disk, before the tool runs.
 //
-// An agent may be offered Call, Authorize, Wait, Watch, Delegate, TaskOf and
-// EndTask, which refuse with a [*Refusal]. All other methods are for the operator
-// and for the program that runs the tools.
+// A [Broker] is for the operator and for the program that runs the tools.
 package broker
 
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -91,10 +92,15 @@ type Options struct {
 	MeterProvider  metric.MeterProvider
 }
 
-// Network stands in for parts of the system's. Each of its fields may be nil:
-// Resolve looks up a name, Dial is given only addresses that have been checked and
-// may go by a proxy, and Roots are the authorities of servers' certificates.
-type Network = outbound.Network
+// Network stands in for parts of the system's. Each of its fields may be nil.
+type Network struct {
+	// Resolve looks up a name.
+	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
+	// Dial is given only addresses that have been checked, and may go by a proxy.
+	Dial func(ctx context.Context, to netip.AddrPort) (net.Conn, error)
+	// Roots are the authorities of servers' certificates.
+	Roots *x509.CertPool
+}
 
 // Broker is safe for concurrent use, and any number may share one store.
 type Broker struct {
@@ -167,7 +173,7 @@ func open(opts *Options) (*Broker, error) {
 		opts:   *opts,
 		ledger: &ledger.Ledger{Store: opts.Store, Keys: ring, Now: opts.Now, Sweep: sweep},
 		vault:  secret.NewVault(opts.Root),
-		pool:   outbound.Pool{Network: opts.Network},
+		pool:   outbound.Pool{Network: outbound.Network(opts.Network)},
 	}
 	err := b.telemetry.start(opts)
 	if opts.Table != nil {

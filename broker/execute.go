@@ -1,29 +1,15 @@
 package broker
 
 import (
-	"bytes"
 	"context"
 	"crypto/ed25519"
 	"errors"
-	"slices"
 
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/broker/credential"
 	"github.com/umwelt-policy/umwelt/broker/internal/ledger"
 	"github.com/umwelt-policy/umwelt/checker"
 )
-
-// Tool does what run.Call asks, and must stop when ctx ends.
-type Tool func(ctx context.Context, run *Run) ([]byte, error)
-
-// Call authorizes a call and runs it. It does not wait for a person: see [Broker.Wait].
-func (b *Broker) Call(ctx context.Context, h Handle, call Call, tool Tool) ([]byte, error) {
-	text, err := b.Authorize(ctx, h, call)
-	if err != nil {
-		return nil, err
-	}
-	return b.Execute(ctx, text, call, tool)
-}
 
 // Execute spends a credential and runs the tool. It scrubs secrets from the
 // result and from the tool's error, and withholds both if the task ends meanwhile.
@@ -34,13 +20,7 @@ func (b *Broker) Execute(ctx context.Context, text string, call Call, tool Tool)
 	if err != nil {
 		return nil, err
 	}
-	defer run.End()
-	result, err = tool(run.Context(), run)
-	if ended, ok := errors.AsType[*Refusal](context.Cause(run.Context())); ok {
-		return nil, ended
-	}
-	scrubber := b.Scrubber()
-	return scrubber.Bytes(result), scrubber.Error(err)
+	return b.runTool(run.Context(), run, tool)
 }
 
 // Spend is [Broker.Execute] for a caller that runs the tool itself. It verifies
@@ -50,8 +30,7 @@ func (b *Broker) Spend(ctx context.Context, text string, call Call) (run *Run, e
 	spanCtx, span := b.telemetry.begin(ctx, "spend", call.Tool)
 	defer func() { span.end(spanCtx, err) }()
 
-	// The tool gets the bytes that were checked, whatever the caller does with its own.
-	call.Args, call.Argv = bytes.Clone(call.Args), slices.Clone(call.Argv)
+	call = call.clone()
 	record := audit.Record{Kind: audit.KindDecision, Tool: clip(call.Tool), By: b.opts.Executor}
 	c, err := b.verify(ctx, text)
 	if err != nil {
@@ -110,11 +89,16 @@ func (b *Broker) spend(ctx context.Context, t *transaction, claims credential.Cl
 		t.log(record)
 		return refund(ctx, t.tx, m.Paid)
 	}
-	run.admit(t, append(paid, m.Paid...))
-	record := t.record(audit.KindExecution)
-	record.Credential, record.By, record.Taints = claims.ID, b.opts.Executor, run.gained
-	t.tx.Log(record)
+	b.beginExecution(t, run, append(paid, m.Paid...))
 	return nil
+}
+
+// beginExecution taints the task, and records that the tool is about to run.
+func (b *Broker) beginExecution(t *transaction, run *Run, paid []receipt) {
+	run.admit(t, paid)
+	record := t.record(audit.KindExecution)
+	record.Credential, record.By, record.Taints = run.credential, b.opts.Executor, run.gained
+	t.tx.Log(record)
 }
 
 // takeMinted uses a credential up, and reports whether it was still unspent.

@@ -226,7 +226,7 @@ func TestTelemetry(t *testing.T) {
 		}
 		got = append(got, strings.TrimSpace(text))
 	}
-	want := []string{"umwelt.authorize note allow", "umwelt.spend note allow", "umwelt.execute note allow", "umwelt.authorize mail deny egress"}
+	want := []string{"umwelt.authorize note allow", "umwelt.execute note allow", "umwelt.authorize mail deny egress"}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

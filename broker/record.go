@@ -64,6 +64,13 @@ func (t *transaction) log(r audit.Record) {
 	}
 }
 
+// logMint records that the call was given a credential.
+func (t *transaction) logMint(credential string) {
+	r := t.record(audit.KindMint)
+	r.Credential = credential
+	t.tx.Log(r)
+}
+
 // turnDown logs a refusal of a question that no table gave, and returns it.
 func (b *Broker) turnDown(ctx context.Context, q *question, why *Refusal) error {
 	r := q.record(audit.KindDecision)

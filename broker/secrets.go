@@ -11,10 +11,6 @@ import (
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
-// Scrubber masks secrets with "*", as they are and in the usual encodings. Its
-// methods Bytes, String, Error, Reader and Writer each mask what they are given.
-type Scrubber = secret.Scrubber
-
 // granted returns the wanted secrets on which, added to the question, the tables
 // say at least so much.
 func (b *Broker) granted(q *question, least checker.Verdict, wanted func(secret.Secret) bool) []secret.Secret {
@@ -124,14 +120,4 @@ func (r *Run) secretEnv(ctx context.Context) ([]string, error) {
 		env[i] = s.Env + "=" + value
 	}
 	return env, nil
-}
-
-// Scrubber masks every secret that the broker has handed out, and those of the
-// world that are in its environment or in files.
-func (b *Broker) Scrubber() *Scrubber {
-	var all []secret.Secret
-	if p := b.policy.Load(); p != nil {
-		all = p.secrets
-	}
-	return b.vault.Scrubber(all)
 }

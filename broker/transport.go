@@ -53,7 +53,7 @@ func (t *transport) RoundTrip(original *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	w, scrubber := c.watch, t.broker.Scrubber()
+	w, scrubber := c.watch, t.broker.Scrubber().secrets
 	if c.secrets {
 		secret.Plain(out)
 	}
