@@ -50,3 +50,6 @@ func (a *Agent) End(ctx context.Context) error { return a.broker.EndTask(ctx, a.
 
 // String names no handle, so that printing an agent gives nothing away.
 func (Agent) String() string { return "broker.Agent" }
+
+// GoString does the same for %#v.
+func (a Agent) GoString() string { return a.String() }

@@ -12,25 +12,20 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/store"
 )
 
-// BenchmarkFloor is what a brokered call cannot do without: one signature, one
-// verification and two synced commits of one row each.
+// BenchmarkFloor is what [broker.Broker.Call] cannot do without: one signature of
+// the log's end, and one synced commit of one row.
 func BenchmarkFloor(b *testing.B) {
 	db, err := sqlite.Open(b.Context(), filepath.Join(b.TempDir(), "floor.db"))
 	check(b, err)
 	defer func() { check(b, db.Close()) }()
-	public, private, err := ed25519.GenerateKey(nil)
+	_, private, err := ed25519.GenerateKey(nil)
 	check(b, err)
 	message, seq := []byte(`{"a record":"of some length"}`), int64(0)
 	for b.Loop() {
-		if !ed25519.Verify(public, message, ed25519.Sign(private, message)) {
-			b.Fatal("bad signature")
-		}
-		for range 2 {
-			tx, err := db.Begin(b.Context())
-			check(b, err)
-			seq++
-			check(b, tx.Commit(b.Context(), nil, []store.Line{{Seq: seq, Text: message}}))
-		}
+		tx, err := db.Begin(b.Context())
+		check(b, err)
+		seq++
+		check(b, tx.Commit(b.Context(), nil, []store.Line{{Seq: seq, Text: ed25519.Sign(private, message)}}))
 	}
 }
 

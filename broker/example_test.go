@@ -24,7 +24,7 @@ func Example() {
 		log.Fatal(err)
 	}
 
-	// The operator opens a task, and gives the agent only its handle.
+	// The operator opens a task, and gives the agent only the Agent of its handle.
 	_, handle, err := b.OpenTask(ctx, broker.TaskSpec{
 		Request: "Send the minutes to bob@example.com",
 		Grants:  []broker.Grant{{Tool: "send_mail", MaxCalls: 1}},
@@ -32,11 +32,12 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	agent := b.Agent(handle)
 
 	// Each of the agent's calls goes through the broker.
 	send := func(_ context.Context, _ *broker.Run) ([]byte, error) { return []byte("sent"), nil }
 	for _, args := range []string{`{"to":"eve@example.org"}`, `{"to":"bob@example.com"}`, `{"to":"bob@example.com"}`} {
-		if result, err := b.Call(ctx, handle, broker.Call{Tool: "send_mail", Args: []byte(args)}, send); err != nil {
+		if result, err := agent.Call(ctx, broker.Call{Tool: "send_mail", Args: []byte(args)}, send); err != nil {
 			fmt.Println(err)
 		} else {
 			fmt.Println(string(result))

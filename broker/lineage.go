@@ -21,8 +21,8 @@ type lineage struct {
 	rows []taskRow
 	// grants has the judge of each row's own grants, or nil.
 	grants []*toolcall.Judge
-	// named is what the operator's request names.
-	named func() requested.Set
+	// requested reports whether the operator's own words name an entity.
+	requested func(entityType, id string) bool
 	// taints is the last that was seen of them. A decision is made on it before
 	// the store is locked, and made again if the store then has more.
 	taints atomic.Pointer[[]string]
@@ -31,8 +31,6 @@ type lineage struct {
 }
 
 func (l *lineage) task() *Task { return &l.rows[0].Task }
-
-func (l *lineage) requested(entityType, id string) bool { return l.named().Names(entityType, id) }
 
 func (b *Broker) authenticate(ctx context.Context, h Handle) (*lineage, error) {
 	unknown := refuse(Authentication, "the handle is not that of any task")
@@ -61,13 +59,20 @@ func (b *Broker) lineage(ctx context.Context, id string) (*lineage, error) {
 
 func (b *Broker) descend(ctx context.Context, row taskRow) (*lineage, error) {
 	l := &lineage{rows: []taskRow{row}, grants: []*toolcall.Judge{nil}}
-	l.named = sync.OnceValue(func() requested.Set { return requested.Parse(row.Request) })
+	own := sync.OnceValue(func() requested.Set { return requested.Parse(row.Request) })
+	l.requested = func(entityType, id string) bool { return own().Names(entityType, id) }
 	if len(row.Parents) > 0 {
 		parent, err := b.lineage(ctx, row.Parents[0])
 		if err != nil {
 			return nil, err
 		}
-		l.rows, l.grants, l.named = append(l.rows, parent.rows...), append(l.grants, parent.grants...), parent.named
+		l.rows, l.grants = append(l.rows, parent.rows...), append(l.grants, parent.grants...)
+		// A conversation has no handle to delegate with, so only an operator opens a
+		// task directly beneath one. Any other sub-task's text is an agent's, and adds nothing.
+		byOperator := parent.task().Conversation != ""
+		l.requested = func(entityType, id string) bool {
+			return parent.requested(entityType, id) || (byOperator && own().Names(entityType, id))
+		}
 	}
 	f, err := ledger.Get[family](ctx, b.opts.Store, familyPrefix+row.family())
 	if err == nil && row.Table != "" {

@@ -41,7 +41,8 @@ type TaskSpec struct {
 	Grants []Grant
 	Sheet  string
 	// Conversation, a harness's id, makes this a sub-task of that conversation:
-	// it shares the taints, counts and request that [Broker.Hook] keeps for it.
+	// it shares the taints and counts that the hooks keep for it, and `:requested`
+	// sees the conversation's prompts as well as Request.
 	Conversation string
 }
 

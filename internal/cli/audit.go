@@ -126,8 +126,8 @@ func newAuditVerifyCommand(a *app, state *stateDir) *cobra.Command {
 		Long: `Check the hash chain and its signatures. Exit 1 names the first bad record.
 
 An export ("-" for standard input) must be signed by a key given with --key, or
-else by one of the state folder's. Where there is neither, it is only checked for
-damage: the result is "consistent", not "ok", since anyone can sign a log anew.`,
+else by one of the state folder's. Where there is neither, damage is still named,
+but an undamaged export exits 2, since anyone can sign a log anew.`,
 		Example: `  umwelt audit verify
   umwelt audit verify --checkpoint monday.json
   umwelt audit verify audit.jsonl --key "$PUBLIC_KEY"`,
@@ -158,11 +158,10 @@ damage: the result is "consistent", not "ok", since anyone can sign a log anew.`
 			}
 			verdict := fmt.Sprintf("%d records, signed by key %s", summary.Records, strings.Join(signers, ", "))
 			if len(args) > 0 && len(trust.Keys) == 0 {
-				a.sayf("consistent: %s", verdict)
-				a.sayf("That key is the file's own claim. To rule out a log that was signed anew, pass --key or --state.")
-			} else {
-				a.sayf("ok: %s", verdict)
+				return fmt.Errorf("not verified: the export is consistent (%s), but anyone can sign a log anew: "+
+					"pass the broker's public key with --key, or its folder with --state", verdict)
 			}
+			a.sayf("ok: %s", verdict)
 			return nil
 		},
 	}

@@ -1,7 +1,6 @@
 package sqlite_test
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,34 +11,27 @@ import (
 )
 
 // The rest of this store is tested with the broker, beside PostgreSQL.
-func TestShortLivedProcessesKeepASmallWAL(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "state.db")
-	const runs = 150
-	kept := 0
-	for seq := int64(1); seq <= runs; seq++ {
-		db, err := sqlite.Open(t.Context(), path)
+func TestAReadDoesNotWaitForACommit(t *testing.T) {
+	db, err := sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "state.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range [][2]string{{"", "first"}, {"first", "second"}} {
+		before, after := step[0], step[1]
+		tx, err := db.Begin(t.Context())
 		if err != nil {
 			t.Fatal(err)
 		}
-		lines, err := db.Lines(t.Context(), 0, runs)
-		if err != nil || int64(len(lines)) != seq-1 {
-			t.Fatalf("run %d finds %d lines: %v", seq, len(lines), err)
+		// The watch for revocations reads like this, while a writer holds the lock.
+		if got, err := db.Get(t.Context(), "key"); err != nil || string(got) != before {
+			t.Errorf("got %q, %v; want %q", got, err, before)
 		}
-		tx, err := db.Begin(t.Context())
-		if err == nil {
-			err = tx.Commit(t.Context(), nil, []store.Line{{Seq: seq, Text: []byte("line")}})
-		}
-		if err = errors.Join(err, db.Close()); err != nil {
+		if err := tx.Commit(t.Context(), []store.Pair{{Key: "key", Value: []byte(after)}}, nil); err != nil {
 			t.Fatal(err)
 		}
-		if info, err := os.Stat(path + "-wal"); err == nil {
-			if kept++; info.Size() > 256<<10 {
-				t.Fatalf("the WAL has grown to %d bytes", info.Size())
-			}
-		}
 	}
-	if kept < runs*9/10 {
-		t.Errorf("only %d of %d closes skipped the checkpoint", kept, runs)
+	if err := db.Close(); err != nil {
+		t.Error(err)
 	}
 }
 

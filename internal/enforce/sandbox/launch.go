@@ -128,7 +128,11 @@ func (l *launcher) rest() []byte {
 }
 
 func (l *launcher) send(spec *inside.Spec) error {
-	for data := spec.Encode(); len(data) > 0; {
+	data, err := spec.Encode()
+	if err != nil {
+		return err
+	}
+	for len(data) > 0 {
 		n, err := unix.SendmsgN(l.control, data, nil, nil, unix.MSG_NOSIGNAL)
 		if err != nil && !errors.Is(err, unix.EINTR) {
 			return err

@@ -3,7 +3,6 @@
 package inside
 
 import (
-	"encoding/binary"
 	"io"
 	"os"
 	"syscall"
@@ -60,15 +59,7 @@ func receive() (*Spec, error) {
 	if _, err := unix.Write(ControlFD, []byte{Hello}); err != nil {
 		return nil, err
 	}
-	var size [8]byte
-	if _, err := io.ReadFull(control{}, size[:]); err != nil {
-		return nil, err
-	}
-	body := make([]byte, binary.LittleEndian.Uint64(size[:]))
-	if _, err := io.ReadFull(control{}, body); err != nil {
-		return nil, err
-	}
-	return decode(body)
+	return decode(control{})
 }
 
 // confine names the step that failed, if one did.

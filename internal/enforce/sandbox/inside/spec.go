@@ -3,8 +3,10 @@
 package inside
 
 import (
-	"encoding/binary"
+	"bytes"
+	"encoding/gob"
 	"errors"
+	"io"
 )
 
 // Marker is the first argument of a process that is to become the command.
@@ -30,46 +32,20 @@ type Spec struct {
 	ProxyPort uint64
 }
 
-// Encode returns the spec with its length before it. Both ends are one binary,
-// so the format has no version.
-func (s *Spec) Encode() []byte {
-	b := make([]byte, 8)
-	b = binary.AppendUvarint(b, s.MaxFDs)
-	b = binary.AppendUvarint(b, s.ProxyPort)
-	for _, list := range [][]string{{s.Program, s.Dir, string(s.Filter)}, s.Argv, s.Env, s.Writable} {
-		b = binary.AppendUvarint(b, uint64(len(list)))
-		for _, item := range list {
-			b = append(binary.AppendUvarint(b, uint64(len(item))), item...)
-		}
-	}
-	binary.LittleEndian.PutUint64(b, uint64(len(b)-8))
-	return b
+// Encode returns the spec as a gob, which unlike JSON keeps arguments that are not UTF-8.
+func (s *Spec) Encode() ([]byte, error) {
+	var encoded bytes.Buffer
+	err := gob.NewEncoder(&encoded).Encode(s)
+	return encoded.Bytes(), err
 }
 
-// decode reads what follows the length.
-func decode(b []byte) (*Spec, error) {
-	sound := true
-	number := func() uint64 {
-		n, size := binary.Uvarint(b)
-		sound = sound && size > 0
-		b = b[max(size, 0):]
-		return n
+func decode(from io.Reader) (*Spec, error) {
+	var spec Spec
+	if err := gob.NewDecoder(from).Decode(&spec); err != nil {
+		return nil, err
 	}
-	list := func() (items []string) {
-		for count := number(); count > 0 && sound; count-- {
-			size := number()
-			if sound = sound && size <= uint64(len(b)); sound {
-				items, b = append(items, string(b[:size])), b[size:]
-			}
-		}
-		return items
+	if len(spec.Filter) == 0 {
+		return nil, errors.New("the supervisor sent no seccomp filter")
 	}
-	s := &Spec{MaxFDs: number(), ProxyPort: number()}
-	head := list()
-	s.Argv, s.Env, s.Writable = list(), list(), list()
-	if !sound || len(head) != 3 || len(head[2]) == 0 {
-		return nil, errors.New("the supervisor's message is incomplete")
-	}
-	s.Program, s.Dir, s.Filter = head[0], head[1], []byte(head[2])
-	return s, nil
+	return &spec, nil
 }

@@ -3,23 +3,23 @@
 package inside
 
 import (
+	"bytes"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 )
 
-func FuzzSpec(f *testing.F) {
-	f.Add("/bin/sh", "\xff\x00", uint64(7), []byte{0, 0, 3, 200})
-	f.Fuzz(func(t *testing.T, program, word string, limit uint64, junk []byte) {
-		_, _ = decode(junk)
-		want := &Spec{Program: program, Dir: word, Argv: []string{word, ""}, Env: []string{program}, Filter: []byte("f" + word), MaxFDs: limit}
-		encoded := want.Encode()[8:]
-		got, err := decode(encoded)
-		if diff := cmp.Diff(want, got); err != nil || diff != "" {
-			t.Errorf("%v (-want +got):\n%s", err, diff)
-		}
-		if _, err := decode(encoded[:len(encoded)-1]); err == nil {
-			t.Error("a shortened message was accepted")
-		}
-	})
+func TestASpecArrivesByteForByte(t *testing.T) {
+	want := &Spec{Program: "/bin/sh", Dir: "/caf\xe9", Argv: []string{"\xff", ""}, Env: []string{"A=\x80"}, Filter: []byte{0, 6}, MaxFDs: 7}
+	encoded, err := want.Encode()
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := decode(bytes.NewReader(encoded))
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Errorf("%v (-want +got):\n%s", err, diff)
+	}
+	if _, err := decode(bytes.NewReader(encoded[:len(encoded)-1])); err == nil {
+		t.Error("a shortened message was accepted")
+	}
 }
