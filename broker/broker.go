@@ -72,7 +72,7 @@ type Options struct {
 	Compile Compiler
 	// Calls describes the machine on which paths and programs are resolved.
 	Calls toolcall.Options
-	// Network is how the requests of [Broker.Transport] and [Run.Client] get out.
+	// Network is how the requests of [Run.Transport] and [Run.Client] get out.
 	Network Network
 
 	// State is the folder of the signing key, by default [DefaultState]. It holds
