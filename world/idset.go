@@ -1,0 +1,15 @@
+package world
+
+import "github.com/umwelt-policy/umwelt/internal/pattern/automata"
+
+// The sets of ids in which a world and a cascade are described.
+type (
+	// IDSet is a set of ids, perhaps without end.
+	IDSet = automata.Lang
+	// IDSetKey is equal for equal sets.
+	IDSetKey = automata.Key
+	// IDSetMachine is the automaton that matches a set.
+	IDSetMachine = automata.Machine
+	// IDSetState is a state of that automaton.
+	IDSetState = automata.State
+)
