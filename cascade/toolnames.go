@@ -3,6 +3,7 @@ package cascade
 import (
 	"slices"
 
+	"github.com/umwelt-policy/umwelt/cssparse"
 	a "github.com/umwelt-policy/umwelt/internal/pattern/automata"
 )
 
@@ -67,10 +68,11 @@ func (l *loader) closeSpellings() {
 				continue
 			}
 			target := Compound{Type: "tool", Conds: []Cond{{Kind: CondAttr, Name: "id", Op: "=", Value: name, Span: tool.Span}}}
+			text := "tool[id=" + cssparse.Quote(name) + "]"
 			l.sheet.Fixed = append(l.sheet.Fixed, &Rule{
-				Selectors:    []*Selector{{Target: target, Span: tool.Span}},
+				Selectors:    []*Selector{{Target: target, Text: text, Span: tool.Span}},
 				Declarations: []*Declaration{{Property: l.vocab.property("allow"), Value: Value{Text: "false"}, Span: tool.Span}},
-				Span:         tool.Span, Generated: true,
+				Text:         text, Span: tool.Span, Generated: true,
 				Reason: "this is a harness's name for tool#" + tool.ID + ", by which its calls are judged",
 			})
 		}
