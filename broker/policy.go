@@ -6,6 +6,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/net/secret"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -24,7 +25,12 @@ func (b *Broker) Reload(table *checker.Table, compile Compiler) error {
 	if len(problems) > 0 {
 		return problems[0]
 	}
-	judge, err := secret.Protect(table, b.opts.Root, b.opts.State, b.opts.Calls)
+	disk := worldpath.Options{Home: b.opts.Calls.Home, IgnoreCase: b.opts.Calls.IgnoreCase}
+	protected, err := secret.Protect(table, b.opts.Root, b.opts.State, disk)
+	if err != nil {
+		return err
+	}
+	judge, err := toolcall.New(protected, b.opts.Root, b.opts.Calls)
 	if err != nil {
 		return err
 	}

@@ -138,9 +138,3 @@ func through(link, id string) []string {
 	}
 	return out
 }
-
-// IDs returns the ids by which a world reaches the file at an absolute path,
-// and those of the links on the way to it.
-func IDs(root string, mounts []world.Mount, path string) []string {
-	return worldpath.New(root, mounts, worldpath.Options{}).IDsAlong(path)
-}

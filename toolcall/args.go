@@ -11,15 +11,12 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/format/strictjson"
 )
 
-const (
-	// maxContexts is how many combinations of items from list-valued arguments
-	// are judged one by one. Past it, a list's value counts as unknown.
-	maxContexts = 1024
-	// maxArgDepth is how deeply the arguments of a call may nest.
-	maxArgDepth = 200
-)
+// maxContexts is how many combinations of items from list-valued arguments
+// are judged one by one. Past it, a list's value counts as unknown.
+const maxContexts = 1024
 
 type object = map[string]json.RawMessage
 
@@ -37,41 +34,10 @@ func ParseArgs(data []byte) (map[string]json.RawMessage, error) {
 	if err := json.Unmarshal(data, &args); err != nil {
 		return nil, err
 	}
-	dec := json.NewDecoder(bytes.NewReader(data))
-	dec.UseNumber()
-	if err := checkKeys(dec, 0); err != nil {
+	if err := strictjson.Check(data); err != nil {
 		return nil, err
 	}
 	return args, nil
-}
-
-func checkKeys(dec *json.Decoder, depth int) error {
-	token, err := dec.Token()
-	open, nested := token.(json.Delim)
-	if err != nil || !nested {
-		return err
-	}
-	if depth > maxArgDepth {
-		return fmt.Errorf("the JSON nests more than %d deep", maxArgDepth)
-	}
-	keys := map[json.Token]bool{}
-	for dec.More() {
-		if open == '{' {
-			key, err := dec.Token()
-			if err != nil {
-				return err
-			}
-			if keys[key] {
-				return fmt.Errorf("the key %.80q stands twice", key)
-			}
-			keys[key] = true
-		}
-		if err := checkKeys(dec, depth+1); err != nil {
-			return err
-		}
-	}
-	_, err = dec.Token()
-	return err
 }
 
 // kind returns the first byte of a JSON value, or 'n' for none.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/harness"
+	"github.com/umwelt-policy/umwelt/internal/net/weburl"
 	"github.com/umwelt-policy/umwelt/internal/shell"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
@@ -83,7 +84,7 @@ func (c *toolCall) builtInEffect(e *harness.Effect) {
 	case harness.Fetches:
 		c.get(c.subjects(e))
 	case harness.FetchesInText:
-		addresses := urlsIn(strings.Join(c.optional(e.Args...), "\n"))
+		addresses := weburl.Find(strings.Join(c.optional(e.Args...), "\n"))
 		if len(addresses) == 0 && !e.Optional && !c.lenient {
 			c.refuse(fmt.Sprintf("argument %q holds no URL that starts with http:// or https://", e.Args[0]))
 		}

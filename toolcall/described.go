@@ -69,7 +69,7 @@ type argument struct {
 }
 
 func readArgument(arg checker.ArgEffect, args object) (argument, error) {
-	e, err := argeffect.Parse(arg.Effect)
+	e, err := argeffect.Parse(arg.Effect, checker.AccessTo)
 	a := argument{Effect: e, name: arg.Name}
 	if err != nil || e.Verb == "none" {
 		return a, err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/harness"
+	"github.com/umwelt-policy/umwelt/internal/net/weburl"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
@@ -201,7 +202,7 @@ func (j *Judge) check(r *checker.Request) checker.Decision {
 		return j.table.Check(&folded)
 	}
 	d := j.table.Check(r)
-	if loose := loosePath(r.Path); loose != r.Path && d.Verdict != checker.Deny {
+	if loose := weburl.LoosePath(r.Path); loose != r.Path && d.Verdict != checker.Deny {
 		// Only a denial of the path counts, not the want of a grant for this spelling.
 		other, anyPath := *r, *r
 		other.Path, anyPath.Path = loose, ""

@@ -18,11 +18,8 @@ type location = worldpath.Location
 
 // mapPaths finds the world's root and its mounts on the disk.
 func (j *Judge) mapPaths(root string, opts Options) error {
-	root, err := filepath.Abs(root)
+	root, err := worldpath.RealRoot(root, false)
 	if err != nil {
-		return err
-	}
-	if root, err = filepath.EvalSymlinks(root); err != nil {
 		return err
 	}
 	known := root
@@ -31,12 +28,9 @@ func (j *Judge) mapPaths(root string, opts Options) error {
 	}
 	j.ignoreCase = opts.IgnoreCase || worldpath.DiskIgnoresCase(known)
 	if j.ignoreCase {
-		// Paths are compared as text, so the root too must be spelt as on the disk.
-		spelt, err := worldpath.Resolve(root, true, true)
-		if err != nil {
+		if root, err = worldpath.RealRoot(root, true); err != nil {
 			return err
 		}
-		root = spelt.Path
 	}
 	absent := func(id string) bool {
 		return j.table.Check(&checker.Request{Access: checker.Read, Type: "file", ID: id}).Cause == checker.Absent

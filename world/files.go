@@ -12,6 +12,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/base/walk"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // File is a file that is listed, or that a discovery finds today.
@@ -142,14 +143,11 @@ func (w *World) follow(id string) (string, error) {
 	if info, err := os.Stat(path); err != nil || info.IsDir() {
 		return "", err
 	}
-	leads, inside := below(w.Root, path)
-	for _, m := range w.Mounts {
-		if folder, err := filepath.EvalSymlinks(m.Folder(w.Root)); err == nil && !inside {
-			leads, inside = below(folder, path)
-			leads = m.At + leads
-		} else if inside && underAny([]string{m.At}, leads) && w.PathOf(leads) != path {
-			return "", nil
-		}
+	disk := worldpath.New(w.Root, w.Mounts, worldpath.Options{})
+	leads, inside := disk.ID(path)
+	// A mount hides what the root has at the same id.
+	if shown, _ := disk.Path(leads); shown != path {
+		return "", nil
 	}
 	if _, exists := w.Facts("file", leads, 0); !inside || !exists {
 		return "", nil

@@ -12,6 +12,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/pattern/gitignore"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // The limits on a world. Past each, loading fails with a message that names it.
@@ -317,7 +318,7 @@ func moved(path, from, to string) string {
 
 // below returns a path as an id beneath a folder; the folder itself is "".
 func below(folder, path string) (string, bool) {
-	return within(strings.TrimSuffix(filepath.ToSlash(folder), "/"), strings.TrimSuffix(filepath.ToSlash(path), "/"))
+	return worldpath.BeneathID(strings.TrimSuffix(filepath.ToSlash(folder), "/"), strings.TrimSuffix(filepath.ToSlash(path), "/"))
 }
 
 // join reads a path, as written in a world, from a folder.

@@ -14,6 +14,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // listing is an entity as one file states it, with one view.
@@ -99,8 +100,8 @@ func (p *parser) id(entityType string, written Line) (Line, bool) {
 
 func (p *parser) fileID(written Line) (Line, bool) {
 	clean := path.Clean(strings.TrimLeft(written.Text, "/"))
-	_, home := within("~", written.Text)
-	if _, above := within("..", clean); above || home {
+	_, home := worldpath.BeneathID("~", written.Text)
+	if _, above := worldpath.BeneathID("..", clean); above || home {
 		p.diags.Errorf(written.Span, "%q lies outside the root", written.Text).Helpf("bring its folder in with a projection that has `at`")
 		return written, false
 	}

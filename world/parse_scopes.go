@@ -13,6 +13,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // statedScope is a scope as one file states it, with one view.
@@ -127,7 +128,7 @@ func (p *parser) project(s *statedScope, root Line, folder string, n *yaml.Node)
 		return false
 	}
 	id := "/" + strings.Trim(strings.TrimPrefix(at.Text, "./"), "/")
-	_, home := within("~", root.Text)
+	_, home := worldpath.BeneathID("~", root.Text)
 	if own, inside := below(p.d.root, folder); inside && !home && own == strings.TrimSuffix(id, "/") {
 		return p.locate(s, root, folder)
 	}
@@ -138,7 +139,7 @@ func (p *parser) project(s *statedScope, root Line, folder string, n *yaml.Node)
 	mount := Mount{At: id, Root: p.l.name(folder)}
 	if home || filepath.IsAbs(filepath.FromSlash(root.Text)) {
 		mount.Root = path.Clean(filepath.ToSlash(root.Text))
-		if _, still := within("~", mount.Root); home && !still {
+		if _, still := worldpath.BeneathID("~", mount.Root); home && !still {
 			p.diags.Errorf(root.Span, "%q leaves the home folder", root.Text).Helpf("write an absolute path")
 			return false
 		}
@@ -178,7 +179,7 @@ func (p *parser) folder(entry, n *yaml.Node) (Line, string) {
 
 // locate starts a scope's patterns from a folder, and builds it.
 func (p *parser) locate(s *statedScope, root Line, folder string) bool {
-	_, home := within("~", root.Text)
+	_, home := worldpath.BeneathID("~", root.Text)
 	if _, inside := below(p.d.root, folder); home || !inside {
 		d := p.diags.Errorf(root.Span, "%q lies outside this world's root", root.Text).
 			Helpf("bring it in with a projection: {type: file, root: %q, at: /name}", root.Text)

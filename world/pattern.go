@@ -11,6 +11,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
 	a "github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // gitFiles holds .git in any folder and any case, and all beneath it.
@@ -145,6 +146,6 @@ func (l *loader) checkMounts() {
 }
 
 func (l *loader) conflicts(outer, inner Mount) bool {
-	rest, nested := within(outer.At, inner.At)
+	rest, nested := worldpath.BeneathID(outer.At, inner.At)
 	return nested && join(l.root, path.Clean(outer.Root+rest)) != join(l.root, inner.Root)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // Types returns the names of the built-in types. A world may use others, which
@@ -89,21 +90,19 @@ func (w *World) IsFolder(id string) bool {
 
 // PathOf returns where a file's id leads on disk.
 func (w *World) PathOf(id string) string {
-	for _, m := range w.Mounts {
-		if rest, ok := within(m.At, id); ok {
-			return filepath.Join(m.Folder(w.Root), filepath.FromSlash(rest))
-		}
+	if m, rest, ok := worldpath.MountOf(w.Mounts, id); ok {
+		return filepath.Join(m.Folder(w.Root), filepath.FromSlash(rest))
 	}
 	return filepath.Join(w.Root, filepath.FromSlash(id))
 }
 
 // Folder returns where a mount leads on disk, given the world's root.
 func (m Mount) Folder(root string) string {
-	if rest, ok := within("~", m.Root); ok {
-		if home, err := os.UserHomeDir(); err == nil {
-			return filepath.Join(home, filepath.FromSlash(rest))
-		}
+	home, _ := os.UserHomeDir()
+	if folder, ok := worldpath.MountFolder(root, m.Root, home); ok {
+		return filepath.Clean(folder)
 	}
+	// Without a home, "~" is a name like any other.
 	return join(root, m.Root)
 }
 
@@ -115,7 +114,7 @@ func (f Frame) Local(id string) (string, bool) {
 	case f.Apart:
 		return "", false
 	case f.Down != "":
-		rest, ok := within(f.Down, id)
+		rest, ok := worldpath.BeneathID(f.Down, id)
 		return rest, ok && rest != ""
 	}
 	return f.Up + id, true
@@ -126,18 +125,9 @@ func (f Frame) outer(local string) (string, bool) {
 	return Frame{Down: f.Up, Up: f.Down, Apart: f.Apart, Mounts: f.Mounts}.Local(local)
 }
 
-// within returns what follows a folder in a path, if the path is the folder or
-// lies beneath it.
-func within(folder, path string) (string, bool) {
-	if rest, ok := strings.CutPrefix(path, folder); ok && (rest == "" || rest[0] == '/') {
-		return rest, true
-	}
-	return "", false
-}
-
 func underAny(folders []string, path string) bool {
 	return slices.ContainsFunc(folders, func(folder string) bool {
-		_, ok := within(folder, path)
+		_, ok := worldpath.BeneathID(folder, path)
 		return ok
 	})
 }

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/format/acc"
 	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // roster turns one world's RBAC.md, SOUL.md and SKILL.md files into entities.
@@ -91,10 +91,8 @@ func (r *roster) read() map[string][]*frontMatter {
 // inWorktree reports whether a file lies in a second checkout beneath a folder.
 // Harnesses make those, and each repeats every role file.
 func (l *loader) inWorktree(folder, path string) bool {
-	const longestPointer = 8 << 10
 	for dir := filepath.Dir(path); len(dir) > len(folder); dir = filepath.Dir(dir) {
-		pointer, _ := textfile.Bytes(l.disk(filepath.Join(dir, ".git")), longestPointer)
-		if gitDir, ok := strings.CutPrefix(string(pointer), "gitdir:"); ok && filepath.Base(filepath.Dir(strings.TrimSpace(gitDir))) == "worktrees" {
+		if worldpath.MarksWorktree(l.disk(filepath.Join(dir, ".git"))) {
 			return true
 		}
 	}

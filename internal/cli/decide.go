@@ -7,6 +7,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/net/secret"
 	"github.com/umwelt-policy/umwelt/internal/review/query"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -56,5 +57,9 @@ The state folder is hidden, as it is from an agent.`,
 func judgeAsEnforced(table *checker.Table, root string, state *stateDir) (*toolcall.Judge, error) {
 	// This fails only for a user with no home, who then has no state to hide.
 	dir, _ := state.path()
-	return secret.Protect(table, root, dir, toolcall.Options{})
+	protected, err := secret.Protect(table, root, dir, worldpath.Options{})
+	if err != nil {
+		return nil, err
+	}
+	return toolcall.New(protected, root, toolcall.Options{})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook/wiring"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 func init() { register(newHookCommand) }
@@ -182,7 +183,7 @@ func pathFrom(dir, path string) string {
 	if err != nil {
 		return path
 	}
-	if rel, err := filepath.Rel(dir, abs); err == nil && filepath.IsLocal(rel) {
+	if rel, ok := worldpath.Rel(dir, abs); ok {
 		return filepath.ToSlash(rel)
 	}
 	return abs

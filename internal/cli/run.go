@@ -135,7 +135,7 @@ func (a *app) runStatus(status int, err error) error {
 		fmt.Fprintln(a.stderr, "umwelt:", diag.Printable(line))
 	}
 	switch {
-	case errors.Is(err, run.ErrRefused) || errors.Is(err, sandbox.ErrNotStartable):
+	case errors.Is(err, run.ErrRefused) || errors.Is(err, gate.ErrNotStartable):
 		return statusRefused
 	case errors.Is(err, sandbox.ErrNotFound):
 		return statusNotFound

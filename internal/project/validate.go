@@ -3,6 +3,7 @@ package project
 import (
 	"slices"
 
+	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/format/argeffect"
 	"github.com/umwelt-policy/umwelt/internal/shell/usage"
@@ -14,7 +15,7 @@ import (
 func validateDescriptions(w *world.World, diags *diag.List) {
 	for _, e := range slices.Concat(w.Listed("tool"), w.Listed("exec")) {
 		for _, a := range e.Args {
-			if _, err := argeffect.Parse(a.Effect); err != nil {
+			if _, err := argeffect.Parse(a.Effect, checker.AccessTo); err != nil {
 				diags.Errorf(a.Span, "%s#%s: %v", e.Type, e.ID, err)
 			}
 		}

@@ -101,6 +101,20 @@ func Resolve(path string, followLast, ignoreCase bool) (Location, error) {
 	return at, nil
 }
 
+// RealRoot returns the real path of a folder that exists. Paths are compared as
+// text, so where the disk ignores case the result is spelt as on the disk.
+func RealRoot(folder string, ignoreCase bool) (string, error) {
+	folder, err := filepath.Abs(folder)
+	if err != nil {
+		return "", err
+	}
+	if folder, err = filepath.EvalSymlinks(folder); err != nil || !ignoreCase {
+		return folder, err
+	}
+	spelt, err := Resolve(folder, true, true)
+	return spelt.Path, err
+}
+
 // descend moves to the entry with a name, or to the parent for "..".
 func (l *Location) descend(name string, ignoreCase bool) error {
 	if name != ".." {

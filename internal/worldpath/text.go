@@ -27,6 +27,16 @@ func Within(path, dir string) bool {
 	return ok
 }
 
+// Rel returns the way from the folder dir down to a path, or "." for dir itself.
+// It cleans both first, and fails if the path lies elsewhere.
+func Rel(dir, path string) (string, bool) {
+	rest, ok := Beneath(filepath.Clean(dir), filepath.Clean(path))
+	if rest == "" {
+		return ".", ok
+	}
+	return rest[1:], ok
+}
+
 func beneath(dir, path string, separator byte) (string, bool) {
 	if path == dir {
 		return "", true

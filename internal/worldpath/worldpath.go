@@ -24,22 +24,18 @@ type Options struct {
 	Absent func(id string) bool
 }
 
-// An Area is a part of the disk that has ids: the world's root, or a mount.
-type Area struct {
-	// ID is the id of the area's top, and Path is its real path. A mount may be one file.
-	ID, Path string
+// An area is a part of the disk that has ids: the world's root, or a mount.
+type area struct {
+	// At is the id of the area's top, and Root is its real path. A mount may be one file.
+	At, Root string
 }
 
 // Map maps between paths and ids. It is safe for concurrent use.
 type Map struct {
 	opts Options
 	// areas start with the root.
-	areas []Area
+	areas []area
 }
-
-// Mount is the shape that the table's mounts and the world's share: the folder
-// Root, as [MountFolder] reads it, is placed at the id At.
-type Mount interface{ ~struct{ At, Root string } }
 
 // New returns the map of a world whose root has the given real path.
 func New[M Mount](root string, mounts []M, opts Options) *Map {
@@ -47,47 +43,37 @@ func New[M Mount](root string, mounts []M, opts Options) *Map {
 		// Without a home, no path that starts with "~" leads anywhere.
 		opts.Home, _ = os.UserHomeDir()
 	}
-	m := &Map{opts: opts, areas: []Area{{ID: "/", Path: root}}}
+	m := &Map{opts: opts, areas: []area{{At: "/", Root: root}}}
 	for _, each := range mounts {
-		mount := struct{ At, Root string }(each)
+		mount := area(each)
 		// Nothing can be reached in a folder that cannot be found.
 		folder, ok := MountFolder(root, mount.Root, opts.Home)
 		if !ok {
 			continue
 		}
 		if at, err := m.Resolve(folder, true); err == nil {
-			m.areas = append(m.areas, Area{ID: mount.At, Path: at.Path})
+			m.areas = append(m.areas, area{At: mount.At, Root: at.Path})
 		}
 	}
 	return m
 }
 
-// MountFolder returns the path of a mount's folder, which is written as an
-// absolute path, from "~", or from the world's root. It follows no links.
-func MountFolder(root, written, home string) (string, bool) {
-	folder, ok := ExpandHome(filepath.FromSlash(written), home)
-	return Join(root, folder), ok
-}
-
 // Root returns the real path of the world's root.
-func (m *Map) Root() string { return m.areas[0].Path }
+func (m *Map) Root() string { return m.areas[0].Root }
 
 // Home returns what "~" stands for, or "" if that is not known.
 func (m *Map) Home() string { return m.opts.Home }
 
-// Areas returns the root and then the mounts. The caller must not change them.
-func (m *Map) Areas() []Area { return m.areas }
-
 // id returns the id that a real path has in the area, if it lies there.
-func (a Area) id(real string) (string, bool) {
-	rest, ok := Beneath(a.Path, real)
+func (a area) id(real string) (string, bool) {
+	rest, ok := Beneath(a.Root, real)
 	switch {
 	case !ok:
 		return "", false
 	case rest == "":
-		return a.ID, true
+		return a.At, true
 	}
-	return strings.TrimSuffix(a.ID, "/") + filepath.ToSlash(rest), true
+	return strings.TrimSuffix(a.At, "/") + filepath.ToSlash(rest), true
 }
 
 // ID returns the id by which an access to a real path is judged: the one that
@@ -100,13 +86,13 @@ func (m *Map) ID(real string) (string, bool) {
 	}
 	for _, mount := range m.areas[1:] {
 		mounted, ok := mount.id(real)
-		if !ok || len(mount.Path) <= depth {
+		if !ok || len(mount.Root) <= depth {
 			continue
 		}
 		// A mount of a folder inside the root serves only what the world lacks
 		// there, or a second name would escape the rules about the first.
 		if !inRoot || (m.opts.Absent != nil && m.opts.Absent(own)) {
-			id, depth = mounted, len(mount.Path)
+			id, depth = mounted, len(mount.Root)
 		}
 	}
 	return id, id != ""
@@ -144,12 +130,9 @@ func (m *Map) Path(id string) (string, bool) {
 	if !wellFormed || (windows && strings.Contains(id, `\`)) {
 		return "", false
 	}
-	// The deepest mount wins, and hides what the root has at the same id.
 	top, rest := m.Root(), id
-	for _, mount := range m.areas[1:] {
-		if inMount, ok := BeneathID(mount.ID, id); ok && len(inMount) < len(rest) {
-			top, rest = mount.Path, inMount
-		}
+	if mount, inMount, ok := MountOf(m.areas[1:], id); ok {
+		top, rest = mount.Root, inMount
 	}
 	return filepath.Join(top, filepath.FromSlash(rest)), true
 }

@@ -6,9 +6,8 @@ import (
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/broker/grants"
-	"github.com/umwelt-policy/umwelt/compile"
 	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
-	"github.com/umwelt-policy/umwelt/world"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // SharedOptions say what a service enforces.
@@ -50,15 +49,12 @@ func (o *SharedOptions) load() (broker.Options, error) {
 	if err != nil {
 		return loaded, err
 	}
-	var mounts []world.Mount
-	for _, m := range loaded.Table.Mounts() {
-		mounts = append(mounts, world.Mount(m))
-	}
+	disk := worldpath.New(loaded.Root, loaded.Table.Mounts(), worldpath.Options{})
 	for _, path := range o.Secrets {
 		if path, err = filepath.Abs(path); err != nil {
 			return loaded, err
 		}
-		loaded.Table = loaded.Table.Hiding(compile.IDs(loaded.Root, mounts, path)...)
+		loaded.Table = loaded.Table.Hiding(disk.IDsAlong(path)...)
 	}
 	return loaded, nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -242,7 +243,7 @@ func (v *View) showsFolder(id string) bool {
 // hasSomethingToShow looks in a folder, and stops at the first thing that is shown.
 func (v *View) hasSomethingToShow(id string) bool {
 	judge := v.Judge()
-	leadsToMount := slices.ContainsFunc(judge.Table().Mounts(), func(m checker.Mount) bool { return strings.HasPrefix(m.At, id+"/") })
+	leadsToMount := len(worldpath.MountsIn(judge.Table().Mounts(), id)) > 0
 	if leadsToMount {
 		return true
 	}

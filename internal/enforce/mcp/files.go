@@ -17,6 +17,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/fsserver"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -124,14 +125,14 @@ func (l *link) narrow(v *gate.View, root *mcp.Root) (dirs []string) {
 	}
 	for _, folder := range l.folders {
 		folder, err := filepath.EvalSymlinks(folder)
-		if err == nil && fsserver.Within(path, folder) {
+		if err == nil && worldpath.Within(path, folder) {
 			parts = append(parts, path)
-		} else if err == nil && fsserver.Within(folder, path) {
+		} else if err == nil && worldpath.Within(folder, path) {
 			parts = append(parts, folder)
 		}
 	}
 	for _, dir := range parts {
-		if fsserver.Within(v.Judge().Root(), dir) {
+		if worldpath.Within(v.Judge().Root(), dir) {
 			dir = v.Judge().Root()
 		}
 		if shows(v, dir) && !slices.Contains(dirs, dir) {

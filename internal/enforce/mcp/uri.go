@@ -13,7 +13,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
-	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/fsserver"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // The ids of the `resource` entities that stand for the rest of the protocol.
@@ -120,5 +120,5 @@ func seesTemplate(v *gate.View, template string) bool {
 	}
 	path, ok := u.file()
 	dir := filepath.Dir(path)
-	return u.path == "" || ok && (fsserver.Within(v.Judge().Root(), dir) || shows(v, dir))
+	return u.path == "" || ok && (worldpath.Within(v.Judge().Root(), dir) || shows(v, dir))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // look returns what the client may know of now. What needs approval is shown,
@@ -47,11 +48,9 @@ func hasTool(v *gate.View, name string) bool {
 func readOf(v *gate.View, file string) (checker.Request, bool) {
 	judge := v.Judge()
 	id, inWorld := judge.ID(file)
-	projected := slices.ContainsFunc(judge.Table().Mounts(), func(m checker.Mount) bool {
-		return strings.HasPrefix(id+"/", strings.TrimSuffix(m.At, "/")+"/")
-	})
-	rel, err := filepath.Rel(judge.Root(), file)
-	if inWorld && !projected && err == nil && filepath.IsLocal(rel) {
+	_, _, projected := worldpath.MountOf(judge.Table().Mounts(), id)
+	rel, inRoot := worldpath.Rel(judge.Root(), file)
+	if inWorld && !projected && inRoot {
 		given := path.Join("/", filepath.ToSlash(rel))
 		if at, placed := judge.Path(given); placed && at == file {
 			id = given

@@ -53,7 +53,7 @@ func (c *Command) loadModule() (*wasi.Module, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w", name, sandbox.ErrNotFound)
 	} else if err != nil {
-		return nil, fmt.Errorf("%s %w: %w", name, sandbox.ErrNotStartable, err)
+		return nil, fmt.Errorf("%s %w: %w", name, gate.ErrNotStartable, err)
 	}
 	// A module is never looked for on PATH, so a bare name's grant is only for the one in the root.
 	here, _ := os.Stat(filepath.Dir(path))

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
 )
 
@@ -77,7 +78,7 @@ func (s *supervisor) lookPath(name string) (string, error) {
 	for _, file := range candidates {
 		at, err := s.stage.Resolve(0, file, true)
 		if err != nil {
-			return "", fmt.Errorf("%s %w: %w", diag.Printable(name), ErrNotStartable, err)
+			return "", fmt.Errorf("%s %w: %w", diag.Printable(name), gate.ErrNotStartable, err)
 		}
 		if _, err := os.Stat(at.Path); at.Mounted && err == nil || at.Kind == stage.File {
 			return file, nil
@@ -85,7 +86,7 @@ func (s *supervisor) lookPath(name string) (string, error) {
 		s.noteMissed(at)
 	}
 	if len(s.missed) > 0 {
-		return "", fmt.Errorf("%s %w: refused to %s", diag.Printable(name), ErrNotStartable, s.missed[0])
+		return "", fmt.Errorf("%s %w: refused to %s", diag.Printable(name), gate.ErrNotStartable, s.missed[0])
 	}
 	return "", fmt.Errorf("%s: %w; if it lies outside the world, add a projection of its folder", diag.Printable(name), ErrNotFound)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/caps"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/inside"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/trace"
@@ -205,9 +206,9 @@ func (p *Process) converse() error {
 		case m.kind == inside.NotBegun:
 			errno := unix.Errno(append(p.launcher.rest(), byte(unix.EIO))[0])
 			if errno == unix.ENOENT {
-				return fmt.Errorf("%s %w: its interpreter is not there", diag.Printable(p.supervisor.opts.Argv[0]), ErrNotStartable)
+				return fmt.Errorf("%s %w: its interpreter is not there", diag.Printable(p.supervisor.opts.Argv[0]), gate.ErrNotStartable)
 			}
-			return fmt.Errorf("%s %w: %w", diag.Printable(p.supervisor.opts.Argv[0]), ErrNotStartable, errno)
+			return fmt.Errorf("%s %w: %w", diag.Printable(p.supervisor.opts.Argv[0]), gate.ErrNotStartable, errno)
 		case m.listener != nil:
 			p.listener, err = net.FileListener(m.listener)
 			if _ = m.listener.Close(); err != nil {

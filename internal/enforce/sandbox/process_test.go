@@ -116,7 +116,7 @@ func TestStartingFails(t *testing.T) {
 		program string
 		admit   error
 		want    error
-	}{{"cat", nil, sandbox.ErrNotStartable}, {"no-such-program", nil, sandbox.ErrNotFound}, {"sh", refusal, refusal}} {
+	}{{"cat", nil, gate.ErrNotStartable}, {"no-such-program", nil, sandbox.ErrNotFound}, {"sh", refusal, refusal}} {
 		opts := f.opts
 		opts.Argv = []string{c.program}
 		if c.admit != nil {

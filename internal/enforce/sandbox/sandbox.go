@@ -24,8 +24,6 @@ var (
 	ErrUnsupported = errors.New("the sandbox needs Linux on amd64 or arm64; here, use a Linux container or virtual machine, or run a WASI module")
 	// ErrNotFound says that the command does not exist inside the sandbox.
 	ErrNotFound = errors.New("no such program in the sandbox")
-	// ErrNotStartable says that the command exists and could not be started.
-	ErrNotStartable = errors.New("cannot be started in the sandbox")
 )
 
 // Options say what to run, and under what.

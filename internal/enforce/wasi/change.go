@@ -14,6 +14,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // maxMoved is how many files and folders one rename can move.
@@ -21,8 +22,9 @@ const maxMoved = 100_000
 
 // fixed says whether a place is the root or a projection, or leads to one, and so cannot be changed.
 func (f *fileSystem) fixed(p *place) bool {
-	return p.id == "/" || len(f.mountsIn(p.id)) > 0 ||
-		slices.ContainsFunc(f.rules.judge().Table().Mounts(), func(m checker.Mount) bool { return m.At == p.id })
+	_, rest, mounted := worldpath.MountOf(f.rules.judge().Table().Mounts(), p.id)
+	isMount := mounted && rest == ""
+	return p.id == "/" || isMount || len(f.mountsIn(p.id)) > 0
 }
 
 // create makes something where nothing is. What is hidden there gives the same answer as a denial.

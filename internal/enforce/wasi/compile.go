@@ -15,7 +15,7 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 	preview1 "github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 
-	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
 // maxCached is how many compiled modules are kept.
@@ -46,7 +46,7 @@ func (m *Module) compileWith(g *guest, config wazero.RuntimeConfig) (wazero.Runt
 	r := wazero.NewRuntimeWithConfig(g.ctx, config)
 	compiled, err := m.link(g, r)
 	if err != nil {
-		return nil, nil, errors.Join(fmt.Errorf("%s %w: %w", g.opts.Argv[0], sandbox.ErrNotStartable, err), r.Close(g.ctx))
+		return nil, nil, errors.Join(fmt.Errorf("%s %w: %w", g.opts.Argv[0], gate.ErrNotStartable, err), r.Close(g.ctx))
 	}
 	return r, compiled, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // A place is where a module's path leads.
@@ -138,12 +139,12 @@ func descend(dir *os.Root, name string) (*os.Root, error) {
 // area splits a path into the world's root or a projection's, and the rest.
 func (f *fileSystem) area(host string) (top, rel string) {
 	judge := f.rules.judge()
-	if rel, err := filepath.Rel(judge.Root(), host); err == nil && filepath.IsLocal(rel) {
+	if rel, ok := worldpath.Rel(judge.Root(), host); ok {
 		return judge.Root(), rel
 	}
 	for _, m := range judge.Table().Mounts() {
 		top, _ := judge.Path(m.At)
-		if rel, err := filepath.Rel(top, host); err == nil && filepath.IsLocal(rel) {
+		if rel, ok := worldpath.Rel(top, host); ok {
 			if info, err := os.Stat(top); err == nil && !info.IsDir() {
 				return filepath.Split(host)
 			}
@@ -154,14 +155,8 @@ func (f *fileSystem) area(host string) (top, rel string) {
 }
 
 // mountsIn returns the names in a folder that are, or lead to, projections.
-func (f *fileSystem) mountsIn(id string) (names []string) {
-	for _, m := range f.rules.judge().Table().Mounts() {
-		if rest, ok := strings.CutPrefix(m.At, strings.TrimSuffix(id, "/")+"/"); ok && rest != "" {
-			name, _, _ := strings.Cut(rest, "/")
-			names = append(names, name)
-		}
-	}
-	return names
+func (f *fileSystem) mountsIn(id string) []string {
+	return worldpath.MountsIn(f.rules.judge().Table().Mounts(), id)
 }
 
 // openSame opens what was found at a place, and nothing that has replaced it.

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/umwelt-policy/umwelt/checker"
 )
 
 // Effect is a text such as "read file optional", taken apart.
@@ -17,8 +15,8 @@ type Effect struct {
 	Optional, Required bool
 }
 
-// Parse reads an effect.
-func Parse(text string) (Effect, error) {
+// Parse reads an effect. accessTo gives the one access that a type other than file takes.
+func Parse[Access fmt.Stringer](text string, accessTo func(entityType string) Access) (Effect, error) {
 	words := strings.Fields(text)
 	if len(words) == 1 && (words[0] == "none" || words[0] == "unlisted") {
 		return Effect{Verb: words[0]}, nil
@@ -33,7 +31,7 @@ func Parse(text string) (Effect, error) {
 		return e, fmt.Errorf(`%q is not an effect; write "none", or an access and a type such as "read file", then perhaps "optional" or "required"`, text)
 	}
 	e.Verb, e.Type = words[0], words[1]
-	verbs := []string{checker.AccessTo(e.Type).String()}
+	verbs := []string{accessTo(e.Type).String()}
 	if e.Type == "file" {
 		verbs = []string{"read", "write", "delete", "list", "search", "patch"}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tailscale/hujson"
 
-	"github.com/umwelt-policy/umwelt/toolcall"
+	"github.com/umwelt-policy/umwelt/internal/format/strictjson"
 )
 
 // MaxSize is the size of a settings file in bytes.
@@ -29,8 +29,7 @@ func Parse(text string) (hujson.Value, error) {
 	case root.Value.Kind() != '{':
 		return root, errors.New("expected a JSON object")
 	}
-	_, err = toolcall.ParseArgs(Plain(&root))
-	return root, err
+	return root, strictjson.Check(Plain(&root))
 }
 
 // Plain returns a value as JSON with no comments or spaces.

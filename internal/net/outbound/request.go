@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/toolcall"
+	"github.com/umwelt-policy/umwelt/internal/net/weburl"
 )
 
 // overrides are headers with which some servers let a client replace the method, the host or the path.
@@ -22,7 +22,7 @@ const overrides = `X-Http-Method-Override X-Http-Method X-Method-Override X-Orig
 // Pin leaves a request only one reading, and returns that as an access. Of the
 // upgrades, it keeps only a WebSocket's.
 func Pin(r *http.Request) (checker.Request, error) {
-	connect, err := toolcall.ParseURL(cmp.Or(r.Method, http.MethodGet), r.URL.String())
+	connect, err := weburl.Parse(cmp.Or(r.Method, http.MethodGet), r.URL.String())
 	switch {
 	case err != nil:
 		return connect, err
@@ -59,7 +59,7 @@ func Pin(r *http.Request) (checker.Request, error) {
 
 // names says whether a Host header is that of a connection.
 func names(header string, connect checker.Request) bool {
-	named, err := toolcall.ParseURL("", connect.Scheme+"://"+header)
+	named, err := weburl.Parse("", connect.Scheme+"://"+header)
 	return err == nil && named.ID == connect.ID && named.Port == connect.Port && !strings.ContainsAny(header, "@/?#")
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
-	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 // stateEntries are what umwelt keeps in a state folder. They are hidden by name
@@ -15,18 +14,18 @@ var stateEntries = [...]string{
 	"keys.json", "state.db", "state.db-wal", "state.db-shm", "state.db-journal", "operator.token", "executor.token", "tables",
 }
 
-// Protect returns a judge that also knows the one thing that no table can: where
+// Protect adds to a table the one thing that the compiler cannot know: where
 // this machine keeps umwelt's secrets. The state folder, if one is given, is
 // hidden whole. The guards that the table has on the sources of secrets follow
 // them to where they lead on this disk today, which a link or "~" may change.
 //
-// The broker, `decide` and `explain` all take their judge from here.
-func Protect(table *checker.Table, root, state string, opts toolcall.Options) (*toolcall.Judge, error) {
-	judge, err := toolcall.New(table, root, opts)
+// The broker, `decide` and `explain` all take their table from here.
+func Protect(table *checker.Table, root, state string, opts worldpath.Options) (*checker.Table, error) {
+	opts.IgnoreCase = opts.IgnoreCase || worldpath.DiskIgnoresCase(root)
+	root, err := worldpath.RealRoot(root, opts.IgnoreCase)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("finding the world's root: %w", err)
 	}
-	root = judge.Root()
 	var hiddenPaths, guardedPaths []string
 	if state != "" {
 		if state, err = filepath.Abs(state); err != nil {
@@ -45,7 +44,7 @@ func Protect(table *checker.Table, root, state string, opts toolcall.Options) (*
 		guardedPaths = append(guardedPaths, s.source.Scripts(root)...)
 	}
 
-	disk := worldpath.New(root, table.Mounts(), worldpath.Options{Home: opts.Home, IgnoreCase: opts.IgnoreCase || worldpath.DiskIgnoresCase(root)})
+	disk := worldpath.New(root, table.Mounts(), opts)
 	var hidden, guarded []string
 	for _, path := range hiddenPaths {
 		// After an error this is how far the path goes, which is hidden in its place.
@@ -61,7 +60,7 @@ func Protect(table *checker.Table, root, state string, opts toolcall.Options) (*
 		guarded = append(guarded, disk.IDsAlong(path)...)
 	}
 	if len(hidden)+len(guarded) == 0 {
-		return judge, nil
+		return table, nil
 	}
-	return toolcall.New(table.Hiding(hidden...).Guarding(guarded...), root, opts)
+	return table.Hiding(hidden...).Guarding(guarded...), nil
 }

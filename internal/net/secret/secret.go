@@ -18,7 +18,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/format/secretsource"
-	"github.com/umwelt-policy/umwelt/toolcall"
+	"github.com/umwelt-policy/umwelt/internal/net/weburl"
 )
 
 // Placeholder is what a confined process holds in place of a secret.
@@ -133,7 +133,7 @@ func parseHost(word string) (host, error) {
 	if strings.ContainsAny(word, "/?#@*") {
 		return h, errors.New("write a name such as api.example.com or *.example.com, perhaps with a port")
 	}
-	r, err := toolcall.ParseURL("", "any://"+word)
+	r, err := weburl.Parse("", "any://"+word)
 	h.name, h.port = r.ID, r.Port
 	// In the clear, a secret may go only where the world says so or no wire is crossed.
 	if ip, _ := netip.ParseAddr(h.name); !plain && !ip.IsLoopback() && h.name != "localhost" {

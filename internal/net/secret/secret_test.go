@@ -18,9 +18,9 @@ import (
 	"testing/iotest"
 
 	"github.com/umwelt-policy/umwelt/internal/net/secret"
+	"github.com/umwelt-policy/umwelt/internal/net/weburl"
 	"github.com/umwelt-policy/umwelt/internal/project/projecttest"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
-	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 func declare(t *testing.T, attributes string) ([]secret.Secret, []secret.Problem) {
@@ -62,7 +62,7 @@ func TestWhereASecretGoes(t *testing.T) {
 		{`hosts: a.com, query: k`, "https://a.com/?z=1&%6b=mine&a=2", "map[authorization:[mine]] z=1&a=2&k=v%2F1"},
 	} {
 		secrets, problems := declare(t, `source: "env:A", `+c.attributes)
-		connect, err := toolcall.ParseURL("GET", c.url)
+		connect, err := weburl.Parse("GET", c.url)
 		if err != nil || len(problems) > 0 {
 			t.Fatal(err, problems)
 		}

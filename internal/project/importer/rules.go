@@ -10,8 +10,8 @@ import (
 
 	"github.com/umwelt-policy/umwelt/cssparse"
 	"github.com/umwelt-policy/umwelt/internal/harness"
+	"github.com/umwelt-policy/umwelt/internal/net/weburl"
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
-	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 var errMalformed = errors.New("a rule is Tool or Tool(specifier), with nothing after the bracket; Claude Code cannot apply this one either")
@@ -176,7 +176,7 @@ func domain(l list, specifier string) ([]rule, error) {
 		return nil, fmt.Errorf("%w; write WebFetch(domain:example.com)", errMalformed)
 	}
 	pattern = strings.ToLower(strings.TrimSuffix(strings.TrimSpace(pattern), "."))
-	host, err := toolcall.Host(strings.ReplaceAll(pattern, "*", "x"))
+	host, err := weburl.Host(strings.ReplaceAll(pattern, "*", "x"))
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%w; after domain: comes a host, with no scheme, port or path", errMalformed)

@@ -12,6 +12,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/review/prove"
 	"github.com/umwelt-policy/umwelt/internal/review/query"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/world"
 )
 
@@ -219,11 +220,8 @@ func (c *comparison) mounts() {
 }
 
 func folderAt(w *world.World, id string) string {
-	folder, longest := path.Join(".", id), ""
-	for _, m := range w.Mounts {
-		if rest, ok := strings.CutPrefix(id+"/", m.At+"/"); ok && len(m.At) > len(longest) {
-			folder, longest = path.Join(m.Root, rest), m.At
-		}
+	if mount, rest, ok := worldpath.MountOf(w.Mounts, id); ok {
+		return path.Join(mount.Root, rest)
 	}
-	return folder
+	return path.Join(".", id)
 }

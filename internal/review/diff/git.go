@@ -15,6 +15,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/git"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // Only git's plumbing is used: it reads objects as they are stored, and touches
@@ -141,7 +142,7 @@ func (x *extraction) one(root *os.Root, reader *bufio.Reader, b blob) error {
 	}
 	// A link into the checkout must lead into the copy, and one out of it stay out.
 	target := filepath.FromSlash(string(data))
-	if rel, inside := within(x.original, target); inside && filepath.IsAbs(target) {
+	if rel, inside := worldpath.Rel(x.original, target); inside && filepath.IsAbs(target) {
 		target = filepath.Join(x.copy, rel)
 	} else if !filepath.IsAbs(target) && !filepath.IsLocal(filepath.Join(filepath.Dir(b.name), target)) {
 		target = filepath.Join(x.original, filepath.Dir(b.name), target)
@@ -152,12 +153,6 @@ func (x *extraction) one(root *os.Root, reader *bufio.Reader, b blob) error {
 		return root.WriteFile(b.name, data, 0o600)
 	}
 	return nil
-}
-
-// within returns a path from a folder, if it is that folder or lies beneath it.
-func within(folder, file string) (string, bool) {
-	rel, err := filepath.Rel(folder, file)
-	return rel, err == nil && filepath.IsLocal(rel)
 }
 
 // borrow copies from the checkout the files that git ignores, such as a policy

@@ -14,6 +14,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/review/prove"
 	"github.com/umwelt-policy/umwelt/internal/review/query"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // Invalid says that one side has errors in its files, so nothing was compared.
@@ -52,7 +53,7 @@ func (v *version) find(fence string) error {
 		return err
 	}
 	absent := func(file string, named bool) bool {
-		_, inside := within(fence, file)
+		_, inside := worldpath.Rel(fence, file)
 		_, err := os.Lstat(file)
 		return file == "" || errors.Is(err, fs.ErrNotExist) || !named && fence != "" && !inside
 	}

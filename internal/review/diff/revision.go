@@ -10,6 +10,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/git"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // Revision compares a git revision with the working tree.
@@ -74,7 +75,7 @@ func loadRevision(rev string, to *version, loaded func() (*project.Project, erro
 	}
 	known := map[string]bool{}
 	want := func(file string) {
-		if rel, inside := within(to.base, file); inside {
+		if rel, inside := worldpath.Rel(to.base, file); inside {
 			known[filepath.ToSlash(rel)] = true
 		}
 	}
@@ -107,7 +108,7 @@ func loadRevision(rev string, to *version, loaded func() (*project.Project, erro
 
 func extract(x *extraction, rev, tree string, to *version) (*version, error) {
 	moved := func(file string) string {
-		if rel, inside := within(x.original, file); inside {
+		if rel, inside := worldpath.Rel(x.original, file); inside {
 			return filepath.Join(x.copy, rel)
 		}
 		return file
@@ -158,8 +159,8 @@ func (x *extraction) dangling(from *version, attempt string) bool {
 func (x *extraction) check(rev string, before *project.Project, scratch string) error {
 	for _, input := range before.Program.Inputs() {
 		file := filepath.Join(before.World.Root, input.Path)
-		_, temporary := within(scratch, file)
-		if _, inside := within(x.original, file); inside && !temporary {
+		_, temporary := worldpath.Rel(scratch, file)
+		if _, inside := worldpath.Rel(x.original, file); inside && !temporary {
 			return fmt.Errorf("in %s, the world or the policy reaches %s from outside the repository, so its old text cannot be used; name it by a relative path, or compare two folders with --from and --to", rev, file)
 		}
 	}

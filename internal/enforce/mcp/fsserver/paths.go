@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/umwelt-policy/umwelt/internal/harness"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 const (
@@ -20,9 +21,6 @@ const (
 	Name = "secure-filesystem-server"
 	// FoldersTool says which folders the server works in.
 	FoldersTool = "list_allowed_directories"
-
-	// maxPath is the length in bytes past which a path is left for the broker to refuse.
-	maxPath = 32 << 10
 )
 
 // HasTool reports whether a tool is one of the server's.
@@ -31,12 +29,6 @@ func HasTool(name string) bool { return harness.IsFilesystemTool(name) }
 // Folders reads the answer of [FoldersTool].
 func Folders(text string) []string {
 	return slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return !filepath.IsAbs(line) })
-}
-
-// Within reports whether a clean path is a folder, or lies beneath it.
-func Within(path, folder string) bool {
-	rel, err := filepath.Rel(folder, path)
-	return err == nil && filepath.IsLocal(rel)
 }
 
 // Absolute replaces each path among a call's arguments with the absolute path
@@ -70,10 +62,11 @@ func Absolute(args map[string]json.RawMessage, folders func() ([]string, error))
 }
 
 func resolve(path string, folders func() ([]string, error)) (string, error) {
-	if len(path) > maxPath {
+	if len(path) > worldpath.MaxPath {
+		// It is left for the broker to refuse.
 		return path, nil
 	}
-	if path == "~" || strings.HasPrefix(path, "~/") {
+	if worldpath.FromHome(path) {
 		home, err := os.UserHomeDir()
 		if err != nil {
 			return "", err
@@ -89,7 +82,7 @@ func resolve(path string, folders func() ([]string, error)) (string, error) {
 	}
 	for _, start := range allowed {
 		candidate := filepath.Join(start, path)
-		if slices.ContainsFunc(allowed, func(folder string) bool { return Within(candidate, folder) }) {
+		if slices.ContainsFunc(allowed, func(folder string) bool { return worldpath.Within(candidate, filepath.Clean(folder)) }) {
 			return respell(candidate)
 		}
 	}

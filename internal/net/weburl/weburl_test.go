@@ -1,4 +1,4 @@
-package toolcall
+package weburl
 
 import (
 	"encoding/json"
@@ -11,7 +11,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/testkit"
 )
 
-func TestParseURL(t *testing.T) {
+func TestParse(t *testing.T) {
 	for raw, want := range map[string]string{
 		"HTTP://Example.COM.":              "example.com 80 /",
 		"https://a:b@bücher.example:0443":  "xn--bcher-kva.example 443 /",
@@ -33,7 +33,7 @@ func TestParseURL(t *testing.T) {
 		"http://a.test%2f.b.test/":         "refused",
 	} {
 		got := "refused"
-		if r, err := ParseURL("get", raw); err == nil {
+		if r, err := Parse("get", raw); err == nil {
 			got = r.ID + " " + r.Port + " " + r.Path
 		}
 		if got != want {
@@ -62,7 +62,7 @@ func TestBrowserHostOrRefusal(t *testing.T) {
 			continue // a comment
 		}
 		total++
-		r, err := ParseURL("GET", c.Input)
+		r, err := Parse("GET", c.Input)
 		if err != nil {
 			continue
 		}
@@ -81,12 +81,12 @@ func TestBrowserHostOrRefusal(t *testing.T) {
 	}
 }
 
-func FuzzParseURL(f *testing.F) {
+func FuzzParse(f *testing.F) {
 	for _, seed := range []string{"https://u:p@a.test:1/a/../%2e/b?c#d", "http://0x7f.1", "http://[::1]", "http://bücher.example"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, raw string) {
-		r, err := ParseURL("GET", raw)
+		r, err := Parse("GET", raw)
 		if err != nil {
 			return
 		}

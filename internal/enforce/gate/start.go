@@ -1,0 +1,7 @@
+package gate
+
+import "errors"
+
+// ErrNotStartable says that a command or a module exists and could not be
+// started. The sandbox and WASI both return it.
+var ErrNotStartable = errors.New("cannot be started in the sandbox")

@@ -1,0 +1,42 @@
+package worldpath
+
+import (
+	"path/filepath"
+	"strings"
+)
+
+// Mount is the shape that the table's mounts and the world's share: the folder
+// Root, as [MountFolder] reads it, is placed at the id At.
+type Mount interface{ ~struct{ At, Root string } }
+
+// MountFolder returns the path of a mount's folder, which is written as an
+// absolute path, from "~", or from the world's root. It follows no links.
+func MountFolder(root, written, home string) (string, bool) {
+	folder, ok := ExpandHome(filepath.FromSlash(written), home)
+	return Join(root, folder), ok
+}
+
+// MountOf returns the mount in which an id lies, and what follows the mount's
+// own id. The deepest mount wins, and hides what the root has at the same id.
+func MountOf[M Mount](mounts []M, id string) (deepest M, rest string, found bool) {
+	for _, mount := range mounts {
+		inMount, ok := BeneathID(area(mount).At, id)
+		if ok && (!found || len(inMount) < len(rest)) {
+			deepest, rest, found = mount, inMount, true
+		}
+	}
+	return deepest, rest, found
+}
+
+// MountsIn returns the names in a folder that are mounts, or lead to one. The
+// disk need not have them.
+func MountsIn[M Mount](mounts []M, folder string) []string {
+	var names []string
+	for _, mount := range mounts {
+		if rest, ok := BeneathID(folder, area(mount).At); ok && rest != "" {
+			name, _, _ := strings.Cut(rest[1:], "/")
+			names = append(names, name)
+		}
+	}
+	return names
+}
