@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/prompt"
@@ -141,7 +143,25 @@ func (g *Gate) Err() error {
 
 // refresh makes the table current for the files that a call was found to touch.
 func (g *Gate) refresh(result *toolcall.Result) (changed bool, err error) {
-	return g.update(func(s *tablecache.Source) (bool, error) { return s.Refresh(result) })
+	return g.update(func(s *tablecache.Source) (bool, error) { return s.Refresh(foldersOf(result)) })
+}
+
+// foldersOf returns the ids of the folders in which a call touches files.
+func foldersOf(result *toolcall.Result) []string {
+	var folders []string
+	for i := range result.Accesses {
+		access := &result.Accesses[i]
+		id := access.Request.ID
+		if access.Request.Type != "file" || !strings.HasPrefix(id, "/") {
+			continue
+		}
+		// An incidental access may be to a folder itself, as a listing is.
+		if !access.Incidental {
+			id = path.Dir(id)
+		}
+		folders = append(folders, id)
+	}
+	return folders
 }
 
 // JudgeFor returns a judge that is current for the files in the folder with an id.

@@ -22,7 +22,6 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/prompt"
-	"github.com/umwelt-policy/umwelt/toolcall"
 	"github.com/umwelt-policy/umwelt/world"
 )
 
@@ -245,23 +244,15 @@ func (s *Source) hasRoles() bool {
 	return slices.ContainsFunc(s.head.TreeNames, func(name string) bool { return name != ignoreName })
 }
 
-// Refresh compiles again if the files that a result touched lie beneath tree
-// files that the table does not know as they are, and says whether it did.
-func (s *Source) Refresh(result *toolcall.Result) (bool, error) {
+// Refresh compiles again if the folders with the ids lie beneath tree files that
+// the table does not know as they are, and says whether it did.
+func (s *Source) Refresh(folders []string) (bool, error) {
 	if s.file == "" {
 		return false, nil
 	}
 	stale := false
-	for i := range result.Accesses {
-		a := &result.Accesses[i]
-		if a.Request.Type != "file" || !strings.HasPrefix(a.Request.ID, "/") {
-			continue
-		}
-		dir := a.Request.ID
-		if !a.Incidental {
-			dir = path.Dir(dir)
-		}
-		stale = s.changedAbove(dir) || stale
+	for _, folder := range folders {
+		stale = s.changedAbove(folder) || stale
 	}
 	if !stale {
 		return false, nil
