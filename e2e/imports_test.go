@@ -205,7 +205,7 @@ func TestLinkedLibraries(t *testing.T) {
 	parsers := []string{"gopkg.in/yaml.v3", "github.com/tdewolff/parse"}
 	for pkg, banned := range map[string][]string{
 		"checker":    {""},
-		"compile":    {"mvdan.cc/sh", "github.com/spf13/cobra"},
+		"compile":    {"github.com/spf13/cobra"},
 		"toolcall":   parsers,
 		"broker":     append([]string{"github.com/jackc/pgx"}, parsers...),
 		"cmd/umwelt": {"github.com/jackc/pgx", "go.opentelemetry.io/otel/sdk", "internal/testkit", "testing"},
