@@ -18,7 +18,7 @@ import (
 
 // A toolCall reads the arguments of one call.
 type toolCall struct {
-	*trial
+	*tracker
 	args object
 	// lenient says that this may be another tool of the same name, so that a
 	// built-in argument can be absent.
@@ -204,7 +204,7 @@ func (c *toolCall) edit(paths []string) {
 	for _, path := range paths {
 		for _, spelt := range c.spellings(path, c.cwd, checker.Read) {
 			if at, ok := c.locate(spelt, true); ok && at.Exists && !at.IsDir() {
-				c.place(checker.Read, at, incidental)
+				c.fileAt(checker.Read, at, incidental)
 			}
 		}
 	}
@@ -263,7 +263,7 @@ func (c *toolCall) shellTool(e *harness.Effect) {
 }
 
 // named judges a path that a tool is given as text.
-func (t *trial) named(text, dir string, e shell.File) {
+func (t *tracker) named(text, dir string, e shell.File) {
 	for _, path := range t.spellings(text, dir, e.Access) {
 		e.Path = shell.Path{Text: path}
 		t.file(e)
@@ -273,7 +273,7 @@ func (t *trial) named(text, dir string, e shell.File) {
 // spellings returns the absolute paths that a tool may take a text for. The
 // first is the kernel's reading. The others are what tools make of it before
 // they open it: they trim it, unquote it, decode it, or drop ".." by the letter.
-func (t *trial) spellings(text, dir string, access checker.Access) []string {
+func (t *tracker) spellings(text, dir string, access checker.Access) []string {
 	if text == "." {
 		return []string{dir}
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/shell"
 )
 
-func (t *trial) env(dir string) *shell.Env {
+func (t *tracker) env(dir string) *shell.Env {
 	return &shell.Env{
 		Dir: dir, Root: t.root, Home: t.paths.Home(), Path: t.path, Flags: t.table.FlagNames(),
 		Usage: func(program string) []string {
@@ -20,17 +20,17 @@ func (t *trial) env(dir string) *shell.Env {
 	}
 }
 
-func (t *trial) script(text, dir string) {
+func (t *tracker) script(text, dir string) {
 	t.effects(shell.Script(text, t.env(dir)))
 	// The shell is a process too, even where it starts no program.
 	for i := range t.contexts {
 		if d := t.table.Unconfined(&t.contexts[i]); d.Verdict != checker.Allow {
-			t.lower(d)
+			t.keepLowest(d)
 		}
 	}
 }
 
-func (t *trial) argv(words []string, dir string) {
+func (t *tracker) argv(words []string, dir string) {
 	if len(words) == 0 {
 		t.refuse("the command is empty")
 		return
@@ -38,7 +38,7 @@ func (t *trial) argv(words []string, dir string) {
 	t.effects(shell.Argv(words, t.env(dir)))
 }
 
-func (t *trial) effects(effects []shell.Effect) {
+func (t *tracker) effects(effects []shell.Effect) {
 	for _, effect := range effects {
 		switch e := effect.(type) {
 		case shell.Run:
@@ -61,7 +61,7 @@ func (t *trial) effects(effects []shell.Effect) {
 	}
 }
 
-func (t *trial) run(e shell.Run) {
+func (t *tracker) run(e shell.Run) {
 	r := checker.Request{Access: checker.Run, Type: "exec", ID: e.ID, Alias: e.Alias, Open: e.Open, Command: &e.Command}
 	if name := cmp.Or(e.Alias, e.ID); t.ignoreCase && strings.ToLower(name) != name {
 		r.Alias = strings.ToLower(name) // such a disk finds rm for RM

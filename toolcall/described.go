@@ -14,8 +14,8 @@ import (
 )
 
 // tool judges a call's arguments by what is built in and by what the world adds.
-func (t *trial) tool(name string, args object) {
-	c := &toolCall{trial: t, args: args}
+func (t *tracker) tool(name string, args object) {
+	c := &toolCall{tracker: t, args: args}
 	entity, listed := t.table.Entity("tool", name)
 	if !listed || !entity.Described {
 		c.builtIn(harness.BuiltIn(name))

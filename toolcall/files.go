@@ -13,7 +13,7 @@ import (
 
 // locate resolves a path. It returns false if there is nothing more to judge:
 // the path is the null device, or it has been refused.
-func (t *trial) locate(path string, followLast bool) (location, bool) {
+func (t *tracker) locate(path string, followLast bool) (location, bool) {
 	at, err := t.paths.Resolve(path, followLast)
 	if err != nil {
 		t.refuse(fmt.Sprintf("cannot follow the path %.200q: %v", path, err))
@@ -21,16 +21,16 @@ func (t *trial) locate(path string, followLast bool) (location, bool) {
 	return at, err == nil && at.Path != "/dev/null"
 }
 
-// openFile judges an access to a file whose name is not known.
-func (t *trial) openFile(access checker.Access) {
+// unknownFile judges an access to a file whose name is not known.
+func (t *tracker) unknownFile(access checker.Access) {
 	t.unknown(fmt.Sprintf("it may %s a file whose name is not known before it runs", access))
 	t.add(checker.Request{Access: access, Type: "file", Open: true}, counted)
 }
 
 // file judges one effect on a file or a folder.
-func (t *trial) file(e shell.File) {
+func (t *tracker) file(e shell.File) {
 	if e.Path.Open {
-		t.openFile(e.Access)
+		t.unknownFile(e.Access)
 		return
 	}
 	if e.IfExists {
@@ -49,11 +49,11 @@ func (t *trial) file(e shell.File) {
 		// Either a file or a folder may come to be here.
 		t.folder(e.Access, at)
 	default:
-		t.place(e.Access, at, counted)
+		t.fileAt(e.Access, at, counted)
 	}
 }
 
-func (t *trial) folderContents(e shell.File, top location) {
+func (t *tracker) folderContents(e shell.File, top location) {
 	if _, ok := t.paths.ID(top.Path); !ok {
 		t.outside(e.Access, top.Path)
 		return
@@ -67,7 +67,7 @@ func (t *trial) folderContents(e shell.File, top location) {
 		case at.IsDir():
 			t.folder(e.Access, at)
 		default:
-			t.place(e.Access, at, counted)
+			t.fileAt(e.Access, at, counted)
 		}
 		reached = true
 	})
@@ -76,8 +76,8 @@ func (t *trial) folderContents(e shell.File, top location) {
 	}
 }
 
-// place judges an access to one file, under each name by which it was reached.
-func (t *trial) place(access checker.Access, at location, w weight) {
+// fileAt judges an access to one file, under each name by which it was reached.
+func (t *tracker) fileAt(access checker.Access, at location, w counting) {
 	id, ok := t.paths.ID(at.Path)
 	if !ok {
 		t.outside(access, at.Path)
@@ -92,12 +92,12 @@ func (t *trial) place(access checker.Access, at location, w weight) {
 		}
 	}
 	if access != checker.Read {
-		t.guardDetours(access, at)
+		t.guardLinkTargets(access, at)
 	}
 }
 
 // addFile judges an id once for each call, and says whether it was new.
-func (t *trial) addFile(access checker.Access, id string, w weight) bool {
+func (t *tracker) addFile(access checker.Access, id string, w counting) bool {
 	key := fileKey{access, w, id}
 	if t.seen[key] {
 		return false
@@ -111,7 +111,7 @@ func (t *trial) addFile(access checker.Access, id string, w weight) bool {
 	return true
 }
 
-func (t *trial) outside(access checker.Access, path string) {
+func (t *tracker) outside(access checker.Access, path string) {
 	t.record(checker.Request{Context: t.contexts[0], Access: access, Type: "file", ID: path}, checker.Decision{
 		Cause: checker.Absent, Entity: checker.Ref{Type: "file", ID: path},
 		Reason: fmt.Sprintf("%.200q lies outside the world", path),
@@ -120,7 +120,7 @@ func (t *trial) outside(access checker.Access, path string) {
 
 // folder judges listing, making or removing a folder itself. A folder is no
 // entity, so it is as open as the most open file that it could hold.
-func (t *trial) folder(access checker.Access, at location) {
+func (t *tracker) folder(access checker.Access, at location) {
 	if _, ok := t.paths.ID(at.Path); !ok {
 		t.outside(access, at.Path)
 		return
@@ -141,11 +141,11 @@ func (t *trial) folder(access checker.Access, at location) {
 		}
 	}
 	if access != checker.Read {
-		t.guardDetours(access, at)
+		t.guardLinkTargets(access, at)
 	}
 }
 
-func (t *trial) folderDecision(r checker.Request) checker.Decision {
+func (t *tracker) folderDecision(r checker.Request) checker.Decision {
 	inside := r
 	inside.ID, inside.Open = strings.TrimSuffix(r.ID, "/")+"/", true
 	_, best := t.table.Bounds(&inside)
@@ -179,7 +179,7 @@ func (t *trial) folderDecision(r checker.Request) checker.Decision {
 }
 
 // copy judges a copy or a move: the files taken, and the ids that they get.
-func (t *trial) copy(e shell.Copy) {
+func (t *tracker) copy(e shell.Copy) {
 	if e.From.Open || e.To.Open {
 		t.file(shell.File{Access: checker.Read, Path: e.From, NoFollow: e.NoFollow, Walk: e.Walk})
 		if e.Move {
@@ -193,7 +193,7 @@ func (t *trial) copy(e shell.Copy) {
 		t.file(shell.File{Access: checker.Write, Path: e.To})
 		return
 	}
-	one := func(rel string, source location) {
+	copyOne := func(rel string, source location) {
 		target, ok := t.locate(e.To.Text+rel, true)
 		if source.IsDir() {
 			if e.Move {
@@ -204,15 +204,22 @@ func (t *trial) copy(e shell.Copy) {
 			}
 			return
 		}
-		t.place(checker.Read, source, weight(e.Move))
+		// A move counts as a delete and a write, and its read only passes on taints.
+		reading := counted
 		if e.Move {
-			t.place(checker.Delete, source, counted)
+			reading = incidental
+		}
+		t.fileAt(checker.Read, source, reading)
+		if e.Move {
+			t.fileAt(checker.Delete, source, counted)
 		}
 		if !ok {
 			return
 		}
-		t.place(checker.Write, target, counted)
-		if source.IsLink() || !source.Exists && e.Walk != nil && rel == "" {
+		t.fileAt(checker.Write, target, counted)
+		// What is not there yet may be a link or a folder by the time it is copied.
+		mayBeAnything := !source.Exists && e.Walk != nil && rel == ""
+		if source.IsLink() || mayBeAnything {
 			t.guardFolderName(checker.Write, target)
 		}
 	}
@@ -222,27 +229,28 @@ func (t *trial) copy(e shell.Copy) {
 		earlier = t.writtenBeneath(from.Path)
 	}
 	if from.IsDir() && e.Walk != nil {
-		t.walk(from, e.Walk, func(rel string, at location) { one(separator+filepath.FromSlash(rel), at) })
+		t.walk(from, e.Walk, func(rel string, at location) { copyOne(separator+filepath.FromSlash(rel), at) })
 	}
 	for _, rel := range earlier {
-		one(rel, location{Path: from.Path + rel})
+		copyOne(rel, location{Path: from.Path + rel})
 		from.Exists, from.Mode = true, fs.ModeDir
 	}
-	one("", from)
+	copyOne("", from)
 }
 
-// maxCarried is how many of the files that a call writes are followed through
+// maxCopiedAgain is how many of the files that a call writes are followed through
 // its later copies. Copying a folder into itself doubles them each time.
-const maxCarried = 5_000
+const maxCopiedAgain = 5_000
 
 // writtenBeneath returns what the call has written in a folder, by the paths from there.
-func (t *trial) writtenBeneath(dir string) (rels []string) {
+func (t *tracker) writtenBeneath(dir string) (rels []string) {
 	for _, path := range t.written {
 		if rel, ok := worldpath.Beneath(dir, path); ok && rel != "" {
 			rels = append(rels, rel)
 		}
 	}
-	if t.carried += len(rels); t.carried > maxCarried && len(rels) > 0 {
+	t.copiedAgain += len(rels)
+	if t.copiedAgain > maxCopiedAgain && len(rels) > 0 {
 		t.unknown("it copies too much of what it has just written; split it up")
 		return nil
 	}
@@ -250,15 +258,15 @@ func (t *trial) writtenBeneath(dir string) (rels []string) {
 }
 
 // link judges making a link.
-func (t *trial) link(e shell.Link) {
+func (t *tracker) link(e shell.Link) {
 	if e.Hard {
 		t.file(shell.File{Access: checker.Read, Path: e.Target})
 		t.file(shell.File{Access: checker.Write, Path: e.Target})
 	}
 	if e.Path.Open {
-		t.openFile(checker.Write)
+		t.unknownFile(checker.Write)
 	} else if at, ok := t.locate(e.Path.Text, false); ok {
-		t.place(checker.Write, at, counted)
+		t.fileAt(checker.Write, at, counted)
 		t.guardFolderName(checker.Write, at)
 	}
 }

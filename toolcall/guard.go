@@ -15,11 +15,11 @@ import (
 // The table guards files by id. Links let a guarded id lead to a file with
 // another id, and this file closes those ways round.
 
-// scoutDepth reaches .claude/skills/NAME/SKILL.md.
-const scoutDepth = 3
+// linkSearchDepth reaches .claude/skills/NAME/SKILL.md.
+const linkSearchDepth = 3
 
-// A detour is a name, which may be guarded, that leads elsewhere through links.
-type detour struct {
+// A guardedLink is a name, which may be guarded, that leads elsewhere through links.
+type guardedLink struct {
 	name string
 	to   location
 }
@@ -36,13 +36,13 @@ func harnessNames() []string {
 	return names
 }
 
-// scout finds the links among the table's inputs and the root's harness files.
-func (t *trial) scout() {
-	t.scouted = true
+// findGuardedLinks finds the links among the table's inputs and the root's harness files.
+func (t *tracker) findGuardedLinks() {
+	t.linksSearched = true
 	note := func(name string) location {
 		to, err := t.paths.Resolve(name, true)
 		if err == nil && len(to.Links) > 0 {
-			t.detours = append(t.detours, detour{name, to})
+			t.guardedLinks = append(t.guardedLinks, guardedLink{name, to})
 		}
 		return to
 	}
@@ -58,7 +58,8 @@ func (t *trial) scout() {
 		if err != nil {
 			return
 		}
-		if dir := info.IsDir() || worldpath.IsLink(info.Mode()) && note(name).IsDir(); !dir || depth == 0 {
+		isFolder := info.IsDir() || (worldpath.IsLink(info.Mode()) && note(name).IsDir())
+		if !isFolder || depth == 0 {
 			return
 		}
 		entries, _ := os.ReadDir(name) // what cannot be listed cannot be loaded by a harness either
@@ -69,19 +70,19 @@ func (t *trial) scout() {
 		}
 	}
 	for _, name := range harnessNames() {
-		enter(filepath.Join(t.root, name), scoutDepth)
+		enter(filepath.Join(t.root, name), linkSearchDepth)
 	}
 }
 
-// guardDetours asks before a change to what a guarded name leads through or to.
-func (t *trial) guardDetours(access checker.Access, at location) {
-	if !t.scouted {
-		t.scout()
+// guardLinkTargets asks before a change to what a guarded name leads through or to.
+func (t *tracker) guardLinkTargets(access checker.Access, at location) {
+	if !t.linksSearched {
+		t.findGuardedLinks()
 	}
 	if at.IsLink() {
 		t.guardFolderName(access, at)
 	}
-	for _, d := range t.detours {
+	for _, d := range t.guardedLinks {
 		onTheWay := slices.ContainsFunc(d.to.Links, func(link string) bool {
 			return link == at.Path || slices.Contains(at.Names, link)
 		})
@@ -104,7 +105,7 @@ func (t *trial) guardDetours(access checker.Access, at location) {
 
 // guardFolderName asks before a link, or something not yet known, takes or
 // leaves a name beneath which guarded files are looked for.
-func (t *trial) guardFolderName(access checker.Access, at location) {
+func (t *tracker) guardFolderName(access checker.Access, at location) {
 	names := harnessNames()
 	for _, path := range append([]string{at.Path}, at.Names...) {
 		id, _ := t.paths.ID(path)
@@ -121,7 +122,7 @@ func (t *trial) guardFolderName(access checker.Access, at location) {
 	}
 }
 
-func (t *trial) guard(access checker.Access, at location, reason string) {
+func (t *tracker) guard(access checker.Access, at location, reason string) {
 	id, _ := t.paths.ID(at.Path)
 	t.record(checker.Request{Context: t.contexts[0], Access: access, Type: "file", ID: id}, checker.Decision{
 		Verdict: checker.Ask, Cause: checker.Guard, Entity: checker.Ref{Type: "file", ID: id}, Reason: reason,

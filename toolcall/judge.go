@@ -95,7 +95,7 @@ func (j *Judge) Root() string { return j.root }
 // Decide judges every access that a call makes.
 func (j *Judge) Decide(call Call) Result {
 	call.Context.Tool = harness.ToolID(j.table, call.Context.Tool)
-	t := j.newTrial(call.Context)
+	t := j.newTracker(call.Context)
 	t.requested = call.Requested
 	t.cwd = j.root
 	if call.Cwd != "" {
@@ -120,10 +120,10 @@ func (j *Judge) Decide(call Call) Result {
 		t.unknown("the command starts no program that could be judged")
 	}
 	if above := t.tally.Decision(); above.Verdict != checker.Allow {
-		t.lower(above)
+		t.keepLowest(above)
 	}
 	if call.Ceiling != nil {
-		t.lower(*call.Ceiling)
+		t.keepLowest(*call.Ceiling)
 	}
 	return t.result
 }
@@ -152,10 +152,10 @@ func (j *Judge) Check(r *checker.Request) checker.Decision {
 	if !ok {
 		return d
 	}
-	t := j.newTrial(r.Context)
+	t := j.newTracker(r.Context)
 	t.requested = func(_, id string) bool { return r.Requested && id == r.ID }
 	if at, ok := t.locate(path, true); ok {
-		t.place(r.Access, at, counted)
+		t.fileAt(r.Access, at, counted)
 	}
 	if t.decided && t.result.Decision.Verdict < d.Verdict {
 		return t.result.Decision
@@ -165,8 +165,8 @@ func (j *Judge) Check(r *checker.Request) checker.Decision {
 
 // CheckLink decides making or removing a symbolic link with the request's id.
 func (j *Judge) CheckLink(r *checker.Request) checker.Decision {
-	return j.checkEntry(r, func(t *trial, at location) {
-		t.place(r.Access, at, counted)
+	return j.checkEntry(r, func(t *tracker, at location) {
+		t.fileAt(r.Access, at, counted)
 		t.guardFolderName(r.Access, at)
 	})
 }
@@ -174,11 +174,11 @@ func (j *Judge) CheckLink(r *checker.Request) checker.Decision {
 // CheckFolder decides listing, making or removing the folder with the request's
 // id, apart from what it holds.
 func (j *Judge) CheckFolder(r *checker.Request) checker.Decision {
-	return j.checkEntry(r, func(t *trial, at location) { t.folder(r.Access, at) })
+	return j.checkEntry(r, func(t *tracker, at location) { t.folder(r.Access, at) })
 }
 
-func (j *Judge) checkEntry(r *checker.Request, judge func(*trial, location)) checker.Decision {
-	t := j.newTrial(r.Context)
+func (j *Judge) checkEntry(r *checker.Request, judge func(*tracker, location)) checker.Decision {
+	t := j.newTracker(r.Context)
 	if path, ok := j.Path(r.ID); ok && r.Type == "file" && !r.Open {
 		if at, ok := t.locate(path, false); ok {
 			judge(t, at)

@@ -65,14 +65,14 @@ func parsePatch(text string) ([]change, error) {
 	return changes, nil
 }
 
-func (t *trial) patch(text, dir string) {
+func (t *tracker) patch(text, dir string) {
 	changes, err := parsePatch(text)
 	if err != nil {
 		t.refuse(err.Error())
 	}
 	for _, c := range changes {
 		if dir == "" {
-			t.openFile(c.access)
+			t.unknownFile(c.access)
 		} else {
 			t.named(c.path, dir, shell.File{Access: c.access})
 		}

@@ -59,7 +59,7 @@ func recipients(text string) ([]string, error) {
 	return ids, nil
 }
 
-func (t *trial) send(text string) {
+func (t *tracker) send(text string) {
 	ids, err := recipients(text)
 	if err != nil {
 		t.refuse(fmt.Sprintf("cannot read the recipients %.200q: %v", text, err))

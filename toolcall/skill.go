@@ -9,7 +9,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 )
 
-func (t *trial) skills(names []string) {
+func (t *tracker) skills(names []string) {
 	for _, name := range names {
 		t.skill(strings.TrimPrefix(strings.TrimSpace(name), "/"))
 	}
@@ -18,7 +18,7 @@ func (t *trial) skills(names []string) {
 // skill judges each skill that a harness may take a name for. A world knows a
 // skill by its front matter, but a harness also by its folder, in any case, and
 // behind the name of a plugin.
-func (t *trial) skill(name string) {
+func (t *tracker) skill(name string) {
 	word, _, _ := strings.Cut(name, " ")
 	bare := word[strings.LastIndexByte(word, ':')+1:]
 	means := func(id string) bool {

@@ -37,7 +37,7 @@ func fileURLPath(text string) (string, bool) {
 }
 
 // address judges a URL or a bare host, perhaps with a port and a path.
-func (t *trial) address(text string) {
+func (t *tracker) address(text string) {
 	if scheme, _, ok := strings.Cut(strings.TrimSpace(text), ":/"); ok && weburl.IsScheme(scheme) {
 		t.fetch(shell.Fetch{URL: text})
 		return
@@ -45,7 +45,7 @@ func (t *trial) address(text string) {
 	t.connect(shell.Fetch{URL: "https://" + strings.TrimSpace(text)}, false)
 }
 
-func (t *trial) fetch(e shell.Fetch) {
+func (t *tracker) fetch(e shell.Fetch) {
 	if path, ok := fileURLPath(strings.TrimSpace(e.URL)); ok && !e.Open {
 		access := checker.Read
 		if e.Method == "PUT" { //nolint:usestdlibvars // not worth linking net/http
@@ -66,7 +66,7 @@ func (t *trial) fetch(e shell.Fetch) {
 	t.connect(e, true)
 }
 
-func (t *trial) connect(e shell.Fetch, schemeKnown bool) {
+func (t *tracker) connect(e shell.Fetch, schemeKnown bool) {
 	r, err := ParseURL(e.Method, e.URL)
 	if err != nil {
 		t.refuse(err.Error())

@@ -17,7 +17,7 @@ import (
 const maxWalked = 2_000_000
 
 type walker struct {
-	*trial
+	*tracker
 	*shell.Walk
 	visit func(rel string, at location)
 	// inside holds the folders being walked, so that a loop of links ends.
@@ -26,8 +26,8 @@ type walker struct {
 
 // walk visits each file, each link that is not followed and each empty folder
 // that a recursive access reaches beneath top. It stops at the first denial.
-func (t *trial) walk(top location, how *shell.Walk, visit func(rel string, at location)) {
-	w := walker{trial: t, Walk: how, visit: visit}
+func (t *tracker) walk(top location, how *shell.Walk, visit func(rel string, at location)) {
+	w := walker{tracker: t, Walk: how, visit: visit}
 	var ignores *ripgrep.Ignores
 	if how.SkipIgnored {
 		ignores = ripgrep.Above(top.Path)
@@ -61,7 +61,8 @@ func (w *walker) enter(rel string, dir location, ignores *ripgrep.Ignores) {
 	w.inside = append(w.inside, dir.Path)
 	defer func() { w.inside = w.inside[:len(w.inside)-1] }()
 	for _, e := range entries {
-		if w.walked++; w.walked > maxWalked {
+		w.walked++
+		if w.walked > maxWalked {
 			w.refuse(fmt.Sprintf("the call reaches more than %d files; name a smaller folder", maxWalked))
 		}
 		if w.denied() {
@@ -83,7 +84,7 @@ func (w *walker) entry(rel string, dir location, e os.DirEntry, ignores *ripgrep
 	for _, name := range dir.Names {
 		at.Names = append(at.Names, filepath.Join(name, e.Name()))
 	}
-	if w.SkipGit && e.Name() == ".git" || w.Keep != nil && !w.Keep(rel, at.IsDir()) {
+	if (w.SkipGit && e.Name() == ".git") || (w.Keep != nil && !w.Keep(rel, at.IsDir())) {
 		return
 	}
 	if w.Force == nil || !w.Force(rel, at.IsDir()) {

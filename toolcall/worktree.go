@@ -7,7 +7,7 @@ import "github.com/umwelt-policy/umwelt/checker"
 // to the copy is merged back. So a copy must also pass under its original's id.
 
 // originalID returns the id of the file or folder of which a worktree holds a copy.
-func (t *trial) originalID(id string, isFolder bool) (string, bool) {
+func (t *tracker) originalID(id string, isFolder bool) (string, bool) {
 	if t.worktrees == nil {
 		t.worktrees = t.paths.Worktrees()
 	}
@@ -20,7 +20,7 @@ func (t *trial) originalID(id string, isFolder bool) (string, bool) {
 }
 
 // judgeOriginal judges an access to a worktree's file as one to the main checkout's.
-func (t *trial) judgeOriginal(access checker.Access, id string) {
+func (t *tracker) judgeOriginal(access checker.Access, id string) {
 	original, ok := t.originalID(id, false)
 	if !ok {
 		return

@@ -1,0 +1,133 @@
+package toolcall
+
+import (
+	"path"
+	"slices"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
+)
+
+// maxListed is how many accesses a result lists before it leaves out the reads
+// that are allowed and that no cap or taint concerns.
+const maxListed = 10_000
+
+// A tracker gathers the accesses of one call, and keeps the lowest decision on them.
+type tracker struct {
+	*Judge
+	// contexts has one element for each choice of items from list-valued arguments.
+	contexts  []checker.Context
+	cwd       string
+	requested func(entityType, id string) bool
+
+	result Result
+	// decided is set once result.Decision holds a decision.
+	decided bool
+	// tally counts the accesses towards `ask-above`.
+	tally checker.Tally
+
+	// seen has the accesses to files that have been judged.
+	seen map[fileKey]bool
+	// written has the real paths that the call writes, for its later copies of them.
+	written []string
+	// walked and copiedAgain count towards maxWalked and maxCopiedAgain.
+	walked, copiedAgain int
+	// guardedLinks are looked for once, at the call's first change to a file.
+	guardedLinks  []guardedLink
+	linksSearched bool
+	worktrees     *worldpath.Worktrees
+}
+
+type fileKey struct {
+	access   checker.Access
+	counting counting
+	id       string
+}
+
+// counting says whether an access counts towards caps.
+type counting bool
+
+const (
+	counted    counting = false
+	incidental counting = true
+)
+
+func (j *Judge) newTracker(ctx checker.Context) *tracker {
+	return &tracker{Judge: j, contexts: []checker.Context{ctx}}
+}
+
+func (t *tracker) denied() bool { return t.decided && t.result.Decision.Verdict == checker.Deny }
+
+// keepLowest keeps the lowest decision. Between equals it keeps the first, unless
+// that only says that the tool may be used.
+func (t *tracker) keepLowest(d checker.Decision) {
+	old := t.result.Decision
+	// "The file may be edited" tells a reader more than "the tool may be used".
+	isMoreTelling := d.Verdict == checker.Allow && old.Verdict == checker.Allow && old.Entity.Type == "tool"
+	if !t.decided || d.Verdict < old.Verdict || isMoreTelling {
+		t.result.Decision, t.decided = d, true
+	}
+}
+
+// refuse denies a call that makes no sense.
+func (t *tracker) refuse(reason string) {
+	t.keepLowest(checker.Decision{Cause: checker.Malformed, Entity: t.toolRef(), Reason: reason})
+}
+
+// unknown notes a part of the call that cannot be known before it runs.
+func (t *tracker) unknown(reason string) {
+	if !slices.Contains(t.result.Unknown, reason) {
+		t.result.Unknown = append(t.result.Unknown, reason)
+	}
+	t.keepLowest(checker.Decision{Verdict: checker.Ask, Cause: checker.Uncertain, Entity: t.toolRef(), Reason: reason})
+}
+
+func (t *tracker) toolRef() checker.Ref {
+	if tool := t.contexts[0].Tool; tool != "" {
+		return checker.Ref{Type: "tool", ID: tool}
+	}
+	return checker.Ref{}
+}
+
+// add judges one access in every context.
+func (t *tracker) add(r checker.Request, w counting) {
+	if t.requested != nil && !r.Open {
+		r.Requested = t.requested(r.Type, r.ID)
+	}
+	var counters, taints []string
+	var lowest checker.Verdict
+	for i, ctx := range t.contexts {
+		r.Context = ctx
+		d := t.check(&r)
+		// A further context is listed only if it adds a lower verdict, a counter or a taint.
+		addsSomething := i > 0 && d.Verdict < lowest
+		if i == 0 || addsSomething {
+			lowest = d.Verdict
+		}
+		for _, limit := range t.table.Limits(&r) {
+			key := limit.Property + limit.Counter
+			if w == counted && !slices.Contains(counters, key) {
+				counters, addsSomething = append(counters, key), true
+			}
+		}
+		if w == counted {
+			t.tally.Add(t.table, &r)
+		}
+		for _, class := range t.table.Taints(&r) {
+			if !slices.Contains(taints, class) {
+				taints, addsSomething = append(taints, class), true
+			}
+		}
+		// A search may read a million files. Past maxListed, one allowed read stands for its folder.
+		isRepeatedRead := r.Access == checker.Read && d.Verdict == checker.Allow && len(t.result.Accesses) >= maxListed &&
+			path.Dir(r.ID) == path.Dir(t.result.Accesses[len(t.result.Accesses)-1].Request.ID)
+		if addsSomething || (i == 0 && !isRepeatedRead) {
+			t.record(r, d, w)
+		}
+	}
+}
+
+func (t *tracker) record(r checker.Request, d checker.Decision, w counting) {
+	t.result.Accesses = append(t.result.Accesses, Access{Request: r, Decision: d, Incidental: bool(w)})
+	t.keepLowest(d)
+}
