@@ -27,7 +27,7 @@ func FuzzParse(f *testing.F) {
 	f.Add("read file optional")
 	f.Fuzz(func(t *testing.T, text string) {
 		e, err := Parse(text, checker.AccessTo)
-		if again, _ := Parse(e.Verb + " " + e.Type, checker.AccessTo); err == nil && (again.Verb != e.Verb || again.Type != e.Type) {
+		if again, _ := Parse(e.Verb+" "+e.Type, checker.AccessTo); err == nil && (again.Verb != e.Verb || again.Type != e.Type) {
 			t.Errorf("%q is read as %+v, and that as %+v", text, e, again)
 		}
 	})

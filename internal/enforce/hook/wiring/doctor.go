@@ -19,6 +19,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/format/jsonc"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // Level says how a finding bears on the wiring.
@@ -75,7 +76,7 @@ func Diagnose(p *project.Project, dir string, harnesses []*harness.Harness) []Fi
 }
 
 func (d *doctor) name(path string) string {
-	if rel, err := filepath.Rel(d.dir, path); err == nil && filepath.IsLocal(rel) {
+	if rel, ok := worldpath.Rel(d.dir, path); ok {
 		return filepath.ToSlash(rel)
 	}
 	return path
