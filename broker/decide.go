@@ -44,7 +44,8 @@ func (b *Broker) decide(ctx context.Context, q *question, finish func(*transacti
 			if err != nil {
 				return nil, err
 			}
-			if changed {
+			// Another call may have been the one to take them in.
+			if changed || b.policy.Load() != p {
 				continue
 			}
 		}

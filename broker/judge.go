@@ -173,25 +173,42 @@ func (q *question) putTo(judge *toolcall.Judge, taints []string) toolcall.Result
 	// A table denies what has a cap or a taint, unless its caller says that it enforces them.
 	call.Context.Enforces |= checker.Counters | checker.Taints
 	call.Requested = q.lineage.requested
-	if q.requests == nil {
-		result := judge.Decide(call)
-		if q.parent != "" && result.Decision.Verdict != checker.Deny {
-			// A sub-agent has no more than the agent that started it.
-			call.Context.Principal = q.parent
-			if d := judge.Decide(call).Decision; d.Verdict < result.Decision.Verdict {
-				result.Decision = d
-			}
-		}
+	result := q.putAs(call, judge)
+	if q.parent == "" || result.Decision.Verdict == checker.Deny {
 		return result
 	}
+	// A sub-agent has no more than the agent that started it, and shares its caps and taints.
+	call.Context.Principal = q.parent
+	parents := q.putAs(call, judge)
+	if parents.Decision.Verdict < result.Decision.Verdict {
+		result.Decision = parents.Decision
+	}
+	for _, access := range parents.Accesses {
+		if access.Decision.Verdict == checker.Ask || hasState(judge.Table(), &access.Request) {
+			result.Accesses = append(result.Accesses, access)
+		}
+	}
+	return result
+}
 
+// hasState says whether an access is counted, or taints.
+func hasState(table *checker.Table, request *checker.Request) bool {
+	return len(table.Taints(request)) > 0 || len(table.Limits(request)) > 0
+}
+
+// putAs puts the question to one table in the context of call.
+func (q *question) putAs(call toolcall.Call, judge *toolcall.Judge) toolcall.Result {
+	if q.requests == nil {
+		return judge.Decide(call)
+	}
 	var result toolcall.Result
 	for i, request := range q.requests {
 		// Only whoever starts a program knows whether it is confined.
-		call.Context.Enforces |= request.Enforces & checker.ProcessCaps
+		confined := request.Enforces & checker.ProcessCaps
 		// The context and `:requested` are the task's, whatever the caller put there.
 		// An id that is known only in part is never one that the person named.
 		request.Context = call.Context
+		request.Enforces |= confined
 		request.Requested = !request.Open && call.Requested(request.Type, request.ID)
 		access := toolcall.Access{Request: request, Decision: judge.Check(&request)}
 		if call.Ceiling != nil && call.Ceiling.Verdict < access.Decision.Verdict {
@@ -203,6 +220,10 @@ func (q *question) putTo(judge *toolcall.Judge, taints []string) toolcall.Result
 			access.Decision.Verdict = checker.Allow
 		}
 		result.Accesses = append(result.Accesses, access)
+		// A link must not be a way round the caps and taints of the file that it leads to.
+		if target, isLink := judge.Target(&request); isLink && hasState(judge.Table(), &target) {
+			result.Accesses = append(result.Accesses, toolcall.Access{Request: target, Decision: access.Decision})
+		}
 		if i == 0 || access.Decision.Verdict < result.Decision.Verdict {
 			result.Decision = access.Decision
 		}

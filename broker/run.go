@@ -26,6 +26,8 @@ type Run struct {
 	asks []toolcall.Access
 	// gained holds the classes that the call itself gave the task.
 	gained []string
+	// parent is a principal that must be allowed all that the call does, if any.
+	parent string
 	// checked is when the store last showed the task to be alive.
 	checked time.Time
 
@@ -93,7 +95,7 @@ func (r *Run) question() (*question, error) {
 		return nil, refusal(context.Cause(r.Context()))
 	}
 	return &question{
-		lineage: r.lineage, call: toolcall.Call{Context: r.context}, within: r,
+		lineage: r.lineage, call: toolcall.Call{Context: r.context}, within: r, parent: r.parent,
 		shown: func() (Call, error) { return Call{Tool: r.Call.Tool}, nil },
 	}, nil
 }

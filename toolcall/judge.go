@@ -163,6 +163,17 @@ func (j *Judge) Check(r *checker.Request) checker.Decision {
 	return d
 }
 
+// Target returns the request for the file that links lead a request to, if that is another.
+func (j *Judge) Target(r *checker.Request) (target checker.Request, isLink bool) {
+	if r.Type != "file" || r.Open {
+		return target, false
+	}
+	target = *r
+	path, placed := j.Path(r.ID)
+	target.ID, isLink = j.ID(path)
+	return target, placed && isLink && target.ID != r.ID
+}
+
 // CheckLink decides making or removing a symbolic link with the request's id.
 func (j *Judge) CheckLink(r *checker.Request) checker.Decision {
 	return j.checkEntry(r, func(t *tracker, at location) {

@@ -89,16 +89,22 @@ func (g *Gate) admit(ctx context.Context, call Call) (toolcall.Result, inward.Ru
 		Asking: call.Asking, Counted: call.Counted, SeenAgain: call.SeenAgain, Refresh: g.refresh,
 		ToProxy: call.ToProxy, Proxied: call.Proxied,
 	}
-	// A sub-agent has no more than the principal that the operator set.
-	if call.Context.Principal != g.opts.Principal {
-		whole.Parent = g.opts.Principal
-	}
+	whole.Parent = g.parentOf(call.Context)
 	result, run, err := g.inward.Begin(ctx, whole)
 	if failure := g.Err(); err != nil && failure != nil {
 		// A .gitignore on the call's way has broken the table.
 		err = g.Fail(ctx, call.Context, failure)
 	}
 	return result, run, err
+}
+
+// parentOf returns the principal that must be allowed a call too, if any. A
+// sub-agent has no more than the principal that the operator set.
+func (g *Gate) parentOf(who checker.Context) string {
+	if who.Principal != g.opts.Principal {
+		return g.opts.Principal
+	}
+	return ""
 }
 
 // Preview says what the table alone makes of a call. It counts and logs nothing.
@@ -108,8 +114,9 @@ func (g *Gate) Preview(call toolcall.Call) (toolcall.Result, error) {
 		if err := g.Err(); err != nil {
 			return toolcall.Result{}, err
 		}
-		result := g.Judge().Decide(call)
-		if changed, err := g.refresh(&result); err != nil || !changed {
+		judge := g.Judge()
+		result := judge.Decide(call)
+		if _, err := g.refresh(&result); err != nil || g.Judge() == judge {
 			return result, err
 		}
 	}

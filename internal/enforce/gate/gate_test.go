@@ -3,6 +3,8 @@ package gate_test
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -94,6 +96,39 @@ func TestWhatARunningCallIsPermitted(t *testing.T) {
 				t.Errorf("the person was asked %d times, want %d", questions, c.questions)
 			}
 		})
+	}
+}
+
+func TestALinkIsNoWayRoundATaint(t *testing.T) {
+	t.Parallel()
+	g, root := open(t, mayRun+"file { editable: true; } file#/mail { taints: untrusted; } task.untrusted file { editable: false; }", map[string]string{"mail": ""})
+	if err := os.Symlink("mail", filepath.Join(root, "link")); err != nil {
+		testkit.Skip(t, "needs symbolic links")
+	}
+	if diff := cmp.Diff([]string{"read /link"}, permitted(t, begin(t, g, nil), "read /link", "write /a")); diff != "" {
+		t.Errorf("permitted (-want +got):\n%s", diff)
+	}
+}
+
+func TestASubAgentsRunHasNoMoreThanItsParent(t *testing.T) {
+	t.Parallel()
+	root := testkit.Tree(t, map[string]string{
+		"umwelt.world.yml": world + "principals: [lead, sub]\n",
+		"umwelt.umw":       mayRun + `file { editable: true; } principal#lead file#/a { editable: false; } principal#lead file[access="write"] { max-calls: 1; }`,
+	})
+	g, err := gate.Open(gate.Options{Project: gate.Project{Dir: root}, State: t.TempDir(), Principal: "lead"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer g.Close()
+	who := checker.Context{Principal: "sub", Tool: "Bash"}
+	run, err := g.Begin(t.Context(), gate.Call{Call: toolcall.Call{Context: who, Argv: []string{"sh", "job.sh"}}, Asking: gate.HarnessAsks})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer run.End() //nolint:errcheck // nothing here is about the log
+	if diff := cmp.Diff([]string{"write /b"}, permitted(t, run, "write /a", "write /b", "write /c")); diff != "" {
+		t.Errorf("permitted (-want +got):\n%s", diff)
 	}
 }
 

@@ -17,7 +17,8 @@ const (
 	// flushAfter is how long an entry waits for company. A build changes thousands
 	// of files, and cannot pay a synced commit for each.
 	flushAfter = time.Second
-	// maxRefusals is how many different refusals of one run are kept and logged.
+	// maxRefusals is how many different refusals of one run are kept for its report.
+	// Further ones are still logged, each time that they happen.
 	maxRefusals = 1000
 	// maxReported is how many of them a report prints.
 	maxReported = 20
@@ -68,10 +69,12 @@ func (j *journal) add(entry inward.Entry) {
 func (j *journal) remember(refusal Refused) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if len(j.refused) == maxRefusals || slices.Contains(j.refused, refusal) {
+	if slices.Contains(j.refused, refusal) {
 		return false
 	}
-	j.refused = append(j.refused, refusal)
+	if len(j.refused) < maxRefusals {
+		j.refused = append(j.refused, refusal)
+	}
 	return true
 }
 

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -101,12 +102,15 @@ func (r *Run) account(ctx context.Context, need Need, decision checker.Decision)
 	request, table := need.Request, view.Table()
 	request.Context = view.Context
 	byTable := decision.Verdict
-	if r.isAccounted(&request, byTable) {
-		return nil
-	}
-
 	// A folder is no entity, so it is neither counted nor a source of taints.
 	isEntity := need.Kind != Folder
+	key := accessOf(&request)
+	if !isEntity {
+		key.entity.ID += "/" // a file may take the name later
+	}
+	if r.isAccounted(key, byTable) {
+		return nil
+	}
 	tally := r.currentTally()
 	if isEntity {
 		if above := tally.add(table, &request); above.Verdict < decision.Verdict {
@@ -114,9 +118,7 @@ func (r *Run) account(ctx context.Context, need Need, decision checker.Decision)
 		}
 	}
 	asks := decision.Verdict == checker.Ask
-	needsState := isEntity && (len(table.Taints(&request)) > 0 || slices.ContainsFunc(table.Limits(&request), func(l checker.Limit) bool {
-		return l.Scope() == checker.PerTask
-	}))
+	needsState := isEntity && view.needsState(request, need.Kind)
 	isChange := request.Access == checker.Write || request.Access == checker.Delete
 
 	switch {
@@ -135,32 +137,59 @@ func (r *Run) account(ctx context.Context, need Need, decision checker.Decision)
 		// A plain read leaves nothing to remember, and there can be millions.
 		return nil
 	}
-	r.markAccounted(&request, byTable)
+	r.markAccounted(key, byTable)
 	return nil
+}
+
+// needsState says whether an access taints or has a counter: under its own name or
+// that of a link's target, for the agent or for its parent.
+func (v *View) needsState(request checker.Request, kind Kind) bool {
+	table := v.Table()
+	applies := func(r checker.Request) bool {
+		for _, r.Principal = range []string{r.Principal, cmp.Or(v.gate.parentOf(v.Context), r.Principal)} {
+			counted := slices.ContainsFunc(table.Limits(&r), func(l checker.Limit) bool { return l.Scope() == checker.PerTask })
+			if counted || len(table.Taints(&r)) > 0 {
+				return true
+			}
+		}
+		return false
+	}
+	if applies(request) {
+		return true
+	}
+	if kind != Regular {
+		return false
+	}
+	target, isLink := v.Judge().Target(&request)
+	return isLink && applies(target)
 }
 
 // isAccounted says that an access has been counted, logged and approved already. A
 // verdict that has fallen since, as through a taint, is accounted for anew.
-func (r *Run) isAccounted(request *checker.Request, verdict checker.Verdict) bool {
+func (r *Run) isAccounted(key access, verdict checker.Verdict) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	was, known := r.accounted[accessOf(request)]
+	was, known := r.accounted[key]
 	return known && was <= verdict
 }
 
-func (r *Run) markAccounted(request *checker.Request, verdict checker.Verdict) {
+func (r *Run) markAccounted(key access, verdict checker.Verdict) {
 	// Each start of a program, and each request to a host, counts by itself.
-	if request.Type != "file" && request.Type != "env" {
+	if key.entity.Type != "file" && key.entity.Type != "env" {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.accounted[accessOf(request)] = verdict
+	r.accounted[key] = verdict
 }
 
 func (r *Run) currentTally() *tally {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	// What a server does undeclared counts towards the call that it took on last.
+	if len(r.serving) > 0 {
+		return r.serving[len(r.serving)-1].tally
+	}
 	return r.tally
 }
 

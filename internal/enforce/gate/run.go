@@ -100,13 +100,13 @@ func (r *Run) Serve(call *Run) (done func()) {
 	defer r.mu.Unlock()
 	r.serving = append(r.serving, call)
 	// Another call has counts of its own.
-	r.tally = call.tally
 	clear(r.accounted)
 	r.viewedAt = time.Time{}
 	return func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.serving = slices.DeleteFunc(r.serving, func(other *Run) bool { return other == call })
+		clear(r.accounted)
 	}
 }
 

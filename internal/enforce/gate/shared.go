@@ -6,6 +6,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/broker/grants"
+	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
 	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
@@ -68,9 +69,8 @@ func (s *Shared) Recheck() error {
 	if loaded.Root != s.root {
 		return tablecache.ErrRootMoved
 	}
-	s.opts.Broker.Table = loaded.Table
 	return s.Reload(loaded.Table, loaded.Compile)
 }
 
 // Digest identifies the table in force.
-func (s *Shared) Digest() string { return s.opts.Broker.Table.Digest() }
+func (s *Shared) Digest() string { return inward.Of(s.Broker).Judge().Table().Digest() }

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net/http"
 
@@ -27,6 +28,14 @@ func (r *Run) RoundTrip(original *http.Request) (response *http.Response, err er
 	var body *replayable
 	if owner.CanAsk() && original.Body != nil && original.Body != http.NoBody {
 		body = &replayable{rest: original.Body}
+		defer func() {
+			// A server may still be reading the body when its answer has begun.
+			if err != nil {
+				_ = original.Body.Close()
+			} else {
+				response.Body = closesAlso{response.Body, original.Body}
+			}
+		}()
 	}
 	err = r.gate.withApproval(original.Context(), owner.person, func() (err error) {
 		request := original.Clone(original.Context())
@@ -38,6 +47,14 @@ func (r *Run) RoundTrip(original *http.Request) (response *http.Response, err er
 	})
 	return response, err
 }
+
+// closesAlso is a response's body that closes the request's too.
+type closesAlso struct {
+	io.ReadCloser
+	request io.Closer
+}
+
+func (c closesAlso) Close() error { return errors.Join(c.ReadCloser.Close(), c.request.Close()) }
 
 // replayable keeps as much of a body as a person can be asked about.
 type replayable struct {

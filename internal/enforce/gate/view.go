@@ -140,6 +140,16 @@ func (v *View) Stamp() string { return v.Table().Digest() + " " + strings.Join(v
 // Check decides an access by the table, which is first made current for it.
 func (v *View) Check(request checker.Request, kind Kind) checker.Decision {
 	request.Context = v.Context
+	d := v.checkAs(request, kind)
+	if request.Principal = v.gate.parentOf(v.Context); request.Principal != "" {
+		if parents := v.checkAs(request, kind); parents.Verdict < d.Verdict {
+			return parents
+		}
+	}
+	return d
+}
+
+func (v *View) checkAs(request checker.Request, kind Kind) checker.Decision {
 	judge, err := v.judgeFor(&request, kind)
 	switch {
 	case err != nil:
@@ -169,10 +179,8 @@ func (v *View) judgeFor(request *checker.Request, kind Kind) (*toolcall.Judge, e
 	if err != nil || request.Open || kind == Link {
 		return judge, err
 	}
-	if at, placed := judge.Path(request.ID); placed {
-		if target, ok := judge.ID(at); ok && target != request.ID {
-			return v.gate.JudgeFor(path.Dir(target))
-		}
+	if target, isLink := judge.Target(request); isLink {
+		return v.gate.JudgeFor(path.Dir(target.ID))
 	}
 	return judge, nil
 }
