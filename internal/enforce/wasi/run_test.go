@@ -32,7 +32,7 @@ func TestEnvironmentFolderAndStatus(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, `- {type: env, match: "APP_*"}
 entities: [{type: secret, id: token, attributes: {source: "env:APP_TOKEN", hosts: [api.test]}}]`,
-		"env { allow: true; } env#APP_NO { allow: false; }", map[string]string{"sub/a": "a"})
+		"env { allow: true; } env#APP_NO { allow: false; } secret#token { allow: true; }", map[string]string{"sub/a": "a"})
 	p.env = append(p.env, "APP_YES=1", "APP_NO=2", "APP_TOKEN=the-real-value", "LANG=C")
 	p.play("env => <APP_TOKEN=umwelt-placeholder><APP_YES=1>")
 	p.dir = "sub"
