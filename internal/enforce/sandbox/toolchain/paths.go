@@ -1,0 +1,108 @@
+package toolchain
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+)
+
+// maxLinks is the most links that Linux follows in one path.
+const maxLinks = 40
+
+// systemFolders are mounted by the sandbox itself.
+var systemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}
+
+// A step is what stands at one path.
+type step struct {
+	exists bool
+	mode   fs.FileMode
+	// target is that of a link.
+	target string
+}
+
+func (f *finder) look(name string) step {
+	s, known := f.steps[name]
+	if known {
+		return s
+	}
+	if info, err := os.Lstat(name); err == nil {
+		s = step{exists: true, mode: info.Mode()}
+	}
+	if s.mode&fs.ModeSymlink != 0 {
+		s.target, _ = os.Readlink(name) // a link that has just gone leads nowhere
+		s.exists = s.target != ""
+	}
+	f.steps[name] = s
+	return s
+}
+
+// A place is where a path leads.
+type place struct {
+	// real is "" if nothing is there.
+	real  string
+	isDir bool
+	links []string
+}
+
+// resolve follows an absolute path, and notes each link on the way.
+func (f *finder) resolve(name string) place {
+	if !path.IsAbs(name) {
+		return place{}
+	}
+	at := place{real: "/", isDir: true}
+	for rest := name; rest != ""; {
+		var part string
+		part, rest, _ = strings.Cut(rest, "/")
+		if part == "" || part == "." {
+			continue
+		}
+		next := path.Join(at.real, part)
+		s := f.look(next)
+		switch {
+		case !s.exists || len(at.links) > maxLinks:
+			return place{}
+		case s.target == "":
+			at.real, at.isDir = next, s.mode.IsDir()
+		default:
+			at.links = append(at.links, next)
+			rest = s.target + "/" + rest
+			if path.IsAbs(s.target) {
+				at.real = "/"
+			}
+		}
+	}
+	return at
+}
+
+// keepLinks makes the links on the way to a place exist inside.
+func (f *finder) keepLinks(at place) {
+	for _, link := range at.links {
+		if !f.provided(link) {
+			f.links[link] = f.look(link).target
+		}
+	}
+}
+
+// provided reports whether the sandbox has a path without this package's help.
+func (f *finder) provided(name string) bool {
+	return within(name, f.Root) || withinAny(name, systemFolders)
+}
+
+func within(name, dir string) bool {
+	return strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/' || dir == "/")
+}
+
+func withinAny(name string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return within(name, dir) })
+}
+
+func outermost(dirs []string) (kept []string) {
+	for _, dir := range slices.Sorted(slices.Values(dirs)) {
+		if !withinAny(dir, kept) {
+			kept = append(kept, dir)
+		}
+	}
+	return kept
+}
