@@ -70,6 +70,7 @@ var parts = []part{
 	{"internal/enforce/wasi", enforcer + " internal/enforce/egress"},
 	{"internal/enforce/sandbox internal/enforce/sandbox/{inside,stage,trace}", enforcer + " internal/enforce/egress internal/enforce/sandbox/..."},
 	{"internal/enforce/sandbox/{gitview,toolchain}", foundation},
+	{"internal/enforce/sandbox/{diagnose,network}", enforcer + " internal/enforce/egress"},
 	{"internal/enforce/run", enforcer + " internal/enforce/egress internal/enforce/sandbox internal/enforce/wasi"},
 	{"internal/enforce/mcp internal/enforce/mcp/{frames,fsserver,scrub,upstream,warden}", enforcer + " internal/enforce/mcp/... internal/enforce/sandbox"},
 	// These two set an enforcer up, and decide no call: `doctor` is handed a project, and `pin` edits a world file.
