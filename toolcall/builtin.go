@@ -91,6 +91,8 @@ func (c *toolCall) builtInEffect(e *harness.Effect) {
 		c.get(addresses)
 	case harness.LoadsSkill:
 		c.skills(c.subjects(e))
+	case harness.Nothing:
+		c.known = append(c.known, e.Args...)
 	default:
 		c.refuse("the tool does something that cannot be judged; please report it")
 	}

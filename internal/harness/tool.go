@@ -79,6 +79,7 @@ const (
 	Fetches                          // a URL
 	FetchesInText                    // free text with URLs in it
 	LoadsSkill                       // the name of a skill
+	Nothing                          // what touches nothing that a policy speaks of
 )
 
 func (h *Harness) tool(name string) *Tool {
