@@ -134,7 +134,8 @@ func (r *resolver) dottedID(entityType string, p *cssparse.Part, id string) {
 
 func (l *loader) wrongCase(at diag.Span, written, entityType, spelt string) {
 	l.sheet.reported[at] = true
-	l.diags.Errorf(at, "%q differs only by case from the %s %q", written, entityType, spelt).Helpf("ids are case-sensitive; did you mean %q?", spelt)
+	l.diags.Errorf(at, "%q differs only by case from the %s %q", written, entityType, spelt).Helpf("ids are case-sensitive; did you mean %q?", spelt).
+		Respell(written, spelt, true)
 }
 
 func (l *loader) namesFolder(at diag.Span, id string) {

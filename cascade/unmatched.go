@@ -120,7 +120,7 @@ func (c *census) warn(m mention, message, help string, candidates func() []strin
 		word = m.Name
 	}
 	if guess, found := diag.Suggest(word, candidates()); found {
-		d.Helpf("did you mean %q?", guess)
+		d.Helpf("did you mean %q?", guess).Respell(word, guess, false)
 	}
 }
 

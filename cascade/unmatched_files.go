@@ -91,12 +91,16 @@ func (c *census) checkPath(m mention) {
 		if m.entityType == "dir" {
 			what = "folder"
 		}
+		guess := ""
 		if hint, found := c.misplacedClass(m); found {
 			help = hint
-		} else if guess := c.nearPath(m.Value, diag.Suggest); guess != "" {
+		} else if guess = c.nearPath(m.Value, diag.Suggest); guess != "" {
 			help = fmt.Sprintf("did you mean %q?", guess)
 		}
 		c.warn(m, fmt.Sprintf("there is no %s %s", what, m.Value), help, nil)
+		if guess != "" {
+			c.diags[len(c.diags)-1].Respell(m.Value, guess, false)
+		}
 	}
 }
 
@@ -132,6 +136,7 @@ func (c *census) checkStart(m mention) bool {
 	})
 	if guess != "" {
 		c.warn(m, fmt.Sprintf("there is no folder %s", folder), fmt.Sprintf("did you mean %q?", guess), nil)
+		c.diags[len(c.diags)-1].Respell(folder, guess, false)
 	}
 	return guess != "" || m.protective
 }

@@ -103,7 +103,7 @@ func (l *loader) keyword(name string, values []cssparse.Value, choices ...string
 	d := l.diags.Errorf(valuesSpan(values), "%q is not a value of %s", text, name).
 		Helpf("write %s or %s", strings.Join(all[:len(all)-1], ", "), all[len(all)-1])
 	if guess, found := diag.Suggest(text, all); found {
-		d.Helpf("did you mean %q? Otherwise %s", guess, d.Help)
+		d.Helpf("did you mean %q? Otherwise %s", guess, d.Help).Respell(text, guess, diag.OnlySlip(text, all))
 	}
 	return "", false
 }

@@ -153,7 +153,7 @@ func (l *loader) offer(d *diag.Diagnostic, word string, candidates func() []stri
 		return
 	}
 	if guess, found := diag.Suggest(word, candidates()); found {
-		d.Helpf("did you mean %q?", guess)
+		d.Helpf("did you mean %q?", guess).Respell(word, guess, diag.OnlySlip(word, candidates()))
 	}
 }
 

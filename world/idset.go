@@ -1,6 +1,9 @@
 package world
 
-import "github.com/umwelt-policy/umwelt/internal/pattern/automata"
+import (
+	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
+	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
+)
 
 // The sets of ids in which a world and a cascade are described.
 type (
@@ -13,3 +16,6 @@ type (
 	// IDSetState is a state of that automaton.
 	IDSetState = automata.State
 )
+
+// StoredIDs returns the ids that a scope of a snapshot holds, before any .gitignore.
+func StoredIDs(s snapshot.Scope) (*IDSet, error) { return language(s.Type, s.Pattern) }

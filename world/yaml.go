@@ -292,7 +292,7 @@ func (r *reader) need(n *yaml.Node, values map[string]*yaml.Node, key, what stri
 func suggest(d *diag.Diagnostic, word string, candidates []string) {
 	const few = 16
 	if near, ok := diag.Suggest(word, candidates); ok {
-		d.Helpf("did you mean %q?", near)
+		d.Helpf("did you mean %q?", near).Respell(word, near, diag.OnlySlip(word, candidates))
 	} else if len(candidates) > 0 && len(candidates) <= few {
 		d.Helpf("use one of: %s", strings.Join(candidates, ", "))
 	}

@@ -92,6 +92,8 @@ type Diagnostic struct {
 	// Help is the next step, such as `did you mean "editable"?`.
 	Help  string
 	Notes []Note
+	// Fixes are alternatives, the likeliest first.
+	Fixes []Fix
 }
 
 // Note points at a second place that a diagnostic is about.
