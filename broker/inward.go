@@ -62,6 +62,11 @@ func (g gateSide) Wait(ctx context.Context, conversation, approval string) error
 	return g.b.wait(ctx, l, approval)
 }
 
+func (g gateSide) Task(ctx context.Context, conversation string) (string, error) {
+	conversation, err := currentConversation(ctx, g.b.opts.Store, conversation)
+	return ConversationTask(conversation), err
+}
+
 func (g gateSide) Classes(ctx context.Context, conversation string) ([]string, error) {
 	conversation, err := currentConversation(ctx, g.b.opts.Store, conversation)
 	if err != nil {

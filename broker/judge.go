@@ -210,6 +210,9 @@ func (q *question) putAs(call toolcall.Call, judge *toolcall.Judge) toolcall.Res
 		request.Context = call.Context
 		request.Enforces |= confined
 		request.Requested = !request.Open && call.Requested(request.Type, request.ID)
+		// Nor is it for the caller to say whose a file is.
+		request.Own = checker.OwnershipUnknown
+		request.Own = judge.Ownership(&request)
 		access := toolcall.Access{Request: request, Decision: judge.Check(&request)}
 		if call.Ceiling != nil && call.Ceiling.Verdict < access.Decision.Verdict {
 			// The caller knows more than one access shows, such as how many came before it.

@@ -20,7 +20,8 @@ func taintsSeenBy(task string, stored []string) []string {
 	for _, class := range stored {
 		class = strings.TrimPrefix(class, privateTaint(task, ""))
 		privateToAnother := strings.Contains(class, " ")
-		if !privateToAnother {
+		// An older policy may have stored a class that only an enforcer can set now.
+		if !privateToAnother && class != checker.Confined {
 			classes = append(classes, class)
 		}
 	}

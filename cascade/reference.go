@@ -379,7 +379,9 @@ func (e *evaluation) onTarget(s *Selector, conds []Cond, on inCall, id, spelt st
 			return NoMatch
 		}
 	}
-	certainty, err := newElement(on.Type, spelt, facts, e.req, on.access).meetsSpelt(conds, on.grant)
+	target := newElement(on.Type, spelt, facts, e.req, on.access)
+	target.ignored = on.Type == "file" && e.Sheet.world.GitIgnores(on.ID)
+	certainty, err := target.meetsSpelt(conds, on.grant)
 	e.fail(err)
 	return certainty
 }

@@ -45,6 +45,8 @@ type element struct {
 	req     *checker.Request
 	// anySpelling says that a path matches however Unicode spells it.
 	anySpelling bool
+	// ignored says that git ignores the file.
+	ignored bool
 }
 
 func nodeKey(kind, name string) string { return kind + "-" + hex.EncodeToString([]byte(name)) }
@@ -160,6 +162,13 @@ func (e *element) holds(c Cond) (Certainty, error) {
 	switch c.Kind {
 	case CondRequested:
 		return certainIf(e.req.Requested), nil
+	case CondOwn:
+		if e.req.Own == checker.OwnershipUnknown {
+			return Might, nil
+		}
+		return certainIf(e.req.Own == checker.Own), nil
+	case CondIgnored:
+		return certainIf(e.ignored), nil
 	case CondCommand, CondFlag, CondArgs:
 		return commandMeets(e.req.Command, c), nil
 	case CondAttr:
@@ -269,8 +278,9 @@ func commandMeets(command *checker.Command, c Cond) Certainty {
 // are not about its id. What the id must not meet is in neither.
 func partByID(conds []Cond) (onID, others []Cond) {
 	for _, c := range conds {
+		isOtherAttribute := c.Kind == CondAttr && !slices.Contains([]string{"id", "name", "path", "ext"}, c.Name)
 		switch {
-		case c.Kind == CondClass || c.Kind == CondRequested || c.Kind == CondAttr && !slices.Contains([]string{"id", "name", "path", "ext"}, c.Name):
+		case isOtherAttribute, slices.Contains([]CondKind{CondClass, CondRequested, CondOwn, CondIgnored}, c.Kind):
 			others = append(others, c)
 		case !c.Negated:
 			onID = append(onID, c)

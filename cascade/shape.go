@@ -30,8 +30,8 @@ type Shape struct {
 // DimKind is a kind of dimension.
 type DimKind uint8
 
-// The kinds of dimension. A class, a flag and :requested have no value: they
-// are there or absent. A nameless context's id is absent.
+// The kinds of dimension. A class, a flag, :requested, :own and :ignored have no
+// value: they are there or absent. A nameless context's id is absent.
 const (
 	DimID    DimKind = iota // of a context
 	DimClass                // has a Name
@@ -46,6 +46,8 @@ const (
 	DimFlag     // has a Name
 	DimArg      // has a Name, without "arg-"
 	DimRequested
+	DimOwn
+	DimIgnored
 )
 
 // DimKey names a dimension.

@@ -29,6 +29,10 @@ func meaning(entityType string, c Cond, anySpelling bool) (DimKey, *a.Lang, erro
 		key, l = DimKey{Kind: DimFlag, Name: c.Name}, a.All()
 	case CondRequested:
 		key, l = DimKey{Kind: DimRequested}, a.All()
+	case CondOwn:
+		key, l = DimKey{Kind: DimOwn}, a.All()
+	case CondIgnored:
+		key, l = DimKey{Kind: DimIgnored}, a.All()
 	case CondCommand:
 		key, l = DimKey{Kind: DimOperands}, a.All().Prepend(strings.Join(c.Words, "\x00")+"\x00")
 	case CondArgs:

@@ -172,6 +172,8 @@ const (
 	CondFlag               // Name, with its dashes
 	CondArgs               // Value
 	CondRequested          // nothing
+	CondOwn                // nothing
+	CondIgnored            // nothing
 )
 
 // Cond is one simple selector, or its negation.

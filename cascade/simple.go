@@ -136,6 +136,7 @@ func (r *resolver) unknownAttribute(entityType string, p *cssparse.Part) {
 var pseudoExamples = sync.OnceValue(func() map[string]string {
 	return map[string]string{
 		"glob": `:glob("src/**/*.py")`, "is": ":is(#Edit, #Write)", "not": ":not(#Bash)", "requested": ":requested",
+		"own": ":own", "ignored": ":ignored",
 		"command": ":command(stash drop)", "flag": ":flag(-f, --force)", "args": `:args("* --no-verify*")`,
 	}
 })
@@ -152,6 +153,12 @@ func (r *resolver) pseudo(of subject, p *cssparse.Part) []Cond {
 		r.diags.Errorf(p.Span, ":requested is about what a call reaches, not about a %s", of.entityType).Helpf("put it on the target, as in recipient:requested")
 	case p.Name == "requested" && !p.Called:
 		return []Cond{{Kind: CondRequested, Span: p.Span}}
+	case (p.Name == "own" || p.Name == "ignored") && of.entityType != "file":
+		r.diags.Errorf(p.Span, ":%s is about a file, not about a %s", p.Name, of.entityType).Helpf("write it as in file%s, or dir#/tmp file%[1]s", example)
+	case p.Name == "own" && !p.Called:
+		return []Cond{{Kind: CondOwn, Span: p.Span}}
+	case p.Name == "ignored" && !p.Called:
+		return []Cond{{Kind: CondIgnored, Span: p.Span}}
 	case p.Name == "glob" && oneString:
 		return r.globs(of.entityType, p.Args[0].Pattern(), p.Span)
 	case of.entityType != "exec" && (p.Name == "command" || p.Name == "flag" || p.Name == "args"):

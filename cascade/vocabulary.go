@@ -53,6 +53,7 @@ func newVocabulary(w *world.World) *vocabulary {
 	add("allow", permissionSyntax, allowed, no)
 	add("visible", permissionSyntax, "file", yes)
 	add("editable", permissionSyntax, "file", no)
+	add("unconfined", permissionSyntax, "exec", no)
 	add("deny", hostsSyntax, "network", nil)
 	add("max-calls", countSyntax, accessed, nil)
 	add("max-rate", rateSyntax, accessed, nil)

@@ -22,6 +22,8 @@ const (
 	flagField
 	argField
 	requestedField
+	ownField
+	ignoredField
 	fields // how many there are
 )
 
@@ -81,9 +83,26 @@ func (q *query) test(found []match, t *test, s search) certainty {
 			return maybe
 		}
 		return t.given(certainly(req.Requested))
+	case ownField:
+		if req.Own == OwnershipUnknown {
+			return maybe
+		}
+		return t.given(certainly(req.Own == Own))
+	case ignoredField:
+		// A line such as "*.log" matches ids in a mount too, where git has no say.
+		return t.given(min(q.ignored, q.inMount().not()))
 	}
 	// Load refuses any other field. What is unknown grants nothing.
 	return maybe
+}
+
+// inMount says whether the target lies in a folder that was brought in from elsewhere.
+func (q *query) inMount() certainty {
+	in := no
+	for _, mount := range q.t.mounts {
+		in = max(in, covers(mount.At, q.req))
+	}
+	return in
 }
 
 func isPlainNumber(s string) bool {

@@ -69,6 +69,7 @@ func (d *decoder) table() *Table {
 		return nil
 	}
 	t.files = t.entityType("file")
+	t.findOwnable()
 	for _, et := range t.slots[principal:] {
 		et.listed = make(map[string][]match, len(et.entities))
 		for _, e := range et.entities {

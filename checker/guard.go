@@ -38,7 +38,7 @@ func (t *Table) guarded(req *Request, changes bool, assume assumption) outcome {
 		if req.Type != g.entityType || (guardsOnlyChanges && !changes) {
 			continue
 		}
-		switch g.covers(req) {
+		switch covers(g.id, req) {
 		case yes:
 			out.verdict = min(out.verdict, g.most)
 		case maybe:
@@ -48,19 +48,19 @@ func (t *Table) guarded(req *Request, changes bool, assume assumption) outcome {
 	return out
 }
 
-// covers says whether a request's target is the guarded entity, or lies beneath it.
-func (g *guard) covers(req *Request) certainty {
-	head := req.ID[:min(len(g.id), len(req.ID))]
+// covers says whether a request's target is the entity with the id top, or lies beneath it.
+func covers(top string, req *Request) certainty {
+	head := req.ID[:min(len(top), len(req.ID))]
 	rest := req.ID[len(head):]
-	startsWithGuard := head == g.id || (req.IgnoreCase && strings.EqualFold(head, g.id))
-	startsGuard := strings.HasPrefix(g.id, req.ID) || (req.IgnoreCase && strings.EqualFold(g.id[:len(head)], req.ID))
+	startsWithTop := head == top || (req.IgnoreCase && strings.EqualFold(head, top))
+	startsTop := strings.HasPrefix(top, req.ID) || (req.IgnoreCase && strings.EqualFold(top[:len(head)], req.ID))
 	switch {
-	case startsWithGuard && strings.HasPrefix(rest, "/"):
+	case startsWithTop && strings.HasPrefix(rest, "/"):
 		return yes
-	case startsWithGuard && rest == "" && !req.Open:
+	case startsWithTop && rest == "" && !req.Open:
 		return yes
-	case req.Open && startsGuard:
-		// The unknown end of the id may turn out to be the rest of the guard's.
+	case req.Open && startsTop:
+		// The unknown end of the id may turn out to be the rest of top.
 		return maybe
 	}
 	return no

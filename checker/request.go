@@ -56,7 +56,8 @@ func AccessTo(entityType string) Access {
 type Context struct {
 	Principal, Mode, Tool, Skill string
 
-	// Task holds the classes that the task has gained through `taints`.
+	// Task holds the classes that the task has gained through `taints`, and
+	// [Confined] if the caller runs the call in the sandbox.
 	Task []string
 	// Other names the entities of declared context types.
 	Other []Ref
@@ -72,6 +73,10 @@ type Context struct {
 	// counted, so that only the access itself is left to judge.
 	Admitted bool
 }
+
+// Confined is the class of a task whose call runs in the sandbox. Only an enforcer
+// puts it in [Context.Task]; no rule can give it.
+const Confined = "confined"
 
 // Duty is a set of properties that one check cannot enforce. Where one applies
 // and the caller has not taken it on, the verdict is at most Ask.
@@ -130,7 +135,21 @@ type Request struct {
 	Resolved bool
 	// Requested says that the operator's request for the task names ID.
 	Requested bool
+	// Own is what `:own` sees of a file. Package toolcall finds it out.
+	Own Ownership
 }
+
+// Ownership says whether a file is the task's own.
+type Ownership uint8
+
+const (
+	// OwnershipUnknown gets no grant that depends on `:own`.
+	OwnershipUnknown Ownership = iota
+	// Own says that nothing is at the path yet, or that the task created it or a folder above it.
+	Own
+	// NotOwn is any other file.
+	NotOwn
+)
 
 // Command is what follows a program's name.
 type Command struct {

@@ -27,6 +27,8 @@ type Table struct {
 	files *entityType
 	// hidesByAccess says that whether a file is visible can depend on the access.
 	hidesByAccess bool
+	// ownable holds the sets of files on which some rule tests `:own`.
+	ownable []*language
 }
 
 // The slots of a query. Declared context types follow.

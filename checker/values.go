@@ -55,7 +55,26 @@ func (t *Table) limits(req *Request, want mask) []Limit {
 }
 
 // Taints returns the classes that a task gains by the access, sorted.
-func (t *Table) Taints(req *Request) []string { return union(t.applicable(req, 1<<taints)) }
+func (t *Table) Taints(req *Request) []string {
+	// The compiler refuses a rule that gives this class, but an older one did not.
+	return slices.DeleteFunc(union(t.applicable(req, 1<<taints)), func(class string) bool { return class == Confined })
+}
+
+// RunsOutside decides by `unconfined` whether the request's program runs outside
+// the sandbox, where a hook would confine it. Deny means that it stays inside.
+// Whether it may run at all is for [Table.Check] to say.
+func (t *Table) RunsOutside(req *Request) (d Decision) {
+	out := outcome{verdict: Deny, cause: Initial}
+	index, known := t.property(req.Type, "unconfined")
+	q := query{t: t, req: req, assume: askIfUnsure}
+	found, existence := q.resolve(nil)
+	// A program that is not known by name could be any.
+	if known && existence.verdict == Allow && !req.Open {
+		out = q.permissionValue(found, index)
+	}
+	t.describe(&d, req, out)
+	return d
+}
 
 func union(rules []*rule) []string {
 	var items []string

@@ -65,7 +65,8 @@ var parts = []part{
 
 	{"internal/enforce/inward", "checker toolcall"},
 	{"internal/enforce/caps", "checker"},
-	{"internal/enforce/gate internal/enforce/gate/client", enforcer + " broker/grants internal/project/... internal/enforce/inward internal/enforce/gate/client"},
+	{"internal/enforce/own", "internal/base/..."},
+	{"internal/enforce/gate internal/enforce/gate/client", enforcer + " broker/grants internal/project/... internal/enforce/inward internal/enforce/gate/client internal/enforce/own"},
 	{"internal/enforce/{egress,hook,service}", enforcer},
 	{"internal/enforce/wasi", enforcer + " internal/enforce/egress"},
 	{"internal/enforce/sandbox internal/enforce/sandbox/{inside,stage,trace}", enforcer + " internal/enforce/egress internal/enforce/sandbox/..."},

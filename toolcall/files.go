@@ -137,6 +137,7 @@ func (t *tracker) folder(access checker.Access, at location) {
 	for _, id := range ids {
 		for _, ctx := range t.contexts {
 			r := checker.Request{Context: ctx, Access: access, Type: "file", ID: id, IgnoreCase: t.ignoreCase}
+			r.Own = t.Ownership(&r)
 			t.record(r, t.folderDecision(r), incidental)
 		}
 	}
@@ -148,6 +149,11 @@ func (t *tracker) folder(access checker.Access, at location) {
 func (t *tracker) folderDecision(r checker.Request) checker.Decision {
 	inside := r
 	inside.ID, inside.Open = strings.TrimSuffix(r.ID, "/")+"/", true
+	if r.Access != checker.Delete {
+		// Anybody's folder can come to hold the task's own files. But only its
+		// maker may remove it on the strength of that.
+		inside.Own = checker.OwnershipUnknown
+	}
 	_, best := t.table.Bounds(&inside)
 	if r.ID != "/" {
 		if own := t.check(&r); own.Cause == checker.Guard && r.Access != checker.Read {

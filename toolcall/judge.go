@@ -27,6 +27,9 @@ type Options struct {
 	// FiltersListings says that the caller takes hidden files out of what the
 	// filesystem server's search_files and directory_tree return.
 	FiltersListings bool
+	// Created says whether the task made what is at a real path, or a folder above it.
+	// Without it, `:own` matches only where nothing is yet.
+	Created func(path string) bool
 }
 
 // Judge decides calls by one table. It is safe for concurrent use.
@@ -37,6 +40,7 @@ type Judge struct {
 	path       string
 	ignoreCase bool
 	filters    bool
+	created    func(path string) bool
 }
 
 // Call is one call of a tool, or one command.
@@ -79,7 +83,7 @@ type Result struct {
 
 // New returns a judge for a table whose world has the given root folder.
 func New(table *checker.Table, root string, opts Options) (*Judge, error) {
-	j := &Judge{table: table, filters: opts.FiltersListings, path: cmp.Or(opts.Path, os.Getenv("PATH"))}
+	j := &Judge{table: table, filters: opts.FiltersListings, created: opts.Created, path: cmp.Or(opts.Path, os.Getenv("PATH"))}
 	if err := j.mapPaths(root, opts); err != nil {
 		return nil, fmt.Errorf("finding the world's root: %w", err)
 	}
@@ -144,6 +148,7 @@ func (j *Judge) Tally(admitted []Access) *checker.Tally {
 // Check decides one access. It follows the links in a file's id on the disk:
 // the name given and the file that it leads to must both pass.
 func (j *Judge) Check(r *checker.Request) checker.Decision {
+	r = j.withOwnership(r)
 	d := j.check(r)
 	if r.Type != "file" || r.Open || d.Verdict == checker.Deny {
 		return d
@@ -154,6 +159,7 @@ func (j *Judge) Check(r *checker.Request) checker.Decision {
 	}
 	t := j.newTracker(r.Context)
 	t.requested = func(_, id string) bool { return r.Requested && id == r.ID }
+	t.stated = r
 	if at, ok := t.locate(path, true); ok {
 		t.fileAt(r.Access, at, counted)
 	}
@@ -169,6 +175,7 @@ func (j *Judge) Target(r *checker.Request) (target checker.Request, isLink bool)
 		return target, false
 	}
 	target = *r
+	target.Own = checker.OwnershipUnknown // the link's maker need not be the file's
 	path, placed := j.Path(r.ID)
 	target.ID, isLink = j.ID(path)
 	return target, placed && isLink && target.ID != r.ID
@@ -207,6 +214,7 @@ func (j *Judge) check(r *checker.Request) checker.Decision {
 		renamed := *r
 		renamed.Tool, r = id, &renamed
 	}
+	r = j.withOwnership(r)
 	if r.Type == "file" && j.ignoreCase {
 		folded := *r
 		folded.IgnoreCase, folded.Alias = true, cmp.Or(r.Alias, asciiTwin(r.ID))

@@ -20,6 +20,9 @@ type tracker struct {
 	cwd       string
 	requested func(entityType, id string) bool
 
+	// stated is the one request that the caller gave, if it gave no call.
+	stated *checker.Request
+
 	result Result
 	// decided is set once result.Decision holds a decision.
 	decided bool
@@ -94,6 +97,10 @@ func (t *tracker) add(r checker.Request, w counting) {
 	if t.requested != nil && !r.Open {
 		r.Requested = t.requested(r.Type, r.ID)
 	}
+	if t.stated != nil && t.stated.ID == r.ID {
+		r.Own = t.stated.Own
+	}
+	r.Own = t.Ownership(&r)
 	var counters, taints []string
 	var lowest checker.Verdict
 	for i, ctx := range t.contexts {

@@ -27,6 +27,10 @@ func (t *tracker) judgeOriginal(access checker.Access, id string) {
 	}
 	r := checker.Request{Access: access, Type: "file", ID: original, IgnoreCase: t.ignoreCase}
 	r.Requested = t.requested != nil && (t.requested("file", id) || t.requested("file", original))
+	if t.TestsOwn(original) {
+		// It is the copy that the call touches, and that the task may have made.
+		r.Own = t.ownershipOf(id)
+	}
 	for _, r.Context = range t.contexts {
 		// The call does not touch the original, so it is listed only where it has an effect.
 		d := t.check(&r)

@@ -81,7 +81,7 @@ func Load(path string, opts Options) (*World, diag.List, error) {
 	l.clampSkills(w)
 	l.checkExcludes(w)
 	w.AttributeNames, w.OwnTypes = l.attributeNames(), l.ownTypes
-	w.Ignored, w.Gitignores = l.ignored, l.gitignores
+	w.Ignored, w.Gitignores, w.readsIgnores = l.ignored, l.gitignores, l.readsIgnores
 	w.TreeFiles = sortedSet(l.treeFiles)
 	w.Inputs = l.sortedInputs(l.name(path))
 	return w, l.diags.Sorted(), nil
@@ -102,6 +102,7 @@ type loader struct {
 	ownTypes     []Line
 	excluded     []excludedName
 	ignoreParser gitignore.Parser
+	readsIgnores bool
 	meter        automata.Meter
 	ignored      []Ignore
 	gitignores   []snapshot.Ignore

@@ -77,6 +77,13 @@ func (w *World) IgnoredBy(id string) (Ignore, bool) {
 	return Ignore{}, false
 }
 
+// GitIgnores says whether `:ignored` matches a file. Git has no say in a mount.
+func (w *World) GitIgnores(id string) bool {
+	_, ignored := w.IgnoredBy(id)
+	_, _, mounted := worldpath.MountOf(w.Mounts, id)
+	return ignored && !mounted
+}
+
 // IsFolder reports whether an id names a folder of today's tree, or one that
 // holds a listed file.
 func (w *World) IsFolder(id string) bool {
@@ -152,10 +159,10 @@ func sortedSet(list []string) []string {
 // appears in the tree.
 func (w *World) TreeNames() []string {
 	var names []string
+	if w.readsIgnores {
+		names = []string{ignoreName}
+	}
 	for _, found := range w.Discoveries {
-		if found.Ignorable {
-			names = union(names, []string{ignoreName})
-		}
 		if found.Matcher == "acc" {
 			names = union(names, []string{rolesName, skillName, soulName})
 		}

@@ -66,13 +66,24 @@ func (l *loader) scan(top *document) func() *walk.Dir {
 			}
 		}
 	}
+	// Even if nothing is left out for being ignored, a rule may say `:ignored`.
+	s.ignoring = s.ignoring || l.hasFilesInRoot()
+	l.readsIgnores = s.ignoring
 	later := l.newScanner(l.root, s.reach)
 	later.ignoring = s.ignoring
 	tree := sync.OnceValue(later.walk)
+	entersIgnored := slices.ContainsFunc(s.reach, func(scope Scope) bool { return !scope.Ignorable })
 	switch {
 	case !s.ignoring && inside == nil:
 	case l.opts.NoWalk:
 		s.take(l.opts.TreeFiles)
+	case entersIgnored && inside == nil:
+		// No .gitignore counts in an ignored folder, and those may be the greater part of the tree.
+		s.reach = slices.Clone(s.reach)
+		for i := range s.reach {
+			s.reach[i].Ignorable = true
+		}
+		s.walk()
 	default:
 		dir := s.walk()
 		tree = func() *walk.Dir { return dir }
@@ -92,6 +103,17 @@ func (l *loader) scan(top *document) func() *walk.Dir {
 		return nil
 	}
 	return tree
+}
+
+// hasFilesInRoot says whether any document holds files that git could ignore.
+func (l *loader) hasFilesInRoot() bool {
+	for _, d := range l.documents {
+		scoped := slices.ContainsFunc(d.scopes, func(s *statedScope) bool { return s.Type == "file" && !s.mounted })
+		if scoped || slices.ContainsFunc(d.entities, func(e *listing) bool { return e.Type == "file" }) {
+			return true
+		}
+	}
+	return false
 }
 
 // ignore takes on some .gitignore files. The root lies at up among their paths.

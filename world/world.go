@@ -45,6 +45,8 @@ type World struct {
 	// Sources are the world files, the outermost first.
 	Sources []*diag.Source
 
+	// readsIgnores says that the tree's .gitignore files were looked for.
+	readsIgnores bool
 	// tree lists today's files once. It is nil if nothing is enumerated.
 	tree func() *walk.Dir
 	// beyond holds, by id, the folders that only [World.HasName] has listed.
@@ -77,7 +79,7 @@ func (w *World) Unclamped() *World {
 	return &World{
 		Root: w.Root, Views: w.Views, Entities: w.Entities, Scopes: w.Scopes, Ignored: w.Ignored, Mounts: w.Mounts,
 		Inputs: w.Inputs, AttributeNames: w.AttributeNames, OwnTypes: w.OwnTypes, Gitignores: w.Gitignores, TreeFiles: w.TreeFiles,
-		Discoveries: w.Discoveries, Sources: w.Sources, tree: w.tree,
+		Discoveries: w.Discoveries, Sources: w.Sources, tree: w.tree, readsIgnores: w.readsIgnores,
 	}
 }
 

@@ -25,7 +25,7 @@ A query is one of:
   a call       "tool", "args", and optionally "cwd"
   one access   "access" and "entity", and optionally the conditions "command"
                ({"operands":[…],"flags":[…]}), "method", "scheme", "port",
-               "path", "requested" and "resolved"
+               "path", "requested", "own" and "resolved"
   one value    "property" and "entity"
 Each may have the context "principal", "mode", "tool", "skill", "task" (a list of
 classes) and any declared context type, as a key or in "context": {"TYPE":"ID"}.

@@ -50,6 +50,9 @@ func (g *Gate) Decide(ctx context.Context, call Call) (result toolcall.Result, a
 	result, run, err := g.admit(ctx, call)
 	if err == nil {
 		run.End()
+		if claims := g.claims(&call, result.Accesses); len(claims) > 0 {
+			g.ownRecord().Leave(claims)
+		}
 		return result, "", nil
 	}
 	refusal, refused := errors.AsType[*broker.Refusal](err)
@@ -75,7 +78,9 @@ func (g *Gate) Begin(ctx context.Context, call Call) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	return g.newCall(admitted, call, result.Accesses), nil
+	run := g.newCall(admitted, call, result.Accesses)
+	run.claims = g.claims(&call, result.Accesses)
+	return run, nil
 }
 
 // admit puts a call to the broker, which evaluates it once unless the table turns
@@ -83,6 +88,9 @@ func (g *Gate) Begin(ctx context.Context, call Call) (*Run, error) {
 func (g *Gate) admit(ctx context.Context, call Call) (toolcall.Result, inward.Run, error) {
 	if err := g.Err(); err != nil {
 		return toolcall.Result{}, nil, g.Fail(ctx, call.Context, err)
+	}
+	if g.Judge().TestsOwn("/") {
+		g.settleOwn(ctx)
 	}
 	whole := inward.Call{
 		Conversation: g.Conversation(), Call: call.Call,

@@ -81,6 +81,8 @@ type Gate struct {
 	// hadSecrets stays set, since a server keeps what it was given.
 	hadSecrets atomic.Bool
 
+	owner owner
+
 	// answering is held while an approval is answered and used.
 	answering sync.Mutex
 }
@@ -95,6 +97,7 @@ func Open(opts Options) (*Gate, error) {
 	}
 	opts.State = state
 	g := &Gate{opts: opts}
+	opts.Calls.Created = func(path string) bool { return g.ownRecord().Has(path) }
 
 	// Opening the state takes as long as loading the table, and a hook pays for
 	// both on every call, so the two overlap.
@@ -129,7 +132,10 @@ func stateFolder(given string) (string, error) {
 }
 
 // Close cancels the calls that still run, and closes the state.
-func (g *Gate) Close() error { return g.broker.Close() }
+func (g *Gate) Close() error {
+	g.owner.close()
+	return g.broker.Close()
+}
 
 // State returns the state folder, as an absolute path.
 func (g *Gate) State() string { return g.opts.State }

@@ -11,6 +11,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
+	"github.com/umwelt-policy/umwelt/internal/enforce/own"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -33,6 +34,9 @@ type Run struct {
 	person  *Person
 	who     checker.Context
 	journal *journal
+	// made and claims say which files the call has made, or was going to; see own.go.
+	made   madeFiles
+	claims []own.Claim
 
 	mu sync.Mutex
 	// view was made from the classes as they were at viewedAt.
@@ -159,6 +163,9 @@ func (r *Run) Flush() error {
 // End says that the run is over. Its error is that of [Run.Flush].
 func (r *Run) End() error {
 	defer r.inward.End()
+	if len(r.claims) > 0 {
+		r.gate.ownRecord().Settle(r.claims)
+	}
 	return r.Flush()
 }
 

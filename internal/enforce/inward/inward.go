@@ -41,6 +41,8 @@ type Broker interface {
 	// Wait returns once a person has answered a parked call.
 	Wait(ctx context.Context, conversation, approval string) error
 
+	// Task returns the id of the task that a conversation's name now stands for.
+	Task(ctx context.Context, conversation string) (string, error)
 	// Classes returns what a conversation has gained through `taints`. It fails
 	// once the conversation has been revoked.
 	Classes(ctx context.Context, conversation string) ([]string, error)

@@ -60,6 +60,10 @@ func condition(c cascade.Cond) string {
 		return c.Name
 	case cascade.CondRequested:
 		return "named in the user's request"
+	case cascade.CondOwn:
+		return "new, or made in this task"
+	case cascade.CondIgnored:
+		return "ignored by git"
 	case cascade.CondBeneath:
 		return "beneath " + compound(cascade.Compound{Type: "folder", Conds: c.Folder})
 	case cascade.CondWithin:

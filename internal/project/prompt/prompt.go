@@ -325,6 +325,8 @@ func meet(r *checker.Request, dims []cascade.Dim) {
 			r.Args = append(r.Args, checker.Arg{Name: d.Name, Value: d.Sample})
 		case cascade.DimRequested:
 			r.Requested = true
+		case cascade.DimOwn:
+			r.Own = checker.Own
 		}
 	}
 }

@@ -92,6 +92,7 @@ func Explain(p *project.Project, judge *toolcall.Judge, q *query.Query) (*Report
 	if err != nil {
 		return nil, err
 	}
+	req.Own = judge.Ownership(req)
 	x := explainer{project: p, judge: judge, reference: &cascade.Reference{Sheet: p.Sheet, Withheld: compile.Withheld(p.World)}, report: &Report{Entity: name(req.Type, req.ID), Accesses: []Access{}}}
 	x.reference.GuardPatterns, x.reference.GuardIDs = compile.Guards(p.World, p.Sheet)
 	accesses := []checker.Access{req.Access}

@@ -121,6 +121,10 @@ func (p *questionParser) condition(entityType string, part *cssparse.Part) bool 
 		q.Task = append(q.Task, part.Name)
 	case part.Kind == cssparse.Pseudo && part.Name == "requested":
 		q.Requested = true
+	case entityType == "file" && isOwn(part):
+		q.Own = new(true)
+	case entityType == "file" && isNotOwn(part):
+		q.Own = new(false)
 	case part.Kind == cssparse.Pseudo && entityType == "exec":
 		return p.command(part.Name, words)
 	case part.Kind != cssparse.Attribute || part.Op != "=":
@@ -143,6 +147,18 @@ func (p *questionParser) condition(entityType string, part *cssparse.Part) bool 
 		*field = words[0]
 	}
 	return true
+}
+
+func isOwn(part *cssparse.Part) bool {
+	return part.Kind == cssparse.Pseudo && part.Name == "own" && !part.Called
+}
+
+func isNotOwn(part *cssparse.Part) bool {
+	if part.Kind != cssparse.Pseudo || part.Name != "not" || len(part.Selectors) != 1 {
+		return false
+	}
+	inner := part.Selectors[0].Compounds
+	return len(inner) == 1 && len(inner[0].Parts) == 1 && isOwn(&inner[0].Parts[0])
 }
 
 func (p *questionParser) command(name string, words []string) bool {

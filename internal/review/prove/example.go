@@ -117,6 +117,9 @@ func (s *Space) access(m *solve.Model, entityType string) query.Query {
 	switch entityType {
 	case "file":
 		q.Access = get(cascade.DimAccess)
+		if own, tested := s.vars[cascade.DimKey{Kind: cascade.DimOwn}]; tested {
+			q.Own = new(m.Get(own).Present)
+		}
 	case "network":
 		q.Method, q.Scheme, q.Port, q.Path = get(cascade.DimMethod), get(cascade.DimScheme), json.Number(get(cascade.DimPort)), get(cascade.DimPath)
 	case "exec":
@@ -169,9 +172,7 @@ func (s *Space) shorten(e *Example) *Example {
 			return
 		}
 		next := s.Ask(q)
-		if slices.EqualFunc(next.Answers, e.Answers, func(x, y query.Answer) bool {
-			return x.Decision == y.Decision && bytes.Equal(x.Value, y.Value) && x.Source == y.Source
-		}) {
+		if next.answersAlike(e) {
 			e = next
 		}
 	}
@@ -190,6 +191,9 @@ func (s *Space) shorten(e *Example) *Example {
 	untested(cascade.DimScheme, func(q *query.Query) { q.Scheme = "" })
 	untested(cascade.DimPath, func(q *query.Query) { q.Path = "" })
 	untested(cascade.DimMethod, func(q *query.Query) { q.Method = "" })
+	if e.Query.Own != nil && !s.ownMatters(e) {
+		try(func(q *query.Query) { q.Own = nil })
+	}
 	if len(e.Query.Args) == 0 {
 		try(func(q *query.Query) { q.Args = nil })
 	}
@@ -206,6 +210,20 @@ func (s *Space) shorten(e *Example) *Example {
 		}
 	}
 	return e
+}
+
+func (e *Example) answersAlike(other *Example) bool {
+	return slices.EqualFunc(e.Answers, other.Answers, func(x, y query.Answer) bool {
+		return x.Decision == y.Decision && bytes.Equal(x.Value, y.Value) && x.Source == y.Source
+	})
+}
+
+// ownMatters says whether an example depends on whose the file is. It must then
+// say so, or it would hold only for the files that are on this disk today.
+func (s *Space) ownMatters(e *Example) bool {
+	flipped := e.Query
+	flipped.Own = new(!*e.Query.Own)
+	return !s.Ask(flipped).answersAlike(e)
 }
 
 // InShell returns a call of a shell tool, in the context of an access.
@@ -264,6 +282,9 @@ func describe(q query.Query) string {
 	add("path", q.Path)
 	if q.Requested {
 		add("", "requested")
+	}
+	if q.Own != nil {
+		add("", map[bool]string{true: "the task's own", false: "not the task's own"}[*q.Own])
 	}
 	add("principal", q.Principal)
 	add("mode", q.Mode)

@@ -130,6 +130,18 @@ func (s *Side) ignoring(of Subject) solve.Lit {
 	return s.space.Or(lines...)
 }
 
+// gitIgnores says that `:ignored` matches a file. Git has no say in a mount.
+func (s *Side) gitIgnores(of Subject) solve.Lit {
+	l := s.ignored
+	if of.fixed != "" {
+		l = s.ignoring(of)
+	}
+	for _, mount := range s.World.Mounts {
+		l = s.space.And(l, s.space.Is(of, automata.Literal(mount.At)).Not(), s.space.Is(of, automata.All().Prepend(mount.At+"/")).Not())
+	}
+	return l
+}
+
 // InScope says that one of the world's scopes holds a subject.
 func (s *Side) InScope(of Subject, scope *world.Scope) solve.Lit {
 	in := s.space.Is(of, scope.IDs)
@@ -213,6 +225,10 @@ func (s *Side) test(of Subject, d cascade.Dim, view int) solve.Lit {
 			of = Subject{Type: d.Of, Context: true}
 		}
 		return s.fact(of, d, view)
+	case d.Kind == cascade.DimIgnored && d.Absent:
+		return s.gitIgnores(of).Not()
+	case d.Kind == cascade.DimIgnored:
+		return s.gitIgnores(of)
 	case d.Kind == cascade.DimAccess && (of.read || of.Type != "file"):
 		return solve.Const(d.Values.Matches(checker.AccessTo(of.Type).String()))
 	}

@@ -36,7 +36,7 @@ func refusal(err error) Answer { return Answer{Decision: checker.Deny.String(), 
 func (q *Query) Answer(judge *toolcall.Judge) Answer {
 	table := judge.Table()
 	if q.Entity == "" {
-		if q.Tool == "" || q.Access != "" || q.Property != "" || q.Command != nil || q.Requested || q.Method+q.Scheme+q.Path+string(q.Port) != "" {
+		if q.Tool == "" || q.Access != "" || q.Property != "" || q.Command != nil || q.Requested || q.Own != nil || q.Method+q.Scheme+q.Path+string(q.Port) != "" {
 			return refusal(errors.New(`a query needs "tool" and "args", or "entity" with "access" or "property"`))
 		}
 		result := judge.Decide(toolcall.Call{Context: q.context(), Args: q.Args, Cwd: q.Cwd})
@@ -53,6 +53,8 @@ func (q *Query) Answer(judge *toolcall.Judge) Answer {
 	if !table.HasProperty(req.Type, "available") {
 		return refusal(fmt.Errorf("there is no type %q; types are in lower case, and a folder is asked about through a file in it", req.Type))
 	}
+	stated := req.Own
+	req.Own = judge.Ownership(req)
 	if q.Property == "" {
 		return decided(judge.Check(req), table.Taints(req))
 	}
@@ -62,7 +64,10 @@ func (q *Query) Answer(judge *toolcall.Judge) Answer {
 	}
 	value, ok := table.Value(req, q.Property)
 	if link, isLink := linkTarget(judge, req); isLink {
-		value, ok = throughLink(table, req, link, q.Property, value, ok)
+		target := *req
+		target.ID, target.Own = link, stated
+		target.Own = judge.Ownership(&target)
+		value, ok = throughLink(table, &target, q.Property, value, ok)
 	}
 	if !ok {
 		return Answer{Value: json.RawMessage("null")}
@@ -86,14 +91,12 @@ func linkTarget(judge *toolcall.Judge, req *checker.Request) (string, bool) {
 }
 
 // throughLink gives a link no permission that its target lacks.
-func throughLink(table *checker.Table, req *checker.Request, id, property string, own checker.Value, ok bool) (checker.Value, bool) {
+func throughLink(table *checker.Table, target *checker.Request, property string, own checker.Value, ok bool) (checker.Value, bool) {
 	if property != "visible" && property != "editable" && property != "available" {
 		return own, ok
 	}
-	target := *req
-	target.ID = id
 	rank := func(v checker.Value) int { return slices.Index([]string{"false", "ask", "true"}, v.Text) }
-	if theirs, _ := table.Value(&target, property); rank(theirs) < rank(own) {
+	if theirs, _ := table.Value(target, property); rank(theirs) < rank(own) {
 		return theirs, true
 	}
 	return own, ok

@@ -41,6 +41,8 @@ type Query struct {
 	Port      json.Number `json:"port,omitempty"`
 	Path      string      `json:"path,omitempty"`
 	Requested bool        `json:"requested,omitempty"`
+	// Own says what `:own` sees. If it is left out, a file is the task's own where nothing is yet.
+	Own *bool `json:"own,omitempty"`
 	// Resolved says that the host is an address to which a granted name led.
 	Resolved bool `json:"resolved,omitempty"`
 }
@@ -55,7 +57,7 @@ type Command struct {
 
 var keys = [...]string{
 	"principal", "mode", "tool", "skill", "task", "context", "args", "cwd", "access", "entity", "property",
-	"command", "method", "scheme", "port", "path", "requested", "resolved",
+	"command", "method", "scheme", "port", "path", "requested", "own", "resolved",
 }
 
 // Parse reads one query. It refuses unknown and repeated keys, since a misspelt
@@ -154,6 +156,9 @@ func (q *Query) Request() (*checker.Request, error) {
 	}
 	if strings.Trim(req.Port, "0123456789") != "" || q.Path != "" && q.Path[0] != '/' {
 		return nil, errors.New(`"port" must be a whole number, and "path" must start with a slash`)
+	}
+	if q.Own != nil {
+		req.Own = map[bool]checker.Ownership{true: checker.Own, false: checker.NotOwn}[*q.Own]
 	}
 	var err error
 	switch entityType {

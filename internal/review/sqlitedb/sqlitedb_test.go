@@ -63,8 +63,13 @@ func answers(p *project.Project, contexts []cell) map[cell]string {
 		sample.Enter(&context, "task", c.Task)
 		sample.Enter(&context, "stage", c.Stage)
 		for _, ref := range refs {
+			// A database knows of no task, so only a file that is not there is its own.
+			own := checker.NotOwn
+			if _, err := os.Lstat(p.World.PathOf(ref.ID)); ref.Type == "file" && err != nil {
+				own = checker.Own
+			}
 			for _, property := range p.Sheet.Properties {
-				if v, ok := p.Table.Value(&checker.Request{Context: context, Type: ref.Type, ID: ref.ID}, property.Name); ok {
+				if v, ok := p.Table.Value(&checker.Request{Context: context, Type: ref.Type, ID: ref.ID, Own: own}, property.Name); ok {
 					c.Type, c.ID, c.Property = ref.Type, ref.ID, property.Name
 					want[c] = v.Text + " @" + v.Source
 				}

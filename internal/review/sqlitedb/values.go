@@ -36,6 +36,8 @@ type tabulator struct {
 	results                map[checker.Value]int
 	cases                  int
 	hits                   []int32
+	// testsStanding says that some rule has `:own` or `:ignored`.
+	testsStanding bool
 }
 
 // typeRules indexes the rules about one type by their ids.
@@ -61,6 +63,9 @@ func newTabulator(p *project.Project, out *writer) (*tabulator, error) {
 	}
 	for i, r := range p.Program.Rules {
 		t.numbers[r] = i
+		for _, d := range r.Shape.Dims {
+			t.testsStanding = t.testsStanding || d.Kind == cascade.DimOwn || d.Kind == cascade.DimIgnored
+		}
 	}
 	for _, l := range t.levels {
 		for _, id := range l.ids {
@@ -109,7 +114,12 @@ func (t *tabulator) profile(entityType, id, link string, facts []world.Facts) in
 			key = fmt.Appendf(key, "%d%q%q", view, f.Classes, f.Attributes)
 		}
 	}
-	key = append(key, 0)
+	// Whose a file is, and whether git ignores it, tell files apart as a class would.
+	var standing string
+	if entityType == "file" && t.testsStanding {
+		standing = fmt.Sprint(t.judge.Ownership(&checker.Request{Type: entityType, ID: id}), t.World.GitIgnores(id))
+	}
+	key = append(append(key, standing...), 0)
 	for _, hit := range t.hits {
 		key = number(key, hit)
 	}
@@ -131,7 +141,7 @@ func (t *tabulator) profile(entityType, id, link string, facts []world.Facts) in
 			continue
 		}
 		// Entities of several profiles may still be alike for this property.
-		key = fmt.Appendf(key[:0], "%q%q", entityType, p.Name)
+		key = fmt.Appendf(key[:0], "%q%q%q", entityType, p.Name, standing)
 		if link != "" {
 			key = fmt.Appendf(key, "link %q", id)
 		}
@@ -230,6 +240,7 @@ func (t *tabulator) result(q question, c checker.Context) int {
 		t.out.err = fmt.Errorf("the rules tell apart more than %d combinations of an entity and a context; give principals or modes that are alike a class, and write their rules once", maxCases)
 	}
 	req := &checker.Request{Context: c, Type: q.entityType, ID: q.id}
+	req.Own = t.judge.Ownership(req)
 	value, ok := t.Table.Value(req, q.property)
 	if q.isLink {
 		value, ok = t.throughLink(req, q.property)

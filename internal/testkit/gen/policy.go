@@ -130,6 +130,8 @@ func extras(entityType string) [][]string {
 	switch entityType {
 	case "network":
 		all = append(all, []string{"deny", `"*.a.test"`, `"b.test"`}, []string{"taints", "dirty", "secret"})
+	case "exec":
+		all = append(all, []string{"unconfined", "true", "ask", "false"})
 	case "resource":
 		all = append(all, []string{"limit", "512MB", "1GB", "900MB"}, []string{"wall-time", "90s", "1m", "2h"})
 	case "pipeline":
@@ -183,7 +185,7 @@ func (g *Gen) Selector(entityType string) string {
 // Compound makes a type with up to three conditions, at most one of each kind.
 func (g *Gen) Compound(entityType string) string {
 	if entityType == "task" {
-		return "task" + g.pick(".dirty", ".secret", ":not(.dirty)", ".dirty.secret")
+		return "task" + g.pick(".dirty", ".secret", ":not(.dirty)", ".dirty.secret", ".confined")
 	}
 	text := entityType
 	if g.oneIn(4) {
@@ -232,7 +234,7 @@ func (g *Gen) onID(entityType string) string {
 func otherConditions(entityType string) []string {
 	switch entityType {
 	case "file":
-		return []string{"[access=delete]", "[access=write]", "[access=read]"}
+		return []string{"[access=delete]", "[access=write]", "[access=read]", ":own", ":ignored"}
 	case "tool":
 		return []string{"[vendor]", "[vendor=acme]", "[vendor~=labs]", "[vendor^=acme]", "[arg-env=prod]", "[arg-env]", "[arg-env^=p]"}
 	case "exec":

@@ -26,12 +26,13 @@ func (g *Gen) Request() *checker.Request {
 		r.Other = []checker.Ref{{Type: "stage", ID: stage}}
 	}
 	if !g.Plain && g.oneIn(2) {
-		r.Task = g.some("dirty", "secret")
+		r.Task = g.some("dirty", "secret", checker.Confined)
 		r.Args = []checker.Arg{{Name: "env", Value: g.pick("prod", "preview", "dev")}}[:g.IntN(2)]
 	}
 	switch r.Type {
 	case "file":
 		r.Access = [...]checker.Access{checker.Read, checker.Write, checker.Write, checker.Delete}[g.IntN(4)]
+		r.Own = [...]checker.Ownership{checker.Own, checker.NotOwn}[g.IntN(2)]
 	case "tool":
 		r.Tool = g.pick(r.ID, "")
 	case "exec":
@@ -56,6 +57,9 @@ func (g *Gen) Blur(known *checker.Request) *checker.Request {
 	}
 	if r.ArgsKnown = g.oneIn(2); len(r.Args) > 0 && g.oneIn(3) {
 		r.Args = []checker.Arg{{Name: r.Args[0].Name, Unknown: true}}
+	}
+	if g.oneIn(3) {
+		r.Own = checker.OwnershipUnknown
 	}
 	if g.oneIn(4) {
 		r.Enforces = [...]checker.Duty{0, checker.Counters, checker.Taints}[g.IntN(3)]
