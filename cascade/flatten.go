@@ -30,7 +30,7 @@ func (l *loader) selectorList(rule *Rule, list []cssparse.Selector, at place, de
 		}
 		before, count := len(l.diags), len(rule.Selectors)
 		flats := l.flatten(written, at)
-		r := resolver{loader: l, frame: at.frame, span: written.Span, needsTarget: declares, generated: rule.Generated}
+		r := resolver{loader: l, frame: at.frame, span: written.Span, needsTarget: declares, generated: rule.Generated || rule.Pack}
 		for _, flat := range flats {
 			text := cssparse.Selector{Compounds: flat}.String()
 			if at.nested || len(flats) == 1 {

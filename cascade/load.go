@@ -10,6 +10,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
+	"github.com/umwelt-policy/umwelt/internal/project/packs"
 	"github.com/umwelt-policy/umwelt/world"
 )
 
@@ -33,6 +34,9 @@ type policyFile struct {
 	// open is set while the file's imports are read; depth is then their longest chain.
 	open  bool
 	depth int
+	// pack marks a built-in pack, and layers holds those into which it has been read.
+	pack   bool
+	layers map[Layer]bool
 }
 
 // loader holds the state of one [Load].
@@ -173,6 +177,9 @@ func (l *loader) follow(at *cssparse.AtRule, folder string, depth int) *policyFi
 		return nil
 	}
 	name := at.Args[0]
+	if strings.HasPrefix(name.Text, packs.Prefix) {
+		return l.readPack(name)
+	}
 	if strings.Contains(name.Text, "://") {
 		l.diags.Errorf(name.Span, "@import reads only local files").Helpf("save a copy beside this file, and import that")
 		return nil

@@ -105,13 +105,20 @@ func (l *loader) importRule(n *cssparse.AtRule, at place) {
 			return
 		}
 		at.layer = l.nameLayer(strings.TrimSpace(name), valuesSpan(rest), at)
+	} else if file.pack {
+		// Also in a file that is itself imported into a layer.
+		at.layer = packLayer
+	}
+	if file.pack {
+		l.importPack(file, at.layer)
+		return
 	}
 	at.file = file
 	l.statements(file.tree.Nodes, at)
 }
 
 func (l *loader) rule(n *cssparse.Rule, at place) {
-	rule := &Rule{Span: n.Head, Layer: at.layer}
+	rule := &Rule{Span: n.Head, Layer: at.layer, Pack: at.file.pack}
 	if at.layer.Name == "" && at.within != "assert" {
 		rule.Layer.Position = 2 * len(l.layers)
 	}

@@ -22,6 +22,8 @@ type Sheet struct {
 	Rules, Fixed, Asserts []*Rule
 	// Inputs are the policy files and their imports.
 	Inputs []world.Input
+	// Packs are the built-in packs that are imported, by names such as "umwelt:git".
+	Packs []world.Input
 
 	world *world.World
 	vocab *vocabulary
@@ -103,6 +105,8 @@ type Rule struct {
 	Guard bool
 	// Generated marks a clamp that no person wrote.
 	Generated bool
+	// Pack marks a rule of a built-in pack. It serves every project, so it need match nothing in this one.
+	Pack bool
 }
 
 // Layer places a rule. Position rises through the sheet: a layer has that of

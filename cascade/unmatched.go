@@ -50,6 +50,9 @@ func (s *Sheet) Unmatched() diag.List {
 	}
 	seen := map[place]bool{}
 	for _, rule := range slices.Concat(s.Rules, s.Asserts, s.ownClamps()) {
+		if rule.Pack {
+			continue
+		}
 		protective := !slices.ContainsFunc(rule.Declarations, func(d *Declaration) bool {
 			return d.Property.Kind == Permission && d.Value.Level == checker.Allow
 		})
@@ -198,12 +201,18 @@ func (c *census) misplacedClass(m mention) (string, bool) {
 // projected reports whether a scope that is never enumerated holds one of some ids.
 func (c *census) projected(entityType string, ids *automata.Lang) bool {
 	return slices.ContainsFunc(c.world.Scopes, func(scope world.Scope) bool {
-		if scope.Type != entityType || scope.Enumerated {
+		if scope.Type != entityType || scope.Enumerated || bringsBackTree(&scope) {
 			return false
 		}
 		both, err := automata.Intersect(scope.IDs, ids)
 		return err != nil || !both.Empty()
 	})
+}
+
+// bringsBackTree says that a scope is the projection of the root itself, which adds
+// ignored files. It would excuse every misspelt path, so the tree is asked instead.
+func bringsBackTree(scope *world.Scope) bool {
+	return scope.Type == "file" && scope.Pattern.Root == "/" && len(scope.Pattern.Match) == 0
 }
 
 func (c *census) checkAttribute(m mention) {

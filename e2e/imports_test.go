@@ -47,7 +47,8 @@ var parts = []part{
 	{"cssparse", "internal/base/..."},
 	{"world", "internal/base/... internal/pattern/... internal/format/... internal/worldpath internal/harness cssparse"},
 	{"materialize", "internal/base/... internal/format/... world"},
-	{"cascade", foundation + " cssparse world"},
+	{"internal/project/packs", ""},
+	{"cascade", foundation + " cssparse world internal/project/packs"},
 	{"compile", foundation + " world cascade"},
 	{
 		"internal/project internal/project/{affected,git,importer,prompt,reformat,starter,tablecache}",

@@ -3,12 +3,16 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/format/jsonc"
+	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/importer"
+	"github.com/umwelt-policy/umwelt/internal/project/packs"
+	"github.com/umwelt-policy/umwelt/world"
 )
 
 func init() { register(newImportCommand) }
@@ -21,7 +25,10 @@ func newImportCommand(a *app) *cobra.Command {
 		Short: "Turn Claude Code's permission rules into a policy",
 		Long: `Write the policy that decides as the "permissions" of a Claude Code settings file
 do, to standard output or to a new file. Each rule that was malformed, could not
-be carried over or changed its meaning is listed on standard error.`,
+be carried over or changed its meaning is listed on standard error.
+
+In a project whose policy imports umwelt:base, only the rules themselves are
+written, to be added to that policy.`,
 		Example: `  umwelt import claude-settings .claude/settings.json
   umwelt import claude-settings .claude/settings.json -o umwelt.umw --world-output umwelt.world.yml`,
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -32,14 +39,24 @@ be carried over or changed its meaning is listed on standard error.`,
 			if err != nil {
 				return err
 			}
-			policy, notes := importer.ClaudeSettings(source)
+			target, err := a.importTarget(worldOutput != "")
+			if err != nil {
+				return err
+			}
+			imported, notes := importer.ClaudeSettings(source, target)
+			policy := imported.Policy
+			if worldOutput == "" {
+				for _, mount := range imported.Mounts {
+					notes.Warnf("not-carried", source.At(1, 1, 0), "an additional folder belongs in the world").Helpf("add to its projections: %s", mount)
+				}
+			}
 			a.render(a.stderr, nil, notes)
 			if notes.HasErrors() || strict && len(notes) > 0 {
 				return errFindings
 			}
 			var files [][2]string
 			if worldOutput != "" {
-				files = append(files, [2]string{worldOutput, importer.World})
+				files = append(files, [2]string{worldOutput, imported.World()})
 			}
 			if output != "" && output != "-" {
 				return createFiles(append(files, [2]string{output, policy})...)
@@ -56,4 +73,17 @@ be carried over or changed its meaning is listed on standard error.`,
 	flags.StringVar(&worldOutput, "world-output", "", "also write a world for it to this new `FILE`")
 	flags.BoolVar(&strict, "strict", false, "write nothing, and exit 1, if any rule is listed")
 	return cmd
+}
+
+// importTarget describes the project that the rules are to join. With a world of
+// their own, or where there is no policy yet, they must stand alone.
+func (a *app) importTarget(alone bool) (importer.Target, error) {
+	if opts, err := a.options(); err == nil && !alone {
+		if p, _, err := project.Read(opts); err == nil && p.Sheet != nil {
+			target, err := importer.TargetAt(p.World.Root)
+			target.HasBase = slices.ContainsFunc(p.Sheet.Packs, func(pack world.Input) bool { return pack.Path == packs.Prefix+"base" })
+			return target, err
+		}
+	}
+	return importer.TargetAt(".")
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/umwelt-policy/umwelt/cssparse"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/starter"
@@ -22,10 +24,10 @@ func newInitCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "init [DIR]",
 		Short: "Write a first world and policy for a repository",
-		Long: `Look at a repository and write umwelt.world.yml and umwelt.umw: secrets are
-hidden, sources are editable, dependency and build folders are present, the
-usual commands of its languages are allowed, and the rest needs approval.
-Nothing is ever overwritten.`,
+		Long: `Look at a repository and write umwelt.world.yml and umwelt.umw. The policy imports
+the built-in packs that fit, and takes over the project's rules for Claude Code.
+Secrets are hidden, sources and output are editable, any program runs in the
+sandbox, and the rest needs approval. Nothing is ever overwritten.`,
 		Example: "  umwelt init\n  umwelt init services/billing",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -44,6 +46,10 @@ Nothing is ever overwritten.`,
 					return fmt.Errorf("%s is already there, so nothing was written; edit it, or move it away first", filepath.Join(dir, name))
 				}
 			}
+			if a.render(a.stderr, nil, survey.Notes); survey.Notes.HasErrors() {
+				// A denial in those settings would be lost.
+				return errFindings
+			}
 			world, policy := filepath.Join(dir, project.WorldName), filepath.Join(dir, project.PolicyName)
 			if err := createFiles([2]string{world, survey.World()}, [2]string{policy, survey.Policy()}); err != nil {
 				return err
@@ -52,11 +58,36 @@ Nothing is ever overwritten.`,
 			if len(survey.Ecosystems) > 0 {
 				fmt.Fprintf(a.stdout, " for %s", strings.Join(survey.Ecosystems, ", "))
 			}
+			fmt.Fprintln(a.stdout, ".")
+			if len(survey.Settings) > 0 {
+				fmt.Fprintf(a.stdout, "Took over the rules in %s.\n", strings.Join(survey.Settings, " and "))
+			}
+			written, err := a.loaded(project.Load(project.Options{World: world, Policies: []string{policy}}))
+			if err != nil {
+				return err
+			}
+			a.reportHidden(starter.HiddenTracked(dir, written.Table))
 			install, others := harness.InstallExample()
-			fmt.Fprintf(a.stdout, ".\nRead them, then run: %s (or %s)\n", install, others)
+			fmt.Fprintf(a.stdout, "Read them, then run: %s (or %s)\n", install, others)
 			return nil
 		},
 	}
+}
+
+// reportHidden names the tracked files that the new policy hides, since a build may miss them.
+func (a *app) reportHidden(paths []string) {
+	const maxNamed = 20
+	if len(paths) == 0 {
+		return
+	}
+	fmt.Fprintln(a.stdout, "Git tracks these files, and the policy hides them:")
+	for _, path := range paths[:min(len(paths), maxNamed)] {
+		fmt.Fprintf(a.stdout, "  %s\n", diag.Printable(path))
+	}
+	if len(paths) > maxNamed {
+		fmt.Fprintf(a.stdout, "  and %d more\n", len(paths)-maxNamed)
+	}
+	fmt.Fprintf(a.stdout, "If one holds no secret, add a rule such as: file[path=%s] { visible: true; }\n", diag.Printable(cssparse.Quote(paths[0])))
 }
 
 // createFiles writes new files, each a path and its text: all of them, or none.

@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tailscale/hujson"
@@ -12,11 +15,45 @@ import (
 	"github.com/umwelt-policy/umwelt/cssparse"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/format/jsonc"
+	"github.com/umwelt-policy/umwelt/internal/project/packs"
 )
 
-// World is a world that holds all that Claude Code can reach in a project, for
-// an imported policy to govern.
-const World = `# What Claude Code can reach in this project. The policy says what it may do.
+// Target describes the project and the policy for which rules are imported.
+type Target struct {
+	// Root and Home are the real paths of the project and of the home folder.
+	Root, Home string
+	// HasBase says that the policy imports umwelt:base, which then decides where no rule matches.
+	HasBase bool
+	// Personal says that the settings are not shared. Their allowed commands, in
+	// which tokens often stand, are then kept out of a policy that will be.
+	Personal bool
+	// Mounts are the additional folders of the settings that were imported before.
+	Mounts []packs.Mount
+}
+
+// TargetAt returns the target for the project in a folder.
+func TargetAt(dir string) (Target, error) {
+	root, err := filepath.Abs(dir)
+	if err == nil {
+		root, err = filepath.EvalSymlinks(root)
+	}
+	home, _ := os.UserHomeDir() // without one, no path under "~" is carried over
+	if real, err := filepath.EvalSymlinks(home); err == nil && home != "" {
+		home = real
+	}
+	return Target{Root: root, Home: home}, err
+}
+
+// Imported is what a settings file comes to.
+type Imported struct {
+	Policy string
+	// Mounts are the additional folders, which the world must project.
+	Mounts []packs.Mount
+}
+
+// World returns a world that holds all that Claude Code can reach, for the policy to govern.
+func (i Imported) World() string {
+	world := `# What Claude Code can reach from this project. The policy says what it may do.
 harnesses: [claude-code]
 
 discover:
@@ -28,6 +65,11 @@ projections:
   - {type: exec, match: "*"}
   - {type: network, match: "*"}
 `
+	for _, mount := range append(packs.Outside(), i.Mounts...) {
+		world += "  - " + mount.String() + "\n"
+	}
+	return world
+}
 
 // A list is one of the three lists of rules. Each is a layer, and a later one wins.
 type list string
@@ -62,36 +104,41 @@ type importer struct {
 	source *diag.Source
 	notes  diag.List
 	out    strings.Builder
+	target Target
+	mounts []packs.Mount
 }
 
 // ClaudeSettings returns the policy that decides as the `permissions` of a
 // Claude Code settings file do. The warnings name each rule that was malformed,
 // left out or changed. An error among them means that there is no policy.
-func ClaudeSettings(source *diag.Source) (string, diag.List) {
-	im := &importer{source: source}
+func ClaudeSettings(source *diag.Source, target Target) (Imported, diag.List) {
+	im := &importer{source: source, target: target, mounts: slices.Clone(target.Mounts)}
 	root, err := jsonc.Parse(source.Text)
 	if err != nil {
 		line, column := 1, 1
 		_, _ = fmt.Sscanf(err.Error(), "line %d, column %d", &line, &column) // other errors have no place
 		im.notes.Errorf(source.At(line, column, 1), "not a settings file: %v", err).
 			Helpf("repair the JSON, with straight quotes, and import it again")
-		return "", im.notes
+		return Imported{}, im.notes
 	}
 	permissions := root.Find("/permissions")
 	if permissions == nil || permissions.Value.Kind() != '{' {
 		im.notes.Errorf(source.At(1, 1, 1), `there is no "permissions" object to import`).
 			Helpf("give a file such as .claude/settings.json or .claude/settings.local.json")
-		return "", im.notes
+		return Imported{}, im.notes
 	}
 	im.otherKeys(permissions.Value.(*hujson.Object))
-	im.defaults(permissions.Find("/defaultMode"))
+	if !target.HasBase {
+		im.defaults(permissions.Find("/defaultMode"))
+	}
+	im.additionalFolders(permissions.Find("/additionalDirectories"))
 	for _, l := range []list{allow, ask, deny} {
 		im.layer(l, permissions.Find("/"+string(l)))
 	}
 	if im.notes.HasErrors() {
-		return "", im.notes
+		return Imported{}, im.notes
 	}
-	return im.out.String(), im.notes
+	return Imported{Policy: im.out.String(), Mounts: im.mounts}, im.notes
 }
 
 func (im *importer) span(v *hujson.Value) diag.Span {
@@ -109,10 +156,7 @@ func (im *importer) otherKeys(permissions *hujson.Object) {
 	for i := range permissions.Members {
 		name := &permissions.Members[i].Name
 		switch key, _ := text(name); key {
-		case "allow", "ask", "deny", "defaultMode":
-		case "additionalDirectories":
-			im.notes.Warnf("not-carried", im.span(name), "not carried over: additionalDirectories").
-				Helpf("folders belong to the world; add a projection such as {type: file, root: ../other, at: /other}")
+		case "allow", "ask", "deny", "defaultMode", "additionalDirectories":
 		default:
 			im.notes.Warnf("not-carried", im.span(name), "not carried over: the setting %q has no counterpart in a policy", key)
 		}
@@ -149,6 +193,7 @@ func (im *importer) defaults(mode *hujson.Value) {
 @layer defaults {
   tool, skill, exec, network { allow: %s; }
   file { editable: %s; }
+  file:glob("/.{tmp,home,outside}/") { visible: %[1]s; }
 `, rest, edits)
 	if rest != "true" {
 		im.out.WriteString(`
@@ -179,7 +224,8 @@ func (im *importer) layer(l list, rules *hujson.Value) {
 	if len(array.Elements) == 0 {
 		return
 	}
-	fmt.Fprintf(&im.out, "\n@layer %s {\n", l)
+	// Such lists grow by a click at a time, and are full of repeats and of names from the past.
+	fmt.Fprintf(&im.out, "\n/* umwelt-ignore: no-effect, dead-grant, lifted-denial, clamped, matches-nothing (imported) */\n@layer %s {\n", l)
 	written := map[string]bool{}
 	for i := range array.Elements {
 		element := &array.Elements[i]
@@ -188,7 +234,10 @@ func (im *importer) layer(l list, rules *hujson.Value) {
 			im.notes.Warnf("malformed", im.span(element), "malformed %s rule: it is not a string", l)
 			continue
 		}
-		translated, err := translate(l, original)
+		if l == allow && im.target.Personal && strings.HasPrefix(original, "Bash") {
+			continue
+		}
+		translated, err := im.translate(l, original)
 		var changed remark
 		switch {
 		case errors.As(err, &changed):

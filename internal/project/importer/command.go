@@ -20,7 +20,10 @@ func command(l list, pattern string) ([]rule, error) {
 			return nil, fmt.Errorf("it holds %U, which is invisible and parts no words, so no usual command matches; type the rule again", r)
 		}
 	}
-	if prefix, ok := strings.CutSuffix(pattern, ":*"); ok {
+	// In "git push * :*" the colon starts a word, and is no old spelling of " *".
+	prefix, endsOpen := strings.CutSuffix(pattern, ":*")
+	startsWord := strings.HasSuffix(prefix, " ") && strings.Contains(prefix, "*")
+	if endsOpen && !startsWord {
 		pattern = prefix + " *"
 	}
 	words, err := patternWords(pattern)
@@ -75,6 +78,23 @@ func command(l list, pattern string) ([]rule, error) {
 		return allowRule(selector + ":is(" + strings.Join(conditions, ", ") + ")"), nil
 	}
 	return allowRule(selector + conditions[0]), nil
+}
+
+// changesOf returns the grants by which an allowed command may change files with no
+// second prompt, as in Claude Code. They hold only where it stands alone, since a
+// rule about files cannot tell which program of a longer command makes the change.
+func changesOf(pattern string) []rule {
+	start, _, _ := strings.Cut(strings.TrimSuffix(pattern, ":*"), "*")
+	if start = strings.TrimSpace(start); start == "" {
+		return nil
+	}
+	const alone = `:not([arg-command*=";"], [arg-command*="&"], [arg-command*="|"], [arg-command*=">"], [arg-command*="("], [arg-command*="\60 "], [arg-command*="\a "])`
+	rules := []rule{{[]string{"tool#Bash[arg-command^=" + cssparse.Quote(start) + "]" + alone + " file"}, "editable"}}
+	if start == "mkdir" || start == "mkdir -p" {
+		// A folder may be made wherever some file in it may, and this one does nothing.
+		rules = []rule{{[]string{`tool#Bash file:glob(".gitkeep")`}, "editable"}}
+	}
+	return rules
 }
 
 // withFlags returns the condition for words such as "push --force *"

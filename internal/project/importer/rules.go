@@ -22,7 +22,7 @@ type remark string
 func (r remark) Error() string { return string(r) }
 
 // translate returns the counterpart of one rule.
-func translate(l list, original string) ([]rule, error) {
+func (im *importer) translate(l list, original string) ([]rule, error) {
 	tool, specifier, hasSpecifier := strings.Cut(strings.TrimSpace(original), "(")
 	specifier, closed := strings.CutSuffix(specifier, ")")
 	misspelt := func(known string) bool { return known != tool && strings.EqualFold(known, tool) }
@@ -42,11 +42,16 @@ func translate(l list, original string) ([]rule, error) {
 	}
 	switch tool {
 	case "Bash", "Monitor":
-		return command(l, specifier)
+		rules, err := command(l, specifier)
+		// Under umwelt:base the files are editable already.
+		if err == nil && l == allow && !im.target.HasBase {
+			rules = append(rules, changesOf(specifier)...)
+		}
+		return rules, err
 	case "Read":
-		return paths(l, specifier, "visible")
+		return im.paths(l, specifier, "visible")
 	case "Edit":
-		return paths(l, specifier, "editable")
+		return im.paths(l, specifier, "editable")
 	case "Write", "NotebookEdit", "MultiEdit", "Glob", "Grep":
 		property, instead := "editable", "Edit"
 		if tool[0] == 'G' {
@@ -55,7 +60,7 @@ func translate(l list, original string) ([]rule, error) {
 		if l == allow {
 			return nil, fmt.Errorf("Claude Code never matches %s(path); write %s(path) if you mean it", tool, instead) //nolint:staticcheck // a product's name
 		}
-		rules, err := paths(l, specifier, property)
+		rules, err := im.paths(l, specifier, property)
 		if err == nil {
 			err = remark(fmt.Sprintf("Claude Code never matches %s(path); it is enforced here as %s(path)", tool, instead))
 		}
@@ -75,6 +80,10 @@ func translate(l list, original string) ([]rule, error) {
 		selector, err := matching("skill", strings.TrimPrefix(name, "/"))
 		if err != nil {
 			return nil, err
+		}
+		// "name:*" is the skill with any arguments, and also every skill of a plugin of that name.
+		if own, ok := strings.CutSuffix(strings.TrimPrefix(name, "/"), ":*"); ok && own != "" && !strings.Contains(own, "*") {
+			return allowRule(named("skill", own), selector), nil
 		}
 		return allowRule(selector), nil
 	}
@@ -196,15 +205,13 @@ func domain(l list, specifier string) ([]rule, error) {
 }
 
 // paths translates a pattern in gitignore's syntax.
-func paths(l list, pattern, property string) ([]rule, error) {
+func (im *importer) paths(l list, pattern, property string) ([]rule, error) {
 	if rest, ok := strings.CutPrefix(pattern, "//**"); ok {
 		pattern = "**" + rest
 	}
-	if strings.HasPrefix(pattern, "//") || strings.HasPrefix(pattern, "~") || strings.HasPrefix(pattern, "../") {
-		if l == allow {
-			return nil, errors.New("the path is not given from the project's root; to reach a folder outside it, add a projection to the world")
-		}
-		return nil, errors.New("the path is not given from the project's root; what lies outside the root is refused anyway, unless the world projects it")
+	pattern, outside, err := im.fromRoot(pattern)
+	if err != nil {
+		return nil, err
 	}
 	if strings.HasPrefix(pattern, "!") {
 		return nil, errors.New("a negated pattern has no counterpart; add :not(…) to the rule that it narrows")
@@ -246,6 +253,10 @@ func paths(l list, pattern, property string) ([]rule, error) {
 			return nil, err
 		}
 		selectors = append(selectors, selector)
+	}
+	if outside && l == allow && property == "editable" {
+		// Out there, reading needs a grant too.
+		return []rule{{selectors, "visible"}, {selectors, property}}, nil
 	}
 	return []rule{{selectors, property}}, nil
 }

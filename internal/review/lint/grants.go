@@ -48,7 +48,7 @@ func (m *model) context(s *cascade.Shape) (checker.Context, bool) {
 func (l *linter) allowing(entityType string) []*compile.Rule {
 	var rules []*compile.Rule
 	for _, r := range l.Program.Rules {
-		if r.Cause == checker.Rule && r.Shape.Type == entityType && r.Declaration.Property.Name == "allow" && level(r) == checker.Allow {
+		if r.Cause == checker.Rule && !r.Rule.Pack && r.Shape.Type == entityType && r.Declaration.Property.Name == "allow" && level(r) == checker.Allow {
 			rules = append(rules, r)
 		}
 	}

@@ -57,6 +57,10 @@ func (l *linter) rules() {
 		if isCap(rule) || level(rule) != checker.Allow {
 			g.denials.rules = append(g.denials.rules, rule)
 		}
+		if rule.Rule.Pack {
+			// Nobody can mend a pack, and a policy is meant to set parts of one aside.
+			continue
+		}
 		key := written{rule.Declaration, rule.Selector.Span, rule.Selector.Text}
 		if alternatives[key] == nil {
 			order = append(order, key)
@@ -246,7 +250,7 @@ func (r *ruleLinter) lifts(alternatives []*compile.Rule) {
 		} else if g.Rule.Layer.Position > 0 || g.Selector.Handle {
 			for _, d := range g.Overrides[:min(len(g.Overrides), r.budget())] {
 				relation, _ := cascade.Relate(g.Entry, d.Entry)
-				if relation != cascade.ByException && (lifted == nil || relation == how) && r.model.overlap(g.Shape, d.Shape) {
+				if relation != cascade.ByException && !d.Rule.Pack && (lifted == nil || relation == how) && r.model.overlap(g.Shape, d.Shape) {
 					lifted, how = append(lifted, d), relation
 				}
 			}
