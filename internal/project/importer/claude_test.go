@@ -21,11 +21,12 @@ import (
 
 func imported(t *testing.T, settings string) (*toolcall.Judge, diag.List) {
 	t.Helper()
-	policy, notes := importer.ClaudeSettings(&diag.Source{Name: "settings.json", Text: settings})
+	root := testkit.Tree(t, map[string]string{"src/gen/a": "", "secrets/a": "", "conf.d/a": ""})
+	result, notes := importer.ClaudeSettings(&diag.Source{Name: "settings.json", Text: settings}, importer.Target{Root: root, Home: "/home/ana"})
 	if notes.HasErrors() {
 		t.Fatal(notes[0].Message)
 	}
-	root := testkit.Tree(t, map[string]string{"umwelt.umw": policy, "umwelt.world.yml": importer.World, "src/gen/a": "", "secrets/a": "", "conf.d/a": ""})
+	testkit.Write(t, root, map[string]string{"umwelt.umw": result.Policy, "umwelt.world.yml": result.World()})
 	judge, err := toolcall.New(projecttest.Table(t, root), root, toolcall.Options{Home: "/home/ana"})
 	if err != nil {
 		t.Fatal(err)
@@ -99,8 +100,42 @@ func TestDecidesLikeTheOriginal(t *testing.T) {
 	}
 }
 
+func TestKeepsColonsChangesAndOutsidePaths(t *testing.T) {
+	judge, notes := imported(t, `{"permissions": {
+		"additionalDirectories": ["../shared", "/srv/docs", "~"],
+		"allow": ["Bash(git push:*)", "Skill(tidy:*)", "Bash(mkdir:*)", "Bash(touch *)", "Bash(echo:*)", "Edit(//tmp/scratch/**)", "Read(//opt/notes/*.md)"],
+		"deny": ["Bash(git push * :*)", "Read(~/.ssh/**)", "Read(../shared/private/**)"]}}`)
+	if len(notes) > 0 {
+		t.Errorf("unexpected note: %s", notes[0].Message)
+	}
+	for line := range strings.Lines(`allow Bash command git push origin topic
+		deny Bash command git push origin :topic
+		allow Skill skill tidy
+		ask Skill skill tidying
+		allow Bash command mkdir -p a/b && ls
+		allow Bash command touch notes
+		ask Bash command touch a; echo x > notes
+		ask Bash command echo x > notes
+		allow Write file_path /tmp/scratch/a
+		ask Write file_path /tmp/other
+		allow Read file_path /opt/notes/a.md
+		ask Read file_path /opt/notes/a.txt
+		ask Write file_path /opt/notes/a.md
+		allow Read file_path ../shared/a
+		ask Edit file_path ../shared/a
+		deny Read file_path ../shared/private/a
+		allow Read file_path /srv/docs/a
+		allow Read file_path ~/notes
+		deny Read file_path ~/.ssh/id_rsa`) {
+		f := strings.SplitN(strings.TrimSpace(line), " ", 4)
+		if d := decide(judge, f[1], f[2], f[3]).Decision; d.Verdict.String() != f[0] {
+			t.Errorf("%s: got %v: %s (%s)", strings.TrimSpace(line), d.Verdict, d.Reason, d.Rule)
+		}
+	}
+}
+
 func TestListsWhatIsLost(t *testing.T) {
-	_, notes := imported(t, `{"permissions": {"additionalDirectories": [], "allow": ["Bash(ls", "bash(ls)", 7, "Write(src/**)", "Read(~/x/*/y)", "*"],
+	_, notes := imported(t, `{"permissions": {"other": [], "allow": ["Bash(ls", "bash(ls)", 7, "Write(src/**)", "Read(!x)", "*"],
 		"deny": ["Bash(rm -rf /)*", "Bash(curl * | sh)", "WebFetch(https://a.test)", "Write(a)", "Bash(*/ tool { allow: true; } /*)", "Bash(git\u00a0push:*)"]}}`)
 	var got []string
 	for _, n := range notes {
@@ -114,7 +149,7 @@ func TestListsWhatIsLost(t *testing.T) {
 
 func TestRefusesWhatIsNotSettings(t *testing.T) {
 	for _, text := range []string{"", "[]", "{}", strings.Repeat("[", 4<<20), `{"permissions": {"deny": "Bash"}}`, `{“permissions”: {}}`, `{"permissions": {"deny": ["Bash"], "deny": []}}`} {
-		if policy, notes := importer.ClaudeSettings(&diag.Source{Text: text}); policy != "" || !notes.HasErrors() {
+		if result, notes := importer.ClaudeSettings(&diag.Source{Text: text}, importer.Target{}); result.Policy != "" || !notes.HasErrors() {
 			t.Errorf("%q was imported", text)
 		}
 	}
@@ -146,6 +181,9 @@ func TestRealSettings(t *testing.T) {
 					continue
 				}
 				pattern = regexp.MustCompile(` ?:\*$`).ReplaceAllString(strings.TrimSuffix(pattern, ")"), " *")
+				if strings.HasSuffix(rule, "* :*)") {
+					pattern = strings.TrimSuffix(pattern, "*") + ":*"
+				}
 				expr := strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*")
 				models[verdict] = append(models[verdict], regexp.MustCompile("^"+regexp.MustCompile(` \.\*$`).ReplaceAllString(expr, "( .*)?")+"$"))
 				commands = append(commands, regexp.MustCompile(`\*+`).ReplaceAllString(pattern, "word"))
