@@ -212,7 +212,7 @@ func (c *census) projected(entityType string, ids *automata.Lang) bool {
 // bringsBackTree says that a scope is the projection of the root itself, which adds
 // ignored files. It would excuse every misspelt path, so the tree is asked instead.
 func bringsBackTree(scope *world.Scope) bool {
-	return scope.Type == "file" && scope.IDs.Covers("/")
+	return scope.Type == "file" && strings.Trim(scope.Pattern.Root, "/") == "" && len(scope.Pattern.Match) == 0
 }
 
 func (c *census) checkAttribute(m mention) {

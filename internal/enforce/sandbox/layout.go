@@ -64,6 +64,9 @@ func newLayout(opts *Options) (*layout, error) {
 	}
 	for _, m := range opts.Gate.Judge().Table().Mounts() {
 		name, _ := opts.Gate.Judge().Path(m.At)
+		if m.Root == "/" || m.Root == "~" || m.Root == "/tmp" {
+			continue // too large to stage
+		}
 		if info, err := os.Lstat(name); err == nil && !within(name, opts.Gate.Judge().Root()) {
 			l.areas = append(l.areas, area{name, m.At, !info.IsDir()})
 		}

@@ -158,6 +158,10 @@ func (p *writer) readable() string {
 		if _, high := p.table.Bounds(&r); high == checker.Deny {
 			continue
 		}
+		// A folder that asks throughout, but for exceptions, is named in the next line.
+		if inside := plain(p.ctx, "file", r.ID+"file"); r.ID != "/" && p.table.Check(&inside).Verdict == checker.Ask {
+			continue
+		}
 		text := r.ID
 		if text == "/" {
 			text = "the project"
@@ -169,6 +173,9 @@ func (p *writer) readable() string {
 			text += " but for what git ignores"
 		}
 		add(&places, text)
+	}
+	if slices.Contains(places, "the project") {
+		places = slices.DeleteFunc(places, func(place string) bool { return place == "the project but for what git ignores" })
 	}
 	for _, e := range p.table.Entities("file") {
 		if r := plain(p.ctx, "file", e.ID); p.table.Check(&r).Verdict == checker.Allow {
@@ -215,7 +222,9 @@ func (p *writer) rules(entityType, property string, report func(d *cascade.Decla
 				continue
 			}
 			for _, sel := range rule.Selectors {
-				if sel.Target.Type != entityType {
+				// The packs' fine exceptions, as for an .npmrc inside a dependency, would drown the rest.
+				isDetail := rule.Pack && entityType == "file" && len(sel.Target.Conds) > 1 && !isOwnFolder(sel.Target)
+				if sel.Target.Type != entityType || isDetail {
 					continue
 				}
 				shape, err := cascade.ShapeOf(sel)
@@ -233,6 +242,11 @@ func (p *writer) rules(entityType, property string, report func(d *cascade.Decla
 			}
 		}
 	}
+}
+
+// isOwnFolder says that a target is just the task's own files in some place.
+func isOwnFolder(target cascade.Compound) bool {
+	return len(target.Conds) == 2 && target.Conds[0].Kind == cascade.CondOwn
 }
 
 func (p *writer) bearsOut(sel *cascade.Selector, d *cascade.Declaration, r *checker.Request, got checker.Decision) bool {
