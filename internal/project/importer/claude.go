@@ -193,7 +193,7 @@ func (im *importer) defaults(mode *hujson.Value) {
 @layer defaults {
   tool, skill, exec, network { allow: %s; }
   file { editable: %s; }
-  file:glob("/.{tmp,home,outside}/") { visible: %[1]s; }
+  file:glob("/.{temporary,home,outside}/") { visible: %[1]s; }
 `, rest, edits)
 	if rest != "true" {
 		im.out.WriteString(`

@@ -16,7 +16,7 @@ type Mount struct{ At, Root string }
 
 // Outside returns the projections by whose ids the packs speak of what lies outside the repository.
 func Outside() []Mount {
-	return []Mount{{At: "/.tmp", Root: "/tmp"}, {At: "/.home", Root: "~"}, {At: "/.outside", Root: "/"}}
+	return []Mount{{At: "/.temporary", Root: "/tmp"}, {At: "/.home", Root: "~"}, {At: "/.outside", Root: "/"}}
 }
 
 // String returns the mount as an entry of a world's `projections`.

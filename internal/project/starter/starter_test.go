@@ -91,7 +91,7 @@ var shop = map[string]string{
 	"web/node_modules/a/i.js": "", "web/node_modules/a/config.json": "", "web/node_modules/a/ca.pem": "", "web/dist/settings.json": "",
 	"app/b/__pycache__/a.pyc": "", "debug.log": "", "conf/local.py": "", "data/users.txt": "", "db.sqlite3": "", "app/settings.py": "",
 	".npmrc": "fund=false", "web/.npmrc": "_authToken=x", "server.key": "", ".env": "", ".env.example": "", ".env.test": "", "testdata/a.pem": "",
-	"internal/secrets/vault.go": "", "ops/secrets/db.txt": "", ".github/workflows/ci.yml": "",
+	"internal/secrets/vault.go": "", ".vscode/settings.json": "", "ops/secrets/db.txt": "", ".github/workflows/ci.yml": "",
 	"~/.ssh/config": "", "~/.config/gh/hosts.yml": "", "~/notes.txt": "", "~/other/.env": "", "~/go/pkg/mod/a@v1/a.go": "",
 }
 
