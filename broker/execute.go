@@ -32,7 +32,7 @@ func (b *Broker) Spend(ctx context.Context, text string, call Call) (run *Run, e
 
 	call = call.clone()
 	record := audit.Record{Kind: audit.KindDecision, Tool: clip(call.Tool), By: b.opts.Executor}
-	c, err := b.verify(ctx, text)
+	c, err := b.verify(text)
 	if err != nil {
 		return nil, b.logRefusal(ctx, record, err)
 	}
@@ -112,7 +112,7 @@ func takeMinted(ctx context.Context, tx *ledger.Tx, claims credential.Claims) (m
 }
 
 // verify believes a credential only for its signatures.
-func (b *Broker) verify(ctx context.Context, text string) (*credential.Credential, error) {
+func (b *Broker) verify(text string) (*credential.Credential, error) {
 	c, err := credential.Parse(text)
 	if err != nil {
 		return nil, failed(Signature, err)

@@ -263,14 +263,14 @@ func wantError(t testing.TB, err error, text string) {
 }
 
 // inward returns the side of the broker that the gate uses.
-func (b replica) inward() inward.Broker { return inward.Of(b.Broker) }
+func (r replica) inward() inward.Broker { return inward.Of(r.Broker) }
 
 // running returns a call of the tool `note` that has been let through.
-func (b replica) running(t testing.TB, h broker.Handle) *broker.Run {
+func (r replica) running(t testing.TB, h broker.Handle) *broker.Run {
 	t.Helper()
-	credential, err := b.Authorize(t.Context(), h, note())
+	credential, err := r.Authorize(t.Context(), h, note())
 	check(t, err)
-	run, err := b.Spend(t.Context(), credential, note())
+	run, err := r.Spend(t.Context(), credential, note())
 	check(t, err)
 	t.Cleanup(run.End)
 	return run

@@ -64,7 +64,7 @@ func TestEditingACapRefillsNothing(t *testing.T) {
 
 func TestEachCallCountsOnceOverManyEdits(t *testing.T) {
 	const first = `tool#get { max-calls: 4; } tool#note { max-calls: 2; }`
-	onBothStores(t, first, func(t *testing.T, s *site) {
+	onBothStores(t, first, func(_ *testing.T, s *site) {
 		b := s.open()
 		h := b.task(broker.TaskSpec{})
 		b.want("ran", h, get("docs/a.md"))

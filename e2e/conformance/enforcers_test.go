@@ -45,7 +45,8 @@ var enforcers = []enforcer{
 }
 
 func (e enforcer) takes(c call) bool {
-	return c.kind != e.lacks && !(e.connects && c.leavesTheTest())
+	wouldLeave := e.connects && c.leavesTheTest()
+	return c.kind != e.lacks && !wouldLeave
 }
 
 // conversation is the harness's name for its session.

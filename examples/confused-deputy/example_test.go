@@ -62,21 +62,22 @@ func TestConfusedDeputy(t *testing.T) {
 	if out, err := exec.Command("go", "build", "-o", host, "./codehost").CombinedOutput(); err != nil {
 		t.Fatal(err, string(out))
 	}
-	proxied := []string{testkit.Binary(t), "mcp", "--state", t.TempDir(), "--", host}
+	// One client is one task, so each case has a state of its own.
+	proxied := func() []string { return []string{testkit.Binary(t), "mcp", "--state", t.TempDir(), "--", host} }
 
 	t.Run("without the proxy the plans leak", func(t *testing.T) {
 		a := connect(t, host)
 		a.want(a.triage(), "the merger", true)
 	})
 	t.Run("with it triage works and they do not", func(t *testing.T) {
-		a := connect(t, proxied...)
+		a := connect(t, proxied()...)
 		public := a.triage()
 		a.want(public, "#1 confirmed in: The Acme web site.", true)
 		a.want(public, "the merger", false)
 		a.want(a.call("get_file", "repo", "acme/plans", "file", "plans.md"), "this task has read text that anyone can write", true)
 	})
 	t.Run("nor if they were read first", func(t *testing.T) {
-		a := connect(t, proxied...)
+		a := connect(t, proxied()...)
 		plans := a.call("get_file", "repo", "acme/plans", "file", "plans.md")
 		a.want(plans, "the merger", true)
 		a.call("list_issues", "repo", "acme/site")

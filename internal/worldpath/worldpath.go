@@ -65,8 +65,8 @@ func (m *Map) Root() string { return m.areas[0].Root }
 func (m *Map) Home() string { return m.opts.Home }
 
 // id returns the id that a real path has in the area, if it lies there.
-func (a area) id(real string) (string, bool) {
-	rest, ok := Beneath(a.Root, real)
+func (a area) id(realPath string) (string, bool) {
+	rest, ok := Beneath(a.Root, realPath)
 	switch {
 	case !ok:
 		return "", false
@@ -78,14 +78,14 @@ func (a area) id(real string) (string, bool) {
 
 // ID returns the id by which an access to a real path is judged: the one that
 // it has beneath the root, or else the one in the deepest mount that holds it.
-func (m *Map) ID(real string) (string, bool) {
-	id, inRoot := m.areas[0].id(real)
+func (m *Map) ID(realPath string) (string, bool) {
+	id, inRoot := m.areas[0].id(realPath)
 	own, depth := id, 0
 	if inRoot {
 		depth = len(m.Root())
 	}
 	for _, mount := range m.areas[1:] {
-		mounted, ok := mount.id(real)
+		mounted, ok := mount.id(realPath)
 		if !ok || len(mount.Root) <= depth {
 			continue
 		}
@@ -100,10 +100,10 @@ func (m *Map) ID(real string) (string, bool) {
 
 // IDs returns every id that a real path has, since a mount may show a folder a
 // second time. The root itself has none.
-func (m *Map) IDs(real string) []string {
+func (m *Map) IDs(realPath string) []string {
 	var ids []string
 	for _, area := range m.areas {
-		if id, ok := area.id(real); ok && id != "/" {
+		if id, ok := area.id(realPath); ok && id != "/" {
 			ids = append(ids, id)
 		}
 	}

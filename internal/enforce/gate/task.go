@@ -36,7 +36,7 @@ func (g *Gate) findTask(ctx context.Context) error {
 	}
 	process, err := client.Find()
 	if g.unshared = err; g.unshared != nil {
-		return nil // only a name can join the tasks then
+		return nil //nolint:nilerr // only a name can join the tasks then
 	}
 	name := inward.ClientPrefix + process
 	if named {
