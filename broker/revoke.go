@@ -6,6 +6,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/broker/internal/ledger"
+	"github.com/umwelt-policy/umwelt/internal/enforce/own"
 )
 
 const (
@@ -76,6 +77,9 @@ func (b *Broker) revoke(ctx context.Context, task *Task, by, reason string) ([]*
 	})
 	if err != nil {
 		return nil, err
+	}
+	if b.opts.State != "" {
+		_ = own.Forget(b.opts.State, task.ID) // what is left is swept once it is old
 	}
 	var running []*watch
 	for _, w := range b.watchers.all() {

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/world"
 )
 
@@ -322,8 +323,15 @@ func (e *evaluation) matches(on inCall, p *Property) []*Match {
 
 func (e *evaluation) withheld(ref checker.Ref) bool {
 	return slices.ContainsFunc(e.Withheld, func(source checker.Ref) bool {
-		otherCase := e.req.IgnoreCase && ref.Type == "file" && source.Type == "file" && strings.EqualFold(source.ID, ref.ID)
-		return source == ref || otherCase
+		if source.Type != "file" || ref.Type != "file" {
+			return source == ref
+		}
+		id := ref.ID
+		if strings.HasSuffix(source.ID, "/") {
+			// All beneath a folder is withheld.
+			id = id[:min(len(id), len(source.ID))]
+		}
+		return source.ID == id || (e.req.IgnoreCase && strings.EqualFold(source.ID, id))
 	})
 }
 
@@ -332,8 +340,31 @@ func (e *evaluation) guarded(id string) bool {
 	if e.req.IgnoreCase {
 		fold = strings.ToLower
 	}
+	if fold(path.Base(id)) == ".gitignore" && e.heedsIgnoreFile(id) {
+		return true
+	}
+	// A harness's file may lie in any folder, but for those of installed packages.
+	for rest := id; strings.Count(rest, "/") > 0; {
+		if slices.ContainsFunc(harness.GuardedFiles(), func(pattern string) bool { return globMatches("file", fold(pattern[len("**"):]), fold(rest)) }) {
+			return true
+		}
+		name, _, _ := strings.Cut(rest[1:], "/")
+		// Where case is ignored, the folder has other spellings, which are guarded.
+		if slices.Contains(harness.DependencyFolders(), name) && !e.req.IgnoreCase {
+			break
+		}
+		rest = rest[1+len(name):]
+	}
 	return slices.ContainsFunc(e.GuardIDs, func(guarded string) bool { return fold(guarded) == fold(id) }) ||
 		slices.ContainsFunc(e.GuardPatterns, func(pattern string) bool { return globMatches("file", fold(pattern), fold(id)) })
+}
+
+// heedsIgnoreFile says whether the .gitignore with an id can change the world.
+func (e *evaluation) heedsIgnoreFile(id string) bool {
+	w := e.Sheet.world
+	isTemporary := slices.ContainsFunc(w.TemporaryFolders(), func(folder string) bool { return strings.HasPrefix(id, folder+"/") })
+	// The exception for temporary files holds only for the name's usual spelling.
+	return !w.InIgnoredFolder(id) && (!isTemporary || path.Base(id) != ".gitignore")
 }
 
 // try appends a copy of a match for each selector of its rule that matches,

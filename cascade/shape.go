@@ -48,6 +48,7 @@ const (
 	DimRequested
 	DimOwn
 	DimIgnored
+	DimInIgnoredFolder // no selector spells it; the guard on .gitignore files has it
 )
 
 // DimKey names a dimension.

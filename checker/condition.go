@@ -24,7 +24,8 @@ const (
 	requestedField
 	ownField
 	ignoredField
-	fields // how many there are
+	ignoredFolderField // only the guard on .gitignore files tests it
+	fields             // how many there are
 )
 
 // test is one condition of a rule, apart from its target's id.
@@ -91,9 +92,21 @@ func (q *query) test(found []match, t *test, s search) certainty {
 	case ignoredField:
 		// A line such as "*.log" matches ids in a mount too, where git has no say.
 		return t.given(min(q.ignored, q.inMount().not()))
+	case ignoredFolderField:
+		return t.given(min(q.inIgnoredFolder(found), q.inMount().not()))
 	}
 	// Load refuses any other field. What is unknown grants nothing.
 	return maybe
+}
+
+func (q *query) inIgnoredFolder(found []match) certainty {
+	in := no
+	for _, m := range q.atoms(found, target) {
+		if q.targetType.atoms[m.atom].inIgnoredFolder {
+			in = max(in, m.certainty())
+		}
+	}
+	return in
 }
 
 // inMount says whether the target lies in a folder that was brought in from elsewhere.

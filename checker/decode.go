@@ -218,7 +218,10 @@ func (d *decoder) entityType() entityType {
 	et := entityType{name: r.string()}
 	et.entities = list(r, func() Entity { return d.entity(et.name) })
 	et.atoms = list(r, func() atom {
-		return atom{ids: d.language(), malformed: r.bool(), ignored: r.bool(), scopes: list(r, d.scope), rules: d.bucket(&et, 0)}
+		a := atom{ids: d.language(), malformed: r.bool(), ignored: r.bool()}
+		a.inIgnoredFolder = d.t.version >= 2 && r.bool()
+		a.scopes, a.rules = list(r, d.scope), d.bucket(&et, 0)
+		return a
 	})
 	count := r.count()
 	// The hash table has room to spare, so a search for a missing node ends. The root is node 1.

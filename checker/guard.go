@@ -25,9 +25,30 @@ func (t *Table) withGuards(ids []string, most Verdict) *Table {
 	guarded := *t
 	guarded.guards = slices.Clone(t.guards)
 	for _, id := range ids {
-		guarded.guards = append(guarded.guards, guard{"file", strings.TrimSuffix(id, "/"), most})
+		next := guard{"file", strings.TrimSuffix(id, "/"), most}
+		// Each guard is tried on every check, so none is kept that says nothing new.
+		isImplied := slices.ContainsFunc(guarded.guards, func(g guard) bool {
+			return g.entityType == "file" && g.most <= most && covers(g.id, &Request{ID: next.id}) == yes
+		})
+		if !isImplied {
+			guarded.guards = append(guarded.guards, next)
+		}
 	}
 	return &guarded
+}
+
+// Guards reports whether the compiler has guarded the file with an id, whatever
+// the policy says of it and whether or not it is in the world.
+func (t *Table) Guards(id string) bool {
+	var atoms [32]match
+	var buffer [16]hit
+	q := query{t: t, req: &Request{Access: Write, Type: "file", ID: id}, assume: askIfUnsure}
+	found, _ := q.resolve(atoms[:0])
+	if !q.resolved {
+		return false
+	}
+	hits, _ := q.hits(buffer[:0], found, search{target, 0, Write, 1<<editable | 1<<visible})
+	return slices.ContainsFunc(hits, func(h hit) bool { return h.rule.cause == Guard })
 }
 
 // guarded returns the most that the guards leave of a request.

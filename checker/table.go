@@ -103,8 +103,10 @@ type atom struct {
 	// malformed marks the ids that are not canonical, and ignored those that git ignores.
 	malformed bool
 	ignored   bool
-	rules     bucket
-	scopes    []scope
+	// inIgnoredFolder marks those beneath an ignored folder, where git reads no .gitignore.
+	inIgnoredFolder bool
+	rules           bucket
+	scopes          []scope
 	// ids is the set itself, for an Open id, which the tree cannot look up.
 	ids *language
 }

@@ -12,39 +12,45 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
-	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/world"
 )
 
-// guardedPatterns hold for files not yet written, which a search for the
-// world, the policy or a harness's settings would pick up.
-func guardedPatterns() []string {
-	return append([]string{"**/.gitignore", "**/*.umw", "**/*.world.yml", "**/*.umwt"}, harness.GuardedFiles()...)
-}
+// policyPatterns hold for files not yet written, which a search for the world or
+// the policy would pick up.
+func policyPatterns() []string { return []string{"**/*.umw", "**/*.world.yml", "**/*.umwt"} }
 
 // One automaton for all the patterns is far smaller than their product.
 var guardedByPattern = sync.OnceValues(func() (*automata.Lang, error) {
-	return glob.Anywhere(guardedPatterns())
+	policies, err := glob.Anywhere(policyPatterns())
+	if err != nil {
+		return nil, err
+	}
+	settings, err := glob.Anywhere(harness.GuardedFiles(), harness.DependencyFolders()...)
+	if err != nil {
+		return nil, err
+	}
+	return automata.Union(policies, settings)
 })
 
 // Guards returns the files that are never more editable than `ask`: those that
-// match the glob patterns, and those with the ids.
+// match the glob patterns, and those with the ids. The harnesses' files and the
+// .gitignore files that have an effect are guarded as well.
 func Guards(w *world.World, sheet *cascade.Sheet) (patterns, ids []string) {
-	patterns = guardedPatterns()
-	disk := worldpath.New(w.Root, w.Mounts, worldpath.Options{})
+	patterns = policyPatterns()
+	disk := newPlaces(w)
 	_, ids = secretGuards(w, disk)
 	for _, in := range slices.Concat(w.Inputs, sheet.Inputs) {
-		ids = append(ids, disk.IDsAlong(filepath.Join(w.Root, filepath.FromSlash(in.Path)))...)
+		ids = append(ids, disk.idsAlong(filepath.FromSlash(in.Path))...)
 	}
 	// Harness settings are often links to files that several harnesses share.
 	for _, link := range harnessLinks(w.Root) {
 		// A loop of links leads nowhere, but those that were met are still guarded.
 		end, _ := disk.Resolve(filepath.Join(w.Root, link), true)
 		for _, path := range end.Links {
-			ids = append(ids, disk.IDs(path)...)
+			ids = append(ids, disk.ids(path)...)
 		}
 		// The root has no id, but a link may lead to it.
-		targets := disk.IDs(end.Path)
+		targets := disk.ids(end.Path)
 		if end.Path == disk.Root() {
 			targets = append(targets, "")
 		}
@@ -61,34 +67,56 @@ func (p *Program) addGuards() error {
 	if err != nil {
 		return err
 	}
-	langs := []*automata.Lang{usual}
+	ask := &cascade.Declaration{Property: p.property("editable"), Value: cascade.Value{Text: "ask", Level: checker.Ask}}
+	p.addGuard("file", usual, ask)
+	ignoreFiles, err := p.guardIgnoreFiles(ask)
+	if err != nil {
+		return err
+	}
 	patterns, ids := Guards(p.World, p.Sheet)
-	for _, pattern := range patterns[len(guardedPatterns()):] {
+	for _, pattern := range patterns[len(policyPatterns()):] {
 		l, err := glob.Lang("file", pattern)
 		if err != nil {
 			return err
 		}
-		langs = append(langs, l)
+		p.addGuard("file", l, ask)
 	}
 	for _, id := range ids {
-		if !usual.Matches(id) {
-			langs = append(langs, automata.Literal(id))
+		isGuarded := usual.Matches(id) || (ignoreFiles.Matches(id) && !p.World.InIgnoredFolder(id))
+		if !isGuarded {
+			p.addGuard("file", automata.Literal(id), ask)
 		}
-	}
-	ask := &cascade.Declaration{Property: p.property("editable"), Value: cascade.Value{Text: "ask", Level: checker.Ask}}
-	for _, l := range langs {
-		p.addGuard("file", l, ask)
 	}
 	return nil
 }
 
+// guardIgnoreFiles guards each .gitignore that can change the world. One beneath an
+// ignored folder cannot, nor one among the temporary files. It returns the guard's ids.
+func (p *Program) guardIgnoreFiles(ask *cascade.Declaration) (*automata.Lang, error) {
+	all, err := glob.Lang("file", "**/.gitignore")
+	ids := all
+	for _, folder := range p.World.TemporaryFolders() {
+		if err == nil {
+			ids, err = automata.Minus(ids, automata.All().Prepend(folder+"/"))
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	shape := p.addGuard("file", ids, ask)
+	shape.Positive = all
+	shape.Dims = []cascade.Dim{{DimKey: cascade.DimKey{Kind: cascade.DimInIgnoredFolder}, Values: automata.None(), Absent: true}}
+	return ids, nil
+}
+
 // addGuard adds a clamp that no policy wrote.
-func (p *Program) addGuard(entityType string, ids *automata.Lang, limit *cascade.Declaration) {
+func (p *Program) addGuard(entityType string, ids *automata.Lang, limit *cascade.Declaration) *cascade.Shape {
 	sample, _ := ids.Witness(glob.IDs(entityType))
+	shape := &cascade.Shape{Type: entityType, IDs: ids, Positive: ids, Sample: sample}
 	p.Rules = append(p.Rules, &Rule{Cause: checker.Guard, Entry: &cascade.Entry{
-		Rule: &cascade.Rule{}, Selector: &cascade.Selector{Target: cascade.Compound{Type: entityType}}, Declaration: limit,
-		Shape: &cascade.Shape{Type: entityType, IDs: ids, Positive: ids, Sample: sample},
+		Rule: &cascade.Rule{}, Selector: &cascade.Selector{Target: cascade.Compound{Type: entityType}}, Declaration: limit, Shape: shape,
 	}})
+	return shape
 }
 
 // harnessLinks returns the links, from the root, in the harnesses' own folders

@@ -25,6 +25,7 @@ type section struct {
 type atom struct {
 	ids                *automata.Lang
 	malformed, ignored bool
+	inIgnoredFolder    bool
 	scopes             []scope
 	rules              []*Rule
 }
@@ -94,6 +95,9 @@ func (p *Program) layOut() *layout {
 	}
 	for _, ignore := range p.World.Ignored {
 		l.byName["file"].atom(ignore.IDs).ignored = true
+		if ignore.Beneath != nil {
+			l.byName["file"].atom(ignore.Beneath).inIgnoredFolder = true
+		}
 	}
 	for _, s := range l.sections {
 		if len(s.atoms) > 0 {

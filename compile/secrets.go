@@ -1,24 +1,31 @@
 package compile
 
 import (
+	"strings"
+
 	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/format/secretsource"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
-	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/world"
 )
 
+// usualState is where umwelt keeps its keys and its log, unless it is told otherwise.
+const usualState = "~/.local/state/umwelt"
+
 // Withheld returns the files and variables that hold the values of a world's
-// secrets. No rule can grant them.
+// secrets, and the usual state folder, whose id ends in a slash. No rule can grant them.
 func Withheld(w *world.World) []checker.Ref {
-	withheld, _ := secretGuards(w, worldpath.New(w.Root, w.Mounts, worldpath.Options{}))
+	withheld, _ := secretGuards(w, newPlaces(w))
+	for _, id := range w.MountedAt(usualState) {
+		withheld = append(withheld, checker.Ref{Type: "file", ID: id + "/"})
+	}
 	return withheld
 }
 
 // secretGuards returns what holds a secret's value, and the ids of the files
 // that choose the value: scripts, and links on the way.
-func secretGuards(w *world.World, disk *worldpath.Map) (withheld []checker.Ref, guarded []string) {
+func secretGuards(w *world.World, disk places) (withheld []checker.Ref, guarded []string) {
 	for _, secret := range w.Listed("secret") {
 		source := secretsource.Parse(secret.Facts[0].Attributes["source"])
 		if source.Kind == "env" && source.Text != "" {
@@ -27,15 +34,15 @@ func secretGuards(w *world.World, disk *worldpath.Map) (withheld []checker.Ref, 
 		if path := source.File(w.Root); path != "" {
 			// After an error this is how far the path goes, which is withheld in its place.
 			end, _ := disk.Resolve(path, true)
-			for _, id := range disk.IDs(end.Path) {
+			for _, id := range disk.ids(end.Path) {
 				withheld = append(withheld, checker.Ref{Type: "file", ID: id})
 			}
 			for _, link := range end.Links {
-				guarded = append(guarded, disk.IDs(link)...)
+				guarded = append(guarded, disk.ids(link)...)
 			}
 		}
 		for _, script := range source.Scripts(w.Root) {
-			guarded = append(guarded, disk.IDsAlong(script)...)
+			guarded = append(guarded, disk.idsAlong(script)...)
 		}
 	}
 	return withheld, guarded
@@ -48,6 +55,10 @@ func (p *Program) withholdSecrets() {
 			property = "visible"
 		}
 		refusal := &cascade.Declaration{Property: p.property(property), Value: cascade.Value{Text: "false", Level: checker.Deny}}
-		p.addGuard(ref.Type, automata.Literal(ref.ID), refusal)
+		ids := automata.Literal(ref.ID)
+		if ref.Type == "file" && strings.HasSuffix(ref.ID, "/") {
+			ids = automata.All().Prepend(ref.ID)
+		}
+		p.addGuard(ref.Type, ids, refusal)
 	}
 }

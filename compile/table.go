@@ -192,6 +192,7 @@ func (e *encoder) section(w *writer, s *section) {
 		w.lang(a.ids)
 		w.bool(a.malformed)
 		w.bool(a.ignored)
+		w.bool(a.inIgnoredFolder)
 		list(w, a.scopes, func(sc scope) {
 			w.bool(sc.ignorable)
 			list(w, sc.facts, w.int)

@@ -61,7 +61,7 @@ var parts = []part{
 
 	{"broker/{audit,credential,store}", ""},
 	{"broker/store/postgres", "broker/store"},
-	{"broker broker/internal/{keys,ledger,requested,sqlite}", calls + " broker/audit broker/credential broker/store broker/internal/... internal/enforce/inward"},
+	{"broker broker/internal/{keys,ledger,requested,sqlite}", calls + " broker/audit broker/credential broker/store broker/internal/... internal/enforce/inward internal/enforce/own"},
 	{"broker/grants", compiler + " broker internal/project"},
 
 	{"internal/enforce/inward", "checker toolcall"},

@@ -103,9 +103,11 @@ type loader struct {
 	excluded     []excludedName
 	ignoreParser gitignore.Parser
 	readsIgnores bool
-	meter        automata.Meter
-	ignored      []Ignore
-	gitignores   []snapshot.Ignore
+	// hasToolFolders says that ignored holds the folders of tools.
+	hasToolFolders bool
+	meter          automata.Meter
+	ignored        []Ignore
+	gitignores     []snapshot.Ignore
 	// required says where each skill asks for each capability.
 	required map[[2]string]diag.Span
 }

@@ -54,6 +54,7 @@ func (l *loader) replayIgnores(stored []snapshot.Ignore, name string) {
 	for _, root := range slices.Sorted(maps.Keys(byRoot)) {
 		l.ignore(byRoot[root], root)
 	}
+	l.ignoreToolFolders()
 }
 
 // snapshotRoot returns the root from which a snapshot was made, if it lies

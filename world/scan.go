@@ -3,6 +3,7 @@ package world
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -98,6 +99,9 @@ func (l *loader) scan(top *document) func() *walk.Dir {
 		l.treeFiles = append(l.treeFiles, name)
 	}
 	l.ignore(s.ignores, s.up)
+	if s.ignoring {
+		l.ignoreToolFolders()
+	}
 	s.report()
 	if !enumerates {
 		return nil
@@ -119,9 +123,7 @@ func (l *loader) hasFilesInRoot() bool {
 // ignore takes on some .gitignore files. The root lies at up among their paths.
 func (l *loader) ignore(files []*gitignore.File, up string) {
 	for _, line := range gitignore.Lines(files, &l.diags) {
-		if ids := line.Paths.After(up); ids.Viable("/") {
-			l.ignored = append(l.ignored, Ignore{ids, line.Span})
-		}
+		l.ignoreLine(line, up)
 	}
 	for _, f := range files {
 		if folder, lines := f.Text(); lines != nil {
@@ -129,6 +131,16 @@ func (l *loader) ignore(files []*gitignore.File, up string) {
 		}
 	}
 	slices.SortStableFunc(l.gitignores, func(a, b snapshot.Ignore) int { return strings.Compare(a.Folder, b.Folder) })
+}
+
+func (l *loader) ignoreLine(line gitignore.Line, up string) {
+	ignore := Ignore{IDs: line.Paths.After(up), Span: line.Span}
+	if line.Beneath != nil {
+		ignore.Beneath = line.Beneath.After(up)
+	}
+	if ignore.IDs.Viable("/") {
+		l.ignored = append(l.ignored, ignore)
+	}
 }
 
 // scanOutside serves an included world that finds its roles beyond the
@@ -253,7 +265,9 @@ func (s *scanner) read(stack gitignore.Stack, folder, dir string) gitignore.Stac
 
 // take stands in for walk, with files that the caller names.
 func (s *scanner) take(names []string) {
-	s.above()
+	top := s.above()
+	// The folders whose .gitignore is named, by id.
+	named := map[string]bool{}
 	for _, name := range sortedSet(append(slices.Clone(names), s.l.name(filepath.Join(s.folder, ignoreName)))) {
 		file := join(s.l.root, name)
 		id, inside := below(s.folder, file)
@@ -262,12 +276,40 @@ func (s *scanner) take(names []string) {
 		case strings.HasSuffix(name, "/"):
 			s.closed = append(s.closed, id)
 		case base == ignoreName && s.ignoring:
-			s.read(nil, filepath.Dir(file), s.up+strings.TrimSuffix(id, "/"+base))
+			named[strings.TrimSuffix(id, "/"+base)] = true
 		case isRoleFile(base):
 			if _, err := os.Lstat(s.l.disk(file)); err == nil {
 				s.roleFiles = append(s.roleFiles, file)
 			}
 		}
+	}
+	s.readNamed(named, top)
+}
+
+// readNamed reads the .gitignore files of some folders, but like a walk none in an
+// ignored folder. An agent may write those, so they must not reach the table.
+func (s *scanner) readNamed(named map[string]bool, top position) {
+	positions := map[string]position{}
+	var enter func(id string) position
+	enter = func(id string) position {
+		at, known := positions[id]
+		if known {
+			return at
+		}
+		at = top
+		if slash := strings.LastIndexByte(id, '/'); slash >= 0 {
+			parent, name := id[:slash], id[slash+1:]
+			at = enter(parent)
+			at.ignored = at.ignored || isToolFolder(parent, name) || at.ignores.Ignores(s.up+parent, name, true)
+		}
+		if named[id] && !at.ignored {
+			at.ignores = s.read(at.ignores, join(s.folder, "."+id), s.up+id)
+		}
+		positions[id] = at
+		return at
+	}
+	for _, id := range slices.Sorted(maps.Keys(named)) {
+		enter(id)
 	}
 }
 
@@ -289,6 +331,7 @@ func (s *scanner) visit(id string, dir *walk.Dir, at position, enter func(*walk.
 		e := &dir.Entries[i]
 		e.Ignored = at.ignored || at.ignores.Ignores(fromTop, e.Name, e.Kind == walk.Folder)
 		if e.Kind == walk.Folder {
+			e.Ignored = e.Ignored || (s.ignoring && isToolFolder(id, e.Name))
 			if s.wants(id+"/"+e.Name+"/", e.Ignored) {
 				enter(e, position{at.ignores, e.Ignored})
 			}

@@ -149,8 +149,11 @@ type Scope struct {
 // Ignore is what one line of a .gitignore file really ignores: later negations
 // are taken out, and all that lies beneath an ignored folder is put in.
 type Ignore struct {
-	IDs  *automata.Lang
-	Span diag.Span
+	IDs *automata.Lang
+	// Beneath, unless it is nil, is the part of IDs that lies beneath an ignored
+	// folder. A .gitignore there has no effect.
+	Beneath *automata.Lang
+	Span    diag.Span
 }
 
 // Mount places a folder from outside the root at an id. Root is absolute,

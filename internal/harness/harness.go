@@ -111,6 +111,10 @@ func Tools(name string) []string {
 // GuardedFiles returns the Guarded patterns of every harness.
 func GuardedFiles() []string { return gather(func(h *Harness) []string { return h.Guarded }) }
 
+// DependencyFolders names the folders of installed packages. Many a package ships its
+// author's settings by mistake, and no harness loads them from there.
+func DependencyFolders() []string { return []string{"node_modules", "site-packages"} }
+
 // RoleFolders returns the RoleFolders of every harness.
 func RoleFolders() []string { return gather(func(h *Harness) []string { return h.RoleFolders }) }
 

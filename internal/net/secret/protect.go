@@ -11,7 +11,7 @@ import (
 // stateEntries are what umwelt keeps in a state folder. They are hidden by name
 // as well, for a state folder that is the world's root or lies above a mount.
 var stateEntries = [...]string{
-	"keys.json", "state.db", "state.db-wal", "state.db-shm", "state.db-journal", "operator.token", "executor.token", "tables",
+	"keys.json", "state.db", "state.db-wal", "state.db-shm", "state.db-journal", "operator.token", "executor.token", "tables", "own", "undo",
 }
 
 // Protect adds to a table the one thing that the compiler cannot know: where
@@ -58,6 +58,14 @@ func Protect(table *checker.Table, root, state string, opts worldpath.Options) (
 	}
 	for _, path := range guardedPaths {
 		guarded = append(guarded, disk.IDsAlong(path)...)
+	}
+	// The table leaves the .gitignore files in a temporary folder alone. But the root
+	// may lie in one, and those of the folders above it count.
+	for dir := root; len(table.Mounts()) > 0 && dir != filepath.Dir(dir); {
+		dir = filepath.Dir(dir)
+		if id, ok := disk.ID(filepath.Join(dir, ".gitignore")); ok && !table.Guards(id) {
+			guarded = append(guarded, id)
+		}
 	}
 	if len(hidden)+len(guarded) == 0 {
 		return table, nil

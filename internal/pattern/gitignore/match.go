@@ -82,8 +82,15 @@ type Line struct {
 	// Paths holds files, not folders: those that the line matches and those
 	// beneath a folder that it matches, less what later lines take back.
 	Paths *automata.Lang
-	Span  diag.Span
+	// Beneath is the part of Paths that lies beneath an ignored folder, where git
+	// reads no further .gitignore. It is nil for a line that is hardly about folders.
+	Beneath *automata.Lang
+	Span    diag.Span
 }
+
+// maxSplit is how many lines that do not end in a slash get a [Line.Beneath],
+// each of which is one more language to build.
+const maxSplit = 300
 
 // Lines returns one language for each line that ignores something. Their union
 // is what the files ignore together.
@@ -93,6 +100,7 @@ func Lines(files []*File, diags *diag.List) []Line {
 	var lines []Line
 	var meter automata.Meter
 	minus, join := remember(automata.Minus), remember(withBeneath)
+	split := 0
 	for i, f := range files {
 		var negations []negation
 		for _, below := range files[i:] {
@@ -109,11 +117,29 @@ func Lines(files []*File, diags *diag.List) []Line {
 			if r.negated {
 				continue
 			}
-			if paths, err := meter.Charge(func() (*automata.Lang, error) { return r.ignored(negations, minus, join) }); err != nil {
+			paths, err := meter.Charge(func() (*automata.Lang, error) { return r.ignored(negations, minus, join) })
+			if err != nil {
 				tooComplex(diags, r.span, err)
-			} else if !paths.Empty() {
-				lines = append(lines, Line{paths.Prepend(f.dir), r.span})
+				continue
 			}
+			if paths.Empty() {
+				continue
+			}
+			line := Line{Paths: paths.Prepend(f.dir), Span: r.span}
+			// A line such as "*.log" is meant for files, and one such as "build" may be for either.
+			isForFiles := !r.anchored && r.head == ""
+			switch {
+			case r.folderOnly:
+				line.Beneath = line.Paths
+			case !isForFiles && split < maxSplit:
+				split++
+				asFolder := *r
+				asFolder.folderOnly = true
+				if beneath, err := asFolder.ignored(negations, minus, join); err == nil && !beneath.Empty() {
+					line.Beneath = beneath.Prepend(f.dir)
+				}
+			}
+			lines = append(lines, line)
 		}
 	}
 	return lines

@@ -59,8 +59,8 @@ func lang(entityType, pattern string, anySpelling bool) (*a.Lang, error) {
 func IsPath(entityType string) bool { return entityType == "file" || entityType == "dir" }
 
 // Anywhere returns the files that match any of some patterns, which have no
-// braces and each start with "**/".
-func Anywhere(patterns []string) (*a.Lang, error) {
+// braces and each start with "**/". That start crosses no folder with one of the names in notIn.
+func Anywhere(patterns []string, notIn ...string) (*a.Lang, error) {
 	// Patterns that end alike share their end. Apart, the automaton would have
 	// to remember each subset of their starts.
 	var tails []string
@@ -87,7 +87,15 @@ func Anywhere(patterns []string) (*a.Lang, error) {
 		}
 		choices = append(choices, a.Seq(a.Alt(heads[tail]...), e))
 	}
-	return a.Build(a.Seq(a.AnyText(), a.Alt(choices...)))
+	var names []a.Expr
+	for _, name := range notIn {
+		names = append(names, a.Text("/"+name))
+	}
+	crossing, err := a.Build(a.Seq(a.AnyText(), a.Alt(names...), a.Alt(a.Seq(), a.Seq(a.Text("/"), a.AnyText()))))
+	if err != nil {
+		return nil, err
+	}
+	return a.Build(a.Seq(a.Of(a.Complement(crossing)), a.Alt(choices...)))
 }
 
 // Anchor rewrites a pattern without braces so that it speaks of the whole id:

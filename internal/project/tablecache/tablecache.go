@@ -290,6 +290,9 @@ func (s *Source) changedIn(dir string) bool {
 		rel := dir + "/" + name
 		if input, ok := s.inputs[rel]; ok {
 			changed = changed || !s.unchanged(input)
+		} else if name == ignoreName && !s.table.Guards("/"+rel) {
+			// It would have no effect, which is why tools may write it.
+			continue
 		} else if info, err := os.Lstat(s.path(rel)); err == nil && info.Mode().IsRegular() {
 			// A walk passes over those in ignored folders; until then each one given is an input.
 			if !slices.Contains(s.head.TreeFiles, rel) {
@@ -317,6 +320,8 @@ func (s *Source) compile(walk bool) error {
 	}
 	s.head.Version, s.head.Root = cacheVersion, p.World.Root
 	s.table, s.inputs, s.search = p.Table, nil, false
+	// A folder that is no longer ignored may hold a .gitignore that was passed over.
+	clear(s.checked)
 	s.head.TreeFiles = slices.DeleteFunc(slices.Concat(s.head.TreeFiles, p.World.TreeFiles), func(rel string) bool {
 		info, err := os.Lstat(s.path(rel))
 		return err != nil || !info.Mode().IsRegular()

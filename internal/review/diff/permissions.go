@@ -6,6 +6,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/review/prove"
 	"github.com/umwelt-policy/umwelt/internal/review/query"
 	"github.com/umwelt-policy/umwelt/internal/review/solve"
@@ -64,7 +65,7 @@ func (c *comparison) permissions(d direction) {
 func (c *comparison) aspects(d direction, level checker.Verdict) []*aspect {
 	var aspects []*aspect
 	add := func(of prove.Subject, more, less prove.Form, ways ...way) {
-		aspects = append(aspects, &aspect{of, more, less, c.And(more.Holds, less.Holds.Not()), ways})
+		aspects = append(aspects, &aspect{of, more, less, c.And(more.Holds, less.Holds.Not(), c.idleIgnoreFile(d, of).Not()), ways})
 	}
 	gates := sync.OnceValue(func() solve.Lit { return d.more.Gates(level) })
 	var accesses []way
@@ -117,6 +118,16 @@ func (c *comparison) aspects(d direction, level checker.Verdict) []*aspect {
 		}, c.wrapped(d)})
 	}
 	return aspects
+}
+
+// idleIgnoreFile says that a file is a .gitignore which is no longer guarded only
+// because its folder has come to be ignored. It has no effect there, so that is no change.
+func (c *comparison) idleIgnoreFile(d direction, of prove.Subject) solve.Lit {
+	if of.Type != "file" || len(c.world) == 0 {
+		return solve.False
+	}
+	named := c.Is(of, automata.MustBuild(automata.Seq(automata.AnyText(), automata.Text("/.gitignore"))))
+	return c.And(named, c.Reading().Not(), d.more.InIgnoredFolder(of), d.less.InIgnoredFolder(of).Not())
 }
 
 func (c *comparison) sameInitial(entityType, property string) bool {

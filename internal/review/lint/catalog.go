@@ -28,6 +28,7 @@ const (
 	neverMatches       = "never-matches"
 	unreachableClamp   = "unreachable-clamp"
 	undescribedTool    = "undescribed-tool"
+	skillContext       = "skill-context"
 	unusedPolicy       = "unused-policy"
 	badIgnore          = "bad-ignore"
 )
@@ -48,6 +49,7 @@ func Kinds() []Kind {
 		{neverMatches, "A selector can match nothing in any world"},
 		{unreachableClamp, "An included clamp lies outside this world's root"},
 		{undescribedTool, "Nothing says what a tool's arguments touch"},
+		{skillContext, "A rule needs a skill as its context, which no harness gives"},
 		{prove.Vacuous, "An assertion can match nothing in this world"},
 		{unusedPolicy, "No world reads a policy file"},
 		{"shadowed-path", "A projection hides a path in the tree"},

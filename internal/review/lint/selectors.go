@@ -43,6 +43,7 @@ func (l *linter) selectors() {
 			}
 			rest = rest[n:]
 		}
+		l.skillContexts(rule)
 		for _, s := range rule.Selectors {
 			l.partialNames(s, s.Target.Type, s.Target.Conds, grants(rule))
 		}

@@ -136,6 +136,22 @@ func (s *Side) gitIgnores(of Subject) solve.Lit {
 	if of.fixed != "" {
 		l = s.ignoring(of)
 	}
+	return s.space.And(l, s.unmounted(of))
+}
+
+// InIgnoredFolder says that a file lies where a .gitignore has no effect.
+func (s *Side) InIgnoredFolder(of Subject) solve.Lit {
+	var lines []solve.Lit
+	for _, line := range s.World.Ignored {
+		if line.Beneath != nil {
+			lines = append(lines, s.space.Is(of, line.Beneath))
+		}
+	}
+	return s.space.And(s.space.Or(lines...), s.unmounted(of))
+}
+
+func (s *Side) unmounted(of Subject) solve.Lit {
+	l := solve.True
 	for _, mount := range s.World.Mounts {
 		l = s.space.And(l, s.space.Is(of, automata.Literal(mount.At)).Not(), s.space.Is(of, automata.All().Prepend(mount.At+"/")).Not())
 	}
@@ -229,6 +245,9 @@ func (s *Side) test(of Subject, d cascade.Dim, view int) solve.Lit {
 		return s.gitIgnores(of).Not()
 	case d.Kind == cascade.DimIgnored:
 		return s.gitIgnores(of)
+	case d.Kind == cascade.DimInIgnoredFolder:
+		// Only the guard on .gitignore files has it, and holds where it is absent.
+		return s.InIgnoredFolder(of).Not()
 	case d.Kind == cascade.DimAccess && (of.read || of.Type != "file"):
 		return solve.Const(d.Values.Matches(checker.AccessTo(of.Type).String()))
 	}

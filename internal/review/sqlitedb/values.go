@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 
 	"github.com/umwelt-policy/umwelt/cascade"
@@ -118,6 +119,9 @@ func (t *tabulator) profile(entityType, id, link string, facts []world.Facts) in
 	var standing string
 	if entityType == "file" && t.testsStanding {
 		standing = fmt.Sprint(t.judge.Ownership(&checker.Request{Type: entityType, ID: id}), t.World.GitIgnores(id))
+	}
+	if entityType == "file" && path.Base(id) == ".gitignore" {
+		standing += fmt.Sprint(t.World.InIgnoredFolder(id))
 	}
 	key = append(append(key, standing...), 0)
 	for _, hit := range t.hits {
