@@ -9,7 +9,7 @@ import (
 )
 
 func (t *tracker) env(dir string) *shell.Env {
-	return &shell.Env{
+	env := &shell.Env{
 		Dir: dir, Root: t.root, Home: t.paths.Home(), Path: t.path, Flags: t.table.FlagNames(),
 		Usage: func(program string) []string {
 			if e, ok := t.table.Entity("exec", program); ok {
@@ -18,10 +18,21 @@ func (t *tracker) env(dir string) *shell.Env {
 			return nil
 		},
 	}
+	if t.inSandbox() {
+		env.Hidden = t.hidden
+	}
+	return env
+}
+
+// command judges the effects of a command, which may run in the sandbox.
+func (t *tracker) command(effects []shell.Effect) {
+	t.confined = t.inSandbox()
+	t.effects(effects)
+	t.confined = false
 }
 
 func (t *tracker) script(text, dir string) {
-	t.effects(shell.Script(text, t.env(dir)))
+	t.command(shell.Script(text, t.env(dir)))
 	// The shell is a process too, even where it starts no program.
 	for i := range t.contexts {
 		if d := t.table.Unconfined(&t.contexts[i]); d.Verdict != checker.Allow {
@@ -35,7 +46,7 @@ func (t *tracker) argv(words []string, dir string) {
 		t.refuse("the command is empty")
 		return
 	}
-	t.effects(shell.Argv(words, t.env(dir)))
+	t.command(shell.Argv(words, t.env(dir)))
 }
 
 func (t *tracker) effects(effects []shell.Effect) {
@@ -70,7 +81,16 @@ func (t *tracker) run(e shell.Run) {
 		t.unknown("it runs a program that is not known beforehand")
 		r.Command = &checker.Command{MoreOperands: true, MoreFlags: true, MoreArgs: true}
 	}
-	if !e.Free {
+	t.noteProgram(r, &e)
+	// The sandbox judges a program by its real words as it starts. It never sees a builtin.
+	judgedLater := t.confined && !e.Builtin && r.Command.MoreArgs
+	switch {
+	case judgedLater && e.Open:
+		return
+	case !e.Free && judgedLater:
+		t.addAtBest(r)
+		return
+	case !e.Free:
 		t.add(r, counted)
 		return
 	}
@@ -83,7 +103,7 @@ func (t *tracker) run(e shell.Run) {
 			general, denied := t.table.Denial(&bare)
 			ok = !denied || general != d
 		}
-		if ok {
+		if ok && (!judgedLater || d.Cause != checker.Uncertain) {
 			t.record(r, d, incidental)
 		}
 	}

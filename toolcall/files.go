@@ -24,13 +24,18 @@ func (t *tracker) locate(path string, followLast bool) (location, bool) {
 // unknownFile judges an access to a file whose name is not known.
 func (t *tracker) unknownFile(access checker.Access) {
 	t.unknown(fmt.Sprintf("it may %s a file whose name is not known before it runs", access))
-	t.add(checker.Request{Access: access, Type: "file", Open: true}, counted)
+	if !t.confined {
+		t.add(checker.Request{Access: access, Type: "file", Open: true}, counted)
+	}
 }
 
 // file judges one effect on a file or a folder.
 func (t *tracker) file(e shell.File) {
 	if e.Path.Open {
 		t.unknownFile(e.Access)
+		if e.Purpose && t.confined {
+			t.declareBeneath(e.Path.Text)
+		}
 		return
 	}
 	if e.IfExists {
@@ -41,6 +46,9 @@ func (t *tracker) file(e shell.File) {
 	at, ok := t.locate(e.Path.Text, !e.NoFollow)
 	switch {
 	case !ok:
+	case at.IsDir() && e.Access == checker.Read && t.confined:
+		// A search finds only what the sandbox shows it.
+		t.folder(e.Access, at)
 	case at.IsDir() && e.Walk != nil:
 		t.folderContents(e, at)
 	case at.IsDir(), e.Folder && !at.Exists:
@@ -66,6 +74,9 @@ func (t *tracker) folderContents(e shell.File, top location) {
 			return
 		case at.IsDir():
 			t.folder(e.Access, at)
+		// A folder cannot be removed while it holds a file, seen or not.
+		case t.confined && (e.Access != checker.Delete || e.Walk.Keep != nil) && t.hiddenAt(at.Path):
+			return
 		default:
 			t.fileAt(e.Access, at, counted)
 		}
@@ -235,7 +246,12 @@ func (t *tracker) copy(e shell.Copy) {
 		earlier = t.writtenBeneath(from.Path)
 	}
 	if from.IsDir() && e.Walk != nil {
-		t.walk(from, e.Walk, func(rel string, at location) { copyOne(separator+filepath.FromSlash(rel), at) })
+		t.walk(from, e.Walk, func(rel string, at location) {
+			leftBehind := t.confined && !e.Move && !at.IsDir() && t.hiddenAt(at.Path)
+			if !leftBehind {
+				copyOne(separator+filepath.FromSlash(rel), at)
+			}
+		})
 	}
 	for _, rel := range earlier {
 		copyOne(rel, location{Path: from.Path + rel})

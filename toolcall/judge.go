@@ -79,6 +79,12 @@ type Result struct {
 	Accesses []Access
 	// Unknown says what cannot be known before the call runs.
 	Unknown []string
+	// RunsUnseenCode says that a command may do more than its accesses show: it runs
+	// a script, a test or a program that nothing describes, or a part of it is unknown.
+	RunsUnseenCode bool
+
+	// programs are those of a command, for [Judge.Placement].
+	programs []program
 }
 
 // New returns a judge for a table whose world has the given root folder.
@@ -120,7 +126,9 @@ func (j *Judge) Decide(call Call) Result {
 	case !t.denied():
 		t.tool(tool, call.Args)
 	}
-	if !t.decided {
+	if !t.decided && t.inSandbox() {
+		t.keepLowest(leftToSandbox)
+	} else if !t.decided {
 		t.unknown("the command starts no program that could be judged")
 	}
 	if above := t.tally.Decision(); above.Verdict != checker.Allow {

@@ -19,6 +19,8 @@ type tracker struct {
 	contexts  []checker.Context
 	cwd       string
 	requested func(entityType, id string) bool
+	// confined is set while the effects of a command in the sandbox are judged.
+	confined bool
 
 	// stated is the one request that the caller gave, if it gave no call.
 	stated *checker.Request
@@ -79,6 +81,11 @@ func (t *tracker) refuse(reason string) {
 
 // unknown notes a part of the call that cannot be known before it runs.
 func (t *tracker) unknown(reason string) {
+	t.result.RunsUnseenCode = true
+	if t.confined {
+		// The sandbox puts whatever it turns out to be to the same table.
+		return
+	}
 	if !slices.Contains(t.result.Unknown, reason) {
 		t.result.Unknown = append(t.result.Unknown, reason)
 	}

@@ -58,7 +58,9 @@ func (t *tracker) fetch(e shell.Fetch) {
 		// The host is settled only once something has ended it.
 		if _, rest, _ := strings.Cut(e.URL, "://"); strings.IndexAny(rest, "/?#") <= 0 {
 			t.unknown("it may reach a host that is not known before it runs")
-			t.add(checker.Request{Access: checker.Connect, Type: "network", Open: true, Method: e.Method}, counted)
+			if !t.confined {
+				t.add(checker.Request{Access: checker.Connect, Type: "network", Open: true, Method: e.Method}, counted)
+			}
 			return
 		}
 		e.AnyPath = e.AnyPath || !strings.ContainsAny(e.URL, "?#")

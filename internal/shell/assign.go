@@ -216,7 +216,7 @@ func (a *analyser) declClause(x *expander, c *syntax.DeclClause) result {
 			words = append(words, literal(as.Name.Value+"=").plus(value))
 		}
 	}
-	a.emit(Run{Name: name, ID: name, Free: true, Command: a.plainCommand(words)})
+	a.emitBuiltin(name, true, words)
 	before := x.st
 	x.st = a.declare(x.st, name, words)
 	for _, as := range arrays {

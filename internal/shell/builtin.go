@@ -44,11 +44,19 @@ func (a *analyser) command(st *state, words []word, in stream, functions bool) r
 	if !free && !inList(otherBuiltins, name) {
 		return a.program(st, words, in)
 	}
-	a.emit(Run{Name: name, ID: name, Free: free, Command: a.plainCommand(args)})
+	a.emitBuiltin(name, free, args)
 	if st.posix && (oneOf(name, "pushd", "popd", "builtin", "declare", "typeset", "shopt") || name == "printf" && len(args) > 0 && args[0].is("-v")) {
 		return either(st)
 	}
 	return a.builtin(st, name, args, in)
+}
+
+func (a *analyser) emitBuiltin(name string, free bool, args []word) {
+	run := Run{Name: name, ID: name, Free: free, Builtin: true, Reach: Inert, Command: a.plainCommand(args)}
+	if oneOf(name, "source", ".", "enable", "fc") {
+		run.Reach = Unseen
+	}
+	a.emit(run)
 }
 
 func (a *analyser) builtin(st *state, name string, args []word, in stream) result {

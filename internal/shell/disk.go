@@ -37,6 +37,8 @@ type change struct {
 type disk struct {
 	// base is put before each path. Tests set it, to stand in for the whole disk.
 	base string
+	// missing, if set, names the files that the command does not find.
+	missing func(path string) bool
 
 	changes map[string][]change
 	// beneath lists, for each folder, the names at or under which there is a change.
@@ -263,6 +265,9 @@ func (d *disk) list(dir string) ([]entry, bool) {
 		d.open(resolved)
 		found, _ := os.ReadDir(d.base + resolved) // the command cannot list it either
 		for _, e := range found {
+			if d.missing != nil && !e.IsDir() && d.missing(joinPath(resolved, e.Name())) {
+				continue
+			}
 			changed := i > 0 || len(d.changes) > 0 && d.removed(path.Join(resolved, e.Name()))
 			out = append(out, entry{name: e.Name(), kind: kindOf(e.Type()), changed: changed})
 		}

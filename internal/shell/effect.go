@@ -23,8 +23,23 @@ type Run struct {
 	// Respelt marks a free run that is another spelling of the one before it. Only
 	// a denial of those very words holds, not one of the whole program.
 	Respelt bool
+	// Builtin says that the shell does the work itself, so no process starts.
+	Builtin bool
+	Reach   Reach
 	Command checker.Command
 }
+
+// Reach says how much of what a program does is among the command's effects.
+type Reach uint8
+
+const (
+	// Unseen is a program that runs code which its words do not show, or that nothing describes.
+	Unseen Reach = iota
+	// Described is a program that does no more than its description says.
+	Described
+	// Inert is a described program that touches nothing here but its input and output.
+	Inert
+)
 
 // Path names a file. Text is absolute and is not cleaned, since ".." follows links.
 type Path struct {
@@ -66,6 +81,9 @@ type File struct {
 	// IfExists says that there is no access if nothing is at Path today: the
 	// word may as well be a revision or a package.
 	IfExists bool
+	// Purpose marks an open write that is what the command is for, as unpacking
+	// an archive into a folder is. It stays beneath the known start of Path.
+	Purpose bool
 }
 
 // Copy reads From and writes To, which is the copy's own name and not the

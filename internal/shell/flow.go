@@ -184,7 +184,7 @@ func (a *analyser) compound(x *expander, cmd syntax.Command, in stream) result {
 	case *syntax.FuncDecl:
 		return either(a.define(st, c))
 	case *syntax.TimeClause:
-		a.emit(Run{Name: "time", ID: "time", Free: true})
+		a.emitBuiltin("time", true, nil)
 		if c.Stmt != nil {
 			return a.stmt(st, c.Stmt, in)
 		}
@@ -194,7 +194,7 @@ func (a *analyser) compound(x *expander, cmd syntax.Command, in stream) result {
 	case *syntax.ArithmCmd:
 		x.arithmetic(c.X)
 	case *syntax.LetClause:
-		a.emit(Run{Name: "let", ID: "let", Free: true})
+		a.emitBuiltin("let", true, nil)
 		for _, e := range c.Exprs {
 			x.arithmetic(e)
 		}

@@ -164,6 +164,7 @@ func (a *analyser) follow(st *state, run Run, args []word, in stream, covered bo
 	}
 	c := calls[0]
 	passes := c.passed && c.trait(usage.Wrapper)
+	run.Reach = c.reach(d.builtin && bare, len(a.effects) > at)
 	run.Free = covered || bare && passes && name == run.ID
 	end := len(a.effects)
 	a.emit(run)
@@ -185,10 +186,31 @@ func (a *analyser) follow(st *state, run Run, args []word, in stream, covered bo
 	return result{ok: states{st}, fail: states{st}, out: c.out}
 }
 
+// reach says how much of the program's work has been told. acts says that it had effects.
+func (c *call) reach(described, acts bool) Reach {
+	runsCode := c.trait(usage.Opaque) && !c.trait(usage.Closed)
+	// A shell that passes no text on runs a file.
+	runsFile := isShell(c.name) && !c.passed
+	switch {
+	case !described, runsCode, runsFile, c.trait(usage.Unknowable):
+		return Unseen
+	case c.passed && c.trait(usage.Wrapper):
+		return Inert // what it passes on has a reach of its own
+	case acts || c.trait(usage.Opaque):
+		return Described
+	}
+	return Inert
+}
+
+func isShell(name string) bool {
+	return oneOf(name, "sh", "bash", "dash", "zsh", "ksh", "ash", "mksh", "rbash")
+}
+
 // interpret emits the effects of one reading.
 func (c *call) interpret(builtin bool) {
 	var special func(*call)
-	if builtin {
+	// Following find would search the disk for the words of programs that are judged anyway.
+	if builtin && (c.name != "find" || !c.env.Starting) {
 		special = specialFor(c.name)
 	}
 	if c.name != "find" { // its words are an expression, not options
@@ -205,9 +227,10 @@ func (c *call) interpret(builtin bool) {
 
 // specialFor returns the code for a program whose lines cannot say it all.
 func specialFor(name string) func(*call) {
-	switch name {
-	case "sh", "bash", "dash", "zsh", "ksh", "ash", "mksh", "rbash":
+	if isShell(name) {
 		return (*call).shell
+	}
+	switch name {
 	case "env", "cross-env", "sudo", "doas":
 		return (*call).environment
 	case "xargs":

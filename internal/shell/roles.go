@@ -179,7 +179,7 @@ func (c *call) writeUnder(p Path) {
 	case !oneOf(c.name, "split", "mktemp") && c.disk.today(p.Text) != isAbsent: // those two always add to the name
 		c.emit(File{Access: checker.Write, Path: p})
 	}
-	c.write(Path{Text: p.Text, Open: true})
+	c.file(File{Access: checker.Write, Path: Path{Text: p.Text, Open: true}, Purpose: !p.Open})
 }
 
 // moved returns the state of a program that has changed its folder.
@@ -191,8 +191,8 @@ func (c *call) moved(to word) *state {
 }
 
 func (c *call) run(words []word, covered bool) {
-	if len(words) > 0 {
-		c.passed = true
+	c.passed = c.passed || len(words) > 0
+	if len(words) > 0 && !c.env.Starting {
 		c.out = c.launch(c.st, words, c.in, covered).out
 	}
 }
@@ -200,6 +200,9 @@ func (c *call) run(words []word, covered bool) {
 // runScript follows a script in a new shell.
 func (c *call) runScript(st *state, text word, shell string) {
 	c.passed = true
+	if c.env.Starting {
+		return
+	}
 	c.subshell(func() result {
 		c.frame.tested = false
 		// sh may be bash or a POSIX shell, and they read some text differently.

@@ -37,6 +37,13 @@ type Env struct {
 	// Flags are the flags that the policy tests, so that an abbreviation of
 	// one is noticed.
 	Flags []string
+	// Hidden is set for a command that runs in the sandbox. It says whether a
+	// file is missing there, so that no glob or find meets it.
+	Hidden func(path string) bool
+	// Starting says that only the first program is wanted, because each that it
+	// starts will be judged in its turn. Environ is then its environment.
+	Starting bool
+	Environ  []string
 }
 
 // Script returns the effects of a bash script, in the order of its text.
@@ -86,6 +93,7 @@ func newAnalyser(env *Env) *analyser {
 		watched: map[string]bool{},
 		specs:   map[string]*description{},
 		called:  map[*syntax.Stmt]bool{},
+		disk:    disk{missing: env.Hidden},
 	}
 }
 

@@ -54,7 +54,8 @@ const (
 // or belong with code.
 const (
 	Wrapper    Trait = "wrapper"     // only passes a command on
-	Opaque     Trait = "opaque"      // may remove folders that its words do not name
+	Opaque     Trait = "opaque"      // works on its folder in ways that its words do not show, and may run code from there
+	Closed     Trait = "closed"      // though opaque, runs none of the project's code
 	OwnOptions Trait = "own-options" // subcommands do not take the program's options
 	Names      Trait = "names"       // prints names that the command does not choose
 	Numbers    Trait = "numbers"     // prints only numbers
@@ -203,7 +204,7 @@ func (l *Line) parseLetters(item string) error {
 }
 
 func (l *Line) parseTrait(t Trait, builtin bool) error {
-	private := []Trait{Wrapper, Opaque, OwnOptions, Names, Numbers}
+	private := []Trait{Wrapper, Opaque, Closed, OwnOptions, Names, Numbers}
 	if !slices.Contains(traits(), t) && (!builtin || !slices.Contains(private, t)) {
 		return fmt.Errorf("unknown trait %q; use one of %v", "!"+t, traits())
 	}

@@ -1,0 +1,74 @@
+package toolcall
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/shell"
+)
+
+// A program is one that a command runs.
+type program struct {
+	request checker.Request
+	reach   shell.Reach
+}
+
+func (t *tracker) noteProgram(r checker.Request, e *shell.Run) {
+	// Another spelling of a program only meets denials of `allow`.
+	if e.Respelt {
+		return
+	}
+	r.Context = t.contexts[0]
+	t.result.programs = append(t.result.programs, program{r, e.Reach})
+	t.result.RunsUnseenCode = t.result.RunsUnseenCode || e.Reach == shell.Unseen
+}
+
+// Placement says where a command runs that a hook would confine.
+type Placement struct {
+	// Decision is the command's `unconfined`. With Deny it runs in the sandbox. With
+	// Ask or Allow it runs outside, and must be decided again without the class
+	// [checker.Confined], with this as the [Call.Ceiling].
+	Decision checker.Decision
+	// Conflict is set, with Deny, if a program that may leave the sandbox is held
+	// in it by another. It tells the agent how to split the command.
+	Conflict string
+}
+
+// Placement returns the lowest `unconfined` over the programs of a decided command.
+//
+// Programs of which no rule speaks go along with one that may leave, as far as
+// they are understood. A builtin, a wrapper or a filter that opens nothing does so
+// freely, as in `cd x && git push | tail`. Any other described program needs a person.
+// Code that cannot be seen keeps the whole command inside.
+func (j *Judge) Placement(result *Result) Placement {
+	var leaves, stays *checker.Decision
+	lowest := checker.Decision{Verdict: checker.Allow}
+	companion := ""
+	for i := range result.programs {
+		p := &result.programs[i]
+		d := j.table.RunsOutside(&p.request)
+		switch {
+		case d.Verdict > checker.Deny && !p.request.Open:
+			if leaves == nil || d.Verdict < lowest.Verdict {
+				leaves, lowest = &d, d
+			}
+		case d.Source != "" || p.reach == shell.Unseen:
+			d.Verdict = checker.Deny
+			stays = cmp.Or(stays, &d)
+		case p.reach == shell.Described:
+			companion = cmp.Or(companion, p.request.ID)
+		}
+	}
+	switch {
+	case leaves == nil:
+		return Placement{Decision: checker.Decision{Cause: checker.Initial, Reason: "no rule lets it leave the sandbox"}}
+	case stays != nil:
+		return Placement{Decision: *stays, Conflict: fmt.Sprintf("%s has to run outside the sandbox, and %s inside it; run them in separate calls",
+			leaves.Entity.ID, cmp.Or(stays.Entity.ID, "a program that is not known beforehand"))}
+	case companion != "" && lowest.Verdict == checker.Allow:
+		lowest.Verdict, lowest.Cause = checker.Ask, checker.Uncertain
+		lowest.Reason = fmt.Sprintf("%s would run outside the sandbox together with %s", companion, leaves.Entity.ID)
+	}
+	return Placement{Decision: lowest}
+}
