@@ -38,7 +38,7 @@ var parts = []part{
 	{"checker", ""},
 	{"internal/base/{atomicfile,diag,textfile,version,walk}", "internal/base/..."},
 	{"internal/pattern/{automata,gitignore,glob,ripgrep,spelling}", "internal/base/... internal/pattern/..."},
-	{"internal/format/{acc,argeffect,jsonc,secretsource,snapshot,strictjson}", "internal/base/... internal/format/..."},
+	{"internal/format/{acc,argeffect,gitconfig,jsonc,secretsource,snapshot,strictjson}", "internal/base/... internal/format/..."},
 	{"internal/worldpath internal/harness", "internal/base/... checker"},
 	{"internal/shell internal/shell/usage", foundation + " internal/shell/..."},
 	{"internal/net/{outbound,secret,weburl}", foundation + " internal/net/..."},

@@ -220,3 +220,32 @@ func (w *Worktrees) originalOf(folder string) (string, bool) {
 	main, ok := worktree.main()
 	return main, ok && Within(main, w.m.Root())
 }
+
+// GitFolderID is the id of the folder that [GitFolder] returns. A policy thus
+// says the same of git's files in every kind of checkout.
+const GitFolderID = "/.git"
+
+// GitFolder returns the real path of the git folder of a root that is a linked
+// worktree or a submodule, which lies outside the root. That folder must point
+// back at the root, so a .git file that someone else wrote opens nothing.
+func GitFolder(root string) (string, bool) {
+	own, ok := checkoutAt(root)
+	if !ok || Within(own.repository, root) {
+		return "", false
+	}
+	if own.linked {
+		return own.repository, true
+	}
+	top, ok := own.main()
+	return own.repository, ok && top == own.top
+}
+
+// CheckoutOf returns the real path of the checkout whose index lies in a git folder.
+func CheckoutOf(gitDir string) (string, bool) {
+	if !isWorktreeGitDir(gitDir) {
+		return checkout{repository: gitDir}.main()
+	}
+	marker := readPointer(filepath.Join(gitDir, "gitdir"), "")
+	top, err := filepath.EvalSymlinks(filepath.Dir(marker))
+	return top, marker != "" && err == nil
+}

@@ -11,8 +11,11 @@ import (
 // maxLinks is the most links that Linux follows in one path.
 const maxLinks = 40
 
-// systemFolders are mounted by the sandbox itself.
-var systemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}
+// maxEntries is the most names that are read of one folder, so that a huge one cannot slow every start.
+const maxEntries = 4096
+
+// systemFolders are the sandbox's own business.
+var systemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/proc", "/sys", "/dev"}
 
 // A step is what stands at one path.
 type step struct {
@@ -36,6 +39,20 @@ func (f *finder) look(name string) step {
 	}
 	f.steps[name] = s
 	return s
+}
+
+func (f *finder) exists(name string) bool { return f.look(name).exists }
+
+// list returns a folder's entries in no order. One that cannot be read has none.
+func list(dir string) []fs.DirEntry {
+	// With the slash, opening a pipe fails where it would block.
+	folder, err := os.Open(dir + "/")
+	if err != nil {
+		return nil
+	}
+	defer folder.Close()
+	entries, _ := folder.ReadDir(maxEntries)
+	return entries
 }
 
 // A place is where a path leads.
@@ -76,6 +93,11 @@ func (f *finder) resolve(name string) place {
 	return at
 }
 
+// throughRoot reports whether a link that a confined command could have made leads to a place.
+func (f *finder) throughRoot(at place) bool {
+	return slices.ContainsFunc(at.links, func(link string) bool { return within(link, f.Root) })
+}
+
 // keepLinks makes the links on the way to a place exist inside.
 func (f *finder) keepLinks(at place) {
 	for _, link := range at.links {
@@ -105,4 +127,45 @@ func outermost(dirs []string) (kept []string) {
 		}
 	}
 	return kept
+}
+
+// inHome returns a path in the home folder, or "" if the user has none.
+func (f *finder) inHome(name string) string {
+	if f.Home == "" {
+		return ""
+	}
+	return path.Join(f.Home, name)
+}
+
+// locate returns the first of some places that is set. Each is written as
+// "$VARIABLE", "$VARIABLE/rest" or "~/rest", and they are separated by spaces.
+func (f *finder) locate(places string) string {
+	for written := range strings.FieldsSeq(places) {
+		first, rest, _ := strings.Cut(written, "/")
+		base := f.Home
+		if first != "~" {
+			base = f.host[first[1:]]
+		}
+		if path.IsAbs(base) {
+			return path.Join(base, rest)
+		}
+	}
+	return ""
+}
+
+// matchesAny reports whether a name fits one of some patterns, separated by spaces.
+func matchesAny(patterns, name string) bool {
+	for pattern := range strings.FieldsSeq(patterns) {
+		if pattern == name {
+			return true
+		}
+		if !strings.Contains(pattern, "*") {
+			continue
+		}
+		// The patterns are this package's own, and well formed.
+		if fits, _ := path.Match(pattern, name); fits {
+			return true
+		}
+	}
+	return false
 }

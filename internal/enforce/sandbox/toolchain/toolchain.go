@@ -2,7 +2,7 @@
 // to do real work: the programs that it would run on the host, build caches, and
 // the user's harmless settings. Call [Find] once for each run.
 //
-// It only reads the host, and never runs a program.
+// It writes nothing outside the project's own cache, and never runs a program.
 package toolchain
 
 import (
@@ -36,6 +36,10 @@ type Found struct {
 	Env []string
 	// HomeFiles are settings without their credentials, by path from the home folder.
 	HomeFiles map[string][]byte
+
+	// cache is [Request.Cache], and shared holds the host's caches from which [Found.Fill] copies.
+	cache  string
+	shared []sharedCache
 }
 
 // A finder collects the answer to one request.
@@ -46,6 +50,7 @@ type finder struct {
 	folders   []string
 	links     map[string]string
 	homeFiles map[string][]byte
+	shared    []sharedCache
 	// steps remembers each path that has been looked at, and seen each installation.
 	steps map[string]step
 	seen  map[string]bool
@@ -64,9 +69,12 @@ func Find(r Request) (Found, error) {
 		name, value, _ := strings.Cut(pair, "=")
 		f.host[name] = value
 	}
+	f.passVariables()
 	f.findPrograms()
+	f.carrySettings()
+	f.carryGitSettings()
 	f.placeCaches()
-	found := Found{Folders: outermost(f.folders), Links: f.links, HomeFiles: f.homeFiles}
+	found := Found{Folders: outermost(f.folders), Links: f.links, HomeFiles: f.homeFiles, cache: r.Cache, shared: f.shared}
 	// A link in a mounted folder is there already.
 	maps.DeleteFunc(found.Links, func(link, _ string) bool { return withinAny(link, found.Folders) })
 	for _, name := range slices.Sorted(maps.Keys(f.env)) {
