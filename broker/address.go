@@ -5,35 +5,84 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"path"
+	"slices"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/net/outbound"
 )
 
-// addresses returns where a request that is allowed may be sent. No name is
-// looked up before this, since a look-up is itself a message.
-func (b *Broker) addresses(ctx context.Context, q *question, r *judgement) ([]netip.Addr, error) {
+// way is where a connection that is allowed may go.
+type way struct {
+	outbound.Route
+	// private holds the private addresses among the route's, as they were judged.
+	private []checker.Request
+}
+
+// findWay returns the way for a connection that is allowed. No name is looked up
+// before this, since a look-up is itself a message.
+func (b *Broker) findWay(ctx context.Context, q *question, r *judgement) (way, error) {
 	named := &r.Accesses[0].Request
-	if a, err := netip.ParseAddr(named.ID); err == nil {
-		// This very address has been judged.
-		return []netip.Addr{a}, nil
-	}
-	found, err := b.pool.Resolve(ctx, named.ID)
+	proxy, err := b.pool.ProxyFor(named)
 	if err != nil {
-		return nil, err
+		return way{}, err
 	}
-	var usable []netip.Addr
+	if a, err := netip.ParseAddr(named.ID); err == nil {
+		// This very address has been judged, and a proxy can make no other of it.
+		return way{Route: outbound.Route{Addresses: []netip.Addr{a}, Proxy: proxy, ByName: proxy != nil && !a.IsUnspecified()}}, nil
+	}
+	// A proxy looks a name up again, where the answer cannot be checked. So it gets
+	// only a name that a person chose, and of any other the checked addresses.
+	mayPassName := proxy != nil && isChosen(r.table, named)
+	var found []netip.Addr
+	if mayPassName {
+		if found = b.pool.Glance(ctx, named.ID); len(found) == 0 {
+			return way{Route: outbound.Route{Proxy: proxy, ByName: true}}, nil
+		}
+	} else {
+		found, err = b.pool.Resolve(ctx, named.ID)
+	}
+	switch {
+	case err != nil && proxy != nil && ctx.Err() == nil:
+		return way{}, b.turnDown(ctx, q, refuseHost(named.ID, "it cannot be looked up here, so the proxy might lead it to a private address, "+
+			"and only a rule for any host grants it; if it is meant, add it to the world's hosts"))
+	case err != nil:
+		return way{}, err
+	}
+	w, err := b.checkAddresses(ctx, q, r, found)
+	w.Proxy = proxy
+	w.ByName = mayPassName && len(w.Addresses) == len(found) && !slices.ContainsFunc(w.Addresses, netip.Addr.IsLoopback)
+	return w, err
+}
+
+// isChosen says that a host is allowed for its name: the world lists it, or a
+// name that anybody could register beside it would not be allowed as it is.
+func isChosen(table *checker.Table, named *checker.Request) bool {
+	if _, listed := table.Entity("network", named.ID); listed {
+		return true
+	}
+	stranger := *named
+	stranger.ID, stranger.Requested = "umwelt-stranger"+path.Ext(named.ID), false
+	return table.Check(&stranger).Verdict != checker.Allow
+}
+
+// checkAddresses keeps those of a name's addresses that are public or granted.
+func (b *Broker) checkAddresses(ctx context.Context, q *question, r *judgement, found []netip.Addr) (w way, err error) {
+	named := &r.Accesses[0].Request
 	var ungranted *Refusal
 	for _, a := range found {
 		a = a.Unmap()
 		if !checker.IsPrivate(a.String()) {
-			usable = append(usable, a)
+			w.Addresses = append(w.Addresses, a)
 			continue
 		}
 		direct := *named
 		direct.ID, direct.Requested = a.String(), q.lineage.requested("network", a.String())
 		direct.Resolved = true
 		d := r.table.Check(&direct)
-		if d.Verdict == checker.Deny {
+		// Plain TCP is no request that could meet a condition on the address.
+		isPlain := named.Method == ""
+		if d.Verdict == checker.Deny || (isPlain && hangsOnRequest(r.table, direct)) {
 			ungranted = cmp.Or(ungranted, unnamed(named.ID, a))
 			continue
 		}
@@ -46,17 +95,17 @@ func (b *Broker) addresses(ctx context.Context, q *question, r *judgement) ([]ne
 				continue
 			}
 		}
-		usable = append(usable, a)
+		w.Addresses, w.private = append(w.Addresses, a), append(w.private, direct)
 	}
 	switch {
-	case len(usable) > 0:
-		return usable, nil
+	case len(w.Addresses) > 0:
+		return w, nil
 	case err != nil:
-		return nil, err
+		return w, err
 	case ungranted != nil:
-		return nil, b.turnDown(ctx, q, ungranted)
+		return w, b.turnDown(ctx, q, ungranted)
 	}
-	return nil, fmt.Errorf("%s has no address", named.ID)
+	return w, fmt.Errorf("%s has no address", named.ID)
 }
 
 func refuseHost(host, reason string) *Refusal {

@@ -97,6 +97,7 @@ type Network struct {
 	// Resolve looks up a name.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
 	// Dial is given only addresses that have been checked, and may go by a proxy.
+	// If it is set, the proxies that the environment names are not used.
 	Dial func(ctx context.Context, to netip.AddrPort) (net.Conn, error)
 	// Roots are the authorities of servers' certificates.
 	Roots *x509.CertPool

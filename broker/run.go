@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -126,7 +127,10 @@ func (r *Run) approved(a toolcall.Access) bool {
 	return a.Decision.Verdict == checker.Ask && slices.ContainsFunc(r.asks, func(seen toolcall.Access) bool {
 		was, is := &seen.Request, &a.Request
 		same := func(was, is string) bool { return was == "" || was == is }
-		return seen.Decision.Entity == a.Decision.Entity && was.Access == is.Access &&
+		// Whoever approves localhost knows where that leads.
+		address, _ := netip.ParseAddr(is.ID)
+		leadsThere := was.Type == "network" && was.ID == "localhost" && is.Resolved && address.IsLoopback()
+		return (seen.Decision.Entity == a.Decision.Entity || leadsThere) && was.Access == is.Access &&
 			same(was.Method, is.Method) && same(was.Scheme, is.Scheme) && same(was.Port, is.Port) && same(was.Path, is.Path)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/net/outbound"
 	"github.com/umwelt-policy/umwelt/internal/net/secret"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
@@ -94,13 +95,17 @@ func (t *secretTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 		// A redirect may lead to a host that the secrets are not for.
 		err = t.broker.addSecrets(r, slices.DeleteFunc(slices.Clone(t.secrets), func(s secret.Secret) bool { return !s.For(&connect) }))
 	}
+	route := outbound.Route{ByName: true}
+	if err == nil {
+		route.Proxy, err = t.broker.pool.ProxyFor(&connect)
+	}
 	if err != nil {
 		if r.Body != nil {
 			_ = r.Body.Close() // nothing was sent
 		}
 		return nil, err
 	}
-	return http.DefaultTransport.RoundTrip(r)
+	return t.broker.pool.Send(r, route)
 }
 
 // secretEnv returns the task's secrets as NAME=value, for a server that makes
@@ -110,6 +115,10 @@ func (r *Run) secretEnv(ctx context.Context) ([]string, error) {
 	secrets, err := r.handOut(ctx, func(s secret.Secret) bool { return s.Env != "" })
 	if err != nil {
 		return nil, err
+	}
+	// Such a server also gets the host's proxy settings.
+	for _, login := range outbound.ProxyLogins() {
+		r.broker.vault.Mask(login)
 	}
 	env := make([]string, len(secrets))
 	for i, s := range secrets {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -38,7 +37,7 @@ type transport struct {
 // clearance is the leave to send one request.
 type clearance struct {
 	*watch
-	addresses []netip.Addr
+	way way
 	// secrets says that the host is one that may know a secret.
 	secrets bool
 }
@@ -57,7 +56,7 @@ func (t *transport) RoundTrip(original *http.Request) (*http.Response, error) {
 	if c.secrets {
 		secret.Plain(out)
 	}
-	response, err := t.broker.pool.Send(out.WithContext(w.ctx), c.addresses)
+	response, err := t.broker.pool.Send(out.WithContext(w.ctx), c.way.Route)
 	if err == nil {
 		response.Request = original
 		err = scrubber.Response(response, c.secrets)
@@ -124,7 +123,7 @@ func (t *transport) clear(out *http.Request) (c clearance, err error) {
 	checked := time.Now()
 	r, err := b.access(ctx, q)
 	if err == nil {
-		c.addresses, err = b.addresses(ctx, q, r)
+		c.way, err = b.findWay(ctx, q, r)
 	}
 	if err == nil {
 		err = b.addSecrets(out, added)

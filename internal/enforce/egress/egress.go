@@ -1,5 +1,6 @@
 // Package egress is a confined command's only way to the network. Call [New],
 // then use the [Client] as a round tripper, or serve it with [NewProxy].
+// [Client.Dial] opens plain TCP.
 //
 // The gate decides, counts, logs and sends each request, and adds and masks secrets.
 package egress
@@ -16,6 +17,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/net/outbound"
 )
 
 // maxRefusals is how many different refusals a client remembers.
@@ -36,6 +38,10 @@ func New(run *gate.Run) *Client { return &Client{run: run} }
 func (c *Client) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := c.run.RoundTrip(r)
 	c.note(r.Method+" "+r.URL.Scheme+"://"+r.URL.Host+r.URL.EscapedPath(), err)
+	// Most clients show only the status, and the host's proxy is not for them to see.
+	if failure, ok := errors.AsType[outbound.ProxyError](err); ok {
+		c.Tell(failure.Error())
+	}
 	return response, err
 }
 
@@ -49,10 +55,14 @@ func (c *Client) refuse(host, reason string) error {
 // note keeps a refusal for the report.
 func (c *Client) note(what string, err error) {
 	refusal, refused := errors.AsType[*broker.Refusal](err)
-	if !refused {
-		return
+	if refused {
+		c.Tell(fmt.Sprintf("refused %.200s: %v", what, refusal))
 	}
-	line := diag.Printable(fmt.Sprintf("%.200s: %v", what, refusal))
+}
+
+// Tell adds a line to the report, unless it is there already.
+func (c *Client) Tell(line string) {
+	line = diag.Printable(line)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.refusals) < maxRefusals && !slices.Contains(c.refusals, line) {
@@ -69,7 +79,7 @@ func (c *Client) Report() string {
 	defer c.mu.Unlock()
 	var text strings.Builder
 	for _, line := range c.refusals {
-		text.WriteString("umwelt: refused " + line + "\n")
+		text.WriteString("umwelt: " + line + "\n")
 	}
 	return text.String()
 }

@@ -12,10 +12,11 @@ import (
 
 // Possible says whether any request at all could be allowed or approved.
 func Possible(view *gate.View) bool {
-	return possible(view, checker.Request{Access: checker.Connect, Type: "network", Open: true})
+	return MayAllow(view, checker.Request{Access: checker.Connect, Type: "network", Open: true})
 }
 
-func possible(view *gate.View, request checker.Request) bool {
+// MayAllow says whether a request, however what it leaves open turns out, could be allowed or approved.
+func MayAllow(view *gate.View, request checker.Request) bool {
 	// Only the broker knows what the operator's request names.
 	for _, request.Requested = range []bool{false, true} {
 		if _, high := view.Bounds(request); high > checker.Deny {
@@ -43,13 +44,21 @@ func MeansHostLoopback(view *gate.View) bool {
 	})
 }
 
+// NamesLocalhost says that requests to localhost, or to a name beneath it, must be
+// seen under that name: the world lists such a name, or has a secret for one.
+func NamesLocalhost(view *gate.View) bool {
+	secrets, _ := secret.All(view.Table()) // the broker has refused a table with faulty ones
+	return slices.ContainsFunc(secrets, secret.Secret.IsForLocalhost) ||
+		slices.ContainsFunc(view.Table().Entities("network"), func(e checker.Entity) bool { return strings.HasSuffix(e.ID, ".localhost") })
+}
+
 // Placeholders returns NAME=value for the variables that must hold the
 // placeholder: those of the secrets that may be used.
 func Placeholders(view *gate.View) []string {
 	var pairs []string
 	secrets, _ := secret.All(view.Table()) // the broker has refused a table with faulty ones
 	for _, s := range secrets {
-		if s.Env != "" && possible(view, checker.Request{Access: checker.Use, Type: "secret", ID: s.ID}) {
+		if s.Env != "" && MayAllow(view, checker.Request{Access: checker.Use, Type: "secret", ID: s.ID}) {
 			pairs = append(pairs, s.Env+"="+secret.Placeholder)
 		}
 	}

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -13,6 +14,8 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 const (
@@ -26,6 +29,10 @@ const (
 
 // Proxy is an HTTP proxy whose every request goes through the gate.
 type Proxy struct {
+	// Inside, if set, finds the servers on the clients' own loopback, which need
+	// no grant. It returns nil if none has that host and port.
+	Inside func(target checker.Request) net.Conn
+
 	client    *Client
 	authority *Authority
 	forward   *httputil.ReverseProxy
@@ -37,12 +44,16 @@ func NewProxy(client *Client) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Proxy{client, authority, &httputil.ReverseProxy{
+	return &Proxy{client: client, authority: authority, forward: forwarder(client)}, nil
+}
+
+func forwarder(transport http.RoundTripper) *httputil.ReverseProxy {
+	return &httputil.ReverseProxy{
 		// The query is passed on as it came, also where Go cannot parse it.
 		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.RawQuery = r.In.URL.RawQuery },
-		Transport: client, FlushInterval: -1, ErrorLog: silent(),
+		Transport: transport, FlushInterval: -1, ErrorLog: silent(),
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },
-	}}, nil
+	}
 }
 
 // CA returns the certificate, in PEM, that the proxy's clients must trust.
@@ -53,7 +64,9 @@ func (p *Proxy) Serve(l net.Listener) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	s := server(ctx, func(w http.ResponseWriter, r *http.Request) {
-		switch {
+		switch own := p.ownServer(r); {
+		case own != nil:
+			passInside(ctx, own, w, r)
 		case r.Method == http.MethodConnect:
 			p.tunnel(ctx, w, r)
 		case r.URL.IsAbs():
@@ -80,6 +93,32 @@ func (p *Proxy) pass(w http.ResponseWriter, r *http.Request) {
 	// A server may answer while the body is still on its way. HTTP/1 can always do this.
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	p.forward.ServeHTTP(finalOnly{w}, r)
+}
+
+// ownServer connects to the server on the clients' own loopback that a request is for, if there is one.
+func (p *Proxy) ownServer(r *http.Request) net.Conn {
+	if p.Inside == nil {
+		return nil
+	}
+	target, err := toolcall.ParseURL("", cmp.Or(r.URL.Scheme, "tunnel")+"://"+r.URL.Host)
+	if err != nil {
+		return nil
+	}
+	return p.Inside(target)
+}
+
+// passInside hands a request, or a tunnel, to such a server as it is.
+func passInside(ctx context.Context, own net.Conn, w http.ResponseWriter, r *http.Request) {
+	defer own.Close()
+	if r.Method != http.MethodConnect {
+		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/1 can always do this
+		dial := func(context.Context, string, string) (net.Conn, error) { return own, nil }
+		forwarder(&http.Transport{DialContext: dial, DisableCompression: true}).ServeHTTP(w, r)
+		return
+	}
+	if conn, err := hijack(w); err == nil {
+		Splice(ctx, conn, own, func() {})
+	}
 }
 
 // finalOnly drops interim responses, whose headers do not pass the broker's masking.

@@ -8,7 +8,9 @@ package inward
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
+	"net"
 	"net/http"
 	"time"
 
@@ -23,6 +25,10 @@ var Of func(broker io.Closer) Broker
 // ClientPrefix starts the name of a client process. Wherever a conversation is
 // named, such a name stands for the one that the client is then in.
 const ClientPrefix = "client "
+
+// ErrConditional says that the policy must see each request to a host and port,
+// so that plain TCP is not carried there. Nothing has been counted or logged.
+var ErrConditional = errors.New("a rule for it has a condition on the request's scheme, method or path, so only HTTP is carried")
 
 // Broker keeps the state of conversations. What it refuses is a *broker.Refusal.
 type Broker interface {
@@ -123,6 +129,9 @@ type Run interface {
 	Access(ctx context.Context, request checker.Request, ceiling *checker.Decision) error
 	// Transport judges each request as an access, and adds and masks secrets.
 	Transport() http.RoundTripper
+	// Dial decides, counts and logs a plain TCP connection as one access, and makes
+	// it. It also returns what was judged: the host, and its private addresses.
+	Dial(ctx context.Context, connect checker.Request) (net.Conn, []checker.Request, error)
 
 	// SecretEnv returns the granted secrets as NAME=value, for a server that makes
 	// its own requests.

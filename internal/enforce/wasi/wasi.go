@@ -27,6 +27,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/caps"
 	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/net/outbound"
 )
 
 // The statuses of a module that did not exit by itself, as a shell would give them for a process.
@@ -191,7 +192,8 @@ func (g *guest) environment() []string {
 	env := map[string]string{}
 	for _, pair := range os.Environ() {
 		name, value, _ := strings.Cut(pair, "=")
-		if name != "" && g.rules.run.Variable(g.ctx, name) {
+		// A module has no use for the host's proxy, whose URL may hold a password.
+		if name != "" && !outbound.IsProxyVariable(name) && g.rules.run.Variable(g.ctx, name) {
 			env[name] = value
 		}
 	}

@@ -154,6 +154,11 @@ func (s Secret) KnownTo(id string) bool {
 	return slices.ContainsFunc(s.hosts, func(h host) bool { return h.names(id) })
 }
 
+// IsForLocalhost reports whether localhost, or a name beneath it, is among the secret's hosts.
+func (s Secret) IsForLocalhost() bool {
+	return slices.ContainsFunc(s.hosts, func(h host) bool { return strings.HasSuffix("."+h.name, ".localhost") })
+}
+
 // For reports whether a connection is one that the secret is for.
 func (s Secret) For(connect *checker.Request) bool {
 	return slices.ContainsFunc(s.hosts, func(h host) bool {

@@ -84,6 +84,18 @@ func (v *Vault) value(ctx context.Context, s Secret, retry bool) (string, error)
 	return e.values[len(e.values)-1], nil
 }
 
+// Mask has a value masked that comes from no secret of the world.
+func (v *Vault) Mask(value string) {
+	e := &entry{}
+	v.mu.Lock()
+	if known := v.entries["mask:"+value]; known != nil {
+		e = known
+	}
+	v.entries["mask:"+value] = e
+	v.mu.Unlock()
+	v.remember(e, value)
+}
+
 func (v *Vault) remember(e *entry, value string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -14,9 +14,12 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
-// isMinimum says whether every server gets a variable: programs do not start without these.
+// isMinimum says whether every server gets a variable: without these, programs do
+// not start, or do not get through the host's proxy.
 func isMinimum(name string) bool {
-	names := "PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LC_ALL LC_CTYPE"
+	names := `PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LC_ALL LC_CTYPE
+		HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy NODE_USE_ENV_PROXY
+		SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE`
 	if runtime.GOOS == "windows" {
 		name = strings.ToUpper(name)
 		names += ` APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROCESSOR_ARCHITECTURE PROGRAMFILES

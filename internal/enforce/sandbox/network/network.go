@@ -7,11 +7,14 @@ import (
 	"net/netip"
 	"os"
 	"sync"
-	"syscall"
+	"time"
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
+
+// drainFor is how long what a command has sent may take to leave, once the run is over.
+const drainFor = 10 * time.Second
 
 // Sockets makes a socket in the sandbox's network namespace, as socket(2) does.
 type Sockets func(domain, typ, protocol int) (*os.File, error)
@@ -29,6 +32,7 @@ type Options struct {
 type Network struct {
 	run     *gate.Run
 	sockets Sockets
+	place   string
 	// view is the one at the start, which the variables and files follow.
 	view *gate.View
 	// isOpen says that some host could be reached.
@@ -39,8 +43,21 @@ type Network struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	proxy   func() (*egress.Proxy, error)
-	proxyAt func() (netip.AddrPort, error)
+	// These start what they return when they are first called.
+	proxy      func() (*egress.Proxy, error)
+	proxyAt    func() (netip.AddrPort, error)
+	resolverAt func() (netip.Addr, error)
+	names      names
+
+	mu sync.Mutex
+	// doors holds the run's own listeners, each with the place that it stands for.
+	doors map[netip.AddrPort]netip.AddrPort
+	// published maps a port to the inodes of the run's sockets that listen on it.
+	published map[uint16][]uint32
+	isClosed  bool
+	// sending counts the connections on which the command may have more to send,
+	// and publishing the ports that may be open on the host.
+	sending, publishing sync.WaitGroup
 }
 
 // Open returns the network of a run. It must be closed.
@@ -49,16 +66,31 @@ func Open(ctx context.Context, opts Options) (*Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Network{run: opts.Run, sockets: opts.Sockets, view: view, isOpen: egress.Possible(view), client: egress.New(opts.Run)}
+	n := &Network{
+		run: opts.Run, sockets: opts.Sockets, place: opts.Place, view: view, isOpen: egress.Possible(view), client: egress.New(opts.Run),
+		doors: map[netip.AddrPort]netip.AddrPort{}, published: map[uint16][]uint32{},
+	}
 	n.ctx, n.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	n.proxy = sync.OnceValues(func() (*egress.Proxy, error) { return egress.NewProxy(n.client) })
+	n.proxy = sync.OnceValues(n.newProxy)
+	n.resolverAt = sync.OnceValues(n.serveResolver)
 	n.proxyAt = sync.OnceValues(n.serveProxy)
 	return n, nil
 }
 
-// Close drops all connections, and stops publishing.
+// Close lets what the command has sent leave, and then drops all connections and stops
+// publishing. Call it once the command's processes have gone, and before the run is ended.
 func (n *Network) Close() error {
+	n.mu.Lock()
+	n.isClosed = true
+	n.mu.Unlock()
+	late := time.AfterFunc(drainFor, func() {
+		n.client.Tell("a server did not take all that the command had sent it")
+		n.cancel()
+	})
+	n.sending.Wait()
+	late.Stop()
 	n.cancel()
+	n.publishing.Wait()
 	return nil
 }
 
@@ -72,37 +104,3 @@ func (n *Network) Hosts() []string {
 
 // Report returns a line for each of the first refusals.
 func (n *Network) Report() string { return n.client.Report() }
-
-// Connect returns where in the namespace a TCP socket is to connect, in the family
-// that it asked for. The error is a [syscall.Errno]. It may wait for a server or a person.
-func (n *Network) Connect(_ context.Context, to netip.AddrPort) (netip.AddrPort, error) {
-	if !n.isOpen || netip.AddrPortFrom(to.Addr().Unmap(), to.Port()) != proxyAddress() {
-		return to, nil
-	}
-	at, err := n.proxyAt()
-	if err != nil {
-		return to, syscall.ECONNREFUSED
-	}
-	if to.Addr().Is6() {
-		return netip.AddrPortFrom(netip.AddrFrom16(at.Addr().As16()), at.Port()), nil
-	}
-	return at, nil
-}
-
-// Listening is told of a TCP socket that has begun to listen. It returns at once
-// and does not keep the socket, which the caller closes.
-func (n *Network) Listening(*os.File, netip.AddrPort) {}
-
-func (n *Network) serveProxy() (netip.AddrPort, error) {
-	proxy, err := n.proxy()
-	if err != nil {
-		return netip.AddrPort{}, err
-	}
-	listener, at, err := n.listen()
-	if err != nil {
-		return at, err
-	}
-	context.AfterFunc(n.ctx, func() { _ = listener.Close() })
-	go proxy.Serve(listener)
-	return at, nil
-}

@@ -3,18 +3,22 @@
 package network
 
 import (
+	"encoding/pem"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
+	"github.com/umwelt-policy/umwelt/internal/net/outbound"
 )
 
-// ownLoopback names the servers that the command starts itself, as a test suite does.
-const ownLoopback = "localhost,127.0.0.1,0.0.0.0,::1"
-
-// caFile is where the proxy's certificate stands inside.
-const caFile = "/etc/umwelt-ca.pem"
+const (
+	// caFile holds the proxy's certificate alone, for a program that adds it to a list of its own.
+	caFile = "/etc/umwelt-ca.pem"
+	// bundleFile holds the host's authorities too, for TLS that is carried as plain TCP.
+	bundleFile = "/etc/umwelt-ca-bundle.pem"
+)
 
 // bundles are the system's lists of authorities. GnuTLS and others read them,
 // whatever the variables say.
@@ -27,9 +31,7 @@ func proxyAddress() netip.AddrPort {
 
 // Withholds says that a variable of the host's must not be passed on, granted or
 // not: the host's proxy is out of reach inside, and its URL may hold a password.
-func Withholds(name string) bool {
-	return slices.Contains([]string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}, strings.ToUpper(name))
-}
+func Withholds(name string) bool { return outbound.IsProxyVariable(name) }
 
 // Env returns NAME=value pairs that replace any others. The placeholders of secrets are among them.
 func (n *Network) Env() []string {
@@ -37,21 +39,27 @@ func (n *Network) Env() []string {
 	if !n.isOpen {
 		return pairs
 	}
-	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {
-		pairs = append(pairs, name+"=http://"+proxyAddress().String())
+	set := func(names, value string) {
+		for name := range strings.FieldsSeq(names) {
+			pairs = append(pairs, name+"="+value)
+		}
 	}
-	if !egress.MeansHostLoopback(n.view) {
-		pairs = append(pairs, "NO_PROXY="+ownLoopback, "no_proxy="+ownLoopback)
+	// A test suite talks to its own servers, and must find no proxy in between.
+	direct := "127.0.0.1,0.0.0.0,::1"
+	if !egress.NamesLocalhost(n.view) {
+		direct = "localhost," + direct
 	}
-	for name := range strings.FieldsSeq("SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS CARGO_HTTP_CAINFO") {
-		pairs = append(pairs, name+"="+caFile)
-	}
-	return append(pairs, "NODE_USE_ENV_PROXY=1")
+	set("NO_PROXY no_proxy", direct)
+	set("HTTP_PROXY HTTPS_PROXY http_proxy https_proxy", "http://"+proxyAddress().String())
+	set("NODE_USE_ENV_PROXY", "1")
+	set("NODE_EXTRA_CA_CERTS DENO_CERT", caFile)
+	set("SSL_CERT_FILE NIX_SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT CARGO_HTTP_CAINFO AWS_CA_BUNDLE", bundleFile)
+	return pairs
 }
 
 // Paths returns every path for which [Network.File] may have a stand-in.
 func Paths() []string {
-	return append([]string{"/etc/hosts", "/etc/nsswitch.conf", "/etc/resolv.conf", caFile}, bundles...)
+	return append([]string{"/etc/hosts", "/etc/nsswitch.conf", "/etc/resolv.conf", caFile, bundleFile}, bundles...)
 }
 
 // File returns what stands inside in place of a file of the host's.
@@ -60,15 +68,40 @@ func (n *Network) File(path string) ([]byte, bool) {
 	case path == "/etc/hosts":
 		return []byte("127.0.0.1 localhost umwelt\n::1 localhost\n"), true
 	case path == "/etc/nsswitch.conf":
-		return []byte("passwd: files\ngroup: files\nhosts: files\n"), true
+		return []byte("passwd: files\ngroup: files\nhosts: files dns\n"), true
 	case path == "/etc/resolv.conf":
-		return []byte("\n"), true
-	case n.isOpen && (path == caFile || slices.Contains(bundles, path)):
+		at, err := n.resolverAt()
+		if err != nil {
+			n.client.Tell("no name can be looked up in the sandbox: " + err.Error())
+			return []byte("\n"), true
+		}
+		return []byte("nameserver " + at.String() + "\nsearch .\n"), true
+	case n.isOpen && (path == caFile || path == bundleFile || slices.Contains(bundles, path)):
 		proxy, err := n.proxy()
 		if err != nil {
 			return nil, false
 		}
-		return proxy.CA(), true
+		if path == caFile {
+			return proxy.CA(), true
+		}
+		return append(proxy.CA(), hostAuthorities()...), true
 	}
 	return nil, false
+}
+
+// hostAuthorities returns the certificates that the host trusts, and no key that lies among them.
+func hostAuthorities() (certificates []byte) {
+	for _, path := range append([]string{os.Getenv("SSL_CERT_FILE")}, bundles...) {
+		rest, err := os.ReadFile(path)
+		if err != nil {
+			continue
+		}
+		for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
+			if block.Type == "CERTIFICATE" {
+				certificates = append(certificates, pem.EncodeToMemory(block)...)
+			}
+		}
+		break
+	}
+	return certificates
 }
