@@ -130,7 +130,11 @@ func (r *Run) approved(a toolcall.Access) bool {
 		// Whoever approves localhost knows where that leads.
 		address, _ := netip.ParseAddr(is.ID)
 		leadsThere := was.Type == "network" && was.ID == "localhost" && is.Resolved && address.IsLoopback()
+		// What is not HTTP cannot be read, so whoever approves `ssh://host/path` approves the connection.
+		isPlain := is.Method == "" && is.Path == "" && (is.Scheme == "" || is.Scheme == was.Scheme)
+		wasPlain := was.Method == "" && was.Scheme != "http" && was.Scheme != "https"
+		sameRequest := same(was.Method, is.Method) && same(was.Scheme, is.Scheme) && same(was.Path, is.Path)
 		return (seen.Decision.Entity == a.Decision.Entity || leadsThere) && was.Access == is.Access &&
-			same(was.Method, is.Method) && same(was.Scheme, is.Scheme) && same(was.Port, is.Port) && same(was.Path, is.Path)
+			same(was.Port, is.Port) && (sameRequest || (isPlain && wasPlain))
 	})
 }

@@ -33,6 +33,8 @@ func Target(host, port string) checker.Request {
 	return target
 }
 
+func isWeb(target checker.Request) bool { return target.Port == "80" || target.Port == "443" }
+
 func hostPort(target checker.Request) string { return net.JoinHostPort(target.ID, target.Port) }
 
 // MayLookUp says whether a command is told that a host exists. If not, that is reported.
@@ -69,15 +71,15 @@ func (c *Client) Dial(ctx context.Context, target checker.Request) (net.Conn, er
 	err := c.reachable(ctx, target)
 	var server net.Conn
 	if err == nil {
-		server, err = c.dialPlain(ctx, target)
+		server, err = c.dialPlain(ctx, target, true)
 	}
 	c.note("TCP to "+hostPort(target), err)
 	return server, err
 }
 
-func (c *Client) dialPlain(ctx context.Context, target checker.Request) (net.Conn, error) {
+func (c *Client) dialPlain(ctx context.Context, target checker.Request, mayBeHTTP bool) (net.Conn, error) {
 	// One address serves many sites on the web's ports, and a request could name any of them.
-	if target.Port == "80" || target.Port == "443" {
+	if isWeb(target) {
 		return nil, fmt.Errorf("%w, since it is a port of the web", ErrOnlyRequests)
 	}
 	secrets, _ := secret.All(c.run.Gate().Judge().Table()) // the broker has refused a table with faulty ones
@@ -86,11 +88,11 @@ func (c *Client) dialPlain(ctx context.Context, target checker.Request) (net.Con
 	if slices.ContainsFunc(secrets, func(s secret.Secret) bool { return s.For(&asHTTPS) }) {
 		return nil, fmt.Errorf("%w, since a secret is for it, and must be masked in its answers", ErrOnlyRequests)
 	}
-	return c.dial(ctx, target)
+	return c.dial(ctx, target, mayBeHTTP)
 }
 
-func (c *Client) dial(ctx context.Context, target checker.Request) (net.Conn, error) {
-	stream, err := c.run.Dial(ctx, target)
+func (c *Client) dial(ctx context.Context, target checker.Request, mayBeHTTP bool) (net.Conn, error) {
+	stream, err := c.run.Dial(ctx, target, mayBeHTTP)
 	_, isRefusal := errors.AsType[*broker.Refusal](err)
 	switch {
 	case err == nil:
@@ -112,7 +114,7 @@ func (conditional) Unwrap() error { return ErrOnlyRequests }
 
 // dialOther is for a client that has turned out to speak no protocol known here.
 func (c *Client) dialOther(ctx context.Context, target checker.Request) (net.Conn, error) {
-	server, err := c.dialPlain(ctx, target)
+	server, err := c.dialPlain(ctx, target, false)
 	if errors.Is(err, ErrOnlyRequests) {
 		return nil, c.refuse(target.ID, err.Error())
 	}
@@ -123,7 +125,7 @@ func (c *Client) dialOther(ctx context.Context, target checker.Request) (net.Con
 // before it is sent anything, since a web server would take the greeting for a request.
 func (c *Client) dialSSH(ctx context.Context, target checker.Request) (net.Conn, error) {
 	target.Scheme = "ssh"
-	conn, err := c.dial(ctx, target)
+	conn, err := c.dial(ctx, target, false)
 	if errors.Is(err, ErrOnlyRequests) {
 		return nil, c.refuse(target.ID, err.Error())
 	} else if err != nil {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
 	"time"
 
 	"github.com/umwelt-policy/umwelt/checker"
@@ -63,8 +64,10 @@ func (p *Proxy) Play(ctx context.Context, conn net.Conn, target checker.Request,
 	spoken, err := client.protocol()
 	var server net.Conn
 	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded) && !isWeb(target):
+		// A client of MySQL or SMTP waits for the server to speak first.
+		err = p.client.refuse(target.ID, "the client sent no request, and plain TCP needs a grant with no condition on scheme, method or path")
 	case err != nil:
-		// A client that says nothing is told nothing.
 	case spoken == ssh:
 		server, err = p.client.dialSSH(ctx, target)
 	case spoken == other:

@@ -27,15 +27,17 @@ type Stream struct {
 	stop func() bool
 
 	mu sync.Mutex
-	// verdict is the one with which it was opened. It still held in view and table.
-	verdict checker.Verdict
-	view    *View
-	table   *checker.Table
+	// verdict is the one with which it was opened, and least the lowest for anything
+	// that could be sent over it. Both still held in view and table.
+	verdict, least checker.Verdict
+	view           *View
+	table          *checker.Table
 }
 
 // Dial opens a connection to a host and port. The broker decides, counts and logs
 // it as one access. One that is not allowed fails with a [*broker.Refusal], or with [ErrConditional].
-func (r *Run) Dial(ctx context.Context, connect checker.Request) (*Stream, error) {
+// mayBeHTTP says that the caller could still read requests from its client instead.
+func (r *Run) Dial(ctx context.Context, connect checker.Request, mayBeHTTP bool) (*Stream, error) {
 	before, err := r.View()
 	if err != nil {
 		return nil, err
@@ -44,7 +46,7 @@ func (r *Run) Dial(ctx context.Context, connect checker.Request) (*Stream, error
 	var conn net.Conn
 	var judged []checker.Request
 	err = r.gate.withApproval(ctx, owner.person, func() (err error) {
-		conn, judged, err = owner.inward.Dial(ctx, connect)
+		conn, judged, err = owner.inward.Dial(ctx, connect, mayBeHTTP)
 		return err
 	})
 	r.mayHaveGained()
@@ -74,34 +76,32 @@ func (r *Run) newStream(conn net.Conn, judged []checker.Request, opened *View) *
 	s := &Stream{Conn: conn, run: r, judged: judged}
 	for i := range judged {
 		gained := opened.Table().Taints(&judged[i])
-		// A class that the task had already was no bar then, so leaving it out changes nothing.
+		// A class that the task had already is not the connection's doing.
 		s.own = append(s.own, slices.DeleteFunc(slices.Clone(gained), func(class string) bool { return slices.Contains(opened.Context.Task, class) })...)
 		if r.Declares(judged[i]) {
 			s.own = append(s.own, r.inward.Gained()...)
 		}
 	}
-	s.verdict = max(s.decide(opened).Verdict, checker.Ask)
+	d, least := s.decide(opened)
+	s.verdict, s.least = max(d.Verdict, checker.Ask), least
 	s.stop = context.AfterFunc(r.Context(), func() { _ = conn.Close() })
 	return s
 }
 
-// decide returns the lowest decision on what was judged.
-func (s *Stream) decide(view *View) checker.Decision {
+// decide returns the lowest decision on what was judged, and its lower bound.
+func (s *Stream) decide(view *View) (lowest checker.Decision, least checker.Verdict) {
 	view = view.With(func(who *checker.Context) {
 		who.Task = slices.DeleteFunc(who.Task, func(class string) bool { return slices.Contains(s.own, class) })
 	})
-	lowest := checker.Decision{Verdict: checker.Allow}
+	lowest.Verdict, least = checker.Allow, checker.Allow
 	for _, request := range s.judged {
-		d := view.Check(request, Regular)
-		// A condition on the request cannot be met by bytes that nobody reads.
-		if low, _ := view.Bounds(request); low < d.Verdict {
-			d.Verdict = low
-		}
-		if d.Verdict < lowest.Verdict {
+		if d := view.Check(request, Regular); d.Verdict < lowest.Verdict {
 			lowest = d
 		}
+		low, _ := view.Bounds(request)
+		least = min(least, low)
 	}
-	return lowest
+	return lowest, least
 }
 
 // holds cuts the connection if it would no longer be allowed as it was.
@@ -116,7 +116,7 @@ func (s *Stream) holds() error {
 	if view == s.view && table == s.table {
 		return nil
 	}
-	if d := s.decide(view); d.Verdict < s.verdict {
+	if d, least := s.decide(view); d.Verdict < s.verdict || least < s.least {
 		s.run.Refuse(checker.Connect, d)
 		return errors.Join(&broker.Refusal{Control: broker.Egress, Decision: d}, s.Close())
 	}

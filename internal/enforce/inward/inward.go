@@ -131,7 +131,8 @@ type Run interface {
 	Transport() http.RoundTripper
 	// Dial decides, counts and logs a plain TCP connection as one access, and makes
 	// it. It also returns what was judged: the host, and its private addresses.
-	Dial(ctx context.Context, connect checker.Request) (net.Conn, []checker.Request, error)
+	// mayBeHTTP says that the caller could still read requests from the client instead.
+	Dial(ctx context.Context, connect checker.Request, mayBeHTTP bool) (net.Conn, []checker.Request, error)
 
 	// SecretEnv returns the granted secrets as NAME=value, for a server that makes
 	// its own requests.

@@ -52,14 +52,14 @@ func explain(stderr string, err error, m machine) *Failure {
 		said = strings.TrimPrefix(strings.TrimSpace(stderr)+"; "+err.Error(), "; ")
 	}
 	f := &Failure{Said: diag.Printable(fmt.Sprintf("%.*s", maxSaid, strings.Join(strings.Fields(said), " "))), err: err}
-	symptoms := symptoms(strings.ToLower(said))
+	signs := symptoms(strings.ToLower(said))
 	if errors.Is(err, exec.ErrNotFound) {
 		f.Cause, f.Said = "it needs bubblewrap, and `bwrap` is not on PATH", ""
 		f.Cure = "install it with `apt install bubblewrap`, `dnf install bubblewrap` or the like"
 		return f
 	}
 	for _, find := range []func(symptoms, machine) (cause, cure string){ofKernel, ofNamespaces, ofMounts, ofSupervision} {
-		if f.Cause, f.Cure = find(symptoms, m); f.Cause != "" {
+		if f.Cause, f.Cure = find(signs, m); f.Cause != "" {
 			return f
 		}
 	}

@@ -90,7 +90,7 @@ func (n *Network) carry(ctx context.Context, target checker.Request, to netip.Ad
 	var server net.Conn
 	err := egress.ErrOnlyRequests
 	// A call that declared an HTTP request has its requests read, so that they can be matched with it.
-	if target.Scheme != "http" && target.Scheme != "https" {
+	if target.Scheme == "" {
 		server, err = n.client.Dial(ctx, target)
 	}
 	serve := func(client net.Conn, sent func()) { egress.Splice(n.ctx, client, server, sent) }

@@ -53,7 +53,9 @@ func (n *Network) judgedAs(view *gate.View, address checker.Request) (_ checker.
 		if declared.Type == "network" && isLocal && (declared.Port == "" || declared.Port == address.Port) {
 			// A person may have approved the call, and that holds for what it declared.
 			target := egress.Target(declared.ID, address.Port)
-			target.Scheme = declared.Scheme
+			if declared.Scheme == "http" || declared.Scheme == "https" {
+				target.Scheme = declared.Scheme
+			}
 			return target, true
 		}
 	}

@@ -34,7 +34,7 @@ import (
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
-const world = `execs: [tool, curl]
+const world = `execs: [tool, curl, ssh]
 hosts: [localhost]
 projections: [{type: network, match: "*"}]
 entities: [{type: secret, id: token, attributes: {source: "env:API_TOKEN", hosts: [api.test]}}]
@@ -282,8 +282,8 @@ func closedPort(t *testing.T) uint16 {
 func (f *fixture) logged() (lines []string) {
 	check(f, f.run.Flush())
 	check(f, f.broker.ReadAudit(f.Context(), 0, func(r audit.Record) error {
-		if len(r.Accesses) > 0 && strings.HasPrefix(r.Accesses[0], "connect") {
-			lines = append(lines, r.Decision+" "+r.Accesses[0])
+		if strings.Contains(r.Entity+strings.Join(r.Accesses, " "), "network#") {
+			lines = append(lines, r.Decision+" "+strings.Join(r.Accesses, " "))
 		}
 		return nil
 	}))
@@ -370,7 +370,7 @@ func TestStateHoldsForConnections(t *testing.T) {
 	f = newFixture(t, `network#db.test { allow: true; }`)
 	open, err = f.dial("db.test", port)
 	check(t, err)
-	check(t, f.broker.Revoke(t.Context(), broker.ConversationTask(f.gate.Conversation()), "test"))
+	check(t, f.broker.Revoke(t.Context(), broker.ConversationTask(f.gate.Conversation()), "test", ""))
 	if _, err := io.ReadAll(open); !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("after a revocation: %v", err)
 	}
@@ -382,12 +382,19 @@ func TestAPersonIsAskedOnce(t *testing.T) {
 	port, local, asked := echoOnHost(t, ""), fmt.Sprint("localhost:", portOf(web.Listener)), 0
 	person := &gate.Person{Ask: func(context.Context, broker.Approval) gate.Reply { asked++; return gate.Yes }}
 	f := newFixture(t, `network#db.test, network#localhost, network#127.0.0.1 { allow: ask; }`,
-		gate.Call{Call: toolcall.Call{Argv: []string{"curl", "http://" + local + "/"}}, Person: person})
+		gate.Call{Call: toolcall.Call{Argv: []string{"curl", "http://" + local + "/"}}, Asking: gate.Park, Person: person})
 	same(t, "what the call declared", "200 OK", f.get("GET", "127.0.0.1", portOf(web.Listener), local))
 	same(t, "a port that the host does not have", refused, f.say("127.0.0.1", closedPort(t), "x"))
 	same(t, "questions", 1, asked)
 	same(t, "another host", "x", f.say("db.test", port, "x"))
 	same(t, "questions", 2, asked)
+
+	// A grant of some requests must not stand in the way of approving SSH.
+	ssh := echoOnHost(t, "SSH-")
+	f = newFixture(t, `network { allow: ask; } network#git.test[method="GET"] { allow: true; }`,
+		gate.Call{Call: toolcall.Call{Argv: []string{"ssh", "-p", fmt.Sprint(ssh), "shell.test"}}, Asking: gate.Park, Person: person})
+	same(t, "answers", []string{"SSH-SSH-", "SSH-SSH-"}, []string{f.say("shell.test", ssh, "SSH-"), f.say("git.test", ssh, "SSH-")})
+	same(t, "questions", 4, asked)
 }
 
 func TestLoopback(t *testing.T) {

@@ -82,12 +82,15 @@ func (n *Network) dialInside(to netip.AddrPort) (net.Conn, error) {
 		return nil, err
 	}
 	defer socket.Close()
-	fd := int(socket.Fd())
-	if err := unix.SetNonblock(fd, true); err != nil {
+	// On the loopback only a server whose queue is full makes this wait.
+	patience := unix.NsecToTimeval(doorWait.Nanoseconds())
+	if err := unix.SetsockoptTimeval(int(socket.Fd()), unix.SOL_SOCKET, unix.SO_SNDTIMEO, &patience); err != nil {
 		return nil, err
 	}
-	// On the loopback only a full queue makes this wait, and then the first write does so instead.
-	if err := unix.Connect(fd, address); err != nil && !errors.Is(err, unix.EINPROGRESS) {
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = unix.Connect(int(socket.Fd()), address)
+	}
+	if err != nil && !errors.Is(err, unix.EISCONN) {
 		return nil, err
 	}
 	return net.FileConn(socket)
