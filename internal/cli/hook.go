@@ -13,6 +13,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook/wiring"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
@@ -41,7 +42,8 @@ func (a *app) addHookFlags(cmd *cobra.Command, opts *hook.Options) {
 	flags.StringVar(&opts.State, "state", "", "the `DIR` of the counters, the audit log and the compiled tables")
 	flags.StringVar(&opts.Conversation, "conversation", "", "share taints and counters under this `ID` (default: the harness's own id of the conversation)")
 	flags.DurationVar(&opts.Deadline, "deadline", hook.DefaultDeadline, "deny a call that is not decided in this `TIME`")
-	flags.BoolVar(&opts.Sandbox, "sandbox", false, "run shell calls in the sandbox, or refuse them where that cannot be done")
+	flags.Var(&opts.Sandbox, "sandbox", "run shell calls in the sandbox: auto where it starts, true always, or false")
+	flags.Lookup("sandbox").NoOptDefVal = string(hook.Always)
 	flags.BoolVar(&opts.KeepPrompts, "keep-prompts", false, "leave allowed calls to the harness's own permissions")
 }
 
@@ -72,6 +74,7 @@ harness takes for a denial.`,
 				return err
 			}
 			opts.Table, opts.Root = a.tableFile, a.rootDir
+			opts.SandboxStarts = func(string) bool { return sandbox.Available() == nil }
 			return hook.Run(opts, a.stdin, a.stdout)
 		},
 	}
@@ -166,7 +169,7 @@ func hookFlags(cmd *cobra.Command, dir string) []string {
 			switch f.Name {
 			case "settings", "prompts":
 			case "sandbox", "keep-prompts":
-				words = append(words, map[bool]string{true: "--" + f.Name, false: "--" + f.Name + "=false"}[value == "true"])
+				words = append(words, map[bool]string{true: "--" + f.Name, false: "--" + f.Name + "=" + value}[value == "true"])
 			case "world", "policy", "table", "root", "state":
 				words = append(words, "--"+f.Name, pathFrom(dir, value))
 			default:

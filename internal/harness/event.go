@@ -25,6 +25,8 @@ type Protocol struct {
 	ProjectVariable string
 	// PermissionModes are the modes that its events may name.
 	PermissionModes []string
+	// KeepsFolder says that a `cd` in one shell call lasts into the next.
+	KeepsFolder bool
 
 	// runsHooksOf is a harness whose hooks this one also runs. Its events are
 	// then told by the field marker.

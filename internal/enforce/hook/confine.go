@@ -148,7 +148,7 @@ func (s *session) placement(ctx context.Context, call toolcall.Call) (toolcall.P
 
 // letOut sets a call up to run outside the sandbox, as far as `unconfined` allows.
 func (s *session) letOut(call *gate.Call, unconfined checker.Decision, script string) harness.Arguments {
-	s.outside, call.Ceiling = true, &unconfined
+	s.leaves, call.Ceiling = &unconfined, &unconfined
 	trusted, writable := s.splitPath(inSandbox(call.Context))
 	if len(writable) == 0 {
 		return nil

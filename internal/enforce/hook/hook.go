@@ -49,8 +49,10 @@ type Options struct {
 	// Conversation names the task in place of the harness's own id.
 	Conversation string
 	Deadline     time.Duration
-	// Sandbox rewrites shell calls to run under `umwelt run`.
-	Sandbox bool
+	// Sandbox says when shell calls are rewritten to run under `umwelt run`. For
+	// WherePossible, SandboxStarts says whether that works with a state folder.
+	Sandbox       Sandboxing
+	SandboxStarts func(state string) bool
 	// KeepPrompts leaves allowed calls to the harness's own permissions.
 	KeepPrompts bool
 	// Paired says that all of a harness's events before a call are hooked, so
@@ -123,6 +125,8 @@ type session struct {
 	opts  Options
 	event *harness.Event
 	gate  *gate.Gate
+	// leaves is the `unconfined` of a command that the policy lets out of the sandbox.
+	leaves *checker.Decision
 }
 
 func newSession(opts Options, e *harness.Event) (*session, error) {
@@ -159,12 +163,6 @@ func (s *session) handle(ctx context.Context) (harness.Answer, error) {
 	return s.answer(ctx)
 }
 
-// worldRoot is the root in the checkout that holds the policy.
-func (s *session) worldRoot() string {
-	_, root := s.gate.Source()
-	return root
-}
-
 // context says who makes the call. What the operator sets must exist; what the
 // harness sends counts only where the world names it.
 func (s *session) context() checker.Context {
@@ -181,13 +179,12 @@ func (s *session) context() checker.Context {
 
 func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 	e := s.event
-	wrapped := s.unwrap()
 	call := gate.Call{Call: toolcall.Call{Context: s.context(), Args: e.Args, Cwd: e.Cwd}, SeenAgain: s.seenAgain}
 	call.ToProxy = !harness.IsOwnTool(e.Tool)
 	if e.CanAsk {
 		call.Asking = gate.HarnessAsks
 	}
-	input, err := s.confine(&call.Call, wrapped)
+	input, err := s.confine(ctx, &call)
 	if err != nil {
 		return harness.Answer{}, err
 	}

@@ -359,7 +359,7 @@ func TestSandboxRewrites(t *testing.T) {
 	f.expect("ask", "Bash", input, "")
 	f.expect("allow", "Read", `{"file_path":"src/a.go"}`, "")
 
-	f.opts.Sandbox = true
+	f.opts.Sandbox = Always
 	updated := f.expect("allow", "Bash", input, "").Specific.Input
 	rewritten, _ := (&harness.Event{Tool: "Bash", Args: updated}).BashCommand()
 	words, err := exec.Command(testkit.Need(t, "sh"), "-c", `printf '%s\n' `+rewritten).Output()

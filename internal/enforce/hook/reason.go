@@ -45,6 +45,13 @@ func (s *session) reason(judge *toolcall.Judge, result *toolcall.Result) string 
 		text += " (" + strings.TrimSuffix(d.Source+": "+part(d.Rule), ": ") + ")"
 	}
 	text += "."
+	if s.leaves != nil && d.Verdict != checker.Deny {
+		text += " It runs outside the sandbox, with all your rights"
+		if why := s.leaves.Reason; s.leaves.Verdict == checker.Ask && why != d.Reason {
+			text += ": " + part(why)
+		}
+		text += "."
+	}
 	switch {
 	case d.Verdict == checker.Allow, d.Verdict == checker.Ask && s.event.CanAsk:
 		return text

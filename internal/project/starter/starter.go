@@ -17,7 +17,7 @@ import (
 func (s *Survey) World() string {
 	var b strings.Builder
 	b.WriteString(`# What exists for an agent here. The policy says what it may do.
-harnesses: [` + strings.Join(harness.HookedNames(), ", ") + `]   # their built-in tools
+harnesses: [` + strings.Join(harness.Names(), ", ") + `]   # their built-in tools
 
 discover:
   - {matcher: filesystem, root: "."}
