@@ -200,19 +200,18 @@ func (c *census) misplacedClass(m mention) (string, bool) {
 
 // projected reports whether a scope that is never enumerated holds one of some ids.
 func (c *census) projected(entityType string, ids *automata.Lang) bool {
+	// A projection of the root itself would excuse every misspelt path, so the tree is asked instead.
+	isFromRoot := func(scope world.Scope) bool {
+		return scope.Type == "file" && !scope.Enumerated && strings.Trim(scope.Pattern.Root, "/") == ""
+	}
+	wholeTree := slices.ContainsFunc(c.world.Scopes, func(scope world.Scope) bool { return isFromRoot(scope) && len(scope.Pattern.Match) == 0 })
 	return slices.ContainsFunc(c.world.Scopes, func(scope world.Scope) bool {
-		if scope.Type != entityType || scope.Enumerated || bringsBackTree(&scope) {
+		if scope.Type != entityType || scope.Enumerated || (wholeTree && isFromRoot(scope)) {
 			return false
 		}
 		both, err := automata.Intersect(scope.IDs, ids)
 		return err != nil || !both.Empty()
 	})
-}
-
-// bringsBackTree says that a scope is the projection of the root itself, which adds
-// ignored files. It would excuse every misspelt path, so the tree is asked instead.
-func bringsBackTree(scope *world.Scope) bool {
-	return scope.Type == "file" && strings.Trim(scope.Pattern.Root, "/") == "" && len(scope.Pattern.Match) == 0
 }
 
 func (c *census) checkAttribute(m mention) {

@@ -16,11 +16,20 @@ type Mount struct{ At, Root string }
 
 // Outside returns the projections by whose ids the packs speak of what lies outside the repository.
 func Outside() []Mount {
-	return []Mount{{At: "/.temporary", Root: "/tmp"}, {At: "/.home", Root: "~"}, {At: "/.outside", Root: "/"}}
+	return []Mount{{At: temporary, Root: "/tmp"}, {At: "/.home", Root: "~"}, {At: "/.outside", Root: "/"}}
 }
 
 // String returns the mount as an entry of a world's `projections`.
-func (m Mount) String() string { return fmt.Sprintf("{type: file, root: %q, at: %s}", m.Root, m.At) }
+func (m Mount) String() string {
+	classes := ""
+	if m.At == temporary {
+		// A class costs the table less than a second pattern in each rule about these files.
+		classes = ", classes: [temporary]"
+	}
+	return fmt.Sprintf("{type: file, root: %q, at: %s%s}", m.Root, m.At, classes)
+}
+
+const temporary = "/.temporary"
 
 const extension = ".umw"
 

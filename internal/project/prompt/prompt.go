@@ -150,7 +150,8 @@ func (p *writer) readable() string {
 	scopes := slices.Clone(p.world.Scopes)
 	slices.SortStableFunc(scopes, func(a, b world.Scope) int { return strings.Compare(a.Pattern.Root, b.Pattern.Root) })
 	for _, s := range scopes {
-		if s.Type != "file" {
+		onlyGivesClasses := !s.Enumerated && len(s.Pattern.Match) > 0 && slices.Contains(places, "the project") && strings.Trim(s.Pattern.Root, "/") == ""
+		if s.Type != "file" || onlyGivesClasses {
 			continue
 		}
 		r := plain(p.ctx, "file", strings.TrimSuffix(s.Pattern.Root, "/")+"/")

@@ -31,6 +31,10 @@ projections:
   - {type: env, match: "*"}
   # Git's own folder, and what git ignores.
   - {type: file, root: "."}
+  # The packs make exceptions for these classes. A key in a dependency is no secret.
+  - {type: file, match: "**/{node_modules,vendor,site-packages}/", classes: [dependency]}
+  - {type: file, match: "**/{testdata,fixtures}/", classes: [fixture]}
+  - {type: file, match: "*.{go,py,pyc,js,ts,tsx,rs,java,kt,class,rb}", classes: [code]}
   # The rest of the disk. The packs know it by these names.
 `)
 	for _, mount := range packs.Outside() {
