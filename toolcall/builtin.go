@@ -33,6 +33,10 @@ func (c *toolCall) builtIn(tool string) {
 		if e.Unless != "" && len(c.optional(e.Unless)) > 0 {
 			e.Optional = true
 		}
+		if e.Does == harness.RunsBash && slices.Contains(c.optional(harness.ShellArgument), harness.PowerShell) {
+			e.Does = harness.RunsPowerShell
+			c.optional(e.Folders...) // where it starts no longer matters
+		}
 		c.builtInEffect(&e)
 	}
 }

@@ -1,8 +1,8 @@
 // Package toolcall turns a tool call into the accesses that it makes, and asks
 // the checker about each. Call [New], then [Judge.Decide].
 //
-// It knows the built-in tools of Claude Code, Codex, Gemini CLI, Cursor and the
-// MCP filesystem server; a world's `args` describes any other. Paths are
+// It knows the built-in tools of Claude Code, Codex, Gemini CLI, Cursor, Copilot
+// CLI, opencode and the MCP filesystem server; a world's `args` describes any other. Paths are
 // resolved on the disk as it is at the time of the call.
 package toolcall
 

@@ -17,7 +17,7 @@ import (
 
 // searched returns the folders that a search is given, or else the working one.
 func (c *toolCall) searched(e *harness.Effect) []string {
-	if paths := c.optional(e.Folders...); len(paths) > 0 {
+	if paths := slices.DeleteFunc(c.lists(e.Folders...), func(path string) bool { return path == "" }); len(paths) > 0 {
 		return paths
 	}
 	return []string{"."}

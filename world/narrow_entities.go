@@ -109,7 +109,9 @@ func (n *narrowing) add(own *listing, holders []holder) {
 		e.Usage = n.usage(own, holders)
 		e.Described, e.Args = mergeArgs(own.Entity, holders)
 	}
-	if e.Type == "tool" {
+	// A server's tool named "sql" or "edit" is not Copilot's, and must not get its grants.
+	isServers := facts.Attributes["digest"] != "" && harness.HasPlainName(e.ID)
+	if e.Type == "tool" && !isServers {
 		facts.Classes = union(facts.Classes, harness.Classes(e.ID))
 	}
 	e.Facts = slices.Repeat([]Facts{facts}, n.w.Views)

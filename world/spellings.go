@@ -41,7 +41,9 @@ func (w *World) spellingsOf(tool *Entity) []string {
 	// A world could escape the clamps of one that it includes by naming a server of its choice.
 	disputed := slices.ContainsFunc(tool.Facts, func(f Facts) bool { return f.Attributes["server"] != server })
 	// A grant to a server's tool must not reach a harness's own tool of the same name.
-	if server == "" || disputed || !tool.isPinned() || harness.IsOwnTool(tool.ID) {
+	// Where that name is an everyday word, the hook refuses the harness's own tool instead.
+	isOwn := harness.IsOwnTool(tool.ID) && !harness.HasPlainName(tool.ID)
+	if server == "" || disputed || !tool.isPinned() || isOwn {
 		return nil
 	}
 	names := harness.Spellings(server, tool.ID)

@@ -17,8 +17,9 @@ func newDoctorCommand(a *app) *cobra.Command {
 		Use:   "doctor [HARNESS...]",
 		Short: "Prove that the hooks are wired up",
 		Long: `Find the hook in each harness's settings, run its command as the harness would
-with a call that must be denied, and say which rules can never apply for lack
-of a mode. The exit status is 1 if there is a problem.`,
+with a call that must be denied, find out whether the harness loads it, and say
+which rules can never apply for lack of a mode. Claude Code and Codex are started
+and asked, which calls no model. The exit status is 1 if there is a problem.`,
 		Example:   "  umwelt doctor\n  umwelt doctor gemini",
 		ValidArgs: harness.HookedNames(),
 		RunE: func(_ *cobra.Command, args []string) error {

@@ -80,7 +80,8 @@ harness takes for a denial.`,
 	}
 	a.addHookFlags(cmd, &opts)
 	cmd.Flags().BoolVar(&opts.Paired, "paired", false, "the events for particular calls are hooked as well as the general one, so a call may come twice")
-	cmd.AddCommand(newInstallCommand(a))
+	cmd.Flags().String(wiring.IfMissingFlag, "", "a `TEXT` for whoever is shown this command because umwelt is missing; it has no effect")
+	cmd.AddCommand(newInstallCommand(a), newUninstallCommand(a))
 	return cmd
 }
 

@@ -61,9 +61,11 @@ var claudeCode = Harness{
 
 	Settings: Settings{
 		File: ".claude/settings.json", LocalFiles: names{".claude/settings.local.json"}, PlainJSON: true,
+		UserFolder: UserFolder{Variable: "CLAUDE_CONFIG_DIR", Default: ".claude"}, UserFile: "settings.json", OnlyWhereStarted: true,
 		Matcher: "*", TimeoutUnit: time.Second,
-		OffSwitches: []Setting{{"/disableAllHooks", "true"}},
-		WriteCall:   claudeWriteCall,
+		OffSwitches:  []Setting{{"/disableAllHooks", "true"}},
+		OffVariables: names{"CLAUDE_CODE_SIMPLE"},
+		WriteCall:    claudeWriteCall,
 	},
 	Protocol: Protocol{
 		CallEvents: names{claudeToolEvent}, PromptEvent: "UserPromptSubmit",

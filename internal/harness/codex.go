@@ -29,17 +29,18 @@ var codex = Harness{
 	RoleFolders: names{".agents/skills", ".codex/skills"},
 
 	Settings: Settings{
-		File: ".codex/hooks.json", PlainJSON: true,
+		File: ".codex/hooks.json", PlainJSON: true, OnlyKeys: names{"description", "hooks"},
+		UserFolder: UserFolder{Variable: "CODEX_HOME", Default: ".codex"}, UserFile: "hooks.json", Form: ForShAndCmd,
 		Matcher: ".*", TimeoutUnit: time.Second,
 		AfterInstall: "Codex skips it until you trust it in /hooks.",
-		Unseen:       "it skips a new or changed hook until you trust it in /hooks, which cannot be seen from here",
 		WriteCall:    codexWriteCall,
 	},
 	// Its events and its denial are Claude Code's.
 	Protocol: Protocol{
 		CallEvents: names{claudeToolEvent}, PromptEvent: "UserPromptSubmit",
-		PermissionModes: names{"default", "plan", "acceptEdits", "dontAsk", "bypassPermissions"},
-		readCall:        codexReadCall, render: codexRender, Denial: claudeDenial,
+		PermissionModes:     names{"default", "plan", "acceptEdits", "dontAsk", "bypassPermissions"},
+		powerShellOnWindows: "Bash",
+		readCall:            codexReadCall, render: codexRender, Denial: claudeDenial,
 	},
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 )
 
-// Cursor has a general event for every call, and these for particular kinds.
-// Only the first two can stop for a person.
+// Cursor has a general event for every call, and these for particular kinds. They
+// come later, and cloud agents leave some out, so the general one decides.
 const (
 	cursorShellEvent = "beforeShellExecution"
 	cursorMCPEvent   = "beforeMCPExecution"
@@ -43,12 +43,13 @@ var cursor = Harness{
 	Guarded: names{
 		"**/.cursor/hooks.json", "**/.cursor/mcp.json", "**/.cursor/cli.json", "**/.cursor/hooks/**",
 		"**/.cursor/agents/**", "**/.cursor/commands/**", "**/.cursor/skills/**/SKILL.md", "**/.cursor-plugin/**",
+		"**/.cursor/sandbox.json", "**/.cursor/permissions.json", "**/.cursor/worktrees.json", "**/.cursor/environment.json",
 	},
 	RoleFolders: names{".cursor/skills"},
 
 	Settings: Settings{
-		File: ".cursor/hooks.json", Version: "1",
-		TimeoutUnit: time.Second, HasFailClosed: true,
+		File: ".cursor/hooks.json", UserFolder: UserFolder{Default: ".cursor"}, UserFile: "hooks.json",
+		Version: "1", PlainJSON: true, SkipsLinks: true, TimeoutUnit: time.Second, Form: ForAnyShell,
 		WriteCall: claudeWriteCall,
 	},
 	Protocol: Protocol{
@@ -58,13 +59,22 @@ var cursor = Harness{
 			"afterAgentThought", "sessionStart", "sessionEnd", "subagentStart", "subagentStop", "preCompact", "stop",
 		},
 		ProjectVariable: "CURSOR_PROJECT_DIR",
-		runsHooksOf:     &claudeCode, marker: "cursor_version",
-		readCall: cursorReadCall, render: cursorRender, Denial: cursorDenial,
+		runsHooksOf:     &claudeCode, isSender: cursorIsSender,
+		powerShellOnWindows: "Shell", pipedByPowerShell: true,
+		readCall: cursorReadCall, render: cursorRender, Denial: cursorDenial, Failure: cursorFailure,
 	},
 }
 
+func cursorIsSender(event Arguments) bool {
+	_, versioned := event["cursor_version"]
+	return versioned
+}
+
+// cursorReadCall leaves CanAsk unset. Cursor ignores "ask" at the general event, and
+// its automatic review may answer one at the others.
 func cursorReadCall(e *Event, f *fields) error {
-	e.CanAsk = e.Name == cursorShellEvent || e.Name == cursorMCPEvent
+	e.Repeats = e.Name == cursorShellEvent || e.Name == cursorMCPEvent
+	e.CameBefore = e.Repeats || e.Name == cursorReadEvent // a file that a person attaches has only this
 	e.CanRewrite = e.Name != cursorShellEvent
 	switch e.Name {
 	case cursorShellEvent:
@@ -72,7 +82,6 @@ func cursorReadCall(e *Event, f *fields) error {
 		return nil
 	case cursorReadEvent, "beforeTabFileRead":
 		e.setCall("Read", Arguments{"file_path": f.all["file_path"]})
-		e.CameBefore = e.Name == cursorReadEvent
 		return nil
 	}
 
@@ -89,7 +98,6 @@ func cursorReadCall(e *Event, f *fields) error {
 		// This event has the bare name, and an MCP tool may well be named Read.
 		e.Tool, e.Server = mcpPrefix+strings.TrimPrefix(e.Tool, mcpPrefix), f.text("mcp_server_name")
 	}
-	e.ComesAgain = e.Name == e.Harness.Protocol.ToolEvent() && (e.Tool == "Shell" || strings.HasPrefix(e.Tool, mcpPrefix))
 
 	// A tool that Claude Code has too gets the arguments that are required there.
 	supply := func(name string, value json.RawMessage) {
@@ -130,4 +138,9 @@ func cursorDenial(output []byte) (string, bool) {
 	var out cursorOutput
 	_ = json.Unmarshal(output, &out) // what is not JSON denies nothing
 	return out.AgentMessage, out.Permission == "deny"
+}
+
+// cursorFailure is needed because on Windows the exit status does not reach it.
+func cursorFailure(reason string) []byte {
+	return jsonValue(cursorOutput{Permission: checker.Deny.String(), UserMessage: reason, AgentMessage: reason})
 }

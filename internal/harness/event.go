@@ -29,9 +29,15 @@ type Protocol struct {
 	KeepsFolder bool
 
 	// runsHooksOf is a harness whose hooks this one also runs. Its events are
-	// then told by the field marker.
+	// then told by isSender.
 	runsHooksOf *Harness
-	marker      string
+	isSender    func(event Arguments) bool
+	// powerShellOnWindows is a tool that runs bash everywhere else. pipedByPowerShell
+	// says that there the event reaches the hook through PowerShell.
+	powerShellOnWindows string
+	pipedByPowerShell   bool
+	// readHead, if set, corrects what was read of the members that all events have.
+	readHead func(e *Event, f *fields)
 	// readCall fills in an event that is not known to be anything but a call.
 	readCall func(e *Event, f *fields) error
 	// leavesToItself, if set, says that "allow" would skip a prompt about something
@@ -41,6 +47,8 @@ type Protocol struct {
 	render func(e *Event, a Answer) ([]byte, error)
 	// Denial returns the reason for which a hook's output denies a call, if it does.
 	Denial func(output []byte) (reason string, denied bool)
+	// Failure, if set, returns what a hook that fails must print for the reason to be shown.
+	Failure func(reason string) []byte
 }
 
 // ToolEvent is the event that comes before every tool call.
@@ -64,6 +72,8 @@ type Event struct {
 	Harness *Harness
 	Name    string
 	Kind    EventKind
+	// Borrowed says that it was sent to the hook of another harness.
+	Borrowed bool
 
 	Conversation, Cwd, Workspace string
 	PermissionMode, Agent        string
@@ -79,9 +89,9 @@ type Event struct {
 	CanAsk bool
 	// CanRewrite says that it runs the call with the arguments in the answer.
 	CanRewrite bool
-	// If all the CallEvents are hooked, ComesAgain says that a later event has this
-	// call too, and CameBefore that an earlier one had.
-	ComesAgain, CameBefore bool
+	// CameBefore says that an earlier event had this call, if all the CallEvents are hooked.
+	// Repeats says that this is certain, and not only usual.
+	CameBefore, Repeats bool
 }
 
 // Answer is what a harness is told.
@@ -143,7 +153,12 @@ func (h *Harness) ReadEvent(input []byte, parse func([]byte) (Arguments, error))
 		e.Workspace = roots[0]
 	}
 	p := &e.Harness.Protocol
+	e.Borrowed = e.Harness != h
+	if p.readHead != nil {
+		p.readHead(e, f)
+	}
 	switch {
+	case e.Kind == Other:
 	case e.Name == p.PromptEvent, p.runsHooksOf != nil && e.Name == p.runsHooksOf.Protocol.PromptEvent:
 		e.Kind, e.Prompt = Prompt, f.text("prompt")
 	// Harnesses borrow the names of each other's events.
@@ -157,6 +172,12 @@ func (h *Harness) ReadEvent(input []byte, parse func([]byte) (Arguments, error))
 		if e.Server != "" && IsOwnTool(e.Tool) {
 			e.Tool = e.Harness.MCPNames.spell(e.Server, e.Tool)
 		}
+		if err := e.refuseBorrowedArguments(); err != nil {
+			return nil, err
+		}
+		if e.fromWindows() {
+			return e, errors.Join(f.err, e.readAsWindows())
+		}
 	}
 	return e, f.err
 }
@@ -164,7 +185,7 @@ func (h *Harness) ReadEvent(input []byte, parse func([]byte) (Arguments, error))
 // sender returns the harness that sent an event to h's hook.
 func (h *Harness) sender(event Arguments) *Harness {
 	for _, other := range all {
-		if _, marked := event[other.Protocol.marker]; marked && other.Protocol.runsHooksOf == h {
+		if other.Protocol.runsHooksOf == h && other.Protocol.isSender(event) {
 			return other
 		}
 	}
@@ -220,7 +241,7 @@ func (e *Event) RunsCommand() bool {
 func (e *Event) BashCommand() (string, bool) {
 	f := fields{all: e.Args}
 	text := f.text(commandArgument)
-	return text, text != "" && slices.ContainsFunc(Effects(e.Tool), func(effect Effect) bool { return effect.Does == RunsBash })
+	return text, text != "" && f.text(ShellArgument) != PowerShell && slices.ContainsFunc(Effects(e.Tool), func(effect Effect) bool { return effect.Does == RunsBash })
 }
 
 // WithCommand returns a shell tool's arguments with another command.

@@ -46,7 +46,8 @@ var gemini = Harness{
 	RoleFolders: names{".gemini/skills"},
 
 	Settings: Settings{
-		File:    ".gemini/settings.json",
+		File: ".gemini/settings.json", OnlyWhereStarted: true, Form: ForNativeShell,
+		UserFolder: UserFolder{Variable: "GEMINI_CLI_HOME"}, UserFile: ".gemini/settings.json",
 		Matcher: ".*", NamesHandlers: true, TimeoutUnit: time.Millisecond,
 		OffSwitches:  []Setting{{"/hooksConfig/enabled", "false"}, {"/hooks/enabled", "false"}, {"/tools/enableHooks", "false"}},
 		DisabledList: "/hooksConfig/disabled",
@@ -55,8 +56,8 @@ var gemini = Harness{
 	Protocol: Protocol{
 		CallEvents: names{"BeforeTool"}, PromptEvent: "BeforeAgent",
 		OtherEvents:     names{"AfterTool", "AfterAgent", "BeforeModel", "AfterModel", "BeforeToolSelection", "PreCompress"},
-		ProjectVariable: "GEMINI_PROJECT_DIR",
-		readCall:        geminiReadCall, render: geminiRender, Denial: geminiDenial,
+		ProjectVariable: "GEMINI_PROJECT_DIR", powerShellOnWindows: "run_shell_command",
+		readCall: geminiReadCall, render: geminiRender, Denial: geminiDenial,
 	},
 }
 

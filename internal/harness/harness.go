@@ -12,7 +12,7 @@ import (
 )
 
 // all lists the tool sets, in the order in which messages name them.
-var all = [...]*Harness{&claudeCode, &codex, &gemini, &cursor, &filesystemServer}
+var all = [...]*Harness{&claudeCode, &codex, &gemini, &cursor, &copilot, &opencode, &filesystemServer}
 
 // Harness describes a program that runs an agent. An MCP server whose tools are
 // built in has only a Name, a Server and Tools.
@@ -22,6 +22,8 @@ type Harness struct {
 	// Server is the name that people give this MCP server in their settings.
 	Server string
 	Tools  []Tool
+	// PlainNames says that its tools are named with everyday words, as an MCP server's may be too.
+	PlainNames bool
 	// MCPNames is how it spells the name of an MCP server's tool.
 	MCPNames Spelling
 

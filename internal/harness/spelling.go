@@ -63,7 +63,12 @@ func (e *Event) ToolID(table *checker.Table) string {
 
 // MistakenServer says that the call's name spells a pinned tool, though the
 // harness says that it goes to another server: mcp_a_b_c may be a's or a_b's.
+// So does a call of the harness's own tool, where a server's is pinned under that name.
 func (e *Event) MistakenServer(table *checker.Table) bool {
+	if own, listed := table.Entity("tool", e.Tool); listed && e.Harness.PlainNames && HasPlainName(e.Tool) {
+		_, isServers := own.Attribute("digest")
+		return isServers
+	}
 	tool, pinned := Pinned(table, e.Tool)
 	if !pinned || e.Server == "" || e.Harness.MCPNames.Separator == "" {
 		return false

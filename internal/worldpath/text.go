@@ -55,6 +55,7 @@ func beneath(dir, path string, separator byte) (string, bool) {
 // Join puts a relative path after dir. It does not clean the result, because
 // ".." after a link leads to the parent of the link's target.
 func Join(dir, path string) string {
+	path = Native(path)
 	switch {
 	case filepath.IsAbs(path):
 		return path
@@ -62,6 +63,26 @@ func Join(dir, path string) string {
 		return filepath.VolumeName(dir) + path
 	}
 	return strings.TrimSuffix(dir, separator) + separator + path
+}
+
+// Native returns a path as the system spells it. On Windows, an editor writes
+// c:\x as /c:/x, and Git's bash as /c/x.
+func Native(path string) string {
+	if windows {
+		return withDrive(path)
+	}
+	return path
+}
+
+func withDrive(path string) string {
+	if len(path) < 2 || path[0] != '/' || path[1]|0x20 < 'a' || path[1]|0x20 > 'z' {
+		return path
+	}
+	rest := strings.TrimPrefix(path[2:], ":")
+	if rest != "" && rest[0] != '/' && rest[0] != '\\' {
+		return path
+	}
+	return strings.ToUpper(path[1:2]) + `:\` + strings.ReplaceAll(strings.TrimLeft(rest, `/\`), "/", `\`)
 }
 
 // FromHome reports whether a path is "~" or starts from it.

@@ -60,9 +60,17 @@ type Options struct {
 	Paired bool
 }
 
-// Run reads one event and writes the answer. After an error nothing has been
-// written, and the call must be refused.
+// Run reads one event and writes the answer. After an error the call must be refused,
+// and nothing has been written but a denial for a harness that shows no errors.
 func Run(opts Options, stdin io.Reader, stdout io.Writer) error {
+	err := runInTime(opts, stdin, stdout)
+	if failure := opts.Harness.Protocol.Failure; err != nil && failure != nil {
+		fmt.Fprintf(stdout, "%s\n", failure("umwelt: "+err.Error()))
+	}
+	return err
+}
+
+func runInTime(opts Options, stdin io.Reader, stdout io.Writer) error {
 	deadline := cmp.Or(opts.Deadline, DefaultDeadline)
 	ctx, cancel := context.WithTimeout(context.Background(), deadline)
 	defer cancel()
@@ -104,7 +112,7 @@ func respond(ctx context.Context, opts Options, stdin io.Reader) ([]byte, error)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the event on standard input, so the call is denied: %w", err)
 	}
-	if e.Kind == harness.Other {
+	if e.Kind == harness.Other || (e.Borrowed && hasOwnHook(e)) {
 		return e.Render(abstention())
 	}
 	s, err := newSession(opts, e)
@@ -130,6 +138,7 @@ type session struct {
 }
 
 func newSession(opts Options, e *harness.Event) (*session, error) {
+	e.Cwd, e.Workspace = worldpath.Native(e.Cwd), worldpath.Native(e.Workspace)
 	here, err := os.Getwd()
 	if err != nil && !filepath.IsAbs(e.Cwd) {
 		return nil, err
@@ -191,7 +200,13 @@ func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 	if e.MistakenServer(s.gate.Judge().Table()) {
 		call.Ceiling = &checker.Decision{
 			Cause: checker.Absent, Entity: checker.Ref{Type: "tool", ID: e.Tool},
-			Reason: "its name also spells a pinned tool of another server; rename one of the two servers",
+			Reason: "its name also spells a pinned tool of another server; rename the server or its tool",
+		}
+	}
+	// The taints that the call gained at the first event must not turn it down at the second.
+	if s.opts.Paired && e.Repeats {
+		if result, err := s.gate.Preview(call.Call); err == nil && result.Decision.Verdict != checker.Deny {
+			return harness.Answer{Verdict: checker.Allow, Input: input}, nil
 		}
 	}
 	result, _, err := s.gate.Decide(ctx, call)
@@ -213,9 +228,8 @@ func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 	return a, nil
 }
 
-// seenAgain says that, of two events for one call, the other is the one that is
-// counted and logged. A refusal always is.
+// seenAgain says that, of two events for one call, the first has counted and logged
+// it, and has used up any approval. A refusal is always logged.
 func (s *session) seenAgain(verdict checker.Verdict) bool {
-	e := s.event
-	return s.opts.Paired && ((e.ComesAgain && verdict != checker.Deny) || (e.CameBefore && verdict == checker.Allow))
+	return s.opts.Paired && s.event.CameBefore && verdict != checker.Deny
 }

@@ -2,19 +2,15 @@ package wiring
 
 import (
 	"bytes"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/umwelt-policy/umwelt/cascade"
+	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
 	"github.com/umwelt-policy/umwelt/internal/format/jsonc"
 	"github.com/umwelt-policy/umwelt/internal/harness"
@@ -82,30 +78,32 @@ func (d *doctor) name(path string) string {
 	return path
 }
 
+// settingsOf returns the files that may hold the hook.
 func (d *doctor) settingsOf(h *harness.Harness) []*settings {
-	paths := []string{SettingsFile(h, d.dir)}
-	for _, local := range h.Settings.LocalFiles {
-		paths = append(paths, filepath.Join(d.dir, filepath.FromSlash(local)))
-	}
-	if home, err := os.UserHomeDir(); err == nil && home != d.dir {
-		paths = append(paths, SettingsFile(h, home))
+	paths, users := ProjectFiles(h, d.dir), UserFile(h)
+	if users != "" && !slices.Contains(paths, users) {
+		paths = append(paths, users)
 	}
 	var all []*settings
 	for _, path := range paths {
-		if s, err := readSettings(h, path); err != nil {
+		s, err := readSettings(h, path)
+		if err != nil {
 			d.say(Problem, "%s: %v", h, err)
-		} else {
-			all = append(all, s)
+			continue
 		}
+		s.isUsers = path == users
+		all = append(all, s)
 	}
 	return all
 }
 
 // harness examines one harness, and returns its hook's command if it has one.
 func (d *doctor) harness(h *harness.Harness, wanted bool) string {
+	before := len(d.findings)
 	files := d.settingsOf(h)
 	command := ""
 	var events []string
+	var holders []*settings
 	for _, s := range files {
 		for _, event := range h.Protocol.CallEvents {
 			for _, e := range s.entries(h, event) {
@@ -113,10 +111,17 @@ func (d *doctor) harness(h *harness.Harness, wanted bool) string {
 				d.entry(h, d.name(s.path), event, e)
 			}
 		}
+		if have := s.entries(h, h.Protocol.ToolEvent()); len(have) > 0 {
+			holders = append(holders, s)
+			d.file(h, s, undressed(have[0].line()))
+		}
 	}
 	if command == "" {
 		if wanted {
 			d.say(Problem, "%s: the hook is not installed; run `umwelt hook install %s`", h, h)
+		} else if !mentionsHook(h, d.dir) {
+			// A broken file of a harness that never had the hook is not ours to report.
+			d.findings = d.findings[:before]
 		}
 		return ""
 	}
@@ -125,26 +130,106 @@ func (d *doctor) harness(h *harness.Harness, wanted bool) string {
 			d.say(Problem, "%s: nothing is hooked at %s; run `umwelt hook install %s`", h, event, h)
 		}
 	}
-	for _, s := range files {
-		for _, off := range h.Settings.OffSwitches {
-			if s.is(off.Pointer, off.Value) {
-				d.say(Problem, "%s: %s switches hooks off with %s; remove that setting", h, d.name(s.path), strings.ReplaceAll(off.Pointer[1:], "/", "."))
-			}
-		}
-		list := h.Settings.DisabledList
-		disabled := s.root.Find(list)
-		if list != "" && disabled != nil && bytes.Contains(jsonc.Plain(disabled), []byte("umwelt")) {
-			d.say(Problem, "%s: %s lists the hook in %s; remove it there", h, d.name(s.path), strings.ReplaceAll(list[1:], "/", "."))
-		}
+	d.switches(h, files)
+	everywhere := slices.ContainsFunc(holders, func(s *settings) bool { return s.isUsers })
+	if h.Settings.OnlyWhereStarted && !everywhere && d.isInSubfolder() {
+		d.say(Problem, "%s: started here, in a subfolder, it would not read the project's hook; start it in %s", h, d.dir)
 	}
-	if h.Settings.Unseen != "" {
-		d.say(Note, "%s: %s", h, h.Settings.Unseen)
+	isSound := !slices.ContainsFunc(d.findings[before:], func(f Finding) bool { return f.Level == Problem })
+	for _, s := range holders {
+		if isSound {
+			d.confirm(h, s, files)
+		}
 	}
 	return command
 }
 
+// mentionsHook says whether any of a harness's files has the hook's command in its text.
+func mentionsHook(h *harness.Harness, dir string) bool {
+	return slices.ContainsFunc(append(ProjectFiles(h, dir), UserFile(h)), func(path string) bool {
+		source, _, err := textfile.Read(path, path, jsonc.MaxSize)
+		return err == nil && strings.Contains(source.Text, "umwelt")
+	})
+}
+
+func (d *doctor) isInSubfolder() bool {
+	cwd, _ := os.Getwd() // without it, nothing is known to lie beneath
+	cwd, _ = filepath.EvalSymlinks(cwd)
+	rest, beneath := worldpath.Beneath(d.dir, cwd)
+	return beneath && rest != ""
+}
+
+// confirm says that a hook in which nothing was found wrong is fine, if the harness loads it.
+func (d *doctor) confirm(h *harness.Harness, s *settings, all []*settings) {
+	switch err := d.loads(h, s, all); {
+	case err == nil:
+		d.say(Fine, "%s: the hook in %s denied a real call to change a file outside the world", h, d.name(s.path))
+	case errors.Is(err, errUnconfirmed):
+		d.say(Note, "%s: %v", h, err)
+	default:
+		d.say(Problem, "%s: %v", h, err)
+	}
+}
+
+// file examines a file that holds a bare command, apart from the entries in it.
+func (d *doctor) file(h *harness.Harness, s *settings, bare string) {
+	name, form := d.name(s.path), &h.Settings
+	if form.SkipsLinks && hook.ThroughLink(filepath.Dir(filepath.Dir(s.path)), s.path) {
+		d.say(Problem, "%s: it skips %s, which is a link or lies behind one; put a copy in its place", h, name)
+	}
+	if form.Version != "" && !s.is("/version", form.Version) {
+		d.say(Problem, "%s: it skips %s, which has no version; run `umwelt hook install %s`", h, name, h)
+	}
+	prompts := len(s.entries(h, h.Protocol.PromptEvent)) > 0
+	if form.Form == harness.Plugin && s.text != pluginText(h, bare, prompts) {
+		d.say(Problem, "%s: %s is not as this version writes it, and may not load; run `umwelt hook install %s`", h, name, h)
+	}
+	if path, want := companionOf(h, s.path, bare); want != "" {
+		if have, _ := readWhole(path); have != want { // one that cannot be read is as bad
+			d.say(Problem, "%s: the hook needs %s, which is missing or has changed; run `umwelt hook install %s`", h, d.name(path), h)
+		}
+	}
+}
+
+// switches reports the settings and variables that keep hooks from running.
+func (d *doctor) switches(h *harness.Harness, files []*settings) {
+	var paths []string
+	for _, name := range h.Settings.SwitchFiles {
+		paths = append(paths, filepath.Join(d.dir, filepath.FromSlash(name)))
+	}
+	for _, name := range h.Settings.UserSwitchFiles {
+		paths = append(paths, inUserFolder(h, name))
+	}
+	for _, path := range paths {
+		if s, err := parseJSON(path); err == nil { // a file that cannot be read switches nothing off
+			files = append(slices.Clip(files), s)
+		}
+	}
+	dotted := func(pointer string) string { return strings.ReplaceAll(pointer[1:], "/", ".") }
+	for _, s := range files {
+		for _, off := range h.Settings.OffSwitches {
+			if s.is(off.Pointer, off.Value) {
+				d.say(Problem, "%s: %s switches hooks off with %s; remove that setting", h, d.name(s.path), dotted(off.Pointer))
+			}
+		}
+		list := h.Settings.DisabledList
+		if list == "" {
+			continue
+		}
+		if disabled := s.root.Find(list); disabled != nil && bytes.Contains(jsonc.Plain(disabled), []byte("umwelt")) {
+			d.say(Problem, "%s: %s lists the hook in %s; remove it there", h, d.name(s.path), dotted(list))
+		}
+	}
+	for _, name := range h.Settings.OffVariables {
+		if value := strings.ToLower(os.Getenv(name)); value == "1" || value == "true" {
+			d.say(Problem, "%s: $%s switches the hook off; unset it", h, name)
+		}
+	}
+}
+
 func (d *doctor) entry(h *harness.Harness, file, event string, e entry) {
-	if !e.seesAll() {
+	needsType := h.Settings.Matcher != ""
+	if !e.seesAll() || (needsType && (e.Type != "command" || e.index < 0)) {
 		d.say(Problem, "%s: the hook in %s is not asked about every call, or is not waited for; run `umwelt hook install %s`", h, file, h)
 	}
 	if !e.failsClosed(h) {
@@ -156,65 +241,9 @@ func (d *doctor) entry(h *harness.Harness, file, event string, e entry) {
 	if event != h.Protocol.ToolEvent() {
 		return
 	}
-	if err := d.probe(h, e.line()); err != nil {
+	if err := d.probe(h, e); err != nil {
 		d.say(Problem, "%s: the hook in %s %v", h, file, err)
-	} else {
-		d.say(Fine, "%s: the hook in %s denied a real call to change a file outside the world", h, file)
 	}
-}
-
-// probe runs the hook's command as the harness would, with a call that no
-// policy allows. Only a denial in the harness's own protocol counts: a failure
-// also blocks this call, but it blocks every other one too.
-func (d *doctor) probe(h *harness.Harness, command string) error {
-	// A world may project the whole disk, but none holds a name with a NUL in it.
-	target := filepath.Join(filepath.VolumeName(d.dir)+string(filepath.Separator), "umwelt-doctor", "probe\x00")
-	tool, args := h.Settings.WriteCall(target)
-	event, err := json.Marshal(struct {
-		Event   string            `json:"hook_event_name"`
-		Session string            `json:"session_id"`
-		Cwd     string            `json:"cwd"`
-		Tool    string            `json:"tool_name"`
-		Input   map[string]string `json:"tool_input"`
-	}{h.Protocol.ToolEvent(), "umwelt-doctor", d.dir, tool, args})
-	if err != nil {
-		return err
-	}
-	stdout, err := d.run(h, command, event)
-	if err != nil {
-		return err
-	}
-	reason, denied := h.Protocol.Denial(stdout)
-	switch {
-	case !denied:
-		return fmt.Errorf("did not deny a call that no policy allows; run `umwelt hook install %s`", h)
-	case strings.Contains(reason, "denies mode#") || strings.Contains(reason, "denies principal#"):
-		return fmt.Errorf("denies every call: %s", strings.SplitAfter(reason, ". ")[0])
-	}
-	var exit *exec.ExitError
-	if _, err := d.run(h, command, []byte("{")); !errors.As(err, &exit) || exit.ExitCode() != 2 {
-		return fmt.Errorf("hides umwelt's exit status, so a broken policy lets calls through; end its command with `umwelt hook %s || exit 2`", h)
-	}
-	return nil
-}
-
-func (d *doctor) run(h *harness.Harness, command string, event []byte) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), deadlineOf(command)+margin)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "sh", "-c", command)
-	if runtime.GOOS == "windows" && cmd.Err != nil {
-		cmd = exec.CommandContext(ctx, "cmd", "/c", command)
-	}
-	var stderr bytes.Buffer
-	cmd.Dir, cmd.Stdin, cmd.Stderr, cmd.WaitDelay = d.dir, bytes.NewReader(event), &stderr, time.Second
-	if h.Protocol.ProjectVariable != "" {
-		cmd.Env = append(os.Environ(), h.Protocol.ProjectVariable+"="+d.dir)
-	}
-	stdout, err := cmd.Output()
-	if err != nil {
-		return nil, fmt.Errorf("fails (%w): %.400s", err, strings.TrimSpace(stderr.String()))
-	}
-	return stdout, nil
 }
 
 // tools notes the harness's own tools that the world lacks.

@@ -3,6 +3,7 @@
 package wiring
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,14 +16,33 @@ import (
 	"github.com/tailscale/hujson"
 
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
-	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
 	"github.com/umwelt-policy/umwelt/internal/format/jsonc"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 )
 
-// SettingsFile returns the file, in a project or a home folder, that holds a harness's hooks.
+// SettingsFile returns the file, in a project, that holds a harness's hooks.
 func SettingsFile(h *harness.Harness, dir string) string {
 	return filepath.Join(dir, filepath.FromSlash(h.Settings.File))
+}
+
+// UserFile returns the file that holds a harness's hooks for all of this user's projects, or "".
+func UserFile(h *harness.Harness) string { return inUserFolder(h, h.Settings.UserFile) }
+
+func inUserFolder(h *harness.Harness, name string) string {
+	folder := h.Settings.UserFolder.Path()
+	if folder == "" {
+		return ""
+	}
+	return filepath.Join(folder, filepath.FromSlash(name))
+}
+
+// ProjectFiles returns the files of a project that may hold a harness's hooks.
+func ProjectFiles(h *harness.Harness, dir string) []string {
+	paths := []string{SettingsFile(h, dir)}
+	for _, local := range h.Settings.LocalFiles {
+		paths = append(paths, filepath.Join(dir, filepath.FromSlash(local)))
+	}
+	return paths
 }
 
 // A group is one element of an event's list: a matcher with handlers, or a
@@ -34,14 +54,18 @@ type group struct {
 }
 
 type handler struct {
-	Name       string   `json:"name,omitempty"`
-	Type       string   `json:"type,omitempty"`
-	Command    string   `json:"command,omitempty"`
-	Args       []string `json:"args,omitempty"`
-	Timeout    float64  `json:"timeout,omitempty"`
-	FailClosed bool     `json:"failClosed,omitempty"`
-	Async      bool     `json:"async,omitempty"`
-	If         string   `json:"if,omitempty"`
+	Name           string   `json:"name,omitempty"`
+	Type           string   `json:"type,omitempty"`
+	Command        string   `json:"command,omitempty"`
+	CommandWindows string   `json:"commandWindows,omitempty"`
+	Bash           string   `json:"bash,omitempty"`
+	PowerShell     string   `json:"powershell,omitempty"`
+	Args           []string `json:"args,omitempty"`
+	Timeout        float64  `json:"timeout,omitempty"`
+	TimeoutSec     float64  `json:"timeoutSec,omitempty"`
+	FailClosed     bool     `json:"failClosed,omitempty"`
+	Async          bool     `json:"async,omitempty"`
+	If             string   `json:"if,omitempty"`
 }
 
 // line returns the handler's command as a shell would be given it.
@@ -49,7 +73,13 @@ func (h handler) line() string {
 	if h.Args != nil {
 		return harness.Quote(append([]string{h.Command}, h.Args...)...)
 	}
-	return h.Command
+	return cmp.Or(h.Bash, h.Command)
+}
+
+// runsLike says that two handlers run the same commands, and fail alike.
+func (h handler) runsLike(other handler) bool {
+	sameCommands := h.line() == other.line() && h.CommandWindows == other.CommandWindows && h.PowerShell == other.PowerShell
+	return sameCommands && h.Type == other.Type && h.FailClosed == other.FailClosed
 }
 
 // An entry is one of umwelt's handlers in a settings file.
@@ -68,41 +98,63 @@ func (e entry) seesAll() bool {
 
 // outwaited says that the harness gives up, and lets the call through, before the hook does.
 func (e entry) outwaited(h *harness.Harness) bool {
-	timeout := time.Duration(e.Timeout * float64(h.Settings.TimeoutUnit))
+	timeout := time.Duration(cmp.Or(e.TimeoutSec, e.Timeout) * float64(h.Settings.TimeoutUnit))
 	return timeout > 0 && timeout <= deadlineOf(e.line()) && !e.FailClosed
 }
 
+// failsClosed says that the call is denied even if umwelt is missing.
 func (e entry) failsClosed(h *harness.Harness) bool {
-	if h.Settings.HasFailClosed {
+	switch h.Settings.Form {
+	case harness.ForAnyShell:
 		return e.FailClosed
+	case harness.PerShell, harness.Plugin:
+		return true
 	}
-	return strings.HasSuffix(strings.TrimSpace(e.Command), "|| exit 2")
-}
-
-func deadlineOf(command string) time.Duration {
-	if deadline, err := time.ParseDuration(flagValue(command, "--deadline")); err == nil && deadline > 0 {
-		return deadline
-	}
-	return hook.DefaultDeadline
-}
-
-// flagValue finds a flag's value in a command. Values with spaces are not of interest here.
-func flagValue(command, flag string) string {
-	words := strings.Fields(strings.ReplaceAll(command, flag+"=", flag+" "))
-	if i := slices.Index(words, flag); i >= 0 && i+1 < len(words) {
-		return strings.Trim(words[i+1], `"'`)
-	}
-	return ""
+	return strings.HasSuffix(strings.TrimSpace(e.Command), exitSh) || strings.HasSuffix(e.Command, exitPwsh)
 }
 
 type settings struct {
 	path string
 	text string
 	root hujson.Value
+	// isUsers says that the file holds for all of the user's projects.
+	isUsers bool
 }
 
-// readSettings reads a file as the harness would. A missing or empty one has no settings.
+// readSettings reads a file as the harness would, and refuses one that it would skip.
 func readSettings(h *harness.Harness, path string) (*settings, error) {
+	s, err := parseSettings(h, path)
+	if err != nil || h.Settings.Form == harness.Plugin || strings.TrimSpace(s.text) == "" {
+		return s, err
+	}
+	if h.Settings.PlainJSON {
+		err = plainJSON(h, s.text)
+	}
+	for _, m := range s.root.Value.(*hujson.Object).Members {
+		key := m.Name.Value.(hujson.Literal).String()
+		if h.Settings.OnlyKeys != nil && !slices.Contains(h.Settings.OnlyKeys, key) {
+			err = fmt.Errorf("%s skips a file that has the key %.80q", h, key)
+		}
+		if key == "version" && h.Settings.Version != "" && !s.is("/version", h.Settings.Version) {
+			err = fmt.Errorf(`%s skips a file whose "version" is not %s`, h, h.Settings.Version)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; repair the file, which was left as it is", path, err)
+	}
+	return s, nil
+}
+
+func parseSettings(h *harness.Harness, path string) (*settings, error) {
+	if h.Settings.Form != harness.Plugin {
+		return parseJSON(path)
+	}
+	text, err := readWhole(path)
+	return &settings{path: path, text: text}, err
+}
+
+// parseJSON reads a file that may have comments. A missing or empty one has no settings.
+func parseJSON(path string) (*settings, error) {
 	s := &settings{path: path}
 	source, _, err := textfile.Read(path, path, jsonc.MaxSize)
 	switch {
@@ -113,12 +165,9 @@ func readSettings(h *harness.Harness, path string) (*settings, error) {
 	}
 	text := s.text
 	if strings.TrimSpace(text) == "" {
-		text = "{}\n"
+		text = "{\n}\n"
 	}
-	if s.root, err = jsonc.Parse(text); err == nil && h.Settings.PlainJSON {
-		err = plainJSON(h, text)
-	}
-	if err != nil {
+	if s.root, err = jsonc.Parse(text); err != nil {
 		return nil, fmt.Errorf("%s: %w; repair the file, which was left as it is", path, err)
 	}
 	return s, nil
@@ -141,6 +190,9 @@ func (s *settings) is(pointer, text string) bool {
 
 // entries finds umwelt's handlers for an event.
 func (s *settings) entries(h *harness.Harness, event string) []entry {
+	if h.Settings.Form == harness.Plugin {
+		return pluginEntries(h, s.text, event)
+	}
 	list := s.root.Find("/hooks/" + event)
 	if list == nil || list.Value.Kind() != '[' {
 		return nil
@@ -159,12 +211,4 @@ func (s *settings) entries(h *harness.Harness, event string) []entry {
 		}
 	}
 	return found
-}
-
-func isOurs(h *harness.Harness, command string) bool {
-	words := strings.Fields(command)
-	at := slices.Index(words, "hook")
-	return at > 0 && slices.Contains(words[at:], h.Name) && slices.ContainsFunc(words[:at], func(w string) bool {
-		return strings.HasPrefix(filepath.Base(strings.Trim(w, `"'`)), "umwelt")
-	})
 }

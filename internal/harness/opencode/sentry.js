@@ -1,0 +1,7 @@
+// Written by `umwelt hook install opencode`, which also replaces any change to it.
+// opencode goes on in silence without a plugin that it could not load, or was told to
+// leave out. It does stop for a file in this folder that fails.
+if (!Reflect.get(globalThis, Symbol.for("umwelt"))) {
+  throw new Error("umwelt's plugin is not loaded, so no call would be checked. Start opencode without --pure, or run: umwelt doctor");
+}
+export {};
