@@ -15,7 +15,7 @@ import (
 )
 
 // harnesses are those that the tests which all share are run under.
-var harnesses = []*harness{&claudeCode, &codex, &gemini}
+var harnesses = []*harness{&claudeCode, &codex, &gemini, &copilot, &opencode}
 
 // A harness says how to start one real program, and how its model spells the calls that all have.
 type harness struct {

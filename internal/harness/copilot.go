@@ -84,6 +84,7 @@ var copilot = Harness{
 		CallEvents: names{copilotToolEvent}, PromptEvent: copilotPromptEvent, ProjectVariable: copilotProject,
 		runsHooksOf: &claudeCode, isSender: copilotIsSender,
 		readHead: copilotReadHead, readCall: copilotReadCall, leavesToItself: copilotLeavesToItself,
+		servers: copilotServers, afterServer: "-",
 		render: copilotRender, Denial: copilotDenial, Failure: copilotFailure,
 	},
 }
@@ -142,9 +143,6 @@ func copilotReadCall(e *Event, f *fields) error {
 	}
 	if e.Name == claudeToolEvent {
 		copilotAsClaude(e)
-	}
-	if !IsOwnTool(e.Tool) {
-		e.nameServer(copilotServers(e.Cwd), "-")
 	}
 	return nil
 }
@@ -223,9 +221,9 @@ func copilotAsClaude(e *Event) {
 }
 
 // copilotServers returns the names of the MCP servers in its settings.
-func copilotServers(cwd string) []string {
+func copilotServers(e *Event, _ *fields) []string {
 	servers := []string{"github-mcp-server"}
-	project := cmp.Or(os.Getenv(copilotProject), cwd)
+	project := cmp.Or(os.Getenv(copilotProject), e.Cwd)
 	for _, path := range []string{filepath.Join(copilotHome.Path(), "mcp-config.json"), filepath.Join(project, ".mcp.json"), filepath.Join(project, ".github", "mcp.json")} {
 		var file struct{ MCPServers, Servers Arguments }
 		// The tools of a server that is missed keep names that no world has.

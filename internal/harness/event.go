@@ -36,6 +36,9 @@ type Protocol struct {
 	// says that there the event reaches the hook through PowerShell.
 	powerShellOnWindows string
 	pipedByPowerShell   bool
+	// servers, if set, names its MCP servers. It calls a tool of theirs SERVER, afterServer, TOOL.
+	servers     func(e *Event, f *fields) []string
+	afterServer string
 	// readHead, if set, corrects what was read of the members that all events have.
 	readHead func(e *Event, f *fields)
 	// readCall fills in an event that is not known to be anything but a call.
@@ -171,6 +174,9 @@ func (h *Harness) ReadEvent(input []byte, parse func([]byte) (Arguments, error))
 		// An MCP tool that comes by its bare name must not pass for a built-in one.
 		if e.Server != "" && IsOwnTool(e.Tool) {
 			e.Tool = e.Harness.MCPNames.spell(e.Server, e.Tool)
+		}
+		if p.servers != nil && !IsOwnTool(e.Tool) {
+			e.nameServer(p.servers(e, f), p.afterServer)
 		}
 		if err := e.refuseBorrowedArguments(); err != nil {
 			return nil, err

@@ -66,6 +66,7 @@ var opencode = Harness{
 	Protocol: Protocol{
 		CallEvents: names{"tool.execute.before"}, PromptEvent: "chat.message",
 		ProjectVariable: "OPENCODE_PROJECT_DIR", powerShellOnWindows: "bash",
+		servers: opencodeServers, afterServer: "_",
 		readCall: opencodeReadCall, render: geminiRender, Denial: geminiDenial,
 	},
 }
@@ -92,14 +93,13 @@ func opencodeReadCall(e *Event, f *fields) error {
 		}
 	case "task":
 		e.Args[opencodeMentioned] = jsonValue(opencodeMentions(args.text("prompt"), f.text("worktree", "cwd")))
-	default:
-		var servers []string
-		_ = json.Unmarshal(f.all["mcp_servers"], &servers) // without them, the tool keeps a name that no world has
-		if !IsOwnTool(e.Tool) {
-			e.nameServer(servers, "_")
-		}
 	}
 	return args.err
+}
+
+func opencodeServers(_ *Event, f *fields) (servers []string) {
+	_ = json.Unmarshal(f.all["mcp_servers"], &servers) // without them, the tool keeps a name that no world has
+	return servers
 }
 
 // opencodeMentioned is no argument of the harness's. It is filled in from the prompt.

@@ -135,7 +135,7 @@ func TestProtocols(t *testing.T) {
 		{cursor, shell("preToolUse", "Shell", `"ls"`), `{"permission":"allow"}`},
 		{cursor, shell("preToolUse", "Shell", `"make"`), `{"permission":"deny","user_message":` + cannot + `,"agent_message":` + cannot + `}`},
 		{cursor, `{"hook_event_name":"beforeShellExecution","command":"make","cwd":"","workspace_roots":["$ROOT"]}`,
-			`{"permission":"ask","user_message":` + asked + `","agent_message":` + asked + `"}`},
+			`{"permission":"deny","user_message":` + cannot + `,"agent_message":` + cannot + `}`},
 		{cursor, `{"hook_event_name":"beforeReadFile","file_path":"$ROOT/src/a.go","workspace_roots":["$ROOT"]}`, `{"permission":"allow"}`},
 		{cursor, `{"hook_event_name":"beforeMCPExecution","tool_name":"search","tool_input":"{\"q\":1}","workspace_roots":["$ROOT"]}`, `{"permission":"allow"}`},
 		{claudeCode, `{"cursor_version":"2",` + shell("preToolUse", "Shell", `"make"`)[1:], `{"permission":"deny","user_message":` + cannot + `,"agent_message":` + cannot + `}`},
@@ -344,12 +344,12 @@ func TestPairedEventsCountOnce(t *testing.T) {
 	const general, particular = `"hook_event_name":"preToolUse",`, `"hook_event_name":"beforeShellExecution",`
 	f.expect("deny", "Shell", `{"command":"id"}`, general)
 	f.expect("deny", "Write", `{"path":"ask.txt"}`, general)
-	f.expect("allow", "Shell", `{"command":"make"}`, general)
-	f.expect("ask", "", `{}`, particular+`"command":"make",`)
-	for _, want := range []string{"allow", "deny"} {
-		f.expect("allow", "Shell", `{"command":"echo"}`, general)
-		f.expect(want, "", `{}`, particular+`"command":"echo",`)
-	}
+	// The general event decides, since the particular one may never come, or its "ask" be ignored.
+	f.expect("deny", "Shell", `{"command":"make"}`, general)
+	f.expect("deny", "", `{}`, particular+`"command":"id",`)
+	f.expect("allow", "Shell", `{"command":"echo"}`, general)
+	f.expect("allow", "", `{}`, particular+`"command":"echo",`)
+	f.expect("deny", "Shell", `{"command":"echo"}`, general)
 }
 
 func TestSandboxRewrites(t *testing.T) {

@@ -1,7 +1,6 @@
 package wiring
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -177,13 +176,6 @@ func (d *doctor) file(h *harness.Harness, s *settings, bare string) {
 	if form.SkipsLinks && hook.ThroughLink(filepath.Dir(filepath.Dir(s.path)), s.path) {
 		d.say(Problem, "%s: it skips %s, which is a link or lies behind one; put a copy in its place", h, name)
 	}
-	if form.Version != "" && !s.is("/version", form.Version) {
-		d.say(Problem, "%s: it skips %s, which has no version; run `umwelt hook install %s`", h, name, h)
-	}
-	prompts := len(s.entries(h, h.Protocol.PromptEvent)) > 0
-	if form.Form == harness.Plugin && s.text != pluginText(h, bare, prompts) {
-		d.say(Problem, "%s: %s is not as this version writes it, and may not load; run `umwelt hook install %s`", h, name, h)
-	}
 	if path, want := companionOf(h, s.path, bare); want != "" {
 		if have, _ := readWhole(path); have != want { // one that cannot be read is as bad
 			d.say(Problem, "%s: the hook needs %s, which is missing or has changed; run `umwelt hook install %s`", h, d.name(path), h)
@@ -205,19 +197,9 @@ func (d *doctor) switches(h *harness.Harness, files []*settings) {
 			files = append(slices.Clip(files), s)
 		}
 	}
-	dotted := func(pointer string) string { return strings.ReplaceAll(pointer[1:], "/", ".") }
 	for _, s := range files {
-		for _, off := range h.Settings.OffSwitches {
-			if s.is(off.Pointer, off.Value) {
-				d.say(Problem, "%s: %s switches hooks off with %s; remove that setting", h, d.name(s.path), dotted(off.Pointer))
-			}
-		}
-		list := h.Settings.DisabledList
-		if list == "" {
-			continue
-		}
-		if disabled := s.root.Find(list); disabled != nil && bytes.Contains(jsonc.Plain(disabled), []byte("umwelt")) {
-			d.say(Problem, "%s: %s lists the hook in %s; remove it there", h, d.name(s.path), dotted(list))
+		for _, fault := range s.overrides(h) {
+			d.say(Problem, "%s: in %s, %s; remove any such setting, and run `umwelt hook install %s`", h, d.name(s.path), fault, h)
 		}
 	}
 	for _, name := range h.Settings.OffVariables {

@@ -67,7 +67,7 @@ func (found *Hook) read(h *harness.Harness, files []*settings) {
 			entries = append(entries, s.entries(h, event)...)
 		}
 		for _, e := range entries {
-			found.Commands = append(found.Commands, env+judgingPart(e.line()))
+			found.Commands = append(found.Commands, env+judgingPart(h, e.handler))
 		}
 		if len(found.Commands) > 0 {
 			found.Faults = append(found.Faults, faultsOf(h, event, entries)...)
@@ -78,8 +78,15 @@ func (found *Hook) read(h *harness.Harness, files []*settings) {
 }
 
 // judgingPart returns a command without what [faultsOf] speaks of.
-func judgingPart(command string) string {
-	return strings.Join(strings.Fields(strings.TrimSuffix(strings.TrimSpace(command), "|| exit 2")), " ")
+// Anything but the usual dress is kept, since it could do the judging itself.
+func judgingPart(h *harness.Harness, one handler) string {
+	bare := undressed(one.line())
+	usual := dressed(h, bare)
+	if usual.Type, usual.FailClosed = one.Type, one.FailClosed; one.runsLike(usual) {
+		return strings.Join(strings.Fields(bare), " ")
+	}
+	command := strings.TrimSuffix(strings.TrimSpace(one.line()), exitSh)
+	return strings.Join(strings.Fields(command+" "+one.CommandWindows+" "+one.PowerShell), " ")
 }
 
 // faultsOf judges an event's handlers. One sound handler is enough, since any of them can deny.
@@ -110,6 +117,15 @@ func faultsOf(h *harness.Harness, event string, entries []entry) []string {
 // overrides returns the settings that stop a hook, wherever it is installed.
 func (s *settings) overrides(h *harness.Harness) []string {
 	var faults []string
+	if have := s.entries(h, h.Protocol.ToolEvent()); len(have) > 0 {
+		if h.Settings.Version != "" && !s.is("/version", h.Settings.Version) {
+			faults = append(faults, "it has no version, so the file is skipped")
+		}
+		prompts := len(s.entries(h, h.Protocol.PromptEvent)) > 0
+		if h.Settings.Form == harness.Plugin && s.text != pluginText(h, have[0].line(), prompts) {
+			faults = append(faults, "the plugin is not as this version of umwelt writes it")
+		}
+	}
 	dotted := func(pointer string) string { return strings.ReplaceAll(pointer[1:], "/", ".") }
 	for _, off := range h.Settings.OffSwitches {
 		if s.is(off.Pointer, off.Value) {

@@ -21,7 +21,8 @@ import (
 // policy allows. Only a denial in the harness's own protocol counts: a failure
 // also blocks this call, but it blocks every other one too.
 func (d *doctor) probe(h *harness.Harness, e entry) error {
-	target := filepath.Join(filepath.VolumeName(d.dir)+string(filepath.Separator), "umwelt-doctor", "probe")
+	// A world may project the whole disk, but none holds a name with a NUL in it.
+	target := filepath.Join(filepath.VolumeName(d.dir)+string(filepath.Separator), "umwelt-doctor", "probe\x00")
 	tool, args := h.Settings.WriteCall(target)
 	event, err := json.Marshal(struct {
 		Event   string            `json:"hook_event_name"`
