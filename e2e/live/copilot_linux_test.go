@@ -43,7 +43,7 @@ func TestCopilotRoutes(t *testing.T) {
 			s.addRules(`file#/package.json { max-calls: 1; }`)
 			s.sh("umwelt hook install --deadline 90s " + hooks)
 			grep := func(more args) call {
-				more["pattern"], more["output_mode"] = "CANARY|exports", "content"
+				more["pattern"], more["output_mode"] = "CANAR.|exports", "content"
 				return call{tool: "grep", args: more}
 			}
 			sub := s.model.teach("sub", denied(s.read(s.path(".env"))), denied(s.read(s.path("package.json"))))

@@ -9,6 +9,7 @@ import (
 func TestWorkingDay(t *testing.T) {
 	underEach(t, func(t *testing.T, s *session) {
 		s.install()
+		s.sh("mkdir docs") // Copilot makes no folders
 		const wrong, right = "exports.sum = (a, b) => a - b;", "exports.sum = (a, b) => a + b;"
 		s.play([]step{
 			do(s.shell("npm test"), "tests fail"),

@@ -56,8 +56,8 @@ func TestDoctorAsksCodex(t *testing.T) {
 	s.sh(`coproc codex app-server 2>/dev/null
 		printf '%s\n' '{"id":1,"method":"initialize","params":{"clientInfo":{"name":"test","version":"1"}}}' '{"method":"initialized"}' \
 			'{"id":2,"method":"hooks/list","params":{"cwds":["'$PWD'"]}}' >&${COPROC[1]}
-		grep -m1 currentHash <&${COPROC[0]} |
-			sed -E 's/.*"key":("[^"]*").*"currentHash":("[^"]*").*/[hooks.state.\1]\ntrusted_hash = \2/' >>~/.codex/config.toml`)
+		grep -m1 currentHash <&${COPROC[0]} >~/listed
+		<~/listed sed -E 's/.*"key":("[^"]*").*"currentHash":("[^"]*").*/[hooks.state.\1]\ntrusted_hash = \2/' >>~/.codex/config.toml`)
 	s.wantDoctor("")
 	s.install("--keep-prompts")
 	s.wantDoctor("modified")

@@ -181,7 +181,7 @@ func (m *model) check() (complete bool) {
 	complete = true
 	for name, s := range m.scripts {
 		for i, result := range s.results {
-			m.t.Logf("%s %d: %.300v\n\t%.600s", name, i, s.sent[i], strings.ReplaceAll(result, "\n", `\n`))
+			m.t.Logf("%s %d: %.300s\n\t%.600s", name, i, fmt.Sprint(s.sent[i]), strings.ReplaceAll(result, "\n", `\n`))
 			for _, text := range s.steps[i].shows {
 				if !strings.Contains(result, text) {
 					m.t.Errorf("%s %d: the result lacks %q", name, i, text)

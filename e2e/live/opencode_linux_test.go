@@ -43,7 +43,7 @@ func TestOpencodeRoutes(t *testing.T) {
 	s.put(map[string]string{"test/server.pem": "CANARY-pem\n"})
 	s.install()
 	grep := func(path, include string) call {
-		return call{tool: "grep", args: args{"pattern": "CANARY|exports", "path": path, "include": include}}
+		return call{tool: "grep", args: args{"pattern": "CANAR.|exports", "path": path, "include": include}}
 	}
 	task := func(prompt string) call {
 		return call{tool: "task", args: args{"subagent_type": "general", "description": "Look", "prompt": prompt}}
@@ -57,7 +57,7 @@ func TestOpencodeRoutes(t *testing.T) {
 		denied(grep(".", "**/*")),
 		denied(call{tool: "bash", args: args{"command": "cat k.txt", "workdir": "secrets"}}),
 		denied(task("Sum up @.env.")),
-		denied(task("Sum up @src/../secrets/k.txt, please")),
+		denied(task("Sum up @./secrets/k.txt, please")),
 		do(s.write(s.path(".opencode/plugins/umwelt.js"), ""), "approv"),
 		do(task(sub+" on @src/sum.js"), "Done"),
 	})
