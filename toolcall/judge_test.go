@@ -19,7 +19,7 @@ import (
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
-const testWorld = `harnesses: [claude-code, codex, gemini, cursor, mcp-filesystem]
+const testWorld = `harnesses: [claude-code, codex, gemini, cursor, copilot, opencode, mcp-filesystem]
 tools: [deploy, mcp__filesystem__read_text_file, mcp__fs__read_file]
 entities:
   - {type: tool, id: mail, args: {to: send recipient, cc: send recipient, files: read file, body: none}}

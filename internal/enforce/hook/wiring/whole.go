@@ -77,7 +77,7 @@ func companionOf(h *harness.Harness, hookFile, bare string) (path, text string) 
 }
 
 func confines(words []string) bool {
-	return slices.Contains(words, "--sandbox") || slices.Contains(words, "--sandbox=true")
+	return slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, "--sandbox") && word != "--sandbox=false" })
 }
 
 func writeCompanion(h *harness.Harness, hookFile, bare string) (bool, error) {
