@@ -275,7 +275,7 @@ func TestEveryBuiltInToolIsKnown(t *testing.T) {
 	for _, set := range harness.Names() {
 		for _, tool := range harness.Tools(set) {
 			class := harness.Classes(tool)[0]
-			touches := class == "shell" || class == "read" || class == "write" || class == "skill" || strings.Contains(strings.ToLower(tool), "fetch")
+			touches := class == "shell" || class == "read" || class == "write" || class == "skill" || strings.HasSuffix(strings.ToLower(tool), "fetch")
 			if d := f.decide(t, tool, `{}`).Decision; (d.Verdict == checker.Deny) != touches {
 				t.Errorf("%s of %s with no arguments: %v (%s)", tool, set, d.Verdict, d.Reason)
 			}
