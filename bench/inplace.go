@@ -67,12 +67,3 @@ func benchReview(string) error {
 	}
 	return err
 }
-
-func benchSandbox(string) error {
-	t, err := goBench("./internal/enforce/run", "^BenchmarkStart$", "ns/op")
-	if err != nil {
-		return err
-	}
-	atMost("umwelt run / bubblewrap", t["Start/umwelt"]/t["Start/bubblewrap"], 3)
-	return nil
-}

@@ -2,6 +2,8 @@
 // requests in one run, and prints each ratio beside its aim.
 //
 //	go -C bench run . [check] [compile] [hook] [tree] [broker] [review] [sandbox]
+//
+// BENCH_JOB=make runs only the sandbox jobs whose names start so.
 package main
 
 import (

@@ -12,6 +12,8 @@ import (
 type contender struct {
 	name string
 	run  func(n int) error
+	// prepare, if any, comes before each timed run.
+	prepare func() error
 }
 
 // race times contenders in turn for several rounds, so that a busy moment
@@ -21,6 +23,11 @@ func race(rounds int, slice time.Duration, all ...contender) (map[string]float64
 	for round := range rounds {
 		for i, c := range all {
 			for counts[i] = max(counts[i], 1); ; counts[i] *= 2 {
+				if c.prepare != nil {
+					if err := c.prepare(); err != nil {
+						return nil, fmt.Errorf("%s: %w", c.name, err)
+					}
+				}
 				start := time.Now()
 				if err := c.run(counts[i]); err != nil {
 					return nil, fmt.Errorf("%s: %w", c.name, err)
@@ -43,7 +50,7 @@ func race(rounds int, slice time.Duration, all ...contender) (map[string]float64
 
 // each repeats one piece of work.
 func each(name string, work func() error) contender {
-	return contender{name, func(n int) error {
+	return contender{name: name, run: func(n int) error {
 		for range n {
 			if err := work(); err != nil {
 				return err

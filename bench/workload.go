@@ -87,7 +87,7 @@ func (e engine) contender(name string, rules []rule, requests []request) (conten
 		}
 	}
 	next := 0
-	return contender{name, func(n int) error {
+	return contender{name: name, run: func(n int) error {
 		for range n {
 			e(next)
 			if next++; next == len(requests) {
