@@ -23,6 +23,8 @@ type kind struct {
 	selfContained bool
 	// whole says that it is unpacked from one archive and never written to.
 	whole bool
+	// vague says that a project may well have a folder with the marker's name.
+	vague bool
 }
 
 var kinds = []kind{
@@ -35,14 +37,14 @@ var kinds = []kind{
 	{marker: "include/node"},
 	{marker: "lib/rustlib"},
 	{marker: "pyvenv.cfg", parts: "pyvenv.cfg"},
-	{marker: "specifications", parts: "gems specifications extensions"},
+	{marker: "specifications", parts: "gems specifications extensions", vague: true},
 	{marker: "conda-meta", parts: "ssl condabin compiler_compat go *-conda-*", nested: "etc/profile.d etc/fonts", selfContained: true},
 	{marker: "Cellar", parts: "Cellar opt", nested: "etc/ca-certificates etc/openssl@3", selfContained: true},
 	// pyenv, rbenv and their kin; asdf and mise.
-	{marker: "shims", parts: "shims versions installs plugins version *env.d"},
-	{marker: "installs", parts: "installs plugins"},
+	{marker: "shims", parts: "shims versions installs plugins version *env.d", vague: true},
+	{marker: "installs", parts: "installs plugins", vague: true},
 	{marker: "nvm.sh", parts: "nvm.sh nvm-exec alias versions"},
-	{marker: "toolchains", parts: "toolchains settings.toml"}, // rustup
+	{marker: "toolchains", parts: "toolchains settings.toml", vague: true}, // rustup
 	{marker: "bin/volta-shim", parts: "tools layout.v*"},
 }
 
@@ -100,7 +102,8 @@ func (f *finder) isToolchain(prefix string) bool {
 	isPython := func(e fs.DirEntry) bool {
 		return matchesAny("python* pypy*", e.Name()) && f.exists(prefix+"/lib/"+e.Name()+"/os.py")
 	}
-	return len(f.kindsOf(prefix, list(prefix))) > 0 || slices.ContainsFunc(list(prefix+"/lib"), isPython)
+	isPlain := func(k kind) bool { return !k.vague }
+	return slices.ContainsFunc(f.kindsOf(prefix, list(prefix)), isPlain) || slices.ContainsFunc(list(prefix+"/lib"), isPython)
 }
 
 // addInstallation adds the parts of a folder that its programs need.

@@ -78,7 +78,7 @@ func TestInstallations(t *testing.T) {
 		{"a virtual environment", "", "", python + ", -project/api/.venv/pyvenv.cfg, -project/api/.venv/bin/python -> ~/.py/3.12/bin/python3"},
 		{"one with copies", "", "a/b/c/bin/python", python + ", -project/a/b/c/pyvenv.cfg=home = ~/.py/3.12/bin"},
 		{"keys among scripts", "PATH=~/bin:~/tools:~", "", "bin/a*, tools/b*, c*, -bin/.env, -bin/deploy.pem*, -tools/notes, -.netrc, -lib/x"},
-		{"links that the agent made", "PATH=~/project/bin VIRTUAL_ENV=~/project/v", "../other/bin/run", `-other/bin/run*, -other/bin/python3*, -other/lib/x,
+		{"links that the agent made", "PATH=~/project/bin VIRTUAL_ENV=~/project/v", "../other/bin/run", `-other/bin/run*, -other/bin/python3*, -other/lib/x, -other/specifications/x,
 			-project/bin -> ../other/bin, -project/v -> ../other, -project/.venv/pyvenv.cfg=home = ~/other/bin, -project/.venv/bin/python -> ~/other/bin/run`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
