@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,16 +15,17 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/affected"
+	"github.com/umwelt-policy/umwelt/internal/project/git"
 	"github.com/umwelt-policy/umwelt/internal/review/lint"
 )
 
 func init() { register(newCheckCommand) }
 
 func newCheckCommand(a *app) *cobra.Command {
-	var strict, preCommit bool
+	var strict, fix, preCommit bool
 	var format string
 	cmd := &cobra.Command{
-		Use:   "check [FILES...] [--strict] [--format FORMAT]",
+		Use:   "check [FILES...] [--strict] [--fix] [--format FORMAT]",
 		Short: "Report every error and warning in the world and the policy",
 		Long: `Report every error and warning in the world and the policy, and prove each
 @assert. Given files or folders, check every world that they belong to, once.
@@ -43,7 +45,7 @@ A comment on or above a line silences a warning there by its id:
 			if !known {
 				return fmt.Errorf("there is no format %q; choose text, github, sarif or json", format)
 			}
-			checked, err := a.check(&report, names, preCommit)
+			checked, err := a.check(&report, names, checkOptions{preCommit, fix, format == "github" || format == "sarif"})
 			if err != nil {
 				return err
 			}
@@ -51,6 +53,9 @@ A comment on or above a line silences a warning there by its id:
 			if write == nil {
 				report.WriteText(a.stderr, colour(a.stderr))
 				a.summarize(checked, errs, warnings, strict)
+				if n := report.Fixable(); n > 0 && !fix {
+					fmt.Fprintf(a.stderr, "`umwelt check --fix` fixes %d\n", n)
+				}
 			} else if err := write(a.stdout); err != nil {
 				return err
 			}
@@ -62,13 +67,26 @@ A comment on or above a line silences a warning there by its id:
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&strict, "strict", false, "fail on warnings too")
+	flags.BoolVar(&fix, "fix", false, "apply the fixes that are certain, and report what is left")
 	flags.StringVar(&format, "format", "text", "text, github, sarif or json; all but text go to standard output")
 	flags.BoolVar(&preCommit, "pre-commit", false, "add the files that the commit deletes, which pre-commit does not pass")
 	return cmd
 }
 
+type checkOptions struct {
+	preCommit, fix bool
+	// forGitHub gives each finding a place, with its path from the top of the repository.
+	forGitHub bool
+}
+
 // check fills a report, and returns the paths of the worlds and policies checked.
-func (a *app) check(report *lint.Report, names []string, preCommit bool) ([]string, error) {
+func (a *app) check(report *lint.Report, names []string, how checkOptions) ([]string, error) {
+	preCommit, shown := how.preCommit, func(name string) string { return name }
+	if how.forGitHub {
+		// Outside a repository there is no prefix.
+		prefix, _ := git.Output(".", "rev-parse", "--show-prefix")
+		shown = func(name string) string { return path.Join(prefix, name) }
+	}
 	opts, err := a.options()
 	if err != nil {
 		return nil, err
@@ -94,27 +112,37 @@ func (a *app) check(report *lint.Report, names []string, preCommit bool) ([]stri
 			if err != nil {
 				return nil, err
 			}
-			report.Add(diags, pathFromHere(nil))
+			report.Add(diags, func(name string) string { return shown(shortPath(absolute(name))) })
 		}
 	} else if i := slices.IndexFunc(names, isWorldOrPolicy); i >= 0 && !preCommit {
 		return nil, errors.New("name " + names[i] + " with -w or -p too, or leave out those flags")
 	}
 	var checked []string
 	for _, opts := range projects {
-		p, diags, err := project.Load(opts)
+		p, diags, err := a.lintProject(opts, how.fix)
 		if err != nil {
 			if len(projects) > 1 {
 				err = fmt.Errorf("%s: %w", opts.World, err)
 			}
 			return nil, err
 		}
-		path := pathFromHere(p)
-		report.Add(lint.Run(p, diags), path)
+		if how.forGitHub {
+			diags = lint.Placed(diags, p.World.Sources[0])
+		}
+		fromHere := pathFromHere(p)
+		report.Add(diags, func(name string) string { return shown(fromHere(name)) })
 		for _, file := range append([]string{p.Files.World}, p.Files.Policies...) {
 			checked = append(checked, shortPath(file))
 		}
 	}
 	return checked, nil
+}
+
+func absolute(name string) string {
+	if abs, err := filepath.Abs(name); err == nil {
+		return abs
+	}
+	return name
 }
 
 func isWorldOrPolicy(name string) bool {

@@ -1,9 +1,10 @@
-// Package reformat applies [cssparse.Format] to files, and keeps their encoding
-// and their mode.
+// Package reformat applies [cssparse.Format], or some edits, to files, and keeps
+// their encoding and their mode.
 package reformat
 
 import (
 	"bytes"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -46,6 +47,38 @@ func Expand(paths []string) ([]string, error) {
 // File reports whether a file's layout differs from the standard one, and mends
 // it if write is set. A file with syntax errors is left as it is.
 func File(path string, write bool) (differs bool, diags diag.List, err error) {
+	return rewrite(path, write, func(source *diag.Source) (string, diag.List) {
+		tidy, diags := cssparse.Format(source)
+		// Line endings are git's to convert. Under autocrlf, a line that a program
+		// added has another ending than the rest, and the commit has neither.
+		if strings.ReplaceAll(tidy, "\r\n", "\n") == strings.ReplaceAll(source.Text, "\r\n", "\n") {
+			return source.Text, diags
+		}
+		return tidy, diags
+	})
+}
+
+// Edit applies edits, which are in order and do not overlap, to the file that a source was read from.
+func Edit(path string, read *diag.Source, edits []diag.Edit) error {
+	_, diags, err := rewrite(path, true, func(source *diag.Source) (string, diag.List) {
+		if source.Text != read.Text {
+			return source.Text, diag.List{{Message: "it changed after it was read; try again"}}
+		}
+		var text strings.Builder
+		done := 0
+		for _, e := range edits {
+			text.WriteString(read.Text[done:e.Span.Start] + e.Text)
+			done = e.Span.End
+		}
+		return text.String() + read.Text[done:], nil
+	})
+	if err == nil && diags.HasErrors() {
+		return fmt.Errorf("cannot fix %s: %s", path, diags[0].Message)
+	}
+	return err
+}
+
+func rewrite(path string, write bool, change func(*diag.Source) (string, diag.List)) (differs bool, diags diag.List, err error) {
 	raw, err := textfile.Bytes(path, cssparse.MaxSize)
 	if err != nil {
 		return false, nil, err
@@ -61,7 +94,7 @@ func File(path string, write bool) (differs bool, diags diag.List, err error) {
 		diags.Errorf(diag.Span{Source: source}, "the file is not valid in the encoding that its first bytes name").Helpf("save it as UTF-8")
 		return false, diags, nil //nolint:nilerr // it is reported as a diagnostic
 	}
-	tidy, diags := cssparse.Format(source)
+	tidy, diags := change(source)
 	if tidy == text || !write {
 		return tidy != text, diags, nil
 	}

@@ -18,6 +18,8 @@ type Kind struct{ ID, Summary string }
 const (
 	deadGrant          = "dead-grant"
 	liftedDenial       = "lifted-denial"
+	exceptedDenial     = "excepted-denial"
+	misspelt           = "misspelt-name"
 	noEffect           = "no-effect"
 	clamped            = "clamped"
 	partialName        = "partial-name"
@@ -38,6 +40,8 @@ func Kinds() []Kind {
 	return []Kind{
 		{deadGrant, "A grant never takes effect, because a denial ties with it"},
 		{liftedDenial, "A layer, !important or a use rule lifts a denial"},
+		{exceptedDenial, "A grant in another file is an exception to a denial"},
+		{misspelt, "A subcommand, a flag, a program or a tool looks misspelt"},
 		{noEffect, "A rule changes nothing"},
 		{clamped, "A clamp defeats a rule"},
 		{partialName, "A prefix or suffix ends in the middle of a name"},
@@ -46,7 +50,7 @@ func Kinds() []Kind {
 		{grantedInterpreter, "An interpreter or a shell is granted"},
 		{generatedWorld, "A world file looks generated from a template"},
 		{cascade.MatchesNothing, "An id or a class matches nothing in this world"},
-		{neverMatches, "A selector can match nothing in any world"},
+		{neverMatches, "No call can match a selector as it is written"},
 		{unreachableClamp, "An included clamp lies outside this world's root"},
 		{undescribedTool, "Nothing says what a tool's arguments touch"},
 		{skillContext, "A rule needs a skill as its context, which no harness gives"},

@@ -16,9 +16,10 @@ import (
 // maxFixes bounds the suggestions that are tried out. Later findings get general advice.
 const maxFixes = 300
 
-// exception says how to write g so that it overrides some denials. Each text
-// that it offers has been loaded and put to the override relation.
-func (l *linter) exception(g *compile.Rule, denials []*compile.Rule) string {
+// exception says how to write g so that it overrides some denials, and adds to a
+// finding the ways that are one edit. Each text that it offers has been loaded
+// and put to the override relation.
+func (l *linter) exception(finding *diag.Diagnostic, g *compile.Rule, denials []*compile.Rule) string {
 	const general = "an exception lies inside the denial, and names a strictly narrower target"
 	d := denials[0]
 	if l.fixes++; l.fixes > maxFixes {
@@ -42,6 +43,7 @@ func (l *linter) exception(g *compile.Rule, denials []*compile.Rule) string {
 	}
 	switch {
 	case works(g.Rule.Layer, g.Declaration.Important):
+		finding.Offer("write "+selector, false, l.reselection(g, selector)...)
 		return "write `" + block(selector, g.Declaration.String()) + "`"
 	case works(d.Rule.Layer, d.Declaration.Important):
 		if d.Declaration.Important {
@@ -50,7 +52,8 @@ func (l *linter) exception(g *compile.Rule, denials []*compile.Rule) string {
 		return "write `" + inLayer(d.Rule.Layer.Name, block(selector, plain)) + "` beside the denial"
 	}
 	var ways []string
-	if narrowed := without(d, g); narrowed != "" && len(denials) == 1 && l.entries(narrowed) != nil {
+	if narrowed := without(d, g); narrowed != "" && len(denials) == 1 && !inPack(d.Selector.Span) && l.entries(narrowed) != nil {
+		finding.Offer("change the denial to "+narrowed, false, l.reselection(d, narrowed)...)
 		ways = append(ways, "change `"+d.Selector.Text+"` to `"+narrowed+"`")
 	}
 	if last := (cascade.Layer{Name: l.freeLayer(), Position: math.MaxInt}); works(last, false) {

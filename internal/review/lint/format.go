@@ -33,12 +33,29 @@ type finding struct {
 	Help  string `json:"help,omitempty"`
 	Docs  string `json:"docs,omitempty"`
 	Notes []note `json:"notes,omitempty"`
+	Fixes []fix  `json:"fixes,omitempty"`
 }
 
-// note is a message at a place. Columns count characters from one, and the end
-// is just past the last.
+type fix struct {
+	Title   string `json:"title"`
+	Certain bool   `json:"certain"`
+	Edits   []edit `json:"edits"`
+}
+
+// edit puts a text in the place of a range.
+type edit struct {
+	place
+	Text string `json:"text"`
+}
+
+// note is a message at a place.
 type note struct {
-	Message   string `json:"message"`
+	Message string `json:"message"`
+	place
+}
+
+// place is a range. Columns count characters from one, and the end is just past the last.
+type place struct {
 	File      string `json:"file,omitempty"`
 	Line      int    `json:"line,omitempty"`
 	Column    int    `json:"column,omitempty"`
@@ -56,6 +73,13 @@ func (r *Report) Add(diags diag.List, path func(name string) string) {
 		f := finding{Severity: d.Severity.String(), ID: d.ID, note: noteAt(d.Span, d.Message, path), Help: d.Help, Docs: Link(d.ID)}
 		for _, n := range d.Notes {
 			f.Notes = append(f.Notes, noteAt(n.Span, n.Message, path))
+		}
+		for _, offered := range d.Fixes {
+			one := fix{Title: diag.Printable(offered.Title), Certain: offered.Certain}
+			for _, e := range offered.Edits {
+				one.Edits = append(one.Edits, edit{noteAt(e.Span, "", path).place, e.Text})
+			}
+			f.Fixes = append(f.Fixes, one)
 		}
 		if key := fmt.Sprint(f.note); !r.seen[key] {
 			r.seen[key], r.parts, r.findings = true, append(r.parts, part{d, path}), append(r.findings, f)
@@ -83,6 +107,31 @@ func (r *Report) Count() (errors, warnings int) {
 		}
 	}
 	return errors, len(r.parts) - errors
+}
+
+// Fixable returns how many findings `check --fix` would settle.
+func (r *Report) Fixable() int {
+	n := 0
+	for _, p := range r.parts {
+		if slices.ContainsFunc(p.Fixes, func(f diag.Fix) bool { return f.Certain }) {
+			n++
+		}
+	}
+	return n
+}
+
+// Placed returns the findings with those that have no place put at the start of
+// a file. GitHub refuses a SARIF log in which one has none.
+func Placed(diags diag.List, file *diag.Source) diag.List {
+	placed := slices.Clone(diags)
+	for i, d := range diags {
+		if d.Span.Source == nil {
+			moved := *d
+			moved.Span = file.At(1, 1, 0)
+			placed[i] = &moved
+		}
+	}
+	return placed
 }
 
 // WriteText shows the report as a compiler would.

@@ -116,7 +116,8 @@ func (l *linter) interpreters() {
 		}
 		l.diags.Warnf(grantedInterpreter, r.Selector.Span, "this grants %s with any script, which can do anything outside a sandbox", list).
 			Helpf("write `%s`, or grant one script with :command(); if it only runs in `umwelt run`, put /* %s %s */ above the rule",
-				block(r.Selector.Text, "allow: ask"), marker, grantedInterpreter)
+				block(r.Selector.Text, "allow: ask"), marker, grantedInterpreter).
+			Offer("write allow: ask", false, l.redeclaration(r, "allow: ask")...)
 	}
 }
 

@@ -30,7 +30,10 @@ func TestWarningsAreTrue(t *testing.T) {
 				t.Fatalf("seed %d: unknown id %q: %s", seed, d.ID, d.Message)
 			}
 			for _, r := range p.Program.Rules {
-				if r.Selector.Span != d.Span || r.Declaration.Property.Kind != cascade.Permission || !strings.HasPrefix(d.Message, "`"+r.Text()+"`") {
+				// A finding that gathers several stands at their cause, which it does not condemn.
+				verdict, isAbout := strings.CutPrefix(d.Message, "`"+r.Text()+"` ")
+				condemns := slices.ContainsFunc([]string{"never", "changes", "is defeated"}, func(words string) bool { return strings.HasPrefix(verdict, words) })
+				if r.Selector.Span != d.Span || r.Declaration.Property.Kind != cascade.Permission || !isAbout || !condemns {
 					continue
 				}
 				if d.ID != "dead-grant" && d.ID != "clamped" && d.ID != "no-effect" {

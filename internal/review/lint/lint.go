@@ -24,17 +24,28 @@ type linter struct {
 	diags diag.List
 	// fixes counts the suggestions that were tried out, since each loads a sheet.
 	fixes int
+	// causes holds what is behind the findings that may share a cause.
+	causes map[*diag.Diagnostic]cause
+	// onlyDenies says, of each condition's place, that to match more there can only take away.
+	onlyDenies map[diag.Span]bool
+
+	// These are filled in on first use.
+	blocks        map[*diag.Source]map[int]*cssparse.Rule
+	programs      map[string]*program
+	knownPrograms []string
 }
 
 // Run returns what loading found together with every lint and failed assertion,
-// sorted, less the
-// warnings that a comment silences. After errors it runs the lints that the
-// missing parts cannot mislead.
+// sorted, less the warnings that a comment silences. After errors it runs the
+// lints that the missing parts cannot mislead.
 func Run(p *project.Project, found diag.List) diag.List {
 	if p == nil || p.World == nil {
 		return found.Sorted()
 	}
-	l := &linter{Project: p, model: newModel(p.World), diags: slices.Clone(found)}
+	l := &linter{
+		Project: p, model: newModel(p.World), diags: slices.Clone(found), causes: map[*diag.Diagnostic]cause{},
+		onlyDenies: map[diag.Span]bool{}, blocks: map[*diag.Source]map[int]*cssparse.Rule{}, programs: map[string]*program{},
+	}
 	l.templates()
 	if !l.worldHasErrors() {
 		l.skipped()
@@ -51,7 +62,9 @@ func Run(p *project.Project, found diag.List) diag.List {
 		l.secretEntities()
 		l.diags = append(l.diags, prove.Assertions(p)...)
 	}
-	kept := silence(l.diags, l.comments())
+	l.settleRespellings(l.diags)
+	kept := silence(l.diags, l.comments(), l.causes)
+	kept = l.gather(kept.Sorted())
 	return kept.Sorted()
 }
 
@@ -101,6 +114,6 @@ func Stray(path, name string) (diag.List, error) {
 	}
 	diags.Warnf(unusedPolicy, at, "no world reads this policy, so only its syntax was checked").
 		Helpf("@import it from a world's policy, or check it against a world with `umwelt check -w WORLD -p %s`", name)
-	diags = silence(diags, marks)
+	diags = silence(diags, marks, nil)
 	return diags.Sorted(), nil
 }

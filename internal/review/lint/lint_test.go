@@ -3,6 +3,7 @@ package lint_test
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -254,4 +255,101 @@ func TestSilence(t *testing.T) {
 	} {
 		t.Run(text, func(t *testing.T) { expect(t, load(t, files{project.WorldName: text}), want) })
 	}
+}
+
+const openWorld = `harnesses: [claude-code]
+entities:
+  - {type: tool, id: mail, attributes: {digest: abc, server: post}, args: {to: send recipient}}
+  - {type: tool, id: mcp__post__mail}
+  - {type: tool, id: ping, args: {note: none}}
+discover: [{matcher: filesystem, root: .}]
+projections:
+  - {type: tool, match: "*"}
+  - {type: exec, match: "*"}
+  - {type: file, root: /usr/share/dict, at: /dict}
+`
+
+// fixed returns a policy with its certain fixes, or else with the first that is offered.
+func fixed(text string, diags diag.List) (result string, certain bool) {
+	byFile, _ := lint.CertainEdits(diags)
+	var edits []diag.Edit
+	for _, list := range byFile {
+		edits, certain = list, true
+	}
+	if !certain && len(diags) > 0 && len(diags[0].Fixes) > 0 {
+		edits = diags[0].Fixes[0].Edits
+	}
+	for _, e := range slices.Backward(edits) {
+		text = text[:e.Span.Start] + e.Text + text[e.Span.End:]
+	}
+	return text, certain
+}
+
+func TestHolesAndTheirFixes(t *testing.T) {
+	const no, yes = " { allow: false; }", " { allow: true; }"
+	for _, c := range []struct {
+		policy, want, fixed string
+		certain             bool
+	}{
+		{"exec#git:command(psuh)" + no, "misspelt-name:1", "exec#git:command(push)" + no, true},
+		{"exec#git:command(psuh)" + yes, "misspelt-name:1", "exec#git:command(push)" + yes, false},
+		{"exec#git:not(:command(satus))" + no, "misspelt-name:1", "exec#git:not(:command(status))" + no, false},
+		{"exec#git:command(psuh) { allow: false; &:flag(-n) { allow: true; } }", "misspelt-name:1", "exec#git:command(push) { allow: false; &:flag(-n) { allow: true; } }", false},
+		{"exec#git:command(stash dorp)" + no, "misspelt-name:1", "exec#git:command(stash drop)" + no, true},
+		{"exec#npm:command(publsh)" + no, "misspelt-name:1", "exec#npm:command(publish)" + no, false},
+		{"exec#git:command(git push)" + no, "never-matches:1", "exec#git:command(push)" + no, true},
+		{"exec#git:command(push):flag(-f, --froce)" + no, "misspelt-name:1", "exec#git:command(push):flag(-f, --force)" + no, true},
+		{`exec:args("* --no-verfiy*")` + no, "misspelt-name:1", `exec:args("* --no-verify*")` + no, true},
+		{"exec#crul" + no, "misspelt-name:1", "exec#curl" + no, true},
+		{"tool#Bahs" + no, "misspelt-name:1", "tool#Bash" + no, true},
+		{"exec#.venv/bin/pytest" + yes, "never-matches:1", "exec#./.venv/bin/pytest" + yes, false},
+		{"exec#/usr/bin/curl" + no, "never-matches:1", "exec#curl" + no, true},
+		{`file:glob("/usr/share/dict/w*") { visible: false; }`, "never-matches:1", `file:glob("/dict/w*") { visible: false; }`, true},
+		{"tool#ping { ask-above: 3; }", "no-effect:1", "tool#ping { max-calls: 3; }", false},
+		{"file { editabel: fasle; }", "error:1", "file { editable: fasle; }", true},
+		{"exec#rm" + no + "\r\n  exec#rm" + no + "\r\n/* x */", "no-effect:2", "exec#rm" + no + "\r\n/* x */", true},
+		{"exec#rm" + no + "\nexec#cp, exec#rm" + no, "no-effect:2", "exec#rm" + no + "\nexec#cp" + no, true},
+		{"exec#rm" + no + "\nexec#rm { allow: false; max-calls: 2; }", "no-effect:2", "exec#rm" + no + "\nexec#rm { max-calls: 2; }", true},
+		{"exec#rm" + no + "\nexec:is(#cp, #rm)" + no, "no-effect:2", "", false},
+		{"file#/umwelt.umw { editable: true }", "clamped:1", "file#/umwelt.umw { editable: ask; }", true},
+		{"tool.shell" + no + "\ntool#Bash" + yes, "dead-grant:2", "tool.shell" + no + "\ntool#Bash.shell" + yes, false},
+
+		{"exec#git:is(:command(tags), :command(lg), :command(push mian)), exec#go:flag(-race), exec#make:command(tset), exec#bat" + no, "", "", false},
+		{`exec#git:args("* --forc*"), exec#./run, tool#mcp__post__mail, tool#Deploy` + no, "", "", false},
+		{`tool#mail, tool#Bash { ask-above: 3; } file:glob("/lib/") { editable: false; }`, "", "", false},
+	} {
+		t.Run(c.policy, func(t *testing.T) {
+			diags := load(t, files{project.WorldName: openWorld, project.PolicyName: c.policy})
+			expect(t, diags, c.want)
+			want := c.fixed
+			if want == "" {
+				want = c.policy
+			}
+			if got, certain := fixed(c.policy, diags); got != want || certain != c.certain {
+				t.Errorf("the fix gives %q, certain: %t", got, certain)
+			}
+		})
+	}
+}
+
+func TestExceptionsInAnotherFile(t *testing.T) {
+	const grant = "@import \"org.umw\";\nexec#git:command(push origin) { allow: true; }\n"
+	for _, c := range []struct{ org, own, want, says string }{
+		{"exec#git:command(push) { allow: false; }", grant, "excepted-denial:2", "in org.umw"},
+		{"exec#git { allow: ask; }", grant + "exec#git:command(tag) { allow: true; }", "excepted-denial:1", "has 2 exceptions"},
+		{"/* umwelt-ignore: excepted-denial */ exec#git { allow: ask; }", grant, "", ""},
+		{"exec { allow: ask; }", grant, "", ""},
+		{"exec#git:command(push) { allow: false !important; }", grant, "dead-grant:2", ""},
+	} {
+		t.Run(c.org, func(t *testing.T) {
+			expect(t, load(t, files{"org.umw": c.org, project.PolicyName: c.own}), c.want, c.says)
+		})
+	}
+}
+
+func TestOneCauseIsOneFinding(t *testing.T) {
+	const narrow = "exec#git:is(:command(status), :command(diff)) { allow: true; } | exec#git:command(log) { allow: true; } | "
+	expect(t, load(t, policy(narrow+"exec#git { allow: true; }")), "no-effect:3", "all that 3 narrower rules do")
+	expect(t, load(t, policy(narrow+"exec#git { allow: false !important; }")), "dead-grant:3", "leaves 3 grants")
+	expect(t, load(t, policy(narrow+"/* umwelt-ignore: no-effect */ exec#git { allow: true; }")), "")
 }

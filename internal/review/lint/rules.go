@@ -69,8 +69,9 @@ func (l *linter) rules() {
 	}
 	for _, key := range order {
 		rules := alternatives[key]
-		if !report(rules, r.defeated) && !report(rules, r.idle) {
+		if !report(rules, r.defeated) && !report(rules, r.idle) && !report(rules, r.uncounted) {
 			r.lifts(rules)
+			r.excepts(rules)
 		}
 	}
 }

@@ -48,7 +48,7 @@ func (l *linter) selectors() {
 			l.partialNames(s, s.Target.Type, s.Target.Conds, grants(rule))
 		}
 	}
-	l.unmatched(empty)
+	l.unmatched(append(empty, l.mentions(slices.Concat(rules, l.Sheet.Asserts))...))
 }
 
 // unmatched adds the ids and classes that match nothing, but for those in a
@@ -102,10 +102,10 @@ func (l *linter) partialNames(s *cascade.Selector, entityType string, conds []ca
 			return c.Kind == cascade.CondAttr && c.Op == op && slices.Contains(names, c.Name)
 		}
 		warn := func(also, fix string) {
-			l.diags.Warnf(partialName, c.Span, "%q ends in the middle of a name, so it also matches %s", c.Value, also).Help = "write " + fix
+			l.diags.Warnf(partialName, c.Span, "%q ends in the middle of a name, so it also matches %s", c.Value, also).Helpf("write %s", fix).Offer(firstChoice(c, fix))
 		}
 		starts := func(also, fix string) {
-			l.diags.Warnf(partialName, c.Span, "%q starts in the middle of a name, so it also matches %s", c.Value, also).Help = "write " + fix
+			l.diags.Warnf(partialName, c.Span, "%q starts in the middle of a name, so it also matches %s", c.Value, also).Helpf("write %s", fix).Offer(firstChoice(c, fix))
 		}
 		switch {
 		case c.Void():
@@ -124,6 +124,12 @@ func (l *linter) partialNames(s *cascade.Selector, entityType string, conds []ca
 			starts("other-"+c.Value[1:], wholeDomain(entityType, c.Value[1:]))
 		}
 	}
+}
+
+// firstChoice returns the fix that puts the first text in backticks in a condition's place.
+func firstChoice(c cascade.Cond, advice string) (title string, certain bool, edit diag.Edit) {
+	text := strings.Split(advice, "`")[1]
+	return "write " + text, false, diag.Edit{Span: c.Span, Text: text}
 }
 
 func (l *linter) partialPath(s *cascade.Selector, entityType string, c cascade.Cond, widens bool, warn func(also, fix string)) {

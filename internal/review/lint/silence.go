@@ -44,9 +44,9 @@ func (l *linter) comments() []mark {
 	return marks
 }
 
-// silence drops the warnings that marks cover, and reports the marks that name
-// no warning.
-func silence(diags diag.List, marks []mark) diag.List {
+// silence drops the warnings that marks cover, or whose causes they cover, and
+// reports the marks that name no warning.
+func silence(diags diag.List, marks []mark, causes map[*diag.Diagnostic]cause) diag.List {
 	type place struct {
 		file, id string
 		line     int
@@ -70,7 +70,8 @@ func silence(diags diag.List, marks []mark) diag.List {
 		}
 	}
 	return slices.DeleteFunc(append(diags, faults...), func(d *diag.Diagnostic) bool {
-		return d.Severity == diag.Warning && d.Span.Source != nil && silenced[place{d.Span.Source.Name, d.ID, d.Span.Line()}]
+		covered := func(at diag.Span) bool { return at.Source != nil && silenced[place{at.Source.Name, d.ID, at.Line()}] }
+		return d.Severity == diag.Warning && (covered(d.Span) || covered(causes[d].at))
 	})
 }
 
@@ -81,7 +82,7 @@ func unknownID(diags *diag.List, at diag.Span, id string) {
 	}
 	d := diags.Warnf(badIgnore, at, "there is no warning %q", id).Helpf("the ids are listed in %s; errors cannot be silenced", Page)
 	if guess, found := diag.Suggest(id, ids); found {
-		d.Helpf("did you mean %q?", guess)
+		d.Helpf("did you mean %q?", guess).Respell(id, guess, false)
 	}
 }
 

@@ -54,12 +54,24 @@ func (l *linter) onDisk(name string) string {
 
 // tools reports the listed tools whose arguments nothing describes.
 func (l *linter) tools() {
+	spellings := l.spellings()
 	for _, e := range l.World.Listed("tool") {
-		if !e.Described && !harness.Knows(e.ID) {
+		if !e.Described && !harness.Knows(e.ID) && !spellings[e.ID] {
 			l.diags.Warnf(undescribedTool, e.Span, "nothing says what the arguments of tool#%s touch, so its calls are judged by its name and [arg-…] alone", e.ID).
 				Helpf("list it under `entities` as {type: tool, id: %q, args: {path: read file, note: none}}, with its own arguments", e.ID)
 		}
 	}
+}
+
+// spellings returns the other names of pinned tools, whose calls are judged as that tool's.
+func (l *linter) spellings() map[string]bool {
+	names := map[string]bool{}
+	for _, e := range l.World.Listed("tool") {
+		for _, name := range e.Spellings {
+			names[name] = true
+		}
+	}
+	return names
 }
 
 // files makes one pass over today's files, for the lints that need them.
@@ -118,7 +130,7 @@ func (l *linter) reportEmptyDiscovery(d world.Discovery) {
 		found.Message += ": there is no folder " + folder
 		found.Helpf("correct the path, or if the folder is yet to be made, put # %s %s above it", marker, emptyDiscovery)
 		if guess, ok := diag.Suggest(strings.TrimSuffix(folder, "/"), l.foldersBeside(folder)); ok {
-			found.Helpf("did you mean %q?", strings.TrimPrefix(guess, "/")+"/")
+			found.Helpf("did you mean %q?", strings.TrimPrefix(guess, "/")+"/").Respell(strings.Trim(folder, "/"), guess[1:], false)
 		}
 	default:
 		found.Helpf("`include` and `exclude` are :glob() patterns that start from the discovery's `root`, %s", folder)

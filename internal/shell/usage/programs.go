@@ -12,3 +12,12 @@ func With(t Trait) []string {
 	}
 	return names
 }
+
+// Programs returns the names of all the built-in programs.
+func Programs() []string {
+	var names []string
+	for heading := range sections() {
+		names = append(names, strings.Fields(heading)...)
+	}
+	return names
+}
