@@ -51,7 +51,7 @@ var parts = []part{
 	{"cascade", foundation + " cssparse world internal/project/packs"},
 	{"compile", foundation + " world cascade"},
 	{
-		"internal/project internal/project/{affected,git,importer,prompt,reformat,starter,tablecache}",
+		"internal/project internal/project/{affected,checkout,git,importer,prompt,reformat,starter,tablecache}",
 		compiler + " internal/shell/usage internal/net/weburl internal/project/...",
 	},
 	{

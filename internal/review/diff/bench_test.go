@@ -81,6 +81,41 @@ func TestLargePolicyStaysWithinBudget(t *testing.T) {
 	check("gitignore", edited(t, ".gitignore", "build7/\n", "*.tmp\n"), 1, 1)
 }
 
+// commands returns a project with some granted subcommands, half of them with a denied flag.
+func commands(t testing.TB, n int) *project.Project {
+	var policy strings.Builder
+	policy.WriteString("tool { allow: true; }\nexec { allow: ask; }\n")
+	for i := range n / 2 {
+		fmt.Fprintf(&policy, "exec#git:command(sub%d) { allow: true; }\nexec#git:command(sub%[1]d):flag(--force%[1]d) { allow: false; }\n", i)
+	}
+	return projecttest.FromText(t, "tools: [Bash]\nprojections: [{type: exec, match: '*'}]\n", policy.String())
+}
+
+// Steps are counted, so this does not depend on the machine.
+func TestManyChangedRulesTakeLinearWork(t *testing.T) {
+	const stepsPerRule = 100_000
+	for _, n := range []int{100, 800} {
+		r, err := compare(commands(t, 0), commands(t, n), int64(n)*stepsPerRule)
+		if err != nil || len(r.Incomplete) > 0 || len(r.Widened) != n/2 || len(r.Narrowed) != n/2 {
+			t.Errorf("%d rules: %v, %d widened, %d narrowed, open: %q", n, err, len(r.Widened), len(r.Narrowed), r.Incomplete)
+		}
+	}
+}
+
+// BenchmarkManyRules shows how the analysis grows with the number of changed rules.
+func BenchmarkManyRules(b *testing.B) {
+	for _, n := range []int{250, 1000, 2000, 8000} {
+		before, after := commands(b, 0), commands(b, n)
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				if _, err := Compare(before, after); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
+
 // BenchmarkOneRule reports the analysis as a multiple of the time to compile the
 // same 1,000 rules, from a parsed sheet to a table's bytes.
 func BenchmarkOneRule(b *testing.B) {

@@ -24,6 +24,13 @@ type Report struct {
 	World []string `json:"world,omitempty"`
 	// Incomplete names the questions that were left open.
 	Incomplete []string `json:"incomplete,omitempty"`
+	// Invalid holds the errors of the sides that could not be compared.
+	Invalid []Invalid `json:"-"`
+
+	// unseen counts those of Incomplete that are about files outside the repository's own history.
+	unseen int
+	// roots are the world's root on each side, from the folders that are compared.
+	roots [2]string
 }
 
 // Change is all that one cause does in one direction.
@@ -40,6 +47,8 @@ type Change struct {
 	Reason string `json:"reason,omitempty"`
 	// Note says what the example's answers cannot show.
 	Note string `json:"note,omitempty"`
+	// Worlds names those that it holds in, if there are several. Example is for the first.
+	Worlds []string `json:"worlds,omitempty"`
 
 	line int
 }
@@ -59,6 +68,10 @@ func newReport() *Report { return &Report{Widened: []*Change{}, Narrowed: []*Cha
 
 // Safe reports whether it is proved that nothing widened.
 func (r *Report) Safe() bool { return len(r.Widened)+len(r.Incomplete) == 0 }
+
+// SafeToCommit is [Report.Safe] for the repository's own files. A commit cannot
+// change the others, so that they were not compared is no reason to stop it.
+func (r *Report) SafeToCommit() bool { return len(r.Widened)+len(r.Incomplete) == r.unseen }
 
 func (r *Report) add(widens bool, ch *Change) {
 	if widens {
@@ -127,6 +140,7 @@ func compare(before, after *project.Project, budget int64) (*Report, error) {
 		c.capsAndLists(d)
 		c.spanning(d)
 	}
+	c.assertions(names)
 	c.descriptions()
 	c.mounts()
 	c.inert()
@@ -203,6 +217,10 @@ func said(a query.Answer) *string {
 
 // leaveOpen notes a question that could not be settled.
 func (c *comparison) leaveOpen(widens bool, why cause, err error) {
+	// What seems to narrow, and does so for no real call, is no loss to anyone.
+	if !widens && errors.Is(err, prove.ErrUnconfirmed) {
+		return
+	}
 	effect := "narrows"
 	if widens {
 		effect = "widens"

@@ -1,192 +1,188 @@
 package diff
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
+	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/project"
-	"github.com/umwelt-policy/umwelt/internal/review/prove"
-	"github.com/umwelt-policy/umwelt/internal/review/query"
+	"github.com/umwelt-policy/umwelt/internal/project/checkout"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
-// Invalid says that one side has errors in its files, so nothing was compared.
+// Options say what to compare. With a world, a policy or a variable named, that
+// one project is compared, and otherwise every world.
+type Options struct {
+	project.Options
+	// Staged puts git's index in the place of the working tree.
+	Staged bool
+	Hooks  HookReader
+}
+
+func (o Options) namesProject() bool { return o.World != "" || len(o.Policies)+len(o.Reading.Vars) > 0 }
+
+// Invalid holds the errors in one side's files.
 type Invalid struct {
 	// Side names the revision or the folder.
 	Side  string
 	Diags diag.List
 }
 
-func (e *Invalid) Error() string {
-	return "the world or the policy in " + e.Side + " has errors, so nothing was compared"
-}
-
-// Report returns a report that says so.
-func (e *Invalid) Report() *Report {
-	r := newReport()
-	r.Incomplete = []string{e.Error()}
-	return r
-}
-
-// version is one side's files. A world or a policy that it lacks is an empty one.
-type version struct {
+// tree is all the files of one side.
+type tree struct {
 	name string
-	// base is the folder that corresponds to the other version's.
-	base  string
+	// base is the folder that corresponds to the other tree's. A lone world file has none.
+	base string
+	// names are the worlds, policies and harness settings, from base.
+	names []string
+	// copied is set if base stands in for a checkout.
+	copied *checkout.Copy
+	// empty is a folder with an empty project.
+	empty string
+}
+
+// rel returns a file's path from the base, and whether it lies there.
+func (t *tree) rel(file string) (string, bool) {
+	rel, inside := worldpath.Rel(t.base, file)
+	if !inside || t.base == "" {
+		return file, false
+	}
+	return filepath.ToSlash(rel), true
+}
+
+func (t *tree) path(name string) string { return filepath.Join(t.base, filepath.FromSlash(name)) }
+
+// version is one project in a tree. A world or a policy that it lacks is an empty one.
+type version struct {
+	*tree
 	opts  project.Options
 	files project.Files
 	// missing holds the positions of the named policies that it lacks.
 	missing []int
+
+	// These are set by load.
+	project *project.Project
+	errors  diag.List
 }
 
-// find settles the files. A search does not count what it finds outside fence, if that is set.
-func (v *version) find(fence string) error {
-	files, err := project.Find(v.opts)
+// find settles a project's files. In a copy, a search stops at its top.
+func (t *tree) find(opts project.Options) (*version, error) {
+	files, err := project.Find(opts)
 	if err != nil && !errors.Is(err, project.ErrNoWorld) && !errors.Is(err, project.ErrNoPolicy) {
-		return err
+		return nil, err
 	}
 	absent := func(file string, named bool) bool {
-		_, inside := worldpath.Rel(fence, file)
+		_, inside := t.rel(file)
 		_, err := os.Lstat(file)
-		return file == "" || errors.Is(err, fs.ErrNotExist) || !named && fence != "" && !inside
+		isBeyond := !named && t.copied != nil && !inside
+		return file == "" || errors.Is(err, fs.ErrNotExist) || isBeyond
 	}
-	v.files, v.missing = project.Files{}, nil
-	if !absent(files.World, v.opts.World != "") {
+	v := &version{tree: t, opts: opts}
+	if !absent(files.World, opts.World != "") {
 		v.files.World = files.World
 	}
 	for i, policy := range files.Policies {
-		if !absent(policy, len(v.opts.Policies) > 0) {
+		if !absent(policy, len(opts.Policies) > 0) {
 			v.files.Policies = append(v.files.Policies, policy)
-		} else if len(v.opts.Policies) > 0 {
+		} else if len(opts.Policies) > 0 {
 			v.missing = append(v.missing, i)
 		}
 	}
-	return nil
+	return v, nil
 }
 
-func (v *version) load(scratch string) (*project.Project, error) {
-	opts := v.opts
+func (v *version) load() error {
+	opts, load := v.opts, project.Load
 	opts.World, opts.Policies = v.files.World, v.files.Policies
+	if v.copied != nil {
+		load = v.copied.Load
+	}
 	if opts.World == "" {
-		opts = project.Options{World: filepath.Join(scratch, "empty", project.WorldName)}
+		// Without a world nothing exists, whatever a policy says.
+		opts, load = project.Options{World: filepath.Join(v.empty, project.WorldName)}, project.Load
 	}
 	if len(opts.Policies) == 0 {
-		opts.Policies = []string{filepath.Join(scratch, "empty", project.PolicyName)}
+		opts.Policies = []string{filepath.Join(v.empty, project.PolicyName)}
 	}
-	p, diags, err := project.Load(opts)
-	if err == nil && diags.HasErrors() {
-		return nil, &Invalid{v.name, slices.DeleteFunc(diags, func(d *diag.Diagnostic) bool { return d.Severity != diag.Error })}
-	}
-	return p, err
+	p, diags, err := load(opts)
+	v.project, v.errors = p, slices.DeleteFunc(diags, func(d *diag.Diagnostic) bool { return d.Severity != diag.Error })
+	return err
 }
 
-// start loads in the background, and returns a function that waits for the result.
-func (v *version) start(scratch string) func() (*project.Project, error) {
-	loaded := sync.OnceValues(func() (*project.Project, error) { return v.load(scratch) })
-	go loaded() //nolint:errcheck // the caller gets the error from the same function
-	return loaded
+// inputs returns the absolute paths of the user's files that were read.
+func (v *version) inputs() []string {
+	return slices.DeleteFunc(checkout.Inputs(v.project), func(file string) bool { return filepath.Dir(file) == v.empty })
 }
 
-// inScratch runs a comparison with a temporary folder that holds an empty project.
-func inScratch(run func(scratch string) (*Report, error)) (*Report, error) {
-	made, err := os.MkdirTemp("", "umwelt-diff-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(made)
-	scratch, err := filepath.EvalSymlinks(made)
-	if err != nil {
-		return nil, err
-	}
-	empty := filepath.Join(scratch, "empty")
-	if err := errors.Join(os.Mkdir(empty, 0o700), os.WriteFile(filepath.Join(empty, project.WorldName), []byte("root: .\n"), 0o600),
-		os.WriteFile(filepath.Join(empty, project.PolicyName), nil, 0o600)); err != nil {
-		return nil, err
-	}
-	return run(scratch)
-}
-
-// bothLack refuses a name that is on neither side, which is likely a slip.
-func bothLack(from, to *version, named project.Options) error {
-	if from.files.World == "" && to.files.World == "" {
-		if named.World == "" {
-			return fmt.Errorf("neither %s nor %s has a %s; run `umwelt init`, or name a world with -w FILE", from.name, to.name, project.WorldName)
+// inScratch runs a comparison with a temporary folder, and an empty project in that.
+func inScratch(run func(scratch, empty string) (*Report, error)) (r *Report, err error) {
+	err = checkout.InScratch(func(scratch string) error {
+		empty := filepath.Join(scratch, "empty")
+		err := errors.Join(os.Mkdir(empty, 0o700), os.WriteFile(filepath.Join(empty, project.WorldName), []byte("root: .\n"), 0o600),
+			os.WriteFile(filepath.Join(empty, project.PolicyName), nil, 0o600))
+		if err == nil {
+			r, err = run(scratch, empty)
 		}
-		return fmt.Errorf("neither %s nor %s has the world %s", from.name, to.name, named.World)
-	}
-	for i, policy := range named.Policies {
-		if slices.Contains(from.missing, i) && slices.Contains(to.missing, i) {
-			return fmt.Errorf("neither %s nor %s has the policy %s", from.name, to.name, policy)
-		}
-	}
-	return nil
-}
-
-func compareVersions(from, to *version, before, after *project.Project) (*Report, error) {
-	r, err := Compare(before, after)
-	if err != nil || from.files.World == "" || to.files.World == "" || from.base == "" {
-		return r, err
-	}
-	old, _ := filepath.Rel(from.base, before.World.Root)
-	now, _ := filepath.Rel(to.base, after.World.Root)
-	if old == now || before.World.Root == after.World.Root {
-		return r, nil
-	}
-	ch := &Change{Verb: changed, Cause: "the world's root", Note: "it was " + filepath.ToSlash(old) + " and is " + filepath.ToSlash(now) + ", so each id names another file"}
-	ch.Example = &query.Query{Entity: "file#/" + after.World.Inputs[0].Path, Property: "visible"}
-	space, err := prove.NewSpace(before, after)
-	if err != nil {
-		return nil, err
-	}
-	answers := space.Ask(*ch.Example).Answers
-	ch.Before, ch.After = said(answers[0]), said(answers[1])
-	r.add(true, ch)
-	return r, nil
+		return err
+	})
+	return r, err
 }
 
 // Folders compares the projects in two folders. The options' relative paths
 // start from each. Two files are read as worlds, under the same policy.
-func Folders(fromPath, toPath string, opts project.Options) (*Report, error) {
-	var versions [2]*version
-	for i, name := range []string{fromPath, toPath} {
-		place, err := realPath(name)
-		if err != nil {
-			return nil, err
+func Folders(fromPath, toPath string, opts Options) (*Report, error) {
+	return inScratch(func(_, empty string) (*Report, error) {
+		var trees [2]*tree
+		var nearest [2]project.Options
+		for i, name := range []string{fromPath, toPath} {
+			place, err := realPath(name)
+			if err != nil {
+				return nil, err
+			}
+			trees[i], nearest[i] = &tree{name: name, empty: empty}, opts.Options
+			if info, err := os.Stat(place); err != nil || !info.IsDir() {
+				nearest[i].World = place
+				continue
+			}
+			trees[i].base, nearest[i].Dir = place, place
+			if trees[i].names, err = opts.namesIn(place); err != nil {
+				return nil, err
+			}
 		}
-		v := &version{name: name, base: place, opts: opts}
-		if info, err := os.Stat(place); err == nil && info.IsDir() {
-			v.opts.Dir = place
-		} else {
-			v.opts.World, v.base = place, ""
+		first, err := findPair(trees, nearest)
+		isShared := err == nil && first[0].files.World != "" && first[0].files.World == first[1].files.World
+		if isShared && opts.World == "" && trees[0].base != trees[1].base {
+			return nil, fmt.Errorf("%s and %s have no world of their own, and both lie in %s; give two folders that each hold one", fromPath, toPath, filepath.Dir(first[0].files.World))
 		}
-		if err := v.find(""); err != nil {
-			return nil, err
-		}
-		versions[i] = v
-	}
-	from, to := versions[0], versions[1]
-	if from.files.World != "" && from.files.World == to.files.World && opts.World == "" && from.base != to.base {
-		return nil, fmt.Errorf("%s and %s have no world of their own, and both lie in %s; give two folders that each hold one", fromPath, toPath, filepath.Dir(to.files.World))
-	}
-	if err := bothLack(from, to, opts); err != nil {
-		return nil, err
-	}
-	return inScratch(func(scratch string) (*Report, error) {
-		loaded := to.start(scratch)
-		before, earlier := from.load(scratch)
-		after, err := loaded()
-		if err = cmp.Or(err, earlier); err != nil {
-			return nil, err
-		}
-		return compareVersions(from, to, before, after)
+		return (&survey{trees: trees, opts: opts}).run(nearest)
 	})
+}
+
+// counts reports whether a file is a world, a policy or a harness's settings.
+func (o Options) counts(name string) bool {
+	_, _, isSettings := o.Hooks.split(name)
+	return isSettings || strings.HasSuffix(name, policySuffix) || strings.HasSuffix(name, worldSuffix)
+}
+
+func (o Options) namesIn(dir string) ([]string, error) {
+	var names []string
+	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, e fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return fmt.Errorf("in %s: %w", dir, err)
+		case e.IsDir() && (e.Name() == ".git" || e.Name() == "node_modules"):
+			return fs.SkipDir
+		case !e.IsDir() && o.counts(name):
+			names = append(names, name)
+		}
+		return nil
+	})
+	return names, err
 }
 
 func realPath(name string) (string, error) {

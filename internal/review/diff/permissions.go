@@ -6,6 +6,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/compile"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/review/prove"
 	"github.com/umwelt-policy/umwelt/internal/review/query"
@@ -24,6 +25,8 @@ type aspect struct {
 	// differs holds where only one side reaches the level, less what is explained.
 	differs solve.Lit
 	ways    []way
+	// form makes more and less of the sides. It is nil where they cannot be cut into regions.
+	form func(*prove.Side) prove.Form
 }
 
 // way is a kind of request in which a difference can show.
@@ -41,7 +44,7 @@ func (c *comparison) permissions(d direction) {
 	}
 	aspects = slices.DeleteFunc(aspects, func(a *aspect) bool { return a.differs == solve.False })
 	for _, a := range aspects {
-		c.byRules(d, a)
+		c.byRegions(d, a)
 	}
 	for _, w := range c.world {
 		// What matters first of a file that git ignored is that it can be read, and
@@ -64,8 +67,12 @@ func (c *comparison) permissions(d direction) {
 
 func (c *comparison) aspects(d direction, level checker.Verdict) []*aspect {
 	var aspects []*aspect
-	add := func(of prove.Subject, more, less prove.Form, ways ...way) {
-		aspects = append(aspects, &aspect{of, more, less, c.And(more.Holds, less.Holds.Not(), c.idleIgnoreFile(d, of).Not()), ways})
+	add := func(of prove.Subject, more, less *prove.Side, form func(*prove.Side) prove.Form, ways ...way) *aspect {
+		aspects = append(aspects, c.aspect(d, of, more, less, form, ways))
+		return aspects[len(aspects)-1]
+	}
+	permits := func(of prove.Subject, property string) func(*prove.Side) prove.Form {
+		return func(s *prove.Side) prove.Form { return s.Permits(of, property, level) }
 	}
 	gates := sync.OnceValue(func() solve.Lit { return d.more.Gates(level) })
 	var accesses []way
@@ -81,11 +88,12 @@ func (c *comparison) aspects(d direction, level checker.Verdict) []*aspect {
 				shows = way{t, open, c.rises(d, func(q query.Query) query.Query { return prove.ForProperty(q, property) })}
 				accesses = append(accesses, way{entityType: t, when: func() solve.Lit { return c.And(open(), d.more.Permits(of, property, level).Holds) }})
 			} else if !c.sameInitial(t, property) {
-				add(of, d.more.Permits(of, property, level), d.less.Permits(of, property, level), shows)
+				// The initial value holds in every region.
+				add(of, d.more.Side, d.less.Side, permits(of, property), shows).form = nil
 				continue
 			}
 			if more, less, differ := c.focus(d, t); differ {
-				add(of, more.Permits(of, property, level), less.Permits(of, property, level), shows)
+				add(of, more, less, permits(of, property), shows)
 			}
 		}
 	}
@@ -95,7 +103,7 @@ func (c *comparison) aspects(d direction, level checker.Verdict) []*aspect {
 		address := prove.Subject{Type: "network", Resolved: true}
 		reached := func() solve.Lit { return c.And(gates(), more.NeedsNaming(address), d.more.Spent(address, level).Not()) }
 		rises := c.rises(d, func(q query.Query) query.Query { return prove.ForProperty(q, "allow") })
-		add(address, more.Permits(address, "allow", level), less.Permits(address, "allow", level), way{"network", reached, func(q query.Query) *prove.Example {
+		add(address, more, less, permits(address, "allow"), way{"network", reached, func(q query.Query) *prove.Example {
 			q.Resolved = true
 			return rises(q)
 		}})
@@ -109,16 +117,20 @@ func (c *comparison) aspects(d direction, level checker.Verdict) []*aspect {
 		for i := range ways {
 			ways[i].confirm = c.rises(d, func(q query.Query) query.Query { return availability(q, t) })
 		}
-		add(prove.Subject{Type: t, Context: true}, d.more.Gate(t, level), d.less.Gate(t, level), ways...)
+		add(prove.Subject{Type: t, Context: true}, d.more.Side, d.less.Side, func(s *prove.Side) prove.Form { return s.Gate(t, level) }, ways...).form = nil
 	}
 	if tools := c.shellTools(); len(tools) > 0 && (len(c.world) > 0 || c.touched["exec"] != nil) {
 		exec := prove.Subject{Type: "exec"}
-		add(exec, d.more.Passes(level), d.less.Passes(level), way{"exec", func() solve.Lit {
+		add(exec, d.more.Side, d.less.Side, func(s *prove.Side) prove.Form { return s.Passes(level) }, way{"exec", func() solve.Lit {
 			return c.And(gates(), c.OneOf(exec, shell.Free()), c.OneOf(prove.Subject{Type: "tool", Context: true}, tools))
 		}, c.wrapped(d)})
 	}
 	return aspects
 }
+
+var ignoreFiles = sync.OnceValue(func() *automata.Lang {
+	return automata.MustBuild(automata.Seq(automata.AnyText(), automata.Text("/.gitignore")))
+})
 
 // idleIgnoreFile says that a file is a .gitignore which is no longer guarded only
 // because its folder has come to be ignored. It has no effect there, so that is no change.
@@ -126,8 +138,12 @@ func (c *comparison) idleIgnoreFile(d direction, of prove.Subject) solve.Lit {
 	if of.Type != "file" || len(c.world) == 0 {
 		return solve.False
 	}
-	named := c.Is(of, automata.MustBuild(automata.Seq(automata.AnyText(), automata.Text("/.gitignore"))))
-	return c.And(named, c.Reading().Not(), d.more.InIgnoredFolder(of), d.less.InIgnoredFolder(of).Not())
+	return c.And(c.Is(of, ignoreFiles()), c.Reading().Not(), d.more.InIgnoredFolder(of), d.less.InIgnoredFolder(of).Not())
+}
+
+func (c *comparison) aspect(d direction, of prove.Subject, moreSide, lessSide *prove.Side, form func(*prove.Side) prove.Form, ways []way) *aspect {
+	more, less := form(moreSide), form(lessSide)
+	return &aspect{of, more, less, c.And(more.Holds, less.Holds.Not(), c.idleIgnoreFile(d, of).Not()), ways, form}
 }
 
 func (c *comparison) sameInitial(entityType, property string) bool {
@@ -153,7 +169,7 @@ func (c *comparison) focus(d direction, entityType string) (more, less *prove.Si
 	return d.more.focused[entityType], d.less.focused[entityType], true
 }
 
-// Past this many changed rules, sorting out the others saves nothing.
+// Past this many changed rules, each region is looked at by itself.
 const maxFocus = 32
 
 // availability asks about one of an access's contexts.
@@ -201,13 +217,38 @@ func (c *comparison) valuesDiffer(property string) prove.Confirm {
 	}
 }
 
-// byRules tries each rule that can be behind a difference. With the world the
-// same, the grant that wins on one side is either new or overrides more, or
-// else a denial that stopped it is gone.
-func (c *comparison) byRules(d direction, a *aspect) {
+// byRegions is byRules for any number of changed rules. A question about one rule
+// needs only the rules that overlap it, so the work grows with their number and
+// not with its square.
+func (c *comparison) byRegions(d direction, a *aspect) {
+	shapes := c.touched[a.of.Type]
+	if len(shapes) <= maxFocus || a.form == nil || c.before.Sheet.Type(a.of.Type) == nil || c.after.Sheet.Type(a.of.Type) == nil {
+		c.byRules(d, a, func(*compile.Rule) bool { return true })
+		return
+	}
+	var explained []solve.Lit
+	seen := map[prove.Region]bool{}
+	for _, shape := range shapes {
+		region := prove.RegionOf(shape)
+		if seen[region] {
+			continue
+		}
+		seen[region] = true
+		part := c.aspect(d, a.of, d.more.In(a.of.Type, region), d.less.In(a.of.Type, region), a.form, a.ways)
+		if part.differs != solve.False {
+			explained = append(explained, c.byRules(d, part, func(r *compile.Rule) bool { return prove.RegionOf(r.Shape) == region })...)
+		}
+	}
+	a.differs = c.And(a.differs, c.Or(explained...).Not())
+}
+
+// byRules tries each wanted rule that can be behind a difference, and returns
+// where it explained one. With the world the same, the grant that wins on one
+// side is either new or overrides more, or else a denial that stopped it is gone.
+func (c *comparison) byRules(d direction, a *aspect, wanted func(*compile.Rule) bool) (explained []solve.Lit) {
 	try := func(why cause, when solve.Lit) {
 		if c.explain(d, a, why, when) {
-			a.differs = c.And(a.differs, when.Not())
+			a.differs, explained = c.And(a.differs, when.Not()), append(explained, when)
 		}
 	}
 	for i, more := range a.more.Parts {
@@ -229,13 +270,13 @@ func (c *comparison) byRules(d direction, a *aspect) {
 				for m := range theirs {
 					cleared[m] = append(cleared[m], g.When)
 				}
-			} else {
+			} else if wanted(g.Rule) {
 				try(c.ruleCause(d.more, g.Rule, either(d.widens, overrides, yields)), g.When)
 			}
 		}
 		grants := c.Pool(kept)
 		for _, denial := range less.Denials {
-			if !d.more.lacks(denial.Rule, d.less) {
+			if !d.more.lacks(denial.Rule, d.less) || !wanted(denial.Rule) {
 				continue
 			}
 			when := denial.When
@@ -245,9 +286,10 @@ func (c *comparison) byRules(d direction, a *aspect) {
 			try(c.ruleCause(d.less, denial.Rule, changed), when)
 		}
 	}
+	return explained
 }
 
-func either[T string | *side](first bool, a, b T) T {
+func either[T string | *side | *version](first bool, a, b T) T {
 	if first {
 		return a
 	}

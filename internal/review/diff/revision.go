@@ -1,168 +1,129 @@
 package diff
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/umwelt-policy/umwelt/internal/project"
-	"github.com/umwelt-policy/umwelt/internal/project/git"
+	"github.com/umwelt-policy/umwelt/internal/project/checkout"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
-// Revision compares a git revision with the working tree.
-func Revision(rev string, opts project.Options) (*Report, error) {
-	here, err := realPath(opts.Dir)
+// Revision compares a git revision with the working tree, or with the index.
+func Revision(rev string, opts Options) (*Report, error) {
+	nearest, start, err := anchored(opts.Options)
 	if err != nil {
 		return nil, err
+	}
+	repo, err := checkout.Open(start)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s from git: %w\nwithout git, compare two folders with --from DIR --to DIR", rev, err)
+	}
+	// A policy that is found outside the repository is the same on both sides.
+	if found, _ := project.Find(nearest); len(found.Policies) > 0 && !worldpath.Within(found.Policies[0], repo.Top) {
+		nearest.Policies = found.Policies
+	}
+	before, err := repo.Revision(rev)
+	if err != nil {
+		return nil, err
+	}
+	after, afterName, err := latest(repo, opts.Staged)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s from git: %w", afterName, err)
+	}
+	return inScratch(func(scratch, empty string) (*Report, error) {
+		s := &survey{opts: opts, repo: repo, unseen: changedSubmodules(repo, before, after)}
+		named := append([]string{nearest.World}, nearest.Policies...)
+		wanted := func(name string) bool {
+			return opts.counts(name) || slices.Contains(named, filepath.Join(repo.Top, filepath.FromSlash(name)))
+		}
+		var places [2]project.Options
+		for i, entries := range [][]checkout.Entry{before, after} {
+			t := &tree{name: either(i == 0, rev, afterName), base: repo.Top, empty: empty}
+			s.trees[i], places[i] = t, nearest
+			// A whole working tree is read where it is.
+			if i == 0 || opts.Staged || slices.ContainsFunc(entries, func(e checkout.Entry) bool { return e.Sparse }) {
+				if t.copied, err = repo.Copy(entries, filepath.Join(scratch, fmt.Sprint(i)), wanted); err != nil {
+					return nil, fmt.Errorf("cannot read %s from git: %w", t.name, err)
+				}
+				t.base, places[i] = t.copied.Top, t.copied.MovedOptions(nearest)
+			}
+			t.list(entries, opts)
+		}
+		return s.run(places)
+	})
+}
+
+// anchored makes the options' paths absolute, and returns a folder in the
+// repository that counts, which is the world's.
+func anchored(opts project.Options) (_ project.Options, start string, err error) {
+	if opts.Dir, err = realPath(opts.Dir); err != nil {
+		return opts, "", err
 	}
 	// A file may be gone, so only its folder's links are resolved.
 	absolute := func(file string) string {
 		if !filepath.IsAbs(file) {
-			file = filepath.Join(here, file)
+			file = filepath.Join(opts.Dir, file)
 		}
 		if dir, err := filepath.EvalSymlinks(filepath.Dir(file)); err == nil {
 			return filepath.Join(dir, filepath.Base(file))
 		}
 		return file
 	}
-	to := &version{name: "the working tree", opts: opts}
-	to.opts.Dir, to.opts.Policies = here, nil
-	for _, policy := range opts.Policies {
-		to.opts.Policies = append(to.opts.Policies, absolute(policy))
+	opts.Policies = slices.Clone(opts.Policies)
+	for i, policy := range opts.Policies {
+		opts.Policies[i] = absolute(policy)
 	}
 	if opts.World != "" {
-		to.opts.World = absolute(opts.World)
+		opts.World = absolute(opts.World)
 	}
-	if err := to.find(""); err != nil {
-		return nil, err
+	found, _ := project.Find(opts)
+	if _, missing := os.Lstat(found.World); missing == nil {
+		return opts, filepath.Dir(found.World), nil
 	}
-	// The repository that counts is the world's.
-	start := here
-	if to.files.World != "" {
-		start = filepath.Dir(to.files.World)
-	}
-	top, err := git.Output(start, "rev-parse", "--show-toplevel")
-	if err == nil {
-		to.base, err = realPath(top)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot read %s from git: %w\nwithout git, compare two folders with --from DIR --to DIR", rev, err)
-	}
-	return inScratch(func(scratch string) (*Report, error) {
-		loaded := to.start(scratch)
-		from, before, earlier := loadRevision(rev, to, loaded, scratch)
-		after, err := loaded()
-		if err = cmp.Or(earlier, err); err == nil {
-			err = bothLack(from, to, opts)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return compareVersions(from, to, before, after)
-	})
+	return opts, opts.Dir, nil
 }
 
-// loadRevision extracts the files with the usual names, and only if that is not
-// enough those that the working tree reads, and at last all of them.
-func loadRevision(rev string, to *version, loaded func() (*project.Project, error), scratch string) (from *version, before *project.Project, err error) {
-	tree, err := treeOf(to.base, rev)
-	if err != nil {
-		return nil, nil, err
+// latest lists the later side, and names it.
+func latest(repo *checkout.Repository, staged bool) (entries []checkout.Entry, name string, err error) {
+	if entries, err = repo.Index(); err != nil {
+		return nil, "the index", err
 	}
-	known := map[string]bool{}
-	want := func(file string) {
-		if rel, inside := worldpath.Rel(to.base, file); inside {
-			known[filepath.ToSlash(rel)] = true
-		}
+	if staged {
+		entries, err = repo.WithSubmodules(entries)
+		return entries, "the index", err
 	}
-	for _, file := range append([]string{to.opts.World}, to.opts.Policies...) {
-		want(file)
-	}
-	for _, attempt := range []string{"usual", "known", "all"} {
-		x := &extraction{original: to.base, wanted: func(name string) bool { return attempt == "all" || known[name] || mayBeInput(name) }}
-		x.copy = filepath.Join(scratch, attempt, to.base[len(filepath.VolumeName(to.base)):])
-		if attempt != "usual" {
-			x.borrowed = slices.Sorted(maps.Keys(known))
-		}
-		if from, err = extract(x, rev, tree, to); err != nil {
-			return nil, nil, fmt.Errorf("cannot read %s from git: %w", rev, err)
-		}
-		if attempt != "usual" {
-			x.surround()
-		}
-		if before, err = from.load(scratch); err == nil && !x.dangling(from, attempt) {
-			return from, before, x.check(rev, before, scratch)
-		}
-		if after, _ := loaded(); after != nil {
-			for _, input := range after.Program.Inputs() {
-				want(filepath.Join(after.World.Root, input.Path))
-			}
-		}
-	}
-	return nil, nil, err
+	entries, err = repo.Working(entries)
+	return entries, "the working tree", err
 }
 
-func extract(x *extraction, rev, tree string, to *version) (*version, error) {
-	moved := func(file string) string {
-		if rel, inside := worldpath.Rel(x.original, file); inside {
-			return filepath.Join(x.copy, rel)
+// list notes the files that count. Those of a submodule are another repository's.
+func (t *tree) list(entries []checkout.Entry, opts Options) {
+	for _, e := range entries {
+		if e.In != "" || e.Kind == checkout.Submodule || !opts.counts(e.Name) {
+			continue
 		}
-		return file
-	}
-	if err := os.MkdirAll(x.copy, 0o700); err != nil {
-		return nil, err
-	}
-	root, err := os.OpenRoot(x.copy)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	if tree != "" {
-		if err := x.run(root, "", tree); err != nil {
-			return nil, err
+		if _, missing := os.Lstat(t.path(e.Name)); missing == nil {
+			t.names = append(t.names, e.Name)
 		}
 	}
-	if err := x.borrow(root, x.borrowed); err != nil {
-		return nil, err
-	}
-	from := &version{name: rev, base: x.copy, opts: to.opts}
-	from.opts.Dir, from.opts.World, from.opts.Policies = moved(to.opts.Dir), moved(to.opts.World), nil
-	from.opts.Reading.Copy, from.opts.Reading.Original = x.copy, x.original
-	policies := to.opts.Policies
-	// A policy that was found outside the repository is the same on both sides.
-	if len(policies) == 0 && len(to.files.Policies) > 0 && moved(to.files.Policies[0]) == to.files.Policies[0] {
-		policies = to.files.Policies
-	}
-	for _, policy := range policies {
-		from.opts.Policies = append(from.opts.Policies, moved(policy))
-	}
-	return from, from.find(x.copy)
 }
 
-// dangling reports whether a link that may declare roles or rules leads to a
-// file that this attempt left out.
-func (x *extraction) dangling(from *version, attempt string) bool {
-	if attempt == "all" || from.files.World == "" {
-		return false
-	}
-	return slices.ContainsFunc(x.links, func(name string) bool {
-		_, err := os.Stat(filepath.Join(x.copy, name))
-		return mayBeInput(name) && err != nil
-	})
-}
-
-// check refuses a revision that was read in part from the checkout, which would hide a change.
-func (x *extraction) check(rev string, before *project.Project, scratch string) error {
-	for _, input := range before.Program.Inputs() {
-		file := filepath.Join(before.World.Root, input.Path)
-		_, temporary := worldpath.Rel(scratch, file)
-		if _, inside := worldpath.Rel(x.original, file); inside && !temporary {
-			return fmt.Errorf("in %s, the world or the policy reaches %s from outside the repository, so its old text cannot be used; name it by a relative path, or compare two folders with --from and --to", rev, file)
+// changedSubmodules says which submodules moved to another commit and cannot be read.
+func changedSubmodules(repo *checkout.Repository, before, after []checkout.Entry) []string {
+	commits := map[string]string{}
+	for _, e := range before {
+		if e.Kind == checkout.Submodule {
+			commits[e.Name] = e.Object
 		}
 	}
-	return nil
+	var unseen []string
+	for _, e := range after {
+		if e.Kind == checkout.Submodule && commits[e.Name] != e.Object && !repo.HasSubmodule(e.Name) {
+			unseen = append(unseen, "the submodule "+e.Name+" changed and is not checked out, so its .gitignore files, skills and roles were not compared")
+		}
+	}
+	return unseen
 }

@@ -9,8 +9,10 @@ import (
 	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/compile"
+	"github.com/umwelt-policy/umwelt/cssparse"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
+	"github.com/umwelt-policy/umwelt/world"
 )
 
 // cause is something that differs between the sides.
@@ -170,7 +172,12 @@ func (c *comparison) ruleCause(owner *side, r *compile.Rule, unchanged string) c
 		key:  fmt.Sprintf("rule %t %s %d %s", owner == c.before, d.Span, d.Span.Start, d.Property.Name),
 		verb: verb, text: r.Text(), reason: r.Rule.Reason, at: d.Span, rule: r,
 	}
+	isImported := func(pack world.Input) bool { return pack.Path == d.Span.Source.Name }
 	switch {
+	case r.Rule.Pack && (verb == added || verb == removed) && !slices.ContainsFunc(other.Sheet.Packs, isImported):
+		// The one line that was written is the cause of all that the pack does.
+		text := "@import " + cssparse.Quote(d.Span.Source.Name) + ";"
+		why = cause{key: text, verb: verb, text: text}
 	case why.text == "":
 		why.text = "the guard on " + r.Shape.Type + "#" + r.Shape.Sample
 		why.key = why.text

@@ -94,8 +94,10 @@ func (r *Report) spell(s style) string {
 	section("Narrowed", len(r.Narrowed), func(i int) string { return r.Narrowed[i].spell(s) })
 	lines("Also in the world", r.World)
 	switch {
+	case len(r.Incomplete) > 0 && len(r.Widened) > 0:
+		out.WriteString("The agent's authority widened. The analysis is incomplete, so more may have widened.\n")
 	case len(r.Incomplete) > 0:
-		out.WriteString("The analysis is incomplete, so more may have widened.\n")
+		out.WriteString("The analysis is incomplete, so it is not proved that nothing widened.\n")
 	case len(r.Widened) > 0:
 		out.WriteString("The agent's authority widened.\n")
 	case len(r.Narrowed) > 0:
@@ -112,6 +114,9 @@ func (ch *Change) spell(s style) string {
 		text += " (" + s.quote(ch.Source) + ")"
 	}
 	detail := func(line string) { text += "\n" + s.detail + line }
+	if len(ch.Worlds) > 0 {
+		detail("in: " + s.quote(strings.Join(ch.Worlds, ", ")))
+	}
 	if ch.Reason != "" {
 		detail("reason: " + s.quote(ch.Reason))
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/project/packs"
 )
 
 // mention is one condition as it was written, in the compound that holds it.
@@ -92,5 +93,5 @@ func (l *linter) settleRespellings(diags diag.List) {
 
 // inPack reports whether a place is in one of the built-in packs.
 func inPack(at diag.Span) bool {
-	return at.Source != nil && strings.HasPrefix(at.Source.Name, "umwelt:")
+	return at.Source != nil && strings.HasPrefix(at.Source.Name, packs.Prefix)
 }

@@ -33,28 +33,46 @@ type Example struct {
 type Confirm func(access query.Query) *Example
 
 // ErrUnconfirmed says that a formula holds somewhere, but that `umwelt decide`
-// showed it for none of the requests tried, as when they are all links on disk.
-var ErrUnconfirmed = errors.New("no query for `umwelt decide` that shows it was found")
+// showed it for none of the requests tried, as when they are all links on disk
+// or no command has such operands, flags and words at once.
+var ErrUnconfirmed = errors.New("no real call that shows it was found")
 
-const maxAttempts = 24
+// A search gives up after this many requests that show nothing, or this many
+// combinations of operands, flags and words that no command has.
+const (
+	maxAttempts = 24
+	maxUnreal   = 400
+)
 
 // Find returns a short example of an access to a type that satisfies a formula,
 // or nil if there is none.
 func (s *Space) Find(goal solve.Lit, entityType string, confirm Confirm) (*Example, error) {
 	target := Subject{Type: entityType}
-	for attempt := range maxAttempts {
+	// exhaustive holds while nothing real has been ruled out.
+	exhaustive, settled := true, map[[2]string]bool{}
+	for attempts, unreal := 0, 0; attempts < maxAttempts && unreal < maxUnreal; {
 		m, err := s.solve(goal)
-		if err != nil || m == nil && attempt == 0 {
+		if err != nil || (m == nil && exhaustive) {
 			return nil, err
 		}
 		if m == nil {
 			break
 		}
 		s.polish(m, entityType)
-		if e := confirm(s.access(m, entityType)); e != nil {
+		var args []string
+		if entityType == "exec" {
+			var found bool
+			if args, found = s.realize(m); !found {
+				lesson, exact := s.unreal(m, settled)
+				goal, exhaustive, unreal = s.And(goal, lesson), exhaustive && exact, unreal+1
+				continue
+			}
+		}
+		if e := confirm(s.access(m, entityType, args)); e != nil {
 			return s.shorten(e), nil
 		}
 		goal = s.And(goal, s.Is(target, automata.Literal(m.Get(s.id(target)).Text)).Not())
+		exhaustive, attempts = false, attempts+1
 	}
 	return nil, ErrUnconfirmed
 }
@@ -108,7 +126,7 @@ func JSON[T any](v T) json.RawMessage {
 }
 
 // access spells a model as a query in which nothing is unknown.
-func (s *Space) access(m *solve.Model, entityType string) query.Query {
+func (s *Space) access(m *solve.Model, entityType string, args []string) query.Query {
 	get := func(kind cascade.DimKind) string { return m.Get(s.variable(cascade.DimKey{Kind: kind})).Text }
 	q := query.Query{
 		Entity: entityType + "#" + m.Get(s.id(Subject{Type: entityType})).Text,
@@ -123,10 +141,7 @@ func (s *Space) access(m *solve.Model, entityType string) query.Query {
 	case "network":
 		q.Method, q.Scheme, q.Port, q.Path = get(cascade.DimMethod), get(cascade.DimScheme), json.Number(get(cascade.DimPort)), get(cascade.DimPath)
 	case "exec":
-		q.Command = &query.Command{Operands: operands(get(cascade.DimOperands)), Flags: s.present(m, cascade.DimFlag), Args: []string{}}
-		if words := get(cascade.DimWords); words != "" {
-			q.Command.Args = strings.Split(words, " ")
-		}
+		q.Command = &query.Command{Operands: operands(get(cascade.DimOperands)), Flags: s.present(m, cascade.DimFlag), Args: append([]string{}, args...)}
 	}
 	q.Task, q.Requested = s.present(m, cascade.DimClass), len(s.present(m, cascade.DimRequested)) > 0
 	for _, name := range s.present(m, cascade.DimArg) {
@@ -150,8 +165,8 @@ func (s *Space) access(m *solve.Model, entityType string) query.Query {
 // present returns the sorted names of the dimensions of a kind that have a value.
 func (s *Space) present(m *solve.Model, kind cascade.DimKind) []string {
 	var names []string
-	for _, key := range s.keys {
-		if key.Kind == kind && m.Get(s.vars[key]).Present {
+	for _, v := range m.Present() {
+		if key := s.keys[v]; key.Kind == kind {
 			names = append(names, key.Name)
 		}
 	}
@@ -201,12 +216,15 @@ func (s *Space) shorten(e *Example) *Example {
 		try(func(q *query.Query) { q.Access = "" })
 	}
 	if c := e.Query.Command; c != nil {
-		try(func(q *query.Query) { q.Command = &query.Command{Operands: c.Operands, Flags: c.Flags} })
-		if len(c.Operands)+len(c.Flags)+len(c.Args) == 0 {
-			try(func(q *query.Query) { q.Command = nil })
-		}
-		if e.Query.Property == "" && !e.Query.Requested && len(e.Query.Args) == 0 && (e.Query.Tool == "" || e.Query.Tool == "Bash") {
+		isPlain := e.Query.Property == "" && !e.Query.Requested && len(e.Query.Args) == 0
+		if isPlain && (e.Query.Tool == "" || e.Query.Tool == "Bash") {
 			try(func(q *query.Query) { *q = InShell(*q, "Bash", CommandLine(*q)) })
+		}
+		if e.Query.Command != nil && slices.Equal(c.Args, slices.Concat(c.Operands, c.Flags)) {
+			try(func(q *query.Query) { q.Command = &query.Command{Operands: c.Operands, Flags: c.Flags} })
+		}
+		if e.Query.Command != nil && len(c.Args) == 0 {
+			try(func(q *query.Query) { q.Command = nil })
 		}
 	}
 	return e

@@ -57,9 +57,6 @@ func (s *Space) polish(m *solve.Model, entityType string) {
 			s.polishID(m, of)
 		}
 	}
-	if entityType == "exec" {
-		s.polishCommand(m)
-	}
 }
 
 func firstOf(m *solve.Model, v solve.Var, texts []string) bool {
@@ -67,10 +64,8 @@ func firstOf(m *solve.Model, v solve.Var, texts []string) bool {
 }
 
 func (s *Space) dropContext(m *solve.Model) {
-	for _, key := range s.keys {
-		if v := s.vars[key]; m.Get(v).Present {
-			m.Try(solve.Change{Var: v})
-		}
+	for _, v := range m.Present() {
+		m.Try(solve.Change{Var: v})
 	}
 }
 
@@ -180,36 +175,4 @@ func usualExtension(files []string) string {
 		}
 	}
 	return best
-}
-
-// polishCommand looks for one command line that has the model's operands, flags
-// and words, which the formula treats as three things.
-func (s *Space) polishCommand(m *solve.Model) {
-	operandsVar, wordsVar := s.variable(cascade.DimKey{Kind: cascade.DimOperands}), s.variable(cascade.DimKey{Kind: cascade.DimWords})
-	own, flags, words := operands(m.Get(operandsVar).Text), s.present(m, cascade.DimFlag), strings.Fields(m.Get(wordsVar).Text)
-	rest := func(all, taken []string) []string {
-		return slices.DeleteFunc(slices.Clone(all), func(word string) bool { return slices.Contains(taken, word) })
-	}
-	x := []string{"x"}
-	lines := [][]string{
-		slices.Concat(own, flags), slices.Concat(own, rest(flags, words), rest(words, own)), slices.Concat(words, rest(flags, words)),
-		slices.Concat(own, rest(flags, words), rest(words, own), x), slices.Concat(own, x, flags, words), slices.Concat(own, x, flags, words, x),
-	}
-	for _, line := range lines {
-		joined := ""
-		for _, word := range line {
-			if !strings.HasPrefix(word, "-") {
-				joined += word + "\x00"
-			}
-		}
-		changes := []solve.Change{{Var: operandsVar, Value: solve.Text(joined)}, {Var: wordsVar, Value: solve.Text(strings.Join(line, " "))}}
-		for _, key := range s.keys {
-			if key.Kind == cascade.DimFlag {
-				changes = append(changes, solve.Change{Var: s.vars[key], Value: solve.Value{Present: slices.Contains(line, key.Name)}})
-			}
-		}
-		if m.Try(changes...) {
-			return
-		}
-	}
 }

@@ -32,6 +32,8 @@ type Side struct {
 	facts   map[factKey]solve.Lit
 	matches map[matchKey]solve.Lit
 	parts   map[partKey]*Part
+	// regions holds, by type, the numbers of the rules in each [Region].
+	regions map[string]*prefixMap[*prefixMap[[]int]]
 }
 
 type factKey struct {
@@ -56,6 +58,7 @@ func newSide(space *Space, p *project.Project) (*Side, error) {
 	s := &Side{
 		Project: p, Judge: judge, space: space, rules: map[[2]string][]*compile.Rule{},
 		exists: map[Subject]solve.Lit{}, facts: map[factKey]solve.Lit{}, matches: map[matchKey]solve.Lit{}, parts: map[partKey]*Part{},
+		regions: map[string]*prefixMap[*prefixMap[[]int]]{},
 	}
 	for _, r := range p.Program.Rules {
 		key := [2]string{r.Shape.Type, r.Declaration.Property.Name}

@@ -25,6 +25,7 @@ type Space struct {
 	Contexts []string
 
 	vars map[cascade.DimKey]solve.Var
+	// keys names each variable, by its number.
 	keys []cascade.DimKey
 	// bases holds, for a language of programs, the paths whose base name is in it.
 	bases map[a.Key]*a.Lang
@@ -80,6 +81,8 @@ func domain(key cascade.DimKey) (values *a.Lang, optional bool) {
 	switch {
 	case key == targetKey("network"):
 		return spellings().hosts, false
+	case key == targetKey("exec"):
+		return spellings().programs, false
 	case key.Kind == cascade.DimID && key.Of == "":
 		return glob.IDs(key.Name), false
 	case key.Kind == cascade.DimMethod:
@@ -90,7 +93,7 @@ func domain(key cascade.DimKey) (values *a.Lang, optional bool) {
 	return key.Domain("file")
 }
 
-var spellings = sync.OnceValue(func() (d struct{ hosts, methods *a.Lang }) {
+var spellings = sync.OnceValue(func() (d struct{ hosts, methods, programs *a.Lang }) {
 	of := func(pairs string) a.Expr {
 		var ranges []a.ByteRange
 		for i := 0; i < len(pairs); i += 2 {
@@ -109,6 +112,13 @@ var spellings = sync.OnceValue(func() (d struct{ hosts, methods *a.Lang }) {
 	d.hosts = a.MustBuild(a.Alt(name, a.Seq(octet, dot, octet, dot, octet, dot, octet),
 		a.Seq(groups, a.Text("::"), groups), a.Seq(group, next, next, next, next, next, next, next)))
 	d.methods = a.MustBuild(a.Seq(of("!`{~"), a.Star(of("!`{~"))))
+	// A program is a bare name, a path from the world's root, or an absolute path.
+	bare := a.Seq(a.Except("/"), a.Star(a.Except("/")))
+	programs, err := a.Intersect(glob.IDs("exec"), a.MustBuild(a.Alt(bare, a.Seq(maybe(dot), a.Text("/"), a.Star(a.Seq(bare, a.Text("/"))), bare))))
+	if err != nil {
+		panic(err) // both are constants, and far below the budget
+	}
+	d.programs = programs
 	return d
 })
 

@@ -67,6 +67,33 @@ func (m *Model) Get(v Var) Value {
 	return m.values[v]
 }
 
+// Present returns the variables that have a value.
+func (m *Model) Present() []Var {
+	var vars []Var
+	for v := range m.values {
+		if m.values[v].Present {
+			vars = append(vars, Var(v))
+		}
+	}
+	return vars
+}
+
+// Chosen says that some variables are in all the languages that the solver chose for them.
+func (m *Model) Chosen(vars ...Var) Lit {
+	all := True
+	for _, v := range vars {
+		if int(v) >= len(m.needs) {
+			continue
+		}
+		for _, n := range m.needs[v] {
+			if n.want && n.atom.lang != nil {
+				all = m.c.and(all, m.c.In(v, n.atom.lang))
+			}
+		}
+	}
+	return all
+}
+
 // Change is a new value for a variable.
 type Change struct {
 	Var   Var
@@ -86,15 +113,16 @@ func (m *Model) Try(changes ...Change) bool {
 	if !slices.ContainsFunc(changes, func(ch Change) bool { return m.values[ch.Var] != ch.Value }) {
 		return true
 	}
-	before := slices.Clone(m.values)
+	var before []Change
 	for _, ch := range changes {
+		before = append(before, Change{ch.Var, m.values[ch.Var]})
 		m.set(ch.Var, ch.Value)
 	}
 	if m.evaluate(); m.holds(m.goal) {
 		return true
 	}
-	for _, ch := range changes {
-		m.set(ch.Var, before[ch.Var])
+	for _, ch := range slices.Backward(before) {
+		m.set(ch.Var, ch.Value)
 	}
 	return false
 }
