@@ -10,6 +10,7 @@ repos:
         types: []
         always_run: true
         require_serial: true
+        stages: [commit]
       - id: umwelt-outline
         name: umwelt outline
         language: system
@@ -17,3 +18,12 @@ repos:
         types: []
         always_run: true
         require_serial: true
+        stages: [commit]
+      - id: umwelt-diff
+        name: umwelt diff
+        language: system
+        entry: go run ./cmd/umwelt diff --pre-commit -w umwelt.world.yml
+        pass_filenames: false
+        always_run: true
+        verbose: true
+        stages: [commit]

@@ -28,7 +28,7 @@ const (
 	// Summary holds counts, and the boundaries of discoveries and projections.
 	Summary = snapshot.Summary
 	// Outline holds those boundaries, the clamps, and each entity's id and
-	// classes on a line of its own.
+	// classes on a line of its own. The command annotates it with the policy's answers.
 	Outline = snapshot.Outline
 	// Full holds everything, and [world.Load] accepts it as a world.
 	Full = snapshot.Full
@@ -50,6 +50,10 @@ type Options struct {
 	// Omit is the id of the snapshot's own file. Were that listed, writing a
 	// snapshot would make it stale.
 	Omit string
+	// Files, if set, stands for the files that are on the disk.
+	Files iter.Seq[world.File]
+	// Annotate, if set, adds to all but the entities, and returns those to write.
+	Annotate func(head *Snapshot, entities iter.Seq[Entity]) iter.Seq[Entity]
 }
 
 // Check reports an unknown level or format.
@@ -68,7 +72,11 @@ func Write(out io.Writer, w *world.World, opts Options) error {
 	if err := opts.Check(); err != nil {
 		return err
 	}
-	return snapshot.Write(out, head(w, opts), entities(w, opts), opts.Format == JSON)
+	s, listed := head(w, opts), entities(w, opts)
+	if opts.Annotate != nil {
+		listed = opts.Annotate(s, listed)
+	}
+	return snapshot.Write(out, s, listed, opts.Format == JSON)
 }
 
 // Read reads a snapshot of any level, in either format.
@@ -86,7 +94,7 @@ func Read(path string) (*Snapshot, error) {
 
 // head returns all of a snapshot but its entities.
 func head(w *world.World, opts Options) *Snapshot {
-	s := &Snapshot{Version: snapshot.Version, Level: opts.Level}
+	s := &Snapshot{Version: snapshot.WorldVersion, Level: opts.Level}
 	for _, scope := range w.Scopes {
 		if scope.Enumerated {
 			s.Discoveries = append(s.Discoveries, storeScope(scope, opts.Level))
@@ -198,7 +206,11 @@ func entities(w *world.World, opts Options) iter.Seq[snapshot.Entity] {
 		if !listed(yield, func(entityType string) bool { return entityType < "file" }) {
 			return
 		}
-		for f := range w.Files() {
+		files := opts.Files
+		if files == nil {
+			files = w.Files()
+		}
+		for f := range files {
 			if f.ID != opts.Omit && !yield(storeFile(f, w.Views, opts.Level)) {
 				return
 			}

@@ -12,6 +12,14 @@ type (
 	Entity = snapshot.Entity
 	// Facts are an entity's classes and attributes.
 	Facts = snapshot.Facts
+	// Rights say what the agent may do with an entry of an outline.
+	Rights = snapshot.Rights
+	// Exception is some of a harness's tools, with their rights.
+	Exception = snapshot.Exception
+	// Rule is a rule that an outline's entries cannot show.
+	Rule = snapshot.Rule
+	// Pack is a built-in pack, with its digest.
+	Pack = snapshot.Pack
 	// Arg is one effect of a tool's argument.
 	Arg = snapshot.Arg
 	// Scope is a set of ids that exist by pattern.

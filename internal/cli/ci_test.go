@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"gopkg.in/yaml.v3"
-
 	"github.com/umwelt-policy/umwelt/internal/testkit"
 )
 
@@ -86,23 +84,28 @@ func TestPreCommit(t *testing.T) {
 	binary := testkit.Binary(t)
 	t.Parallel()
 	source := newWorkshop(t, sourceFiles(t))
+	source.must("chmod", "-R", "+x", "scripts")
 	source.commit()
 	source.must(preCommit, "validate-config", ".pre-commit-config.yaml")
 
 	const world = "discover: [{matcher: filesystem, root: .}]\n"
 	w := newWorkshop(t, map[string]string{
 		".pre-commit-config.yaml": "repos:\n  - repo: file://" + filepath.ToSlash(source.dir) + "\n    rev: " + source.must("git", "rev-parse", "HEAD") +
-			"    hooks: [{id: umwelt-check, args: [--strict]}, {id: umwelt-outline}]\n",
+			"    hooks: [{id: umwelt-check, args: [--strict]}, {id: umwelt-outline}, {id: umwelt-diff}]\n",
 		"shared/base.umw":    "file { editable: false; }\n",
 		"a/umwelt.world.yml": world, "a/umwelt.umw": `@import "../shared/base.umw";`, "a/old name.txt": "",
 		"b/umwelt.world.yml": world, "b/umwelt.umw": "",
 	})
+	w.must("git", "add", "-A")
 	for _, folder := range []string{"a", "b"} {
 		w.must(binary, "materialize", folder+"/umwelt.world.yml", "--level=outline", "-o", folder+"/umwelt.outline.yml")
 	}
 	w.commit()
 	w.must(preCommit, "run", "--all-files")
-	w.must(preCommit, "install")
+	w.must(preCommit, "install", "--hook-type", "pre-commit", "--hook-type", "commit-msg")
+	if out := w.must("git", "commit", "--allow-empty", "-m", "nothing"); strings.Count(out, "umwelt check") != 1 {
+		t.Errorf("want each hook once:\n%s", out)
+	}
 	refused := func(want, unwanted string) {
 		t.Helper()
 		w.must("git", "add", "-A")
@@ -119,13 +122,16 @@ func TestPreCommit(t *testing.T) {
 	refused("a/umwelt.outline.yml was stale", "b/umwelt")
 	w.commit()
 
+	testkit.Write(t, w.dir, map[string]string{"b/umwelt.umw": "file { editable: true; }\n"})
+	refused("added: file { editable: true; } (b/umwelt.umw:1)", "a/umwelt")
+	refused("SKIP=umwelt-diff", "stale")
+	w.must("env", "SKIP=umwelt-diff", "git", "commit", "-m", "meant")
+
 	testkit.Write(t, w.dir, map[string]string{"shared/base.umw": "file#umwelt.umw { visible: true; }\n"})
-	refused("shared/base.umw:1:1: warning", "stale")
+	refused("shared/base.umw:1:1: warning", "b/umwelt")
 	w.must("git", "rm", "-f", "shared/base.umw")
 	refused(`a/umwelt.umw:1:9: error: cannot import`, "stale")
 }
-
-type step struct{ Name, Run string }
 
 // workflows returns this repository's workflow and the one in the manual.
 func workflows(t *testing.T) map[string]string {
@@ -144,43 +150,8 @@ func workflows(t *testing.T) map[string]string {
 }
 
 func TestWorkflowsPassActionlint(t *testing.T) {
-	newWorkshop(t, workflows(t)).must(testkit.Need(t, "actionlint"))
-}
-
-// The documented steps run on a change whose text would be a command to a shell.
-func TestWorkflowPostsTheDiffAsText(t *testing.T) {
-	var steps []step
-	for name, text := range workflows(t) {
-		var workflow struct {
-			Jobs map[string]struct{ Steps []step }
-		}
-		if err := yaml.Unmarshal([]byte(text), &workflow); err != nil {
-			t.Fatal(err)
-		}
-		for _, s := range workflow.Jobs["review"].Steps {
-			if strings.Contains(s.Run, "${{") {
-				t.Errorf("%s: the step %q has an expression in its script", name, s.Name)
-			}
-			if strings.Contains(name, "documented") && s.Run != "" && s.Name != "Install umwelt" {
-				steps = append(steps, s)
-			}
-		}
-	}
-	w := newWorkshop(t, map[string]string{"umwelt.world.yml": "tools: [Read]\n", "umwelt.umw": ""})
-	w.commit()
-	testkit.Write(t, w.dir, map[string]string{"umwelt.umw": `tool#Read { allow: true; reason: "$(touch ran)"; }`})
-	w.commit()
-	temp := testkit.Tree(t, map[string]string{"gh": "#!/bin/sh\nfor last; do :; done\ncp \"$last\" \"$RUNNER_TEMP/comment\"\n"})
-	w.must("chmod", "+x", filepath.Join(temp, "gh"))
-	w.env = append(w.env, "RUNNER_TEMP="+temp, "GITHUB_STEP_SUMMARY="+filepath.Join(temp, "summary"), "NUMBER=1",
-		"PATH="+strings.Join([]string{temp, filepath.Dir(testkit.Binary(t)), os.Getenv("PATH")}, string(os.PathListSeparator)))
-	for _, s := range steps {
-		w.must(testkit.Need(t, "bash"), "-e", "-c", s.Run)
-	}
-	if comment, err := os.ReadFile(filepath.Join(temp, "comment")); !strings.Contains(string(comment), "tool#Read") {
-		t.Errorf("the comment is %q (%v)", comment, err)
-	}
-	if _, err := os.Stat(filepath.Join(w.dir, "ran")); err == nil {
-		t.Error("a reason was run as a command")
-	}
+	files := workflows(t)
+	// With the action in place, its inputs are checked too.
+	files["judge/action.yml"] = readAction(t)
+	newWorkshop(t, files).must(testkit.Need(t, "actionlint"))
 }

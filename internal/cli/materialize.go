@@ -14,6 +14,8 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/project"
+	"github.com/umwelt-policy/umwelt/internal/project/checkout"
+	"github.com/umwelt-policy/umwelt/internal/review/overview"
 	"github.com/umwelt-policy/umwelt/materialize"
 	"github.com/umwelt-policy/umwelt/world"
 )
@@ -22,7 +24,7 @@ func init() { register(newMaterializeCommand) }
 
 func newMaterializeCommand(a *app) *cobra.Command {
 	var output, level, format string
-	var check, preCommit bool
+	var check, preCommit, untracked bool
 	cmd := &cobra.Command{
 		Use:   "materialize [WORLD] [--level LEVEL] [-o FILE [--check]]",
 		Short: "Write down what the world holds today",
@@ -31,7 +33,8 @@ every machine.
 
 Levels:
   summary  counts, and the boundaries of discoveries and projections
-  outline  those boundaries, the clamps, and a line for each entity and its classes
+  outline  those boundaries, the clamps, and a line for each entity with what the
+           policy lets the agent do; in a repository, only the files that git tracks
   full     also attributes and provenance; it can be given to -w as a world`,
 		Example: `  umwelt materialize --level=summary
   umwelt materialize --level=outline -o world.outline.yml
@@ -51,7 +54,7 @@ Levels:
 			case check && output == "":
 				return errors.New("--check compares with a file; name it with -o FILE")
 			case preCommit:
-				return a.refreshSnapshots(args, output, check, opts)
+				return a.refreshSnapshots(args, output, check, untracked, opts)
 			case len(args) > 1:
 				return errors.New("name one world; for the worlds that some files belong to, add --pre-commit")
 			case len(args) == 1 && a.worldFile != "":
@@ -63,7 +66,7 @@ Levels:
 			if err != nil {
 				return err
 			}
-			p, err := a.worldAlone(shared)
+			p, err := a.forSnapshot(shared, untracked, &opts)
 			if err != nil {
 				return err
 			}
@@ -81,14 +84,44 @@ Levels:
 	flags.StringVar(&format, "format", string(materialize.YAML), "yaml or json; -o FILE.json implies json")
 	flags.StringVarP(&output, "output", "o", "", "write to this `FILE`")
 	flags.BoolVar(&check, "check", false, "write nothing, and fail if the file named by -o is stale")
+	flags.BoolVar(&untracked, "untracked", false, "in an outline, list the files on the disk, whether git tracks them or not")
 	flags.BoolVar(&preCommit, "pre-commit", false, "take changed files as arguments, and refresh the -o file beside each world that they belong to")
 	return cmd
 }
 
-// worldAlone loads the world, and shows what is wrong with it.
-func (a *app) worldAlone(opts project.Options) (*project.Project, error) {
+// loadOutline loads a project with its policy, and says in opts which files to list.
+func (a *app) loadOutline(from project.Options, untracked bool, opts *materialize.Options) (p *project.Project, diags diag.List, err error) {
+	from.PolicyOptional = true
+	var tracked *checkout.Tracked
+	if !untracked {
+		if tracked, err = checkout.Track(from); err != nil {
+			return nil, nil, err
+		}
+	}
+	if tracked == nil {
+		if p, diags, err = project.Load(from); err == nil {
+			diags = append(diags, p.World.Skipped()...)
+		}
+	} else if p, diags, err = tracked.Load(); err == nil {
+		opts.Files, err = tracked.Files(p.World)
+		if tracked.IsEmpty() {
+			fmt.Fprintln(a.stderr, "git tracks no file here yet, so the outline lists none; `git add` them, or pass --untracked")
+		}
+	}
+	opts.Annotate = overview.Annotate(p)
+	return p, diags, err
+}
+
+// forSnapshot loads what a snapshot is made from, and shows what is wrong with it.
+// Only an outline needs the policy.
+func (a *app) forSnapshot(from project.Options, untracked bool, opts *materialize.Options) (p *project.Project, err error) {
 	done := a.working("reading the world")
-	p, diags, err := project.ReadWorld(opts)
+	var diags diag.List
+	if opts.Level == materialize.Outline {
+		p, diags, err = a.loadOutline(from, untracked, opts)
+	} else {
+		p, diags, err = project.ReadWorld(from)
+	}
 	if done(); err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 
 // refreshSnapshots serves `materialize --pre-commit`. It brings up to date the
 // stored snapshot of each world that the named files belong to, and fails if one was stale.
-func (a *app) refreshSnapshots(names []string, output string, checkOnly bool, opts materialize.Options) error {
+func (a *app) refreshSnapshots(names []string, output string, checkOnly, untracked bool, opts materialize.Options) error {
 	if output == "" || !filepath.IsLocal(output) {
 		return errors.New("--pre-commit needs -o FILE, as a path from each world's folder")
 	}
@@ -44,7 +44,7 @@ func (a *app) refreshSnapshots(names []string, output string, checkOnly bool, op
 	var result error
 	for _, files := range projects {
 		shared.World, shared.Policies = files.World, files.Policies
-		if err := a.refreshSnapshot(shared, shortPath(stored(files)), checkOnly, opts); errors.Is(err, errFindings) {
+		if err := a.refreshSnapshot(shared, shortPath(stored(files)), checkOnly, untracked, opts); errors.Is(err, errFindings) {
 			result = err
 		} else if err != nil {
 			return err
@@ -53,8 +53,8 @@ func (a *app) refreshSnapshots(names []string, output string, checkOnly bool, op
 	return result
 }
 
-func (a *app) refreshSnapshot(from project.Options, path string, checkOnly bool, opts materialize.Options) error {
-	p, err := a.worldAlone(from)
+func (a *app) refreshSnapshot(from project.Options, path string, checkOnly, untracked bool, opts materialize.Options) error {
+	p, err := a.forSnapshot(from, untracked, &opts)
 	if err != nil {
 		return err
 	}

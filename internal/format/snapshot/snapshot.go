@@ -11,8 +11,12 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// Version is the newest format, and the one written.
-const Version = 1
+// Version is the newest format. It adds to an outline what the agent may do;
+// any other snapshot is still written as WorldVersion.
+const (
+	Version      = 2
+	WorldVersion = 1
+)
 
 // MaxSize is the largest snapshot that is read, in bytes.
 const MaxSize = 256 << 20
@@ -46,7 +50,9 @@ type Snapshot struct {
 	Views int `json:"views,omitempty" yaml:"views"`
 	// Inputs are the files that the world was read from, the outermost first.
 	Inputs []string `json:"inputs,omitempty" yaml:"inputs"`
-	Counts []Count  `json:"counts,omitempty" yaml:"counts"`
+	// Packs are the built-in packs that an outline's policy imports.
+	Packs  []Pack  `json:"packs,omitempty" yaml:"packs"`
+	Counts []Count `json:"counts,omitempty" yaml:"counts"`
 	// Attributes are those that selectors may test.
 	Attributes []Names `json:"attributes,omitempty" yaml:"attributes"`
 	// Discoveries are the scopes that were enumerated. On replay they hold
@@ -57,6 +63,7 @@ type Snapshot struct {
 	Ignores  []Ignore `json:"ignores,omitempty" yaml:"ignores"`
 	Mounts   []Mount  `json:"mounts,omitempty" yaml:"mounts"`
 	Fixed    []Fixed  `json:"fixed,omitempty" yaml:"fixed"`
+	Rules    []Rule   `json:"rules,omitempty" yaml:"rules"`
 	Entities []Entity `json:"entities,omitempty" yaml:"entities"`
 }
 
@@ -80,9 +87,14 @@ type Facts struct {
 
 // Entity is one entity, with its facts in the outermost world.
 type Entity struct {
-	Type  string `json:"type" yaml:"type"`
-	ID    string `json:"id" yaml:"id"`
-	Facts `yaml:",inline"`
+	Type string `json:"type" yaml:"type"`
+	ID   string `json:"id" yaml:"id"`
+	// Harness stands in an outline, without an ID, for all of a harness's tools.
+	// Except holds those whose rights differ.
+	Harness string      `json:"harness,omitempty" yaml:"harness"`
+	Except  []Exception `json:"except,omitempty" yaml:"except"`
+	Facts   `yaml:",inline"`
+	Rights  `yaml:",inline"`
 	// Views holds the facts in each further view, unless all are the same.
 	Views     []Facts  `json:"views,omitempty" yaml:"views"`
 	Described bool     `json:"described,omitempty" yaml:"described"`
@@ -105,6 +117,8 @@ type Arg struct {
 type Scope struct {
 	Type    string `json:"type" yaml:"type"`
 	Pattern `yaml:",inline"`
+	// Rights are those of what a projection holds and no rule names.
+	Rights `yaml:",inline"`
 	// Gitignore says that the files which git ignores are left out.
 	Gitignore  bool     `json:"gitignore,omitempty" yaml:"gitignore"`
 	Classes    []string `json:"classes,omitempty" yaml:"classes"`
@@ -158,9 +172,10 @@ type Fixed struct {
 	From      string   `json:"from,omitempty" yaml:"from"`
 }
 
-// rootType is the type of the entry with which a JSON list of entities starts.
-// It stands for the root folder, and lets each real entry bring its own comma.
-const rootType = "dir"
+// Folder is the type of an outline's entry that gives the files beneath it their
+// rights. A JSON list of entities starts with one that has none, which lets each
+// real entry bring its own comma.
+const Folder = "dir"
 
 // Is reports whether a text is meant as a snapshot: its top level has the key
 // "snapshot".
@@ -199,7 +214,7 @@ func Parse(text string) (*Snapshot, error) {
 	case s.Level != Summary && s.Level != Outline && s.Level != Full:
 		return nil, fmt.Errorf("unknown level %q", s.Level)
 	}
-	if len(s.Entities) > 0 && s.Entities[0].Type == rootType {
+	if len(s.Entities) > 0 && s.Entities[0].Type == Folder && s.Entities[0].May == "" {
 		s.Entities = s.Entities[1:]
 	}
 	return s, nil

@@ -21,7 +21,11 @@ func Write(out io.Writer, s *Snapshot, entities iter.Seq[Entity], asJSON bool) e
 	if asJSON {
 		e.raw(`{"snapshot": ` + strconv.Itoa(s.Version))
 	} else {
-		e.raw("# Written by `umwelt materialize`.\nsnapshot: " + strconv.Itoa(s.Version))
+		e.raw("# Written by `umwelt materialize`.")
+		if s.Version > WorldVersion {
+			e.raw(" A file without `may` has the rights of the nearest dir that holds it.")
+		}
+		e.raw("\nsnapshot: " + strconv.Itoa(s.Version))
 	}
 	e.top("level")
 	e.raw(" ")
@@ -31,6 +35,7 @@ func Write(out io.Writer, s *Snapshot, entities iter.Seq[Entity], asJSON bool) e
 		e.raw(" " + strconv.Itoa(s.Views))
 	}
 	section(e, "inputs", s.Inputs, e.text)
+	section(e, "packs", s.Packs, e.pack)
 	section(e, "counts", s.Counts, e.count)
 	section(e, "attributes", s.Attributes, e.names)
 	section(e, "discoveries", s.Discoveries, e.scope)
@@ -38,9 +43,10 @@ func Write(out io.Writer, s *Snapshot, entities iter.Seq[Entity], asJSON bool) e
 	section(e, "ignores", s.Ignores, e.ignore)
 	section(e, "mounts", s.Mounts, e.mount)
 	section(e, "fixed", s.Fixed, e.fixed)
+	section(e, "rules", s.Rules, e.rule)
 	if s.Level != Summary {
 		lines(e, "entities", func(yield func(Entity) bool) {
-			if !asJSON || yield(Entity{Type: rootType, ID: "/"}) {
+			if !asJSON || yield(Entity{Type: Folder, ID: "/"}) {
 				entities(yield)
 			}
 		}, e.entity)
@@ -162,7 +168,15 @@ func (e *encoder) entity(v Entity) {
 	e.object(func() {
 		e.field("type", v.Type)
 		e.field("id", v.ID)
+		e.field("harness", v.Harness)
 		e.facts(v.Facts, v.Views)
+		e.rights(v.Rights)
+		list(e, "except", v.Except, func(x Exception) {
+			e.object(func() {
+				list(e, "tools", x.Tools, e.text)
+				e.rights(x.Rights)
+			})
+		})
 		e.flag("described", v.Described)
 		list(e, "args", v.Args, func(arg Arg) {
 			e.object(func() {
@@ -181,6 +195,26 @@ func (e *encoder) facts(first Facts, views []Facts) {
 	list(e, "classes", first.Classes, e.text)
 	e.mapping("attributes", first.Attributes)
 	list(e, "views", views, func(view Facts) { e.object(func() { e.facts(view, nil) }) })
+}
+
+func (e *encoder) rights(v Rights) {
+	e.field("may", v.May)
+	e.mapping("when", v.When)
+}
+
+func (e *encoder) rule(v Rule) {
+	e.object(func() {
+		e.field("match", v.Match)
+		e.field("sets", v.Sets)
+		e.field("may", v.May)
+	})
+}
+
+func (e *encoder) pack(v Pack) {
+	e.object(func() {
+		e.field("name", v.Name)
+		e.field("sha256", v.SHA256)
+	})
 }
 
 func (e *encoder) count(v Count) {
@@ -204,6 +238,7 @@ func (e *encoder) scope(v Scope) {
 		e.pattern(v.Pattern)
 		e.flag("gitignore", v.Gitignore)
 		e.facts(Facts{Classes: v.Classes}, v.Views)
+		e.rights(v.Rights)
 		e.field("provenance", v.Provenance)
 		e.field("from", v.From)
 	})

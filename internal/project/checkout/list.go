@@ -67,8 +67,10 @@ func isSafe(name string) bool {
 func (r *Repository) path(name string) string { return filepath.Join(r.Top, filepath.FromSlash(name)) }
 
 // HasSubmodule reports whether a submodule is checked out.
-func (r *Repository) HasSubmodule(name string) bool {
-	_, err := os.Lstat(r.path(name + "/.git"))
+func (r *Repository) HasSubmodule(name string) bool { return isTop(r.path(name)) }
+
+func isTop(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, ".git"))
 	return err == nil
 }
 

@@ -13,18 +13,17 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
 	"github.com/umwelt-policy/umwelt/internal/review/prove"
 	"github.com/umwelt-policy/umwelt/internal/review/query"
-	"github.com/umwelt-policy/umwelt/materialize"
 	"github.com/umwelt-policy/umwelt/world"
 )
 
-// Snapshots compares two files from `umwelt materialize`. With no policy to go
-// by, whatever some policy could make into more authority is a widening.
+// Snapshots compares two files from `umwelt materialize`. Whatever some policy
+// could make into more authority is a widening, and so is more that an outline permits.
 func Snapshots(from, to string) (*Report, error) {
-	before, err := materialize.Read(from)
+	before, err := readStored(from)
 	if err != nil {
 		return nil, err
 	}
-	after, err := materialize.Read(to)
+	after, err := readStored(to)
 	if err != nil {
 		return nil, err
 	}
@@ -33,9 +32,14 @@ func Snapshots(from, to string) (*Report, error) {
 	}
 	r := newReport()
 	r.entities(before, after)
-	r.texts(scopeTexts(before), scopeTexts(after))
-	r.counts(before, after)
-	r.clamps(before, after)
+	r.scopes(before, after)
+	r.counts(before.Snapshot, after.Snapshot)
+	r.clamps(before.Snapshot, after.Snapshot)
+	if before.Version == after.Version {
+		r.permissions(before, after)
+	} else {
+		r.World = append(r.World, either(before.Version < after.Version, from, to)+" records no permissions, so only the worlds were compared")
+	}
 	for _, m := range after.Mounts {
 		if i := slices.IndexFunc(before.Mounts, func(old snapshot.Mount) bool { return old.At == m.At }); i >= 0 && before.Mounts[i] != m {
 			r.add(true, &Change{Verb: changed, Cause: "mount " + m.At, Before: &before.Mounts[i].Root, After: &m.Root})
@@ -51,42 +55,42 @@ func presence(name string, before, after bool) *Change {
 	}
 }
 
-func (r *Report) entities(before, after *snapshot.Snapshot) {
-	add := func(widens bool, e *snapshot.Entity, was, is bool, note string) {
-		ch := presence(e.Type+"#"+e.ID, was, is)
-		ch.Example, ch.Note = &query.Query{Entity: ch.Cause, Property: "available"}, note
-		r.add(widens, ch)
-	}
-	left := map[[2]string]*snapshot.Entity{}
-	for i, e := range before.Entities {
-		left[[2]string{e.Type, e.ID}] = &before.Entities[i]
-	}
-	for i := range after.Entities {
-		e := &after.Entities[i]
-		old := left[[2]string{e.Type, e.ID}]
-		if delete(left, [2]string{e.Type, e.ID}); old == nil {
-			add(true, e, false, true, "")
+// entityKeys returns the types and ids that either snapshot lists, sorted.
+func entityKeys(before, after *stored) [][2]string {
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(before.entities)), maps.Keys(after.entities))
+	slices.SortFunc(keys, func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
+	return slices.Compact(keys)
+}
+
+func (r *Report) entities(before, after *stored) {
+	for _, key := range entityKeys(before, after) {
+		old, now := before.entity(key), after.entity(key)
+		add := func(widens bool, note string) {
+			ch := presence(key[0]+"#"+key[1], old != nil, now != nil)
+			ch.Example, ch.Note = &query.Query{Entity: ch.Cause, Property: "available"}, note
+			r.add(widens, ch)
+		}
+		if old == nil || now == nil {
+			add(old == nil, "")
 			continue
 		}
-		x, y := restored(old), restored(e)
+		x, y := restored(old), restored(now)
 		all := remarks(x, y)
-		switch classes := classChange(old.Classes, e.Classes); {
+		// A call is decided in every view and the lowest answer stands, so a further view cannot widen.
+		losesView := slices.ContainsFunc(x.Facts, func(view world.Facts) bool { return !slices.ContainsFunc(y.Facts, view.Equal) })
+		switch classes := classChange(old.Classes, now.Classes); {
 		case classes != "":
-			all = append(all, remark{widens: true, text: "rules may match it otherwise" + classes})
-		case old.Link != e.Link:
-			all = append(all, remark{widens: true, text: "it leads to " + cmp.Or(e.Link, "no other file")})
-		case len(all) == 0 && !sameViews(x.Facts, y.Facts, world.Facts.Equal):
-			all = append(all, remark{widens: true, text: "its attributes changed, so rules may match it otherwise"})
+			all = append(all, remark{widens: losesView, text: "rules may match it otherwise" + classes})
+		case len(all) == 0 && losesView:
+			all = append(all, remark{widens: true, text: "its attributes, or its classes in an included world, changed, so rules may match it otherwise"})
+		}
+		if old.Link != now.Link {
+			all = append(all, remark{widens: true, text: "it leads to " + cmp.Or(now.Link, "no other file")})
 		}
 		for _, widens := range []bool{true, false} {
 			if note, _ := joined(all, widens); note != "" {
-				add(widens, e, true, true, note)
+				add(widens, note)
 			}
-		}
-	}
-	for i, e := range before.Entities {
-		if left[[2]string{e.Type, e.ID}] != nil {
-			add(false, &before.Entities[i], true, false, "")
 		}
 	}
 }
@@ -105,26 +109,28 @@ func restored(stored *snapshot.Entity) *world.Entity {
 	return e
 }
 
-func scopeTexts(s *snapshot.Snapshot) []string {
-	var texts []string
-	for i, scope := range slices.Concat(s.Discoveries, s.Projections) {
-		p := scope.Pattern
-		p.Match, p.Exclude = slices.Sorted(slices.Values(p.Match)), slices.Sorted(slices.Values(p.Exclude))
-		text := scopeText(scope.Type, p, scope.Classes, i < len(s.Discoveries) && !scope.Gitignore)
-		for _, view := range scope.Views {
-			text += fmt.Sprintf(", in an included world %v", view.Classes)
+// scopes compares what the scopes hold, however they are spelt.
+func (r *Report) scopes(before, after *stored) {
+	var types []string
+	for _, scope := range after.scopes {
+		if !before.covers(scope) {
+			r.add(true, presence(scope.text, false, true))
 		}
-		texts = append(texts, text)
+		if !slices.Contains(types, scope.Type) {
+			types = append(types, scope.Type)
+		}
 	}
-	return texts
-}
-
-func (r *Report) texts(before, after []string) {
-	for _, text := range without(after, before) {
-		r.add(true, presence(text, false, true))
+	for _, scope := range before.scopes {
+		if !after.covers(scope) {
+			ch := presence(scope.text, true, false)
+			ch.Note = "some or all of what it held is gone"
+			r.add(false, ch)
+		}
 	}
-	for _, text := range without(before, after) {
-		r.add(false, presence(text, true, false))
+	for _, entityType := range types {
+		if !keepsClasses(before, after, entityType) {
+			r.add(true, &Change{Verb: changed, Cause: "the classes of the scopes of " + entityType, Note: "rules may match what they hold otherwise"})
+		}
 	}
 }
 

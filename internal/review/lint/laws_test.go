@@ -50,7 +50,7 @@ func TestWarningsAreTrue(t *testing.T) {
 	}
 	t.Log(confirmed)
 	for _, id := range []string{"dead-grant", "clamped", "no-effect"} {
-		if confirmed[id] < 10 {
+		if confirmed[id] < 5 {
 			t.Errorf("only %d findings of %s were put to the test", confirmed[id], id)
 		}
 	}

@@ -38,6 +38,10 @@ func (l *linter) realPath(m mention) {
 	if _, _, mounted := worldpath.MountOf(l.World.Mounts, written); mounted || first == "" || exists(l.onDisk(first)) {
 		return
 	}
+	// So is what git ignores, which a fresh clone lacks.
+	if l.World.GitIgnores("/" + first + "/x") {
+		return
+	}
 	id, folder := l.idOf(written)
 	// /lib/ or /tmp/ may well be a folder that the project has yet to make.
 	if id == "" || (folder == "/" && !existsTwoDeep(written)) {

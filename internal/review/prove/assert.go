@@ -88,7 +88,8 @@ func (s *Side) assert(e *cascade.Entry, diags *diag.List) bool {
 	case errors.Is(err, solve.ErrBudget):
 		diags.Errorf(d.Span, "cannot prove %s: %v", claim, err).Helpf("assert it for a narrower selector, or simplify the patterns that overlap it")
 	case err != nil:
-		diags.Errorf(d.Span, "assertion failed: %s does not hold, though %v", claim, err)
+		diags.Errorf(d.Span, "cannot prove %s: it seems not to hold, though %v", claim, err).
+			Helpf("flags, :command() and :args() are compared as they are written, so spell it as the rules do")
 	case example != nil:
 		s.refuted(e, claim, example, diags)
 	}

@@ -71,19 +71,20 @@ func (s *Space) realize(m *solve.Model) ([]string, bool) {
 	rest := func(all, taken []string) []string {
 		return slices.DeleteFunc(slices.Clone(all), func(word string) bool { return slices.Contains(taken, word) })
 	}
-	x := []string{"x"}
-	for _, line := range [][]string{
-		slices.Concat(own, flags), slices.Concat(own, flags, x), slices.Concat(own, rest(flags, words), rest(words, own)),
-		slices.Concat(words, rest(flags, words)), slices.Concat(words, rest(flags, words), x),
-		slices.Concat(own, rest(flags, words), rest(words, own), x), slices.Concat(own, x, flags, words), slices.Concat(own, x, flags, words, x),
-		// A flag may have to come first, as the program's own.
-		slices.Concat(flags, own), slices.Concat(flags, words), slices.Concat(flags, x, own),
-	} {
-		if s.tryLine(m, line) {
-			return line, true
-		}
+	lines := [][]string{slices.Concat(own, flags), slices.Concat(own, rest(flags, words), rest(words, own)), slices.Concat(words, rest(flags, words))}
+	// A flag may need a value, and a pattern a word that another pattern does not name.
+	for _, filler := range []string{"x", "other"} {
+		x := []string{filler}
+		lines = append(lines, slices.Concat(lines[0], x), slices.Concat(lines[1], x), slices.Concat(lines[2], x),
+			slices.Concat(own, x, flags, words), slices.Concat(own, x, flags, words, x), slices.Concat(x, words), slices.Concat(x, words, x))
 	}
-	return nil, false
+	// A flag may have to come first, as the program's own. An argument may be empty.
+	lines = append(lines, slices.Concat(flags, own), slices.Concat(flags, words), slices.Concat(flags, []string{"x"}, own), strings.Split(m.Get(wordsVar).Text, " "))
+	i := slices.IndexFunc(lines, func(line []string) bool { return s.tryLine(m, line) })
+	if i < 0 {
+		return nil, false
+	}
+	return lines[i], true
 }
 
 // unreal returns a formula that rules out a model for which no command was found,
