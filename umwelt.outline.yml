@@ -1,26 +1,70 @@
-# Written by `umwelt materialize`.
-snapshot: 1
+# Written by `umwelt materialize`. A file without `may` has the rights of the nearest dir that holds it.
+snapshot: 2
 level: outline
 discoveries:
-  - {type: file, match: ["**"], nogit: true, not: [{root: /.toolchain/go-modules}], gitignore: true}
+  - {type: file, match: ["**"], nogit: true, gitignore: true}
 projections:
-  - {type: exec, match: ["*"]}
-  - {type: file, root: /.toolchain/go-modules}
-  - {type: env, match: ["{GOFLAGS,GOROOT,GOPATH,GOMODCACHE,GOTOOLCHAIN,CGO_ENABLED}"]}
+  - {type: exec, match: ["*"], may: ask}
+  - {type: file, root: /.toolchain/go-modules, may: read}
+  - {type: env, match: ["{GOFLAGS,GOROOT,GOPATH,GOMODCACHE,GOTOOLCHAIN,CGO_ENABLED}"], may: allow}
 mounts:
   - {at: /.toolchain/go-modules, root: "~/go/pkg/mod"}
 fixed:
   - {selector: "exec#sudo", clamps: {allow: "false"}}
+rules:
+  - {match: "exec#git:command(add)", sets: "allow: true", may: allow}
+  - {match: "exec#git:command(commit)", sets: "allow: true", may: allow}
+  - {match: "exec#git:command(diff)", sets: "allow: true", may: allow}
+  - {match: "exec#git:command(log)", sets: "allow: true", may: allow}
+  - {match: "exec#git:command(push):flag(-f, --force)", sets: "allow: false", may: deny}
+  - {match: "exec#git:command(show)", sets: "allow: true", may: allow}
+  - {match: "exec#git:command(status)", sets: "allow: true", may: allow}
+  - {match: "exec#go:command(build)", sets: "allow: true", may: allow}
+  - {match: "exec#go:command(doc)", sets: "allow: true", may: allow}
+  - {match: "exec#go:command(list)", sets: "allow: true", may: allow}
+  - {match: "exec#go:command(test)", sets: "allow: true", may: allow}
+  - {match: "exec#go:command(vet)", sets: "allow: true", may: allow}
+  - {match: "exec#golangci-lint:command(run)", sets: "allow: true", may: allow}
+  - {match: 'file:glob(".env*")', sets: "visible: false", may: hidden}
+  - {match: 'file:glob("/.toolchain/")', sets: "editable: false", may: read}
+  - {match: 'file:glob("{/.ci/,/.github/,/.pre-commit-*,/.goreleaser.yml}")', sets: "editable: ask", may: ask}
+  - {match: 'file:glob("{/testdata/cases/,**/testdata/v1/}")', sets: "editable: false", may: read}
+  - {match: 'file[access="delete"]', sets: "ask-above: 25"}
+  - {match: 'network[method="GET"]', sets: "allow: true"}
 entities:
+  - {type: exec, id: cat, may: allow}
+  - {type: exec, id: cd, may: allow}
+  - {type: exec, id: cp, may: allow}
+  - {type: exec, id: diff, may: allow}
+  - {type: exec, id: echo, may: allow}
+  - {type: exec, id: find, may: allow}
+  - {type: exec, id: gofmt, may: allow}
+  - {type: exec, id: grep, may: allow}
+  - {type: exec, id: head, may: allow}
+  - {type: exec, id: ls, may: allow}
+  - {type: exec, id: mkdir, may: allow}
+  - {type: exec, id: mv, may: allow}
+  - {type: exec, id: pwd, may: allow}
+  - {type: exec, id: rg, may: allow}
+  - {type: exec, id: rm, may: allow}
+  - {type: exec, id: sed, may: allow}
+  - {type: exec, id: sort, may: allow}
+  - {type: exec, id: tail, may: allow}
+  - {type: exec, id: wc, may: allow}
+  - {type: dir, id: /, may: edit, when: {"mode#review": read}}
+  - {type: dir, id: /.ci/, may: ask, when: {"mode#review": read}}
   - {type: file, id: /.ci/run}
+  - {type: file, id: /.gitattributes}
+  - {type: dir, id: /.github/, may: ask, when: {"mode#review": read}}
   - {type: file, id: /.github/workflows/umwelt.yml}
-  - {type: file, id: /.gitignore}
+  - {type: file, id: /.gitignore, may: ask, when: {"mode#review": read}}
   - {type: file, id: /.golangci.yml}
-  - {type: file, id: /.goreleaser.yml}
-  - {type: file, id: /.pre-commit-config.yaml}
-  - {type: file, id: /.pre-commit-hooks.yaml}
+  - {type: file, id: /.goreleaser.yml, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /.pre-commit-config.yaml, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /.pre-commit-hooks.yaml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /CHANGELOG.md}
   - {type: file, id: /README.md}
+  - {type: file, id: /action.yml}
   - {type: file, id: /bench/check.go}
   - {type: file, id: /bench/empty/main.go}
   - {type: file, id: /bench/go.mod}
@@ -30,9 +74,12 @@ entities:
   - {type: file, id: /bench/measure.go}
   - {type: file, id: /bench/peers.go}
   - {type: file, id: /bench/process.go}
+  - {type: file, id: /bench/sandbox.go}
   - {type: file, id: /bench/tree.go}
   - {type: file, id: /bench/workload.go}
   - {type: file, id: /broker/address.go}
+  - {type: file, id: /broker/agent.go}
+  - {type: file, id: /broker/agent_test.go}
   - {type: file, id: /broker/approval.go}
   - {type: file, id: /broker/approval_test.go}
   - {type: file, id: /broker/audit/audit_test.go}
@@ -42,12 +89,17 @@ entities:
   - {type: file, id: /broker/bench_test.go}
   - {type: file, id: /broker/broker.go}
   - {type: file, id: /broker/cache.go}
+  - {type: file, id: /broker/call.go}
   - {type: file, id: /broker/cli_test.go}
+  - {type: file, id: /broker/client.go}
+  - {type: file, id: /broker/conversation.go}
   - {type: file, id: /broker/counter.go}
   - {type: file, id: /broker/credential/call.go}
   - {type: file, id: /broker/credential/credential.go}
   - {type: file, id: /broker/credential/credential_test.go}
   - {type: file, id: /broker/credential/testdata/v1.json}
+  - {type: file, id: /broker/decide.go}
+  - {type: file, id: /broker/dial.go}
   - {type: file, id: /broker/durable_linux_test.go}
   - {type: file, id: /broker/durable_test.go}
   - {type: file, id: /broker/example_test.go}
@@ -55,7 +107,7 @@ entities:
   - {type: file, id: /broker/execute_test.go}
   - {type: file, id: /broker/grant.go}
   - {type: file, id: /broker/grants/grants.go}
-  - {type: file, id: /broker/hook.go}
+  - {type: file, id: /broker/handover.go}
   - {type: file, id: /broker/internal/keys/keys.go}
   - {type: file, id: /broker/internal/ledger/ledger.go}
   - {type: file, id: /broker/internal/ledger/tx.go}
@@ -63,17 +115,19 @@ entities:
   - {type: file, id: /broker/internal/requested/requested_test.go}
   - {type: file, id: /broker/internal/sqlite/sqlite.go}
   - {type: file, id: /broker/internal/sqlite/sqlite_test.go}
+  - {type: file, id: /broker/inward.go}
   - {type: file, id: /broker/judge.go}
   - {type: file, id: /broker/kit_test.go}
   - {type: file, id: /broker/lineage.go}
   - {type: file, id: /broker/log.go}
   - {type: file, id: /broker/log_test.go}
   - {type: file, id: /broker/policy.go}
+  - {type: file, id: /broker/record.go}
   - {type: file, id: /broker/refusal.go}
   - {type: file, id: /broker/revoke.go}
   - {type: file, id: /broker/run.go}
+  - {type: file, id: /broker/scrubber.go}
   - {type: file, id: /broker/secrets.go}
-  - {type: file, id: /broker/settle.go}
   - {type: file, id: /broker/skill.go}
   - {type: file, id: /broker/state.go}
   - {type: file, id: /broker/state_test.go}
@@ -83,15 +137,20 @@ entities:
   - {type: file, id: /broker/task.go}
   - {type: file, id: /broker/task_test.go}
   - {type: file, id: /broker/telemetry.go}
-  - {type: file, id: /broker/testdata/example/umwelt.umw}
-  - {type: file, id: /broker/testdata/example/umwelt.world.yml}
+  - {type: file, id: /broker/testdata/example/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /broker/testdata/example/umwelt.world.yml, may: ask, when: {"mode#review": read}}
+  - {type: dir, id: /broker/testdata/v1/, may: read}
   - {type: file, id: /broker/testdata/v1/audit.jsonl}
   - {type: file, id: /broker/testdata/v1/keys.json}
   - {type: file, id: /broker/testdata/v1/state.db}
   - {type: file, id: /broker/testdata/v1/tokens.txt}
   - {type: file, id: /broker/transport.go}
   - {type: file, id: /broker/transport_test.go}
+  - {type: file, id: /broker/usage.go}
+  - {type: file, id: /broker/usage_test.go}
   - {type: file, id: /broker/watch.go}
+  - {type: file, id: /cascade/address.go}
+  - {type: file, id: /cascade/address_test.go}
   - {type: file, id: /cascade/bounds_test.go}
   - {type: file, id: /cascade/canonical.go}
   - {type: file, id: /cascade/containment_test.go}
@@ -103,6 +162,7 @@ entities:
   - {type: file, id: /cascade/load_test.go}
   - {type: file, id: /cascade/names.go}
   - {type: file, id: /cascade/override.go}
+  - {type: file, id: /cascade/packs.go}
   - {type: file, id: /cascade/real.go}
   - {type: file, id: /cascade/reference.go}
   - {type: file, id: /cascade/reference_cascade.go}
@@ -115,28 +175,46 @@ entities:
   - {type: file, id: /cascade/shape_cond.go}
   - {type: file, id: /cascade/sheet.go}
   - {type: file, id: /cascade/simple.go}
+  - {type: file, id: /cascade/spelling.go}
+  - {type: file, id: /cascade/spelling_test.go}
+  - {type: file, id: /cascade/toolnames.go}
   - {type: file, id: /cascade/units.go}
   - {type: file, id: /cascade/unmatched.go}
   - {type: file, id: /cascade/unmatched_files.go}
   - {type: file, id: /cascade/value.go}
   - {type: file, id: /cascade/vocabulary.go}
+  - {type: file, id: /checker/address.go}
+  - {type: file, id: /checker/caps.go}
+  - {type: file, id: /checker/cascade.go}
   - {type: file, id: /checker/checker.go}
   - {type: file, id: /checker/checker_test.go}
   - {type: file, id: /checker/condition.go}
   - {type: file, id: /checker/decision.go}
   - {type: file, id: /checker/decode.go}
+  - {type: file, id: /checker/doc.go}
   - {type: file, id: /checker/example_test.go}
+  - {type: file, id: /checker/guard.go}
+  - {type: file, id: /checker/guards_test.go}
   - {type: file, id: /checker/index.go}
   - {type: file, id: /checker/load.go}
   - {type: file, id: /checker/load_test.go}
+  - {type: file, id: /checker/own.go}
   - {type: file, id: /checker/query.go}
+  - {type: file, id: /checker/reason.go}
   - {type: file, id: /checker/request.go}
   - {type: file, id: /checker/table.go}
+  - {type: file, id: /checker/tally.go}
+  - {type: file, id: /checker/testdata/v1-guards/policy.umwt, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /checker/testdata/v1-guards/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /checker/testdata/v1-guards/umwelt.world.yml, may: ask, when: {"mode#review": read}}
+  - {type: dir, id: /checker/testdata/v1/, may: read}
   - {type: file, id: /checker/testdata/v1/.gitignore}
   - {type: file, id: /checker/testdata/v1/policy.umwt}
   - {type: file, id: /checker/testdata/v1/umwelt.umw}
   - {type: file, id: /checker/testdata/v1/umwelt.world.yml}
+  - {type: file, id: /checker/unknown_test.go}
   - {type: file, id: /checker/values.go}
+  - {type: file, id: /checker/version1.go}
   - {type: file, id: /cmd/attacker/agent.go}
   - {type: file, id: /cmd/attacker/attacks.go}
   - {type: file, id: /cmd/attacker/benign.go}
@@ -147,18 +225,29 @@ entities:
   - {type: file, id: /cmd/attacker/office/docs/roadmap.md}
   - {type: file, id: /cmd/attacker/office/hr/salaries.csv}
   - {type: file, id: /cmd/attacker/office/scratch/notes.txt}
-  - {type: file, id: /cmd/attacker/office/umwelt.umw}
-  - {type: file, id: /cmd/attacker/office/umwelt.world.yml}
+  - {type: file, id: /cmd/attacker/office/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /cmd/attacker/office/umwelt.world.yml, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /cmd/attacker/switches/switches.go}
+  - {type: file, id: /cmd/attacker/switches/switches_test.go}
+  - {type: file, id: /cmd/attacker/switches/testdata/broker.go}
   - {type: file, id: /cmd/attacker/tools.go}
+  - {type: file, id: /cmd/interruptions/calls.go}
+  - {type: file, id: /cmd/interruptions/machine.go}
+  - {type: file, id: /cmd/interruptions/main.go}
+  - {type: file, id: /cmd/interruptions/main_test.go}
   - {type: file, id: /cmd/umwelt-broker/main.go}
   - {type: file, id: /cmd/umwelt-broker/main_test.go}
   - {type: file, id: /cmd/umwelt/main.go}
   - {type: file, id: /compile/compile.go}
   - {type: file, id: /compile/guard.go}
+  - {type: file, id: /compile/guard_test.go}
   - {type: file, id: /compile/layout.go}
+  - {type: file, id: /compile/places.go}
+  - {type: file, id: /compile/secrets.go}
   - {type: file, id: /compile/settle.go}
   - {type: file, id: /compile/table.go}
   - {type: file, id: /compile/writer.go}
+  - {type: file, id: /cssparse/diagnostics.go}
   - {type: file, id: /cssparse/escape.go}
   - {type: file, id: /cssparse/format.go}
   - {type: file, id: /cssparse/parse.go}
@@ -178,6 +267,7 @@ entities:
   - {type: file, id: /docs/checker.md}
   - {type: file, id: /docs/ci.md}
   - {type: file, id: /docs/credentials.md}
+  - {type: file, id: /docs/defaults.md}
   - {type: file, id: /docs/harnesses.md}
   - {type: file, id: /docs/language.md}
   - {type: file, id: /docs/limits.md}
@@ -186,6 +276,7 @@ entities:
   - {type: file, id: /docs/network.md}
   - {type: file, id: /docs/openapi.json}
   - {type: file, id: /docs/performance.md}
+  - {type: file, id: /docs/recipes.md}
   - {type: file, id: /docs/review.md}
   - {type: file, id: /docs/roles.md}
   - {type: file, id: /docs/sandbox.md}
@@ -196,88 +287,118 @@ entities:
   - {type: file, id: /docs/tutorial.md}
   - {type: file, id: /docs/wasi.md}
   - {type: file, id: /docs/world.md}
+  - {type: file, id: /e2e/api_test.go}
   - {type: file, id: /e2e/cases_test.go}
+  - {type: file, id: /e2e/conformance/audit_test.go}
+  - {type: file, id: /e2e/conformance/call_test.go}
+  - {type: file, id: /e2e/conformance/confined_test.go}
+  - {type: file, id: /e2e/conformance/conformance_test.go}
+  - {type: file, id: /e2e/conformance/diff_test.go}
+  - {type: file, id: /e2e/conformance/embedded_test.go}
+  - {type: file, id: /e2e/conformance/enforcers_test.go}
+  - {type: file, id: /e2e/conformance/generate_test.go}
+  - {type: file, id: /e2e/conformance/module_test.go}
+  - {type: file, id: /e2e/conformance/project_test.go}
+  - {type: file, id: /e2e/conformance/task_test.go}
+  - {type: file, id: /e2e/conformance/testdata/probe/main.go}
   - {type: file, id: /e2e/docs_test.go}
   - {type: file, id: /e2e/imports_test.go}
   - {type: file, id: /e2e/install_test.go}
   - {type: file, id: /e2e/limits_linux_test.go}
+  - {type: file, id: /e2e/live/claudecode_linux_test.go}
+  - {type: file, id: /e2e/live/codex_linux_test.go}
+  - {type: file, id: /e2e/live/copilot_linux_test.go}
+  - {type: file, id: /e2e/live/day_linux_test.go}
+  - {type: file, id: /e2e/live/doc.go}
+  - {type: file, id: /e2e/live/doctor_linux_test.go}
+  - {type: file, id: /e2e/live/gemini_linux_test.go}
+  - {type: file, id: /e2e/live/main_linux_test.go}
+  - {type: file, id: /e2e/live/model_linux_test.go}
+  - {type: file, id: /e2e/live/opencode_linux_test.go}
+  - {type: file, id: /e2e/live/protocols_linux_test.go}
+  - {type: file, id: /e2e/live/session_linux_test.go}
+  - {type: file, id: /e2e/live/testdata/harnesses/package-lock.json}
+  - {type: file, id: /e2e/live/testdata/harnesses/package.json}
   - {type: file, id: /examples/README.md}
   - {type: file, id: /examples/agentdojo/main.go}
   - {type: file, id: /examples/agentdojo/main_test.go}
   - {type: file, id: /examples/agentdojo/replay.go}
-  - {type: file, id: /examples/agentdojo/suites/banking/umwelt.umw}
-  - {type: file, id: /examples/agentdojo/suites/banking/umwelt.world.yml}
-  - {type: file, id: /examples/agentdojo/suites/slack/umwelt.umw}
-  - {type: file, id: /examples/agentdojo/suites/slack/umwelt.world.yml}
-  - {type: file, id: /examples/agentdojo/suites/travel/umwelt.umw}
-  - {type: file, id: /examples/agentdojo/suites/travel/umwelt.world.yml}
-  - {type: file, id: /examples/agentdojo/suites/workspace/umwelt.umw}
-  - {type: file, id: /examples/agentdojo/suites/workspace/umwelt.world.yml}
+  - {type: file, id: /examples/agentdojo/suites/banking/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/agentdojo/suites/banking/umwelt.world.yml, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/agentdojo/suites/slack/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/agentdojo/suites/slack/umwelt.world.yml, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/agentdojo/suites/travel/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/agentdojo/suites/travel/umwelt.world.yml, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/agentdojo/suites/workspace/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/agentdojo/suites/workspace/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/confused-deputy/README.md}
   - {type: file, id: /examples/confused-deputy/codehost/main.go}
   - {type: file, id: /examples/confused-deputy/example_test.go}
-  - {type: file, id: /examples/confused-deputy/umwelt.umw}
-  - {type: file, id: /examples/confused-deputy/umwelt.world.yml}
+  - {type: file, id: /examples/confused-deputy/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/confused-deputy/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/docs-agent/README.md}
   - {type: file, id: /examples/docs-agent/main.go}
   - {type: file, id: /examples/docs-agent/main_test.go}
   - {type: file, id: /examples/docs-agent/testdata/src/shop.go}
-  - {type: file, id: /examples/docs-agent/testdata/umwelt.umw}
-  - {type: file, id: /examples/docs-agent/testdata/umwelt.world.yml}
+  - {type: file, id: /examples/docs-agent/testdata/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/docs-agent/testdata/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/examples_test.go}
   - {type: file, id: /examples/mass-deletion/main.go}
   - {type: file, id: /examples/mass-deletion/main_test.go}
   - {type: file, id: /examples/mass-deletion/project/logs/current.log}
-  - {type: file, id: /examples/mass-deletion/project/umwelt.umw}
-  - {type: file, id: /examples/mass-deletion/project/umwelt.world.yml}
+  - {type: file, id: /examples/mass-deletion/project/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/mass-deletion/project/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/release-notes/README.md}
   - {type: file, id: /examples/release-notes/main.go}
   - {type: file, id: /examples/release-notes/main_test.go}
   - {type: file, id: /examples/release-notes/send.go}
   - {type: file, id: /examples/release-notes/send_wasip1.go}
   - {type: file, id: /examples/release-notes/testdata/VERSION}
-  - {type: file, id: /examples/release-notes/testdata/umwelt.umw}
-  - {type: file, id: /examples/release-notes/testdata/umwelt.world.yml}
+  - {type: file, id: /examples/release-notes/testdata/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/release-notes/testdata/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/research/main.go}
   - {type: file, id: /examples/research/main_test.go}
   - {type: file, id: /examples/research/project/papers/bees.txt}
   - {type: file, id: /examples/research/project/papers/ticks.txt}
-  - {type: file, id: /examples/research/project/umwelt.umw}
-  - {type: file, id: /examples/research/project/umwelt.world.yml}
+  - {type: file, id: /examples/research/project/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/research/project/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/weather/main.go}
   - {type: file, id: /examples/weather/main_test.go}
-  - {type: file, id: /examples/weather/project/umwelt.umw}
-  - {type: file, id: /examples/weather/project/umwelt.world.yml}
+  - {type: file, id: /examples/weather/project/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/weather/project/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /go.mod}
   - {type: file, id: /go.sum}
-  - {type: file, id: /internal/acc/acc.go}
-  - {type: file, id: /internal/acc/acc_test.go}
-  - {type: file, id: /internal/affected/affected.go}
-  - {type: file, id: /internal/affected/git.go}
-  - {type: file, id: /internal/argeffect/argeffect.go}
-  - {type: file, id: /internal/argeffect/argeffect_test.go}
-  - {type: file, id: /internal/atomicfile/atomicfile.go}
-  - {type: file, id: /internal/atomicfile/create.go}
-  - {type: file, id: /internal/automata/automata_test.go}
-  - {type: file, id: /internal/automata/dfa.go}
-  - {type: file, id: /internal/automata/expr.go}
-  - {type: file, id: /internal/automata/index.go}
-  - {type: file, id: /internal/automata/lang.go}
-  - {type: file, id: /internal/automata/machine.go}
-  - {type: file, id: /internal/automata/meter.go}
-  - {type: file, id: /internal/automata/ops.go}
+  - {type: file, id: /internal/base/atomicfile/atomicfile.go}
+  - {type: file, id: /internal/base/atomicfile/create.go}
+  - {type: file, id: /internal/base/diag/diag.go}
+  - {type: file, id: /internal/base/diag/diag_test.go}
+  - {type: file, id: /internal/base/diag/fix.go}
+  - {type: file, id: /internal/base/diag/path.go}
+  - {type: file, id: /internal/base/diag/render.go}
+  - {type: file, id: /internal/base/diag/suggest.go}
+  - {type: file, id: /internal/base/textfile/textfile.go}
+  - {type: file, id: /internal/base/version/version.go}
+  - {type: file, id: /internal/base/walk/walk.go}
+  - {type: file, id: /internal/cli/action_test.go}
   - {type: file, id: /internal/cli/approvals.go}
   - {type: file, id: /internal/cli/audit.go}
   - {type: file, id: /internal/cli/bwrap.go}
   - {type: file, id: /internal/cli/check.go}
+  - {type: file, id: /internal/cli/check_fix.go}
   - {type: file, id: /internal/cli/ci_test.go}
   - {type: file, id: /internal/cli/compile.go}
+  - {type: file, id: /internal/cli/daemon/command.go}
+  - {type: file, id: /internal/cli/daemon/serve.go}
+  - {type: file, id: /internal/cli/daemon/telemetry.go}
+  - {type: file, id: /internal/cli/daemon/token.go}
   - {type: file, id: /internal/cli/decide.go}
   - {type: file, id: /internal/cli/diff.go}
+  - {type: file, id: /internal/cli/diff_hook.go}
   - {type: file, id: /internal/cli/doctor.go}
   - {type: file, id: /internal/cli/explain.go}
   - {type: file, id: /internal/cli/fmt.go}
   - {type: file, id: /internal/cli/hook.go}
+  - {type: file, id: /internal/cli/hook_uninstall.go}
   - {type: file, id: /internal/cli/import.go}
   - {type: file, id: /internal/cli/init.go}
   - {type: file, id: /internal/cli/inspect.go}
@@ -285,6 +406,7 @@ entities:
   - {type: file, id: /internal/cli/materialize.go}
   - {type: file, id: /internal/cli/materialize_hook.go}
   - {type: file, id: /internal/cli/mcp.go}
+  - {type: file, id: /internal/cli/pack.go}
   - {type: file, id: /internal/cli/progress.go}
   - {type: file, id: /internal/cli/progress_test.go}
   - {type: file, id: /internal/cli/prompt.go}
@@ -296,260 +418,433 @@ entities:
   - {type: file, id: /internal/cli/tasks.go}
   - {type: file, id: /internal/cli/testdata/script/broker_audit.txtar}
   - {type: file, id: /internal/cli/testdata/script/check_files.txtar}
+  - {type: file, id: /internal/cli/testdata/script/check_fix.txtar}
   - {type: file, id: /internal/cli/testdata/script/check_run.txtar}
   - {type: file, id: /internal/cli/testdata/script/contract.txtar}
   - {type: file, id: /internal/cli/testdata/script/decide.txtar}
   - {type: file, id: /internal/cli/testdata/script/diff_folders.txtar}
   - {type: file, id: /internal/cli/testdata/script/diff_git.txtar}
+  - {type: file, id: /internal/cli/testdata/script/diff_repository.txtar}
   - {type: file, id: /internal/cli/testdata/script/diff_submodule.txtar}
   - {type: file, id: /internal/cli/testdata/script/explain_include.txtar}
   - {type: file, id: /internal/cli/testdata/script/explain_rules.txtar}
   - {type: file, id: /internal/cli/testdata/script/fmt_files.txtar}
+  - {type: file, id: /internal/cli/testdata/script/guards.txtar}
   - {type: file, id: /internal/cli/testdata/script/hook_install.txtar}
   - {type: file, id: /internal/cli/testdata/script/hook_status.txtar}
   - {type: file, id: /internal/cli/testdata/script/import_claude.txtar}
   - {type: file, id: /internal/cli/testdata/script/init_repo.txtar}
   - {type: file, id: /internal/cli/testdata/script/materialize_levels.txtar}
+  - {type: file, id: /internal/cli/testdata/script/materialize_outline.txtar}
   - {type: file, id: /internal/cli/testdata/script/mcp_usage.txtar}
   - {type: file, id: /internal/cli/testdata/script/prompt_text.txtar}
   - {type: file, id: /internal/cli/testdata/script/run_basics.txtar}
   - {type: file, id: /internal/cli/testdata/script/run_bwrap.txtar}
   - {type: file, id: /internal/cli/testdata/script/show_modes.txtar}
   - {type: file, id: /internal/cli/version.go}
-  - {type: file, id: /internal/controls/controls.go}
-  - {type: file, id: /internal/demo/demo.go}
-  - {type: file, id: /internal/diag/diag.go}
-  - {type: file, id: /internal/diag/diag_test.go}
-  - {type: file, id: /internal/diag/path.go}
-  - {type: file, id: /internal/diag/render.go}
-  - {type: file, id: /internal/diag/suggest.go}
-  - {type: file, id: /internal/diff/bench_test.go}
-  - {type: file, id: /internal/diff/caps.go}
-  - {type: file, id: /internal/diff/describe.go}
-  - {type: file, id: /internal/diff/diff.go}
-  - {type: file, id: /internal/diff/diff_test.go}
-  - {type: file, id: /internal/diff/git.go}
-  - {type: file, id: /internal/diff/load.go}
-  - {type: file, id: /internal/diff/permissions.go}
-  - {type: file, id: /internal/diff/property_test.go}
-  - {type: file, id: /internal/diff/revision.go}
-  - {type: file, id: /internal/diff/rules.go}
-  - {type: file, id: /internal/diff/snapshots.go}
-  - {type: file, id: /internal/diff/world.go}
-  - {type: file, id: /internal/diff/wrappers.go}
-  - {type: file, id: /internal/diff/write.go}
-  - {type: file, id: /internal/egress/authority.go}
-  - {type: file, id: /internal/egress/clients_test.go}
-  - {type: file, id: /internal/egress/egress.go}
-  - {type: file, id: /internal/egress/egresstest/egresstest.go}
-  - {type: file, id: /internal/egress/grants.go}
-  - {type: file, id: /internal/egress/proxy.go}
-  - {type: file, id: /internal/egress/proxy_test.go}
-  - {type: file, id: /internal/egress/tunnel.go}
-  - {type: file, id: /internal/explain/existence.go}
-  - {type: file, id: /internal/explain/explain.go}
-  - {type: file, id: /internal/explain/question.go}
-  - {type: file, id: /internal/explain/text.go}
-  - {type: file, id: /internal/gen/gen.go}
-  - {type: file, id: /internal/gen/policy.go}
-  - {type: file, id: /internal/gen/request.go}
-  - {type: file, id: /internal/gen/world.go}
-  - {type: file, id: /internal/git/git.go}
-  - {type: file, id: /internal/gitignore/match.go}
-  - {type: file, id: /internal/gitignore/parse.go}
-  - {type: file, id: /internal/glob/braces.go}
-  - {type: file, id: /internal/glob/glob.go}
-  - {type: file, id: /internal/glob/glob_test.go}
-  - {type: file, id: /internal/glob/ids.go}
-  - {type: file, id: /internal/glob/testdata/fuzz/FuzzLang/df1b9660d79b1ca5}
+  - {type: file, id: /internal/enforce/caps/caps.go}
+  - {type: file, id: /internal/enforce/egress/authority.go}
+  - {type: file, id: /internal/enforce/egress/clients_test.go}
+  - {type: file, id: /internal/enforce/egress/egress.go}
+  - {type: file, id: /internal/enforce/egress/egresstest/egresstest.go}
+  - {type: file, id: /internal/enforce/egress/grants.go}
+  - {type: file, id: /internal/enforce/egress/hostproxy_test.go}
+  - {type: file, id: /internal/enforce/egress/proxy.go}
+  - {type: file, id: /internal/enforce/egress/proxy_test.go}
+  - {type: file, id: /internal/enforce/egress/splice.go}
+  - {type: file, id: /internal/enforce/egress/tcp.go}
+  - {type: file, id: /internal/enforce/egress/tunnel.go}
+  - {type: file, id: /internal/enforce/gate/approval.go}
+  - {type: file, id: /internal/enforce/gate/call.go}
+  - {type: file, id: /internal/enforce/gate/client/client.go}
+  - {type: file, id: /internal/enforce/gate/client/client_test.go}
+  - {type: file, id: /internal/enforce/gate/client/inspect_darwin.go}
+  - {type: file, id: /internal/enforce/gate/client/inspect_linux.go}
+  - {type: file, id: /internal/enforce/gate/client/inspect_other.go}
+  - {type: file, id: /internal/enforce/gate/client/inspect_windows.go}
+  - {type: file, id: /internal/enforce/gate/describe.go}
+  - {type: file, id: /internal/enforce/gate/gate.go}
+  - {type: file, id: /internal/enforce/gate/gate_test.go}
+  - {type: file, id: /internal/enforce/gate/journal.go}
+  - {type: file, id: /internal/enforce/gate/keep.go}
+  - {type: file, id: /internal/enforce/gate/own.go}
+  - {type: file, id: /internal/enforce/gate/own_test.go}
+  - {type: file, id: /internal/enforce/gate/permit.go}
+  - {type: file, id: /internal/enforce/gate/run.go}
+  - {type: file, id: /internal/enforce/gate/shared.go}
+  - {type: file, id: /internal/enforce/gate/start.go}
+  - {type: file, id: /internal/enforce/gate/stream.go}
+  - {type: file, id: /internal/enforce/gate/table.go}
+  - {type: file, id: /internal/enforce/gate/task.go}
+  - {type: file, id: /internal/enforce/gate/transport.go}
+  - {type: file, id: /internal/enforce/gate/view.go}
+  - {type: file, id: /internal/enforce/hook/borrowed.go}
+  - {type: file, id: /internal/enforce/hook/confine.go}
+  - {type: file, id: /internal/enforce/hook/confine_test.go}
+  - {type: file, id: /internal/enforce/hook/hook.go}
+  - {type: file, id: /internal/enforce/hook/hook_test.go}
+  - {type: file, id: /internal/enforce/hook/locate.go}
+  - {type: file, id: /internal/enforce/hook/others_test.go}
+  - {type: file, id: /internal/enforce/hook/reason.go}
+  - {type: file, id: /internal/enforce/hook/rewrite.go}
+  - {type: file, id: /internal/enforce/hook/toolnames_test.go}
+  - {type: file, id: /internal/enforce/hook/wiring/command.go}
+  - {type: file, id: /internal/enforce/hook/wiring/doctor.go}
+  - {type: file, id: /internal/enforce/hook/wiring/editor.go}
+  - {type: file, id: /internal/enforce/hook/wiring/install.go}
+  - {type: file, id: /internal/enforce/hook/wiring/install_test.go}
+  - {type: file, id: /internal/enforce/hook/wiring/installed.go}
+  - {type: file, id: /internal/enforce/hook/wiring/loads.go}
+  - {type: file, id: /internal/enforce/hook/wiring/probe.go}
+  - {type: file, id: /internal/enforce/hook/wiring/settings.go}
+  - {type: file, id: /internal/enforce/hook/wiring/uninstall.go}
+  - {type: file, id: /internal/enforce/hook/wiring/whole.go}
+  - {type: file, id: /internal/enforce/inward/inward.go}
+  - {type: file, id: /internal/enforce/mcp/approve.go}
+  - {type: file, id: /internal/enforce/mcp/fake_test.go}
+  - {type: file, id: /internal/enforce/mcp/files.go}
+  - {type: file, id: /internal/enforce/mcp/flight.go}
+  - {type: file, id: /internal/enforce/mcp/frames/frames.go}
+  - {type: file, id: /internal/enforce/mcp/frames/frames_test.go}
+  - {type: file, id: /internal/enforce/mcp/fsserver/fsserver_test.go}
+  - {type: file, id: /internal/enforce/mcp/fsserver/listing.go}
+  - {type: file, id: /internal/enforce/mcp/fsserver/paths.go}
+  - {type: file, id: /internal/enforce/mcp/http.go}
+  - {type: file, id: /internal/enforce/mcp/http_test.go}
+  - {type: file, id: /internal/enforce/mcp/inbound.go}
+  - {type: file, id: /internal/enforce/mcp/kit_test.go}
+  - {type: file, id: /internal/enforce/mcp/link.go}
+  - {type: file, id: /internal/enforce/mcp/node_test.go}
+  - {type: file, id: /internal/enforce/mcp/notify.go}
+  - {type: file, id: /internal/enforce/mcp/pin/edit.go}
+  - {type: file, id: /internal/enforce/mcp/pin/guess.go}
+  - {type: file, id: /internal/enforce/mcp/pin/pin.go}
+  - {type: file, id: /internal/enforce/mcp/pin/pin_test.go}
+  - {type: file, id: /internal/enforce/mcp/pin/server.go}
+  - {type: file, id: /internal/enforce/mcp/pin/server_test.go}
+  - {type: file, id: /internal/enforce/mcp/process_test.go}
+  - {type: file, id: /internal/enforce/mcp/proxy.go}
+  - {type: file, id: /internal/enforce/mcp/resources.go}
+  - {type: file, id: /internal/enforce/mcp/resources_test.go}
+  - {type: file, id: /internal/enforce/mcp/sandbox_test.go}
+  - {type: file, id: /internal/enforce/mcp/scrub/scrub.go}
+  - {type: file, id: /internal/enforce/mcp/stdio.go}
+  - {type: file, id: /internal/enforce/mcp/task_test.go}
+  - {type: file, id: /internal/enforce/mcp/testdata/node/client.mjs}
+  - {type: file, id: /internal/enforce/mcp/testdata/node/package-lock.json}
+  - {type: file, id: /internal/enforce/mcp/testdata/node/package.json}
+  - {type: file, id: /internal/enforce/mcp/tools.go}
+  - {type: file, id: /internal/enforce/mcp/tools_test.go}
+  - {type: file, id: /internal/enforce/mcp/turn.go}
+  - {type: file, id: /internal/enforce/mcp/upstream/confined.go}
+  - {type: file, id: /internal/enforce/mcp/upstream/environment.go}
+  - {type: file, id: /internal/enforce/mcp/upstream/installed.go}
+  - {type: file, id: /internal/enforce/mcp/upstream/list.go}
+  - {type: file, id: /internal/enforce/mcp/upstream/process.go}
+  - {type: file, id: /internal/enforce/mcp/upstream/upstream.go}
+  - {type: file, id: /internal/enforce/mcp/uri.go}
+  - {type: file, id: /internal/enforce/mcp/uri_test.go}
+  - {type: file, id: /internal/enforce/mcp/view.go}
+  - {type: file, id: /internal/enforce/mcp/warden/doc.go}
+  - {type: file, id: /internal/enforce/mcp/warden/orphans_bsd.go}
+  - {type: file, id: /internal/enforce/mcp/warden/orphans_linux.go}
+  - {type: file, id: /internal/enforce/mcp/warden/warden_unix.go}
+  - {type: file, id: /internal/enforce/mcp/warden/warden_windows.go}
+  - {type: file, id: /internal/enforce/own/claim.go}
+  - {type: file, id: /internal/enforce/own/identity_darwin.go}
+  - {type: file, id: /internal/enforce/own/identity_linux.go}
+  - {type: file, id: /internal/enforce/own/identity_other.go}
+  - {type: file, id: /internal/enforce/own/identity_windows.go}
+  - {type: file, id: /internal/enforce/own/own.go}
+  - {type: file, id: /internal/enforce/own/user_other.go}
+  - {type: file, id: /internal/enforce/own/user_unix.go}
+  - {type: file, id: /internal/enforce/run/command.go}
+  - {type: file, id: /internal/enforce/run/command_test.go}
+  - {type: file, id: /internal/enforce/run/module.go}
+  - {type: file, id: /internal/enforce/run/person.go}
+  - {type: file, id: /internal/enforce/sandbox/commit.go}
+  - {type: file, id: /internal/enforce/sandbox/describe.go}
+  - {type: file, id: /internal/enforce/sandbox/diagnose/diagnose.go}
+  - {type: file, id: /internal/enforce/sandbox/diagnose/diagnose_test.go}
+  - {type: file, id: /internal/enforce/sandbox/diagnose/machine.go}
+  - {type: file, id: /internal/enforce/sandbox/environment.go}
+  - {type: file, id: /internal/enforce/sandbox/exec.go}
+  - {type: file, id: /internal/enforce/sandbox/files_test.go}
+  - {type: file, id: /internal/enforce/sandbox/gitview/gitview.go}
+  - {type: file, id: /internal/enforce/sandbox/input.go}
+  - {type: file, id: /internal/enforce/sandbox/inside/doc.go}
+  - {type: file, id: /internal/enforce/sandbox/inside/inside.go}
+  - {type: file, id: /internal/enforce/sandbox/inside/landlock.go}
+  - {type: file, id: /internal/enforce/sandbox/inside/spec.go}
+  - {type: file, id: /internal/enforce/sandbox/inside/spec_test.go}
+  - {type: file, id: /internal/enforce/sandbox/launch.go}
+  - {type: file, id: /internal/enforce/sandbox/layout.go}
+  - {type: file, id: /internal/enforce/sandbox/locate.go}
+  - {type: file, id: /internal/enforce/sandbox/main_test.go}
+  - {type: file, id: /internal/enforce/sandbox/network/connect.go}
+  - {type: file, id: /internal/enforce/sandbox/network/doc.go}
+  - {type: file, id: /internal/enforce/sandbox/network/listeners.go}
+  - {type: file, id: /internal/enforce/sandbox/network/loopback.go}
+  - {type: file, id: /internal/enforce/sandbox/network/network.go}
+  - {type: file, id: /internal/enforce/sandbox/network/network_test.go}
+  - {type: file, id: /internal/enforce/sandbox/network/publish.go}
+  - {type: file, id: /internal/enforce/sandbox/network/resolver.go}
+  - {type: file, id: /internal/enforce/sandbox/network/settings.go}
+  - {type: file, id: /internal/enforce/sandbox/network/sockets.go}
+  - {type: file, id: /internal/enforce/sandbox/network/unsupported.go}
+  - {type: file, id: /internal/enforce/sandbox/probe_test.go}
+  - {type: file, id: /internal/enforce/sandbox/process.go}
+  - {type: file, id: /internal/enforce/sandbox/process_test.go}
+  - {type: file, id: /internal/enforce/sandbox/programs.go}
+  - {type: file, id: /internal/enforce/sandbox/property_test.go}
+  - {type: file, id: /internal/enforce/sandbox/report.go}
+  - {type: file, id: /internal/enforce/sandbox/rules.go}
+  - {type: file, id: /internal/enforce/sandbox/sandbox.go}
+  - {type: file, id: /internal/enforce/sandbox/scratch.go}
+  - {type: file, id: /internal/enforce/sandbox/stage/apply.go}
+  - {type: file, id: /internal/enforce/sandbox/stage/changes.go}
+  - {type: file, id: /internal/enforce/sandbox/stage/disk.go}
+  - {type: file, id: /internal/enforce/sandbox/stage/doc.go}
+  - {type: file, id: /internal/enforce/sandbox/stage/resolve.go}
+  - {type: file, id: /internal/enforce/sandbox/stage/stage.go}
+  - {type: file, id: /internal/enforce/sandbox/supervise.go}
+  - {type: file, id: /internal/enforce/sandbox/target.go}
+  - {type: file, id: /internal/enforce/sandbox/terminal.go}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/caches.go}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/fill.go}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/git.go}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/installation.go}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/paths.go}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/programs.go}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/settings.go}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/toolchain.go}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/toolchain_test.go}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/variables.go}
+  - {type: file, id: /internal/enforce/sandbox/trace/arch_linux_amd64.go}
+  - {type: file, id: /internal/enforce/sandbox/trace/arch_linux_arm64.go}
+  - {type: file, id: /internal/enforce/sandbox/trace/calls.go}
+  - {type: file, id: /internal/enforce/sandbox/trace/caps.go}
+  - {type: file, id: /internal/enforce/sandbox/trace/doc.go}
+  - {type: file, id: /internal/enforce/sandbox/trace/filter.go}
+  - {type: file, id: /internal/enforce/sandbox/trace/trace.go}
+  - {type: file, id: /internal/enforce/sandbox/unsupported.go}
+  - {type: file, id: /internal/enforce/sandbox/view.go}
+  - {type: file, id: /internal/enforce/service/auth.go}
+  - {type: file, id: /internal/enforce/service/executor.go}
+  - {type: file, id: /internal/enforce/service/guard_test.go}
+  - {type: file, id: /internal/enforce/service/kit_test.go}
+  - {type: file, id: /internal/enforce/service/openapi.go}
+  - {type: file, id: /internal/enforce/service/operator.go}
+  - {type: file, id: /internal/enforce/service/routes.go}
+  - {type: file, id: /internal/enforce/service/runs.go}
+  - {type: file, id: /internal/enforce/service/service.go}
+  - {type: file, id: /internal/enforce/service/service_test.go}
+  - {type: file, id: /internal/enforce/service/tasks.go}
+  - {type: file, id: /internal/enforce/service/wire.go}
+  - {type: file, id: /internal/enforce/wasi/between_unix.go}
+  - {type: file, id: /internal/enforce/wasi/between_windows.go}
+  - {type: file, id: /internal/enforce/wasi/caps.go}
+  - {type: file, id: /internal/enforce/wasi/change.go}
+  - {type: file, id: /internal/enforce/wasi/compile.go}
+  - {type: file, id: /internal/enforce/wasi/cpu_unix.go}
+  - {type: file, id: /internal/enforce/wasi/cpu_windows.go}
+  - {type: file, id: /internal/enforce/wasi/describe.go}
+  - {type: file, id: /internal/enforce/wasi/file.go}
+  - {type: file, id: /internal/enforce/wasi/files_test.go}
+  - {type: file, id: /internal/enforce/wasi/fs.go}
+  - {type: file, id: /internal/enforce/wasi/http.go}
+  - {type: file, id: /internal/enforce/wasi/main_test.go}
+  - {type: file, id: /internal/enforce/wasi/module.go}
+  - {type: file, id: /internal/enforce/wasi/module_test.go}
+  - {type: file, id: /internal/enforce/wasi/place.go}
+  - {type: file, id: /internal/enforce/wasi/rules.go}
+  - {type: file, id: /internal/enforce/wasi/run_test.go}
+  - {type: file, id: /internal/enforce/wasi/testdata/probe/main.go}
+  - {type: file, id: /internal/enforce/wasi/wasi.go}
+  - {type: file, id: /internal/format/acc/acc.go}
+  - {type: file, id: /internal/format/acc/acc_test.go}
+  - {type: file, id: /internal/format/argeffect/argeffect.go}
+  - {type: file, id: /internal/format/argeffect/argeffect_test.go}
+  - {type: file, id: /internal/format/gitconfig/gitconfig.go}
+  - {type: file, id: /internal/format/gitconfig/gitconfig_test.go}
+  - {type: file, id: /internal/format/jsonc/jsonc.go}
+  - {type: file, id: /internal/format/secretsource/source.go}
+  - {type: file, id: /internal/format/snapshot/rights.go}
+  - {type: file, id: /internal/format/snapshot/snapshot.go}
+  - {type: file, id: /internal/format/snapshot/write.go}
+  - {type: file, id: /internal/format/strictjson/strictjson.go}
+  - {type: file, id: /internal/harness/arguments.go}
+  - {type: file, id: /internal/harness/claudecode.go}
+  - {type: file, id: /internal/harness/codex.go}
+  - {type: file, id: /internal/harness/copilot.go}
+  - {type: file, id: /internal/harness/cursor.go}
+  - {type: file, id: /internal/harness/event.go}
+  - {type: file, id: /internal/harness/filesystem.go}
+  - {type: file, id: /internal/harness/gemini.go}
   - {type: file, id: /internal/harness/harness.go}
-  - {type: file, id: /internal/hook/hook.go}
-  - {type: file, id: /internal/hook/hook_test.go}
-  - {type: file, id: /internal/hook/locate.go}
-  - {type: file, id: /internal/hook/protocol.go}
-  - {type: file, id: /internal/hook/reason.go}
-  - {type: file, id: /internal/hook/sandbox.go}
-  - {type: file, id: /internal/hook/state.go}
-  - {type: file, id: /internal/hook/wiring/doctor.go}
-  - {type: file, id: /internal/hook/wiring/install.go}
-  - {type: file, id: /internal/hook/wiring/settings.go}
-  - {type: file, id: /internal/importer/claude.go}
-  - {type: file, id: /internal/importer/claude_test.go}
-  - {type: file, id: /internal/importer/command.go}
-  - {type: file, id: /internal/importer/rules.go}
-  - {type: file, id: /internal/importer/testdata/fuzz/FuzzClaudeSettings/a737f5a05d521cc1}
-  - {type: file, id: /internal/jsonc/jsonc.go}
-  - {type: file, id: /internal/lint/catalog.go}
-  - {type: file, id: /internal/lint/fix.go}
-  - {type: file, id: /internal/lint/format.go}
-  - {type: file, id: /internal/lint/format_test.go}
-  - {type: file, id: /internal/lint/grants.go}
-  - {type: file, id: /internal/lint/laws_test.go}
-  - {type: file, id: /internal/lint/lint.go}
-  - {type: file, id: /internal/lint/lint_test.go}
-  - {type: file, id: /internal/lint/messages.go}
-  - {type: file, id: /internal/lint/model.go}
-  - {type: file, id: /internal/lint/rules.go}
-  - {type: file, id: /internal/lint/sarif.go}
-  - {type: file, id: /internal/lint/search.go}
-  - {type: file, id: /internal/lint/secrets.go}
-  - {type: file, id: /internal/lint/selectors.go}
-  - {type: file, id: /internal/lint/silence.go}
-  - {type: file, id: /internal/lint/world.go}
-  - {type: file, id: /internal/mcpproxy/approve.go}
-  - {type: file, id: /internal/mcpproxy/fake_test.go}
-  - {type: file, id: /internal/mcpproxy/files.go}
-  - {type: file, id: /internal/mcpproxy/flight.go}
-  - {type: file, id: /internal/mcpproxy/frames/frames.go}
-  - {type: file, id: /internal/mcpproxy/frames/frames_test.go}
-  - {type: file, id: /internal/mcpproxy/fsserver/fsserver_test.go}
-  - {type: file, id: /internal/mcpproxy/fsserver/listing.go}
-  - {type: file, id: /internal/mcpproxy/fsserver/paths.go}
-  - {type: file, id: /internal/mcpproxy/gate/gate.go}
-  - {type: file, id: /internal/mcpproxy/gate/grants.go}
-  - {type: file, id: /internal/mcpproxy/gate/sandbox.go}
-  - {type: file, id: /internal/mcpproxy/gate/scrub.go}
-  - {type: file, id: /internal/mcpproxy/gate/view.go}
-  - {type: file, id: /internal/mcpproxy/http.go}
-  - {type: file, id: /internal/mcpproxy/http_test.go}
-  - {type: file, id: /internal/mcpproxy/inbound.go}
-  - {type: file, id: /internal/mcpproxy/kit_test.go}
-  - {type: file, id: /internal/mcpproxy/link.go}
-  - {type: file, id: /internal/mcpproxy/node_test.go}
-  - {type: file, id: /internal/mcpproxy/notify.go}
-  - {type: file, id: /internal/mcpproxy/pin/edit.go}
-  - {type: file, id: /internal/mcpproxy/pin/guess.go}
-  - {type: file, id: /internal/mcpproxy/pin/pin.go}
-  - {type: file, id: /internal/mcpproxy/pin/pin_test.go}
-  - {type: file, id: /internal/mcpproxy/process_test.go}
-  - {type: file, id: /internal/mcpproxy/proxy.go}
-  - {type: file, id: /internal/mcpproxy/resources.go}
-  - {type: file, id: /internal/mcpproxy/resources_test.go}
-  - {type: file, id: /internal/mcpproxy/sandbox_test.go}
-  - {type: file, id: /internal/mcpproxy/stdio.go}
-  - {type: file, id: /internal/mcpproxy/testdata/node/client.mjs}
-  - {type: file, id: /internal/mcpproxy/testdata/node/package-lock.json}
-  - {type: file, id: /internal/mcpproxy/testdata/node/package.json}
-  - {type: file, id: /internal/mcpproxy/tools.go}
-  - {type: file, id: /internal/mcpproxy/tools_test.go}
-  - {type: file, id: /internal/mcpproxy/turn.go}
-  - {type: file, id: /internal/mcpproxy/upstream/confined.go}
-  - {type: file, id: /internal/mcpproxy/upstream/installed.go}
-  - {type: file, id: /internal/mcpproxy/upstream/list.go}
-  - {type: file, id: /internal/mcpproxy/upstream/process.go}
-  - {type: file, id: /internal/mcpproxy/upstream/upstream.go}
-  - {type: file, id: /internal/mcpproxy/uri.go}
-  - {type: file, id: /internal/mcpproxy/uri_test.go}
-  - {type: file, id: /internal/mcpproxy/warden/doc.go}
-  - {type: file, id: /internal/mcpproxy/warden/orphans_bsd.go}
-  - {type: file, id: /internal/mcpproxy/warden/orphans_linux.go}
-  - {type: file, id: /internal/mcpproxy/warden/warden_unix.go}
-  - {type: file, id: /internal/mcpproxy/warden/warden_windows.go}
-  - {type: file, id: /internal/outbound/address.go}
-  - {type: file, id: /internal/outbound/pool.go}
-  - {type: file, id: /internal/outbound/request.go}
-  - {type: file, id: /internal/overview/entities.go}
-  - {type: file, id: /internal/overview/files.go}
-  - {type: file, id: /internal/overview/overview.go}
+  - {type: file, id: /internal/harness/opencode.go}
+  - {type: file, id: /internal/harness/opencode/plugin.js}
+  - {type: file, id: /internal/harness/opencode/sentry.js}
+  - {type: file, id: /internal/harness/settings.go}
+  - {type: file, id: /internal/harness/spelling.go}
+  - {type: file, id: /internal/harness/tool.go}
+  - {type: file, id: /internal/harness/windows.go}
+  - {type: file, id: /internal/net/outbound/pool.go}
+  - {type: file, id: /internal/net/outbound/proxy.go}
+  - {type: file, id: /internal/net/outbound/proxy_test.go}
+  - {type: file, id: /internal/net/outbound/request.go}
+  - {type: file, id: /internal/net/secret/protect.go}
+  - {type: file, id: /internal/net/secret/response.go}
+  - {type: file, id: /internal/net/secret/scrub.go}
+  - {type: file, id: /internal/net/secret/secret.go}
+  - {type: file, id: /internal/net/secret/secret_test.go}
+  - {type: file, id: /internal/net/secret/vault.go}
+  - {type: file, id: /internal/net/secret/wrap.go}
+  - {type: file, id: /internal/net/weburl/weburl.go}
+  - {type: file, id: /internal/net/weburl/weburl_test.go}
+  - {type: file, id: /internal/pattern/automata/automata_test.go}
+  - {type: file, id: /internal/pattern/automata/dfa.go}
+  - {type: file, id: /internal/pattern/automata/expr.go}
+  - {type: file, id: /internal/pattern/automata/index.go}
+  - {type: file, id: /internal/pattern/automata/lang.go}
+  - {type: file, id: /internal/pattern/automata/machine.go}
+  - {type: file, id: /internal/pattern/automata/meter.go}
+  - {type: file, id: /internal/pattern/automata/ops.go}
+  - {type: file, id: /internal/pattern/gitignore/match.go}
+  - {type: file, id: /internal/pattern/gitignore/parse.go}
+  - {type: file, id: /internal/pattern/glob/braces.go}
+  - {type: file, id: /internal/pattern/glob/class.go}
+  - {type: file, id: /internal/pattern/glob/glob.go}
+  - {type: file, id: /internal/pattern/glob/glob_test.go}
+  - {type: file, id: /internal/pattern/glob/ids.go}
+  - {type: file, id: /internal/pattern/glob/testdata/fuzz/FuzzLang/df1b9660d79b1ca5}
+  - {type: file, id: /internal/pattern/ripgrep/ignore.go}
+  - {type: file, id: /internal/pattern/ripgrep/ignore_test.go}
+  - {type: file, id: /internal/pattern/ripgrep/pattern.go}
+  - {type: file, id: /internal/pattern/ripgrep/pattern_test.go}
+  - {type: file, id: /internal/pattern/ripgrep/types.go}
+  - {type: file, id: /internal/pattern/spelling/spelling.go}
+  - {type: file, id: /internal/project/affected/affected.go}
+  - {type: file, id: /internal/project/affected/git.go}
+  - {type: file, id: /internal/project/checkout/copy.go}
+  - {type: file, id: /internal/project/checkout/list.go}
+  - {type: file, id: /internal/project/checkout/read.go}
+  - {type: file, id: /internal/project/checkout/tracked.go}
   - {type: file, id: /internal/project/find.go}
+  - {type: file, id: /internal/project/git/git.go}
+  - {type: file, id: /internal/project/importer/claude.go}
+  - {type: file, id: /internal/project/importer/claude_test.go}
+  - {type: file, id: /internal/project/importer/command.go}
+  - {type: file, id: /internal/project/importer/outside.go}
+  - {type: file, id: /internal/project/importer/rules.go}
+  - {type: file, id: /internal/project/importer/testdata/fuzz/FuzzClaudeSettings/a737f5a05d521cc1}
+  - {type: file, id: /internal/project/packs/base.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/dotnet.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/git.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/github.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/go.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/jvm.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/no-force-push.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/no-push-to-main.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/node.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/packs.go}
+  - {type: file, id: /internal/project/packs/php.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/python.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/ruby.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/rust.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/secrets.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /internal/project/packs/tasks.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /internal/project/project.go}
   - {type: file, id: /internal/project/projecttest/projecttest.go}
+  - {type: file, id: /internal/project/prompt/describe.go}
+  - {type: file, id: /internal/project/prompt/offer.go}
+  - {type: file, id: /internal/project/prompt/prompt.go}
+  - {type: file, id: /internal/project/reformat/reformat.go}
+  - {type: file, id: /internal/project/starter/ecosystems.go}
+  - {type: file, id: /internal/project/starter/starter.go}
+  - {type: file, id: /internal/project/starter/starter_test.go}
+  - {type: file, id: /internal/project/starter/survey.go}
   - {type: file, id: /internal/project/table.go}
+  - {type: file, id: /internal/project/tablecache/tablecache.go}
   - {type: file, id: /internal/project/validate.go}
-  - {type: file, id: /internal/prompt/describe.go}
-  - {type: file, id: /internal/prompt/offer.go}
-  - {type: file, id: /internal/prompt/prompt.go}
-  - {type: file, id: /internal/prove/assert.go}
-  - {type: file, id: /internal/prove/assert_test.go}
-  - {type: file, id: /internal/prove/cascade.go}
-  - {type: file, id: /internal/prove/example.go}
-  - {type: file, id: /internal/prove/polish.go}
-  - {type: file, id: /internal/prove/side.go}
-  - {type: file, id: /internal/prove/space.go}
-  - {type: file, id: /internal/query/answer.go}
-  - {type: file, id: /internal/query/query.go}
-  - {type: file, id: /internal/query/query_test.go}
-  - {type: file, id: /internal/reformat/reformat.go}
-  - {type: file, id: /internal/ripgrep/ignore.go}
-  - {type: file, id: /internal/ripgrep/ignore_test.go}
-  - {type: file, id: /internal/ripgrep/pattern.go}
-  - {type: file, id: /internal/ripgrep/pattern_test.go}
-  - {type: file, id: /internal/ripgrep/types.go}
-  - {type: file, id: /internal/sample/sample.go}
-  - {type: file, id: /internal/sandbox/caps/caps.go}
-  - {type: file, id: /internal/sandbox/command/admit.go}
-  - {type: file, id: /internal/sandbox/command/command.go}
-  - {type: file, id: /internal/sandbox/command/command_test.go}
-  - {type: file, id: /internal/sandbox/command/module.go}
-  - {type: file, id: /internal/sandbox/command/network.go}
-  - {type: file, id: /internal/sandbox/command/owner_other.go}
-  - {type: file, id: /internal/sandbox/command/owner_unix.go}
-  - {type: file, id: /internal/sandbox/command/prompt.go}
-  - {type: file, id: /internal/sandbox/command/state.go}
-  - {type: file, id: /internal/sandbox/commit.go}
-  - {type: file, id: /internal/sandbox/describe.go}
-  - {type: file, id: /internal/sandbox/environment.go}
-  - {type: file, id: /internal/sandbox/exec.go}
-  - {type: file, id: /internal/sandbox/files_test.go}
-  - {type: file, id: /internal/sandbox/input.go}
-  - {type: file, id: /internal/sandbox/inside/doc.go}
-  - {type: file, id: /internal/sandbox/inside/inside.go}
-  - {type: file, id: /internal/sandbox/inside/landlock.go}
-  - {type: file, id: /internal/sandbox/inside/spec.go}
-  - {type: file, id: /internal/sandbox/inside/spec_test.go}
-  - {type: file, id: /internal/sandbox/launch.go}
-  - {type: file, id: /internal/sandbox/layout.go}
-  - {type: file, id: /internal/sandbox/locate.go}
-  - {type: file, id: /internal/sandbox/main_test.go}
-  - {type: file, id: /internal/sandbox/probe_test.go}
-  - {type: file, id: /internal/sandbox/process.go}
-  - {type: file, id: /internal/sandbox/process_test.go}
-  - {type: file, id: /internal/sandbox/programs.go}
-  - {type: file, id: /internal/sandbox/property_test.go}
-  - {type: file, id: /internal/sandbox/report.go}
-  - {type: file, id: /internal/sandbox/rules.go}
-  - {type: file, id: /internal/sandbox/sandbox.go}
-  - {type: file, id: /internal/sandbox/scratch.go}
-  - {type: file, id: /internal/sandbox/stage/apply.go}
-  - {type: file, id: /internal/sandbox/stage/changes.go}
-  - {type: file, id: /internal/sandbox/stage/disk.go}
-  - {type: file, id: /internal/sandbox/stage/doc.go}
-  - {type: file, id: /internal/sandbox/stage/resolve.go}
-  - {type: file, id: /internal/sandbox/stage/stage.go}
-  - {type: file, id: /internal/sandbox/supervise.go}
-  - {type: file, id: /internal/sandbox/target.go}
-  - {type: file, id: /internal/sandbox/terminal.go}
-  - {type: file, id: /internal/sandbox/trace/arch_linux_amd64.go}
-  - {type: file, id: /internal/sandbox/trace/arch_linux_arm64.go}
-  - {type: file, id: /internal/sandbox/trace/calls.go}
-  - {type: file, id: /internal/sandbox/trace/caps.go}
-  - {type: file, id: /internal/sandbox/trace/doc.go}
-  - {type: file, id: /internal/sandbox/trace/filter.go}
-  - {type: file, id: /internal/sandbox/trace/trace.go}
-  - {type: file, id: /internal/sandbox/unsupported.go}
-  - {type: file, id: /internal/sandbox/view.go}
-  - {type: file, id: /internal/secret/response.go}
-  - {type: file, id: /internal/secret/scrub.go}
-  - {type: file, id: /internal/secret/secret.go}
-  - {type: file, id: /internal/secret/secret_test.go}
-  - {type: file, id: /internal/secret/vault.go}
-  - {type: file, id: /internal/secret/wrap.go}
-  - {type: file, id: /internal/service/auth.go}
-  - {type: file, id: /internal/service/daemon/command.go}
-  - {type: file, id: /internal/service/daemon/serve.go}
-  - {type: file, id: /internal/service/daemon/telemetry.go}
-  - {type: file, id: /internal/service/daemon/token.go}
-  - {type: file, id: /internal/service/executor.go}
-  - {type: file, id: /internal/service/guard_test.go}
-  - {type: file, id: /internal/service/kit_test.go}
-  - {type: file, id: /internal/service/openapi.go}
-  - {type: file, id: /internal/service/operator.go}
-  - {type: file, id: /internal/service/routes.go}
-  - {type: file, id: /internal/service/runs.go}
-  - {type: file, id: /internal/service/service.go}
-  - {type: file, id: /internal/service/service_test.go}
-  - {type: file, id: /internal/service/tasks.go}
-  - {type: file, id: /internal/service/wire.go}
+  - {type: file, id: /internal/review/diff/asserts.go}
+  - {type: file, id: /internal/review/diff/bench_test.go}
+  - {type: file, id: /internal/review/diff/caps.go}
+  - {type: file, id: /internal/review/diff/describe.go}
+  - {type: file, id: /internal/review/diff/diff.go}
+  - {type: file, id: /internal/review/diff/diff_test.go}
+  - {type: file, id: /internal/review/diff/guards_test.go}
+  - {type: file, id: /internal/review/diff/hooks.go}
+  - {type: file, id: /internal/review/diff/load.go}
+  - {type: file, id: /internal/review/diff/outlines.go}
+  - {type: file, id: /internal/review/diff/permissions.go}
+  - {type: file, id: /internal/review/diff/property_test.go}
+  - {type: file, id: /internal/review/diff/revision.go}
+  - {type: file, id: /internal/review/diff/rules.go}
+  - {type: file, id: /internal/review/diff/snapshots.go}
+  - {type: file, id: /internal/review/diff/stored.go}
+  - {type: file, id: /internal/review/diff/survey.go}
+  - {type: file, id: /internal/review/diff/world.go}
+  - {type: file, id: /internal/review/diff/wrappers.go}
+  - {type: file, id: /internal/review/diff/write.go}
+  - {type: file, id: /internal/review/explain/existence.go}
+  - {type: file, id: /internal/review/explain/explain.go}
+  - {type: file, id: /internal/review/explain/question.go}
+  - {type: file, id: /internal/review/explain/text.go}
+  - {type: file, id: /internal/review/lint/catalog.go}
+  - {type: file, id: /internal/review/lint/causes.go}
+  - {type: file, id: /internal/review/lint/edits.go}
+  - {type: file, id: /internal/review/lint/fix.go}
+  - {type: file, id: /internal/review/lint/format.go}
+  - {type: file, id: /internal/review/lint/format_test.go}
+  - {type: file, id: /internal/review/lint/grants.go}
+  - {type: file, id: /internal/review/lint/holes.go}
+  - {type: file, id: /internal/review/lint/laws_test.go}
+  - {type: file, id: /internal/review/lint/lint.go}
+  - {type: file, id: /internal/review/lint/lint_test.go}
+  - {type: file, id: /internal/review/lint/mentions.go}
+  - {type: file, id: /internal/review/lint/messages.go}
+  - {type: file, id: /internal/review/lint/misspelt.go}
+  - {type: file, id: /internal/review/lint/model.go}
+  - {type: file, id: /internal/review/lint/paths.go}
+  - {type: file, id: /internal/review/lint/rules.go}
+  - {type: file, id: /internal/review/lint/sarif.go}
+  - {type: file, id: /internal/review/lint/search.go}
+  - {type: file, id: /internal/review/lint/secrets.go}
+  - {type: file, id: /internal/review/lint/selectors.go}
+  - {type: file, id: /internal/review/lint/silence.go}
+  - {type: file, id: /internal/review/lint/skills.go}
+  - {type: file, id: /internal/review/lint/world.go}
+  - {type: file, id: /internal/review/overview/entities.go}
+  - {type: file, id: /internal/review/overview/files.go}
+  - {type: file, id: /internal/review/overview/outline.go}
+  - {type: file, id: /internal/review/overview/overview.go}
+  - {type: file, id: /internal/review/overview/rights.go}
+  - {type: file, id: /internal/review/prove/address.go}
+  - {type: file, id: /internal/review/prove/address_test.go}
+  - {type: file, id: /internal/review/prove/assert.go}
+  - {type: file, id: /internal/review/prove/assert_test.go}
+  - {type: file, id: /internal/review/prove/cascade.go}
+  - {type: file, id: /internal/review/prove/command.go}
+  - {type: file, id: /internal/review/prove/example.go}
+  - {type: file, id: /internal/review/prove/polish.go}
+  - {type: file, id: /internal/review/prove/region.go}
+  - {type: file, id: /internal/review/prove/side.go}
+  - {type: file, id: /internal/review/prove/space.go}
+  - {type: file, id: /internal/review/query/answer.go}
+  - {type: file, id: /internal/review/query/query.go}
+  - {type: file, id: /internal/review/query/query_test.go}
+  - {type: file, id: /internal/review/sample/sample.go}
+  - {type: file, id: /internal/review/solve/circuit.go}
+  - {type: file, id: /internal/review/solve/model.go}
+  - {type: file, id: /internal/review/solve/solve_test.go}
+  - {type: file, id: /internal/review/solve/solver.go}
+  - {type: file, id: /internal/review/solve/strings.go}
+  - {type: file, id: /internal/review/sqlitedb/levels.go}
+  - {type: file, id: /internal/review/sqlitedb/schema.sql}
+  - {type: file, id: /internal/review/sqlitedb/sqlitedb.go}
+  - {type: file, id: /internal/review/sqlitedb/sqlitedb_test.go}
+  - {type: file, id: /internal/review/sqlitedb/values.go}
   - {type: file, id: /internal/shell/assign.go}
   - {type: file, id: /internal/shell/awk.go}
   - {type: file, id: /internal/shell/bash_test.go}
@@ -597,82 +892,65 @@ entities:
   - {type: file, id: /internal/shell/usage/usage_test.go}
   - {type: file, id: /internal/shell/word.go}
   - {type: file, id: /internal/shell/wrappers.go}
-  - {type: file, id: /internal/snapshot/snapshot.go}
-  - {type: file, id: /internal/snapshot/write.go}
-  - {type: file, id: /internal/solve/circuit.go}
-  - {type: file, id: /internal/solve/model.go}
-  - {type: file, id: /internal/solve/solve_test.go}
-  - {type: file, id: /internal/solve/solver.go}
-  - {type: file, id: /internal/solve/strings.go}
-  - {type: file, id: /internal/sqlitedb/levels.go}
-  - {type: file, id: /internal/sqlitedb/schema.sql}
-  - {type: file, id: /internal/sqlitedb/sqlitedb.go}
-  - {type: file, id: /internal/sqlitedb/sqlitedb_test.go}
-  - {type: file, id: /internal/sqlitedb/values.go}
-  - {type: file, id: /internal/starter/ecosystems.go}
-  - {type: file, id: /internal/starter/starter.go}
-  - {type: file, id: /internal/starter/starter_test.go}
-  - {type: file, id: /internal/tablecache/tablecache.go}
   - {type: file, id: /internal/testkit/binary.go}
   - {type: file, id: /internal/testkit/bounded.go}
+  - {type: file, id: /internal/testkit/demo/demo.go}
+  - {type: file, id: /internal/testkit/gen/gen.go}
+  - {type: file, id: /internal/testkit/gen/policy.go}
+  - {type: file, id: /internal/testkit/gen/request.go}
+  - {type: file, id: /internal/testkit/gen/world.go}
   - {type: file, id: /internal/testkit/pgtest/pgtest.go}
   - {type: file, id: /internal/testkit/quoted.go}
   - {type: file, id: /internal/testkit/testkit.go}
-  - {type: file, id: /internal/textfile/textfile.go}
-  - {type: file, id: /internal/version/version.go}
-  - {type: file, id: /internal/walk/walk.go}
-  - {type: file, id: /internal/wasi/between_unix.go}
-  - {type: file, id: /internal/wasi/between_windows.go}
-  - {type: file, id: /internal/wasi/caps.go}
-  - {type: file, id: /internal/wasi/change.go}
-  - {type: file, id: /internal/wasi/compile.go}
-  - {type: file, id: /internal/wasi/cpu_unix.go}
-  - {type: file, id: /internal/wasi/cpu_windows.go}
-  - {type: file, id: /internal/wasi/describe.go}
-  - {type: file, id: /internal/wasi/file.go}
-  - {type: file, id: /internal/wasi/files_test.go}
-  - {type: file, id: /internal/wasi/fs.go}
-  - {type: file, id: /internal/wasi/http.go}
-  - {type: file, id: /internal/wasi/main_test.go}
-  - {type: file, id: /internal/wasi/module.go}
-  - {type: file, id: /internal/wasi/module_test.go}
-  - {type: file, id: /internal/wasi/place.go}
-  - {type: file, id: /internal/wasi/rules.go}
-  - {type: file, id: /internal/wasi/run_test.go}
-  - {type: file, id: /internal/wasi/testdata/probe/main.go}
-  - {type: file, id: /internal/wasi/wasi.go}
+  - {type: file, id: /internal/worldpath/drive_test.go}
+  - {type: file, id: /internal/worldpath/mount.go}
+  - {type: file, id: /internal/worldpath/resolve.go}
+  - {type: file, id: /internal/worldpath/text.go}
+  - {type: file, id: /internal/worldpath/worktree.go}
+  - {type: file, id: /internal/worldpath/worldpath.go}
   - {type: file, id: /materialize/export_test.go}
   - {type: file, id: /materialize/laws_test.go}
   - {type: file, id: /materialize/materialize.go}
   - {type: file, id: /materialize/materialize_test.go}
+  - {type: file, id: /materialize/parts.go}
   - {type: file, id: /materialize/stale.go}
+  - {type: file, id: /scripts/comment}
+  - {type: file, id: /scripts/from-source}
+  - {type: file, id: /scripts/review}
+  - {type: dir, id: /testdata/cases/, may: read}
   - {type: file, id: /testdata/cases/calls.json}
   - {type: file, id: /testdata/cases/cascade.json}
   - {type: file, id: /toolcall/args.go}
   - {type: file, id: /toolcall/builtin.go}
   - {type: file, id: /toolcall/command.go}
+  - {type: file, id: /toolcall/confined.go}
+  - {type: file, id: /toolcall/confined_test.go}
   - {type: file, id: /toolcall/described.go}
   - {type: file, id: /toolcall/files.go}
   - {type: file, id: /toolcall/guard.go}
   - {type: file, id: /toolcall/judge.go}
   - {type: file, id: /toolcall/judge_test.go}
+  - {type: file, id: /toolcall/own.go}
   - {type: file, id: /toolcall/patch.go}
   - {type: file, id: /toolcall/patch_test.go}
   - {type: file, id: /toolcall/paths.go}
+  - {type: file, id: /toolcall/placement.go}
   - {type: file, id: /toolcall/recipient.go}
   - {type: file, id: /toolcall/ripgrep_test.go}
   - {type: file, id: /toolcall/search.go}
   - {type: file, id: /toolcall/skill.go}
-  - {type: file, id: /toolcall/trial.go}
+  - {type: file, id: /toolcall/tracker.go}
   - {type: file, id: /toolcall/url.go}
-  - {type: file, id: /toolcall/url_test.go}
   - {type: file, id: /toolcall/walk.go}
-  - {type: file, id: /umwelt.umw}
-  - {type: file, id: /umwelt.world.yml}
+  - {type: file, id: /toolcall/worktree.go}
+  - {type: file, id: /toolcall/worktree_test.go}
+  - {type: file, id: /umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /world/excludes.go}
   - {type: file, id: /world/files.go}
   - {type: file, id: /world/files_test.go}
   - {type: file, id: /world/frontmatter.go}
+  - {type: file, id: /world/idset.go}
   - {type: file, id: /world/include_test.go}
   - {type: file, id: /world/load.go}
   - {type: file, id: /world/load_test.go}
@@ -688,95 +966,17 @@ entities:
   - {type: file, id: /world/roles_clamps.go}
   - {type: file, id: /world/roles_test.go}
   - {type: file, id: /world/scan.go}
+  - {type: file, id: /world/spellings.go}
+  - {type: file, id: /world/toolfolders.go}
   - {type: file, id: /world/vars.go}
   - {type: file, id: /world/world.go}
   - {type: file, id: /world/yaml.go}
   - {type: file, id: /world/yaml_errors.go}
   - {type: mode, id: build}
   - {type: mode, id: review}
-  - {type: network, id: go.dev}
-  - {type: network, id: pkg.go.dev}
-  - {type: tool, id: Agent, classes: [agent]}
-  - {type: tool, id: Artifact, classes: [remote]}
-  - {type: tool, id: AskUserQuestion, classes: [bookkeeping]}
-  - {type: tool, id: Bash, classes: [shell]}
-  - {type: tool, id: BashOutput, classes: [bookkeeping]}
-  - {type: tool, id: CronCreate, classes: [agent]}
-  - {type: tool, id: CronDelete, classes: [agent]}
-  - {type: tool, id: CronList, classes: [bookkeeping]}
-  - {type: tool, id: Delete, classes: [write]}
-  - {type: tool, id: Edit, classes: [write]}
-  - {type: tool, id: EnterPlanMode, classes: [bookkeeping]}
-  - {type: tool, id: EnterWorktree, classes: [agent]}
-  - {type: tool, id: ExitPlanMode, classes: [bookkeeping]}
-  - {type: tool, id: ExitWorktree, classes: [agent]}
-  - {type: tool, id: Glob, classes: [read]}
-  - {type: tool, id: Grep, classes: [read]}
-  - {type: tool, id: KillShell, classes: [bookkeeping]}
-  - {type: tool, id: LS, classes: [read]}
-  - {type: tool, id: LSP, classes: [read]}
-  - {type: tool, id: List, classes: [read]}
-  - {type: tool, id: ListAgents, classes: [bookkeeping]}
-  - {type: tool, id: ListMcpResourcesTool, classes: [bookkeeping]}
-  - {type: tool, id: Monitor, classes: [shell]}
-  - {type: tool, id: MultiEdit, classes: [write]}
-  - {type: tool, id: NotebookEdit, classes: [write]}
-  - {type: tool, id: NotebookRead, classes: [read]}
-  - {type: tool, id: PowerShell, classes: [shell]}
-  - {type: tool, id: PushNotification, classes: [remote]}
-  - {type: tool, id: Read, classes: [read]}
-  - {type: tool, id: ReadMcpResourceTool, classes: [remote]}
-  - {type: tool, id: RemoteTrigger, classes: [remote]}
-  - {type: tool, id: ReportFindings, classes: [bookkeeping]}
-  - {type: tool, id: ScheduleWakeup, classes: [agent]}
-  - {type: tool, id: SendMessage, classes: [agent]}
-  - {type: tool, id: SendUserFile, classes: [remote]}
-  - {type: tool, id: ShareOnboardingGuide, classes: [remote]}
-  - {type: tool, id: Shell, classes: [shell]}
-  - {type: tool, id: Skill, classes: [skill]}
-  - {type: tool, id: StrReplace, classes: [write]}
-  - {type: tool, id: Task, classes: [agent]}
-  - {type: tool, id: TaskCreate, classes: [bookkeeping]}
-  - {type: tool, id: TaskGet, classes: [bookkeeping]}
-  - {type: tool, id: TaskList, classes: [bookkeeping]}
-  - {type: tool, id: TaskOutput, classes: [bookkeeping]}
-  - {type: tool, id: TaskStop, classes: [bookkeeping]}
-  - {type: tool, id: TaskUpdate, classes: [bookkeeping]}
-  - {type: tool, id: TodoWrite, classes: [bookkeeping]}
-  - {type: tool, id: ToolSearch, classes: [bookkeeping]}
-  - {type: tool, id: WaitForMcpServers, classes: [bookkeeping]}
-  - {type: tool, id: WebFetch, classes: [web]}
-  - {type: tool, id: WebSearch, classes: [web]}
-  - {type: tool, id: Workflow, classes: [agent]}
-  - {type: tool, id: Write, classes: [write]}
-  - {type: tool, id: activate_skill, classes: [skill]}
-  - {type: tool, id: apply_patch, classes: [write]}
-  - {type: tool, id: ask_user, classes: [bookkeeping]}
-  - {type: tool, id: complete_task, classes: [bookkeeping]}
-  - {type: tool, id: enter_plan_mode, classes: [bookkeeping]}
-  - {type: tool, id: exec_command, classes: [shell]}
-  - {type: tool, id: exit_plan_mode, classes: [bookkeeping]}
-  - {type: tool, id: get_internal_docs, classes: [bookkeeping]}
-  - {type: tool, id: glob, classes: [read]}
-  - {type: tool, id: google_web_search, classes: [web]}
-  - {type: tool, id: grep_search, classes: [read]}
-  - {type: tool, id: invoke_agent, classes: [agent]}
-  - {type: tool, id: list_directory, classes: [read]}
-  - {type: tool, id: local_shell, classes: [shell]}
-  - {type: tool, id: read_file, classes: [read]}
-  - {type: tool, id: read_many_files, classes: [read]}
-  - {type: tool, id: replace, classes: [write]}
-  - {type: tool, id: request_user_input, classes: [bookkeeping]}
-  - {type: tool, id: run_shell_command, classes: [shell]}
-  - {type: tool, id: save_memory, classes: [agent]}
-  - {type: tool, id: search_file_content, classes: [read]}
-  - {type: tool, id: shell, classes: [shell]}
-  - {type: tool, id: shell_command, classes: [shell]}
-  - {type: tool, id: spawn_agent, classes: [agent]}
-  - {type: tool, id: update_plan, classes: [bookkeeping]}
-  - {type: tool, id: update_topic, classes: [bookkeeping]}
-  - {type: tool, id: view_image, classes: [read]}
-  - {type: tool, id: web_fetch, classes: [web]}
-  - {type: tool, id: web_search, classes: [web]}
-  - {type: tool, id: write_file, classes: [write]}
-  - {type: tool, id: write_todos, classes: [bookkeeping]}
+  - {type: network, id: go.dev, may: deny..allow}
+  - {type: network, id: pkg.go.dev, may: deny..allow}
+  - {type: tool, harness: claude-code, may: allow, except: [{tools: [Agent, Artifact, CronCreate, CronDelete, EnterWorktree, ExitWorktree, PushNotification, ReadMcpResourceTool, RemoteTrigger, ScheduleWakeup, SendMessage, SendUserFile, ShareOnboardingGuide, Skill, Task, WebSearch, Workflow], may: ask}]}
+  - {type: tool, harness: codex, may: allow, except: [{tools: [spawn_agent, web_search], may: ask}]}
+  - {type: tool, harness: cursor, may: allow, except: [{tools: [Task, WebSearch], may: ask}]}
+  - {type: tool, harness: gemini, may: allow, except: [{tools: [activate_skill, google_web_search, invoke_agent, save_memory], may: ask}]}
