@@ -19,6 +19,8 @@ type contractCase struct {
 	Name         string
 	Files, Links map[string]string
 	Error        string
+	// Init says that `umwelt init` writes the world and the policy, and Commit that git commits all.
+	Init, Commit bool
 	Queries      []struct {
 		Ask  json.RawMessage
 		Want map[string]oneOf
@@ -52,7 +54,7 @@ func umwelt(t *testing.T, dir, stdin string, args ...string) (int, string) {
 }
 
 func TestContractCases(t *testing.T) {
-	for _, name := range []string{"cascade.json", "calls.json"} {
+	for _, name := range []string{"cascade.json", "calls.json", "defaults.json", "programs.json"} {
 		data, err := os.ReadFile(filepath.Join("..", "testdata", "cases", name))
 		if err != nil {
 			t.Fatal(err)
@@ -68,15 +70,37 @@ func TestContractCases(t *testing.T) {
 }
 
 func (c contractCase) run(t *testing.T) {
-	root := testkit.Tree(t, c.Files)
-	testkit.Write(t, root, map[string]string{".git/HEAD": "ref: refs/heads/main\n"})
+	top := testkit.Tree(t, map[string]string{"home/.keep": ""})
+	root := filepath.Join(top, "repo")
+	testkit.Write(t, root, c.Files)
+	// The case has a home of its own, and no variable that points git or umwelt elsewhere.
+	inside := func(program, stdin string, args ...string) (int, string) {
+		cmd := testkit.Exec(t, program, args...)
+		cmd.Dir, cmd.Stdin = root, strings.NewReader(stdin)
+		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Join(top, "home")}
+		return outcome(t, cmd)
+	}
+	must := func(program string, args ...string) {
+		if status, out := inside(program, "", args...); status != 0 {
+			t.Fatal(out)
+		}
+	}
+	binary, git := testkit.Binary(t), testkit.Need(t, "git")
+	must(git, "init", "-q", "--template=")
+	if c.Init {
+		must(binary, "init")
+	}
+	if c.Commit {
+		must(git, "add", "-A")
+		must(git, "-c", "user.name=t", "-c", "user.email=t@example.test", "commit", "-qm", "first")
+	}
 	for name, target := range c.Links {
 		if err := os.Symlink(target, filepath.Join(root, name)); err != nil {
 			t.Fatal(err)
 		}
 	}
 	if c.Error != "" {
-		if status, out := umwelt(t, root, "", "check"); status != 1 || !strings.Contains(out, c.Error) {
+		if status, out := inside(binary, "", "check"); status != 1 || !strings.Contains(out, c.Error) {
 			t.Errorf("want status 1 and %q, got %d:\n%s", c.Error, status, out)
 		}
 		return
@@ -87,11 +111,9 @@ func (c contractCase) run(t *testing.T) {
 		asked.WriteString(strings.ReplaceAll(string(line), "$ROOT", root) + "\n")
 	}
 	table := filepath.Join(t.TempDir(), "table")
-	if status, out := umwelt(t, root, "", "compile", "-o", table); status != 0 {
-		t.Fatal(out)
-	}
+	must(binary, "compile", "-o", table)
 	for _, args := range [][]string{{"decide"}, {"decide", "--table", table}} {
-		_, out := umwelt(t, root, asked.String(), args...)
+		_, out := inside(binary, asked.String(), args...)
 		lines := slices.Collect(strings.Lines(out))
 		if len(lines) != len(c.Queries) {
 			t.Fatalf("%d answers to %d queries:\n%s", len(lines), len(c.Queries), out)

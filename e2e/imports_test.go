@@ -40,7 +40,7 @@ var parts = []part{
 	{"internal/pattern/{automata,gitignore,glob,ripgrep,spelling}", "internal/base/... internal/pattern/..."},
 	{"internal/format/{acc,argeffect,gitconfig,jsonc,secretsource,snapshot,strictjson}", "internal/base/... internal/format/..."},
 	{"internal/worldpath internal/harness", "internal/base/... checker"},
-	{"internal/shell internal/shell/usage", foundation + " internal/shell/..."},
+	{"internal/shell internal/shell/{gitrepo,usage}", foundation + " internal/shell/..."},
 	{"internal/net/{outbound,secret,weburl}", foundation + " internal/net/..."},
 	{"toolcall", calls},
 

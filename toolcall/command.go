@@ -2,6 +2,8 @@ package toolcall
 
 import (
 	"cmp"
+	"os"
+	"runtime"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
@@ -10,7 +12,8 @@ import (
 
 func (t *tracker) env(dir string) *shell.Env {
 	env := &shell.Env{
-		Dir: dir, Root: t.root, Home: t.paths.Home(), Path: t.path, Flags: t.table.FlagNames(),
+		Dir: dir, Root: t.root, Home: t.paths.Home(), Path: t.path, Temp: os.Getenv("TMPDIR"), Flags: t.table.FlagNames(),
+		BSD: runtime.GOOS == "darwin" || strings.HasSuffix(runtime.GOOS, "bsd"),
 		Usage: func(program string) []string {
 			if e, ok := t.table.Entity("exec", program); ok {
 				return e.Usage
@@ -56,12 +59,22 @@ func (t *tracker) effects(effects []shell.Effect) {
 			t.run(e)
 		case shell.File:
 			t.file(e)
+		case *shell.Selection:
+			t.selection(e)
+		case shell.Mention:
+			t.mention(e)
+		case shell.Variable:
+			t.variable(e)
 		case shell.Copy:
 			t.copy(e)
 		case shell.Link:
 			t.link(e)
 		case shell.Fetch:
-			t.fetch(e)
+			if e.Mentioned {
+				t.mentionHost(e)
+			} else {
+				t.fetch(e)
+			}
 		case shell.Patch:
 			t.patch(e.Text, e.Dir)
 		case shell.Unknown:
@@ -106,5 +119,36 @@ func (t *tracker) run(e shell.Run) {
 		if ok && (!judgedLater || d.Cause != checker.Uncertain) {
 			t.record(r, d, incidental)
 		}
+	}
+}
+
+// variable judges putting the value of an inherited variable where it can be seen.
+func (t *tracker) variable(e shell.Variable) {
+	// The sandbox passes on only the variables that are granted.
+	if t.confined {
+		return
+	}
+	r := checker.Request{Context: t.contexts[0], Access: checker.Use, Type: "env", ID: e.Name, Open: e.Name == ""}
+	if e.Common {
+		if d, denied := t.table.Denial(&r); denied {
+			t.record(r, d, incidental)
+		}
+		return
+	}
+	all := r
+	all.ID, all.Open = "", true
+	switch {
+	case r.Open:
+		if worst, _ := t.table.Bounds(&all); worst != checker.Allow {
+			t.unknown("it prints the whole environment, which may hold secrets; name the variables")
+		}
+	case t.table.Exists("env", e.Name):
+		t.add(r, counted)
+	case t.check(&all).Cause != checker.Absent:
+		// A world that lists variables means to keep the others out, but this one may not even be set.
+		t.record(r, checker.Decision{
+			Verdict: checker.Ask, Cause: checker.Absent, Entity: checker.Ref{Type: "env", ID: e.Name},
+			Reason: "the command shows this variable, which is not in the world",
+		}, incidental)
 	}
 }

@@ -77,12 +77,29 @@ func (j *Judge) Starting(who checker.Context, argv, environ []string, cwd string
 	env.Starting, env.Environ, env.Hidden = true, environ, t.hidden
 	t.confined = true
 	for _, effect := range shell.Argv(argv, env) {
-		if run, ok := effect.(shell.Run); ok {
-			t.run(run)
+		switch e := effect.(type) {
+		case shell.Run:
+			t.run(e)
+		case *shell.Selection:
+			if e.Access == checker.Read {
+				t.selection(e)
+			}
+		case shell.File:
+			if e.InHistory {
+				t.fileInHistory(e)
+			}
 		}
 	}
 	if !t.decided {
 		t.keepLowest(leftToSandbox)
 	}
 	return t.result
+}
+
+// fileInHistory judges a file that git is told to print from its history. Outside the
+// world lie only the sandbox's private folders, whose repositories are the command's own.
+func (t *tracker) fileInHistory(e shell.File) {
+	if _, inWorld := t.ID(e.Path.Text); inWorld && !e.Path.Open {
+		t.file(e)
+	}
 }

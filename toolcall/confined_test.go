@@ -33,7 +33,7 @@ func TestConfinedCommands(t *testing.T) {
 	f := newFixture(t, confinedPolicy, map[string]string{"docs/x.key": ""}, nil, toolcall.Options{})
 	for want, commands := range map[checker.Verdict][]string{
 		checker.Allow: {
-			"./run.sh", "$TOOL x", `cat "$f"`, "source .venv/bin/activate && pytest", "PYTHONPATH=src pytest",
+			"./run.sh", "$TOOL x", `cat "$f"`, "source env/bin/activate && pytest", "PYTHONPATH=src pytest",
 			"grep -r x .", "cat docs/*", "find . -type f | xargs wc -l", "cp -r docs out", "chmod -R u+w docs",
 			`git "$SUB" --hard`, `curl "$URL"`, "tar xf a.txt", `cd "$X" && rm -rf y`,
 		},

@@ -117,7 +117,7 @@ func (c *toolCall) described(name string, e argeffect.Effect, values []json.RawM
 		case "list":
 			c.list(text)
 		case "search":
-			c.named(text, c.cwd, shell.File{Access: checker.Read, Walk: &shell.Walk{SkipIgnored: true, SkipGit: true}})
+			c.named(text, c.cwd, shell.File{Access: checker.Read, Walk: &shell.Walk{Search: true, SkipIgnored: true, SkipGit: true}})
 		case "patch":
 			c.patch(text, c.cwd)
 		case "run":

@@ -32,8 +32,10 @@ func (t *tracker) unknownFile(access checker.Access) {
 // file judges one effect on a file or a folder.
 func (t *tracker) file(e shell.File) {
 	if e.Path.Open {
-		t.unknownFile(e.Access)
-		if e.Purpose && t.confined {
+		if !e.Purpose || !e.Folder {
+			t.unknownFile(e.Access)
+		}
+		if e.Purpose && (t.confined || e.Folder) {
 			t.declareBeneath(e.Path.Text)
 		}
 		return
@@ -46,8 +48,8 @@ func (t *tracker) file(e shell.File) {
 	at, ok := t.locate(e.Path.Text, !e.NoFollow)
 	switch {
 	case !ok:
-	case at.IsDir() && e.Access == checker.Read && t.confined:
-		// A search finds only what the sandbox shows it.
+	case at.IsDir() && t.confined && (e.Access == checker.Read || (e.Walk != nil && e.Walk.Keep != nil && e.Access == checker.Write)):
+		// A search finds only what the sandbox shows it, and a formatter may leave each file as it is.
 		t.folder(e.Access, at)
 	case at.IsDir() && e.Walk != nil:
 		t.folderContents(e, at)
@@ -65,6 +67,14 @@ func (t *tracker) folderContents(e shell.File, top location) {
 	if _, ok := t.paths.ID(top.Path); !ok {
 		t.outside(e.Access, top.Path)
 		return
+	}
+	if e.Walk.Search && e.Access == checker.Read {
+		// A folder that is hidden as a whole is not met in passing.
+		if t.folder(checker.Read, top); t.denied() {
+			return
+		}
+		t.inPassing = true
+		defer func() { t.inPassing = false }()
 	}
 	reached := false
 	t.walk(top, e.Walk, func(_ string, at location) {

@@ -287,25 +287,25 @@ func TestSearches(t *testing.T) {
 	newFixture(t, testPolicy, map[string]string{"lib/.ignore": "!*.local\n", "lib/y.local": ""},
 		map[string]string{"src/pay": "../hr/pay.csv"}, toolcall.Options{}).expect(t, `
 		allow Grep {"pattern":"x","path":"src"}
-		deny  Grep {"pattern":"x"}
-		deny  Grep {"pattern":"x","path":"conf"}
-		deny  Grep {"pattern":"x","path":"lib"}
+		ask   Grep {"pattern":"x"}
+		ask   Grep {"pattern":"x","path":"conf"}
+		ask   Grep {"pattern":"x","path":"lib"}
 		deny  Grep {"pattern":"x","path":"build"}
 		deny  Grep {"pattern":"x","path":"src/pay"}
 		deny  Grep {"pattern":"x","path":"/"}
 		allow Grep {"pattern":"x","glob":"*.{go,md}"}
 		allow Grep {"pattern":"x","type":"go"}
-		deny  Grep {"pattern":"x","type":"csv"}
-		deny  Grep {"pattern":"x","glob":"*.go,*.csv"}
-		deny  Grep {"pattern":"x","path":"src","glob":"*.local"}
+		ask   Grep {"pattern":"x","type":"csv"}
+		ask   Grep {"pattern":"x","glob":"*.go,*.csv"}
+		ask   Grep {"pattern":"x","path":"src","glob":"*.local"}
 		allow Grep {"pattern":"x","path":"conf","glob":"!*.key"}
 		allow grep_search {"pattern":"x","dir_path":"src","include_pattern":"*.local"}
-		deny  grep_search {"pattern":"x","dir_path":"src","no_ignore":true}
+		ask   grep_search {"pattern":"x","dir_path":"src","no_ignore":true}
 		allow read_many_files {"include":["**/*.go","docs"]}
 		deny  read_many_files {"include":["**/*.CSV"]}
 		deny  read_many_files {"include":["src/*"]}
 		deny  read_many_files {"include":["/etc/host*"]}
-		deny  $ grep -r x src
+		ask   $ grep -r x src
 		allow $ rg x src
 	`)
 }

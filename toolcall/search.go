@@ -141,7 +141,7 @@ func (c *toolCall) ripgrep(e *harness.Effect) {
 	}
 	for _, dir := range dirs {
 		keep, force := c.searchFilters(globs, types, dir)
-		c.named(dir, c.cwd, shell.File{Access: checker.Read, Walk: &shell.Walk{SkipIgnored: true, SkipGit: true, Keep: keep, Force: force}})
+		c.named(dir, c.cwd, shell.File{Access: checker.Read, Walk: &shell.Walk{Search: true, SkipIgnored: true, SkipGit: true, Keep: keep, Force: force}})
 	}
 }
 
@@ -153,7 +153,7 @@ func (c *toolCall) grep(e *harness.Effect) {
 	}
 	for _, dir := range dirs {
 		keep, _ := c.searchFilters(globs, nil, dir)
-		c.named(dir, c.cwd, shell.File{Access: checker.Read, Walk: &shell.Walk{SkipIgnored: !all, SkipGit: !all, Keep: keep}})
+		c.named(dir, c.cwd, shell.File{Access: checker.Read, Walk: &shell.Walk{Search: true, SkipIgnored: !all, SkipGit: !all, Keep: keep}})
 	}
 }
 

@@ -12,6 +12,16 @@ import (
 // that are allowed and that no cap or taint concerns.
 const maxListed = 10_000
 
+// maxCrossed is how many of the hidden files that a call crosses are listed.
+const maxCrossed = 100
+
+// passable says whether a person may let a call cross a file that is denied. What the
+// world fixes, and umwelt's own secrets, stay out of reach.
+func passable(r *checker.Request, d checker.Decision) bool {
+	isAboutFile := d.Verdict == checker.Deny && d.Entity.Type == "file"
+	return isAboutFile && (d.Cause == checker.Absent || (r.Access == checker.Read && d.Cause == checker.Rule))
+}
+
 // A tracker gathers the accesses of one call, and keeps the lowest decision on them.
 type tracker struct {
 	*Judge
@@ -21,6 +31,10 @@ type tracker struct {
 	requested func(entityType, id string) bool
 	// confined is set while the effects of a command in the sandbox are judged.
 	confined bool
+	// inPassing is set while the files that a search crosses, or that git picks, are judged.
+	// crossed counts those among them that are hidden.
+	inPassing bool
+	crossed   int
 
 	// stated is the one request that the caller gave, if it gave no call.
 	stated *checker.Request
@@ -142,6 +156,13 @@ func (t *tracker) add(r checker.Request, w counting) {
 }
 
 func (t *tracker) record(r checker.Request, d checker.Decision, w counting) {
+	if t.inPassing && passable(&r, d) {
+		// One hidden file must not put an end to all searches, so a person decides.
+		d.Verdict, d.Reason = checker.Ask, "the call would also reach this file, and "+d.Reason
+		if t.crossed++; t.crossed > maxCrossed && len(t.table.Taints(&r)) == 0 {
+			return
+		}
+	}
 	t.result.Accesses = append(t.result.Accesses, Access{Request: r, Decision: d, Incidental: bool(w)})
 	t.keepLowest(d)
 }

@@ -88,7 +88,11 @@ func (w *walker) entry(rel string, dir location, e os.DirEntry, ignores *ripgrep
 		return
 	}
 	if w.Force == nil || !w.Force(rel, at.IsDir()) {
-		switch ignores.Match(listed, at.IsDir()) {
+		match := ignores.Match
+		if w.GitRules {
+			match = ignores.MatchGit
+		}
+		switch match(listed, at.IsDir()) {
 		case ripgrep.Skipped:
 			return
 		case ripgrep.Unmentioned:

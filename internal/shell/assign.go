@@ -102,7 +102,8 @@ func (a *analyser) assign(st *state, name string, value word) *state {
 		value = anyWord(wild)
 	}
 	value.loose = false
-	v.value, v.items = value, nil
+	v.value, v.items, v.own = value, nil, true
+	a.assigned[name] = true
 	return st.with(name, v)
 }
 
@@ -121,6 +122,7 @@ func (x *expander) assignment(as *syntax.Assign, set func(*state, string, word) 
 	if as.Array == nil {
 		value := x.single(as.Value)
 		if as.Append {
+			x.expands(name)
 			value = x.st.get(name).plus(value)
 		}
 		if as.Index != nil {
@@ -143,7 +145,7 @@ func (x *expander) assignment(as *syntax.Assign, set func(*state, string, word) 
 	}
 	x.st = x.assign(x.st, name, anyWord(wild))
 	if exact && allKnown(items) && len(items) > 0 && len(items) <= maxWords {
-		x.st = x.st.with(name, variable{value: items[0], items: items})
+		x.st = x.st.with(name, variable{value: items[0], items: items, own: true})
 	}
 }
 
@@ -236,6 +238,9 @@ func (a *analyser) declare(st *state, builtin string, words []word) *state {
 	if strings.Trim(flags, "-xrpagA") != "" {
 		a.unknown("%s with these options changes how variables or functions behave", builtin)
 	}
+	if len(words) == 0 && builtin != "local" {
+		a.emit(Variable{})
+	}
 	local := builtin != "export" && builtin != "readonly"
 	for _, w := range words {
 		name, _, assigns := strings.Cut(w.text, "=")
@@ -247,6 +252,9 @@ func (a *analyser) declare(st *state, builtin string, words []word) *state {
 			fn.locals = append(fn.locals, name)
 		}
 		old := st.get(name)
+		if strings.Contains(flags, "p") {
+			a.expander(st).expands(name)
+		}
 		if assigns {
 			value := w.after(len(name) + 1)
 			// For an array, the value is parsed again.

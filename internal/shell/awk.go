@@ -14,6 +14,7 @@ func (c *call) awk() {
 		programs = c.bound[0]
 	}
 	for _, w := range programs {
+		c.environmentIn(w.text, "ENVIRON")
 		if !w.known() || !c.scanAwk(w.text) {
 			c.unknown("the program given to awk is not known, or may open files or run commands")
 		}

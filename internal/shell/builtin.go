@@ -201,6 +201,9 @@ func shift(st *state, args []word) result {
 }
 
 func (a *analyser) set(st *state, args []word) *state {
+	if len(args) == 0 {
+		a.emit(Variable{})
+	}
 	st = st.clone()
 	for len(args) > 0 {
 		w := args[0]
@@ -237,7 +240,9 @@ func (a *analyser) shellOption(st *state, option string, on bool) {
 		st.errexit = on
 	case "f", "noglob":
 		st.oddGlob = st.oddGlob || on
-	case "u", "nounset", "x", "xtrace", "v", "verbose", "pipefail", "C", "noclobber", "E", "errtrace", "T", "functrace",
+	case "x", "xtrace":
+		a.traced = a.traced || on
+	case "u", "nounset", "v", "verbose", "pipefail", "C", "noclobber", "E", "errtrace", "T", "functrace",
 		"a", "allexport", "h", "hashall", "m", "monitor", "b", "notify", "n", "noexec", "P", "physical":
 	default:
 		if on || !oneOf(option, "H", "histexpand", "history") {
@@ -309,7 +314,7 @@ func (a *analyser) setByName(st *state, builtin string, args []word) *state {
 		if _, ok := st.funcs[w.text]; ok {
 			st = st.withFunc(w.text, nil)
 		}
-		st = st.with(w.text, variable{value: st.get(w.text), readonly: st.vars[w.text].readonly})
+		st = st.with(w.text, variable{value: st.get(w.text), readonly: st.vars[w.text].readonly, own: st.vars[w.text].own})
 	}
 	return st
 }

@@ -2,8 +2,8 @@ package shell
 
 import "github.com/umwelt-policy/umwelt/checker"
 
-// Effect is one thing that a command may do: a [Run], [File], [Copy], [Link],
-// [Fetch], [Patch] or [Unknown].
+// Effect is one thing that a command may do: a [Run], [File], [*Selection],
+// [Mention], [Copy], [Link], [Fetch], [Variable], [Patch] or [Unknown].
 type Effect interface{ effect() }
 
 // Run starts a program or a builtin.
@@ -59,6 +59,11 @@ type Walk struct {
 	SkipIgnored, SkipHidden bool
 	// SkipGit leaves out folders named .git.
 	SkipGit bool
+	// GitRules says that only git's ignore files count, not ripgrep's.
+	GitRules bool
+	// Search says that the files are only searched, so that one which may not be
+	// read is met in passing and a person may let the call go on.
+	Search bool
 	// Keep, if set, is asked about each entry, by its slash-separated path from
 	// the folder. A folder that is not kept is not entered.
 	Keep func(rel string, dir bool) bool
@@ -81,9 +86,41 @@ type File struct {
 	// IfExists says that there is no access if nothing is at Path today: the
 	// word may as well be a revision or a package.
 	IfExists bool
+	// InHistory says that git takes the file from its history, and never opens it.
+	InHistory bool
 	// Purpose marks an open write that is what the command is for, as unpacking
-	// an archive into a folder is. It stays beneath the known start of Path.
+	// an archive into a folder is. It stays beneath the known start of Path. With
+	// Folder, the names do not matter, as when packages are installed there.
 	Purpose bool
+}
+
+// Selection is an access to each of the files that git picks for a command.
+type Selection struct {
+	Access checker.Access
+	// Top is the real path from which the names start.
+	Top string
+	// List asks git for the names. It may name a file twice, or one that is only in the history.
+	List func() ([]string, error)
+}
+
+// Mention is a word that names a file, but of which nothing says what the program
+// does with it. It may as well be plain text.
+type Mention struct {
+	Path string
+	// MayWrite says that the file may be changed, and Output that the word stands
+	// where programs name their output.
+	MayWrite, Output bool
+	// Bare says that the word looks like no path, as "build" does.
+	Bare bool
+}
+
+// Variable puts the value of an inherited variable where it can be printed or sent.
+type Variable struct {
+	// Name is empty for the whole environment.
+	Name string
+	// Common marks one that every program is given, such as HOME. It needs no grant
+	// and need not be in the world, but a denial that names it holds.
+	Common bool
 }
 
 // Copy reads From and writes To, which is the copy's own name and not the
@@ -114,6 +151,8 @@ type Fetch struct {
 	Method string
 	// AnyPath says that the host is certain but the paths requested are not.
 	AnyPath bool
+	// Mentioned says that the URL is only a word of the command, and may be plain text.
+	Mentioned bool
 }
 
 // Patch applies Text, in the format of apply_patch, in the folder Dir.
@@ -123,10 +162,13 @@ type Patch struct{ Text, Dir string }
 // makes the call at most `ask`. Reason is a phrase for the agent.
 type Unknown struct{ Reason string }
 
-func (Run) effect()     {}
-func (File) effect()    {}
-func (Copy) effect()    {}
-func (Link) effect()    {}
-func (Fetch) effect()   {}
-func (Patch) effect()   {}
-func (Unknown) effect() {}
+func (Run) effect()        {}
+func (File) effect()       {}
+func (*Selection) effect() {}
+func (Mention) effect()    {}
+func (Variable) effect()   {}
+func (Copy) effect()       {}
+func (Link) effect()       {}
+func (Fetch) effect()      {}
+func (Patch) effect()      {}
+func (Unknown) effect()    {}

@@ -18,6 +18,8 @@ type expander struct {
 	st *state
 	// ran says that an expansion ran commands, which may have taken from the input.
 	ran bool
+	// testing says that the words are only tested for being empty.
+	testing bool
 }
 
 func (a *analyser) expander(st *state) *expander { return &expander{analyser: a, st: st} }

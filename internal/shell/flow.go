@@ -141,7 +141,9 @@ func (a *analyser) redirected(st *state, s *syntax.Stmt, in stream) result {
 	var words []word
 	call, simple := s.Cmd.(*syntax.CallExpr)
 	if simple {
+		x.testing = len(st.funcs) == 0 && onlyTests(call.Args)
 		words = x.fields(call.Args...)
+		x.testing = false
 	}
 	io := x.redirects(s.Redirs, in)
 	var r result

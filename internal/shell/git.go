@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/shell/gitrepo"
 	"github.com/umwelt-policy/umwelt/internal/shell/usage"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // plainSettings lists the settings of git that name no command, file or host.
@@ -16,6 +18,42 @@ core.quotepath core.autocrlf core.eol core.safecrlf core.filemode core.abbrev co
 init.defaultbranch commit.gpgsign tag.gpgsign pull.rebase pull.ff merge.ff merge.conflictstyle rebase.autostash rebase.autosquash
 push.default push.autosetupremote fetch.prune diff.renames diff.algorithm diff.noprefix diff.context diff.mnemonicprefix
 gc.auto maintenance.auto protocol.version rerere.enabled branch.sort tag.sort format.pretty`
+
+// layoutSettings lists what git itself writes into a new clone, besides plainSettings.
+const layoutSettings = `core.repositoryformatversion core.bare core.logallrefupdates core.symlinks core.precomposeunicode
+core.sparsecheckout* index.sparse extensions.* branch.* lfs.repositoryformatversion *.fetch *.active *.tagopt *.promisor *.partialclonefilter *.mirror`
+
+// keepsRevisions lists the subcommands after which each revision, and the index, names what it did before.
+const keepsRevisions = `status diff show log blame grep ls-files ls-tree rev-parse rev-list merge-base describe shortlog cat-file
+add clean config remote version help for-each-ref show-ref check-ignore count-objects name-rev whatchanged ls-remote`
+
+// gitState is what the command so far has done with git.
+type gitState struct {
+	asker gitrepo.Asker
+	// repos holds the repository of each working folder, or nil where there is none.
+	repos map[string]*checkout
+	// moved says that a revision may no longer name what it does today, switched
+	// that another branch may be checked out, and stashed that there is a new stash.
+	moved, switched, stashed bool
+	// renamed says that a branch or a tag may have been pointed at any other commit.
+	renamed bool
+}
+
+// A checkout is a repository as seen from one working folder.
+type checkout struct {
+	gitrepo.Repo
+	// dir is the real path of the working folder.
+	dir string
+	// own says that it is the root's repository, one of its worktrees or a submodule.
+	own bool
+}
+
+// gitCall is a call of git.
+type gitCall struct {
+	*call
+	// repo is nil if there is none today, or if it is not safe to ask.
+	repo *checkout
+}
 
 func (c *call) git() {
 	for _, g := range c.given {
@@ -27,42 +65,130 @@ func (c *call) git() {
 	if len(c.path) == 0 {
 		return
 	}
-	patch := c.has("-p", "-U", "--word-diff", "--cc", "--patch-with-stat", "--patch-with-raw", "--binary", "--check") || c.strange
 	if slices.Contains(c.path, "foreach") {
 		c.runScript(c.st.child().in(""), join(c.operands), "sh")
 		return
 	}
+	g := gitCall{c, c.trustedRepository()}
+	g.prints()
+	g.changes()
 	switch c.path[0] {
 	case "config":
 		c.gitConfig()
-	case "diff", "show", "diff-files", "diff-index", "diff-tree":
-		c.gitContent(c.operands, patch || !c.has("--stat", "--name-only", "--name-status", "--numstat", "--shortstat", "--quiet", "-s"))
-	case "log", "whatchanged":
-		c.gitContent(c.operands, patch)
-		for _, w := range c.values("-L") {
-			c.apply(usage.Read, w.after(strings.LastIndexByte(w.text, ':')+1))
-		}
-	case "blame", "annotate", "cat-file", "archive", "format-patch":
-		c.gitContent(c.operands, true)
-	case "grep":
-		c.gitGrep()
-	case "add", "commit", "update-index":
-		for _, w := range c.operands {
-			if c.has("--force") {
-				c.pathspec(checker.Read, w, &Walk{SkipGit: true}, true)
-			} else if !strings.HasPrefix(w.text, ":") {
-				c.file(File{Access: checker.Read, Path: c.place(w), NoFollow: true, IfExists: true})
-			}
-		}
-	case "checkout", "restore", "rm", "clean", "stash":
-		c.gitChange()
 	case "mv":
 		c.name = "mv"
 		c.transfer()
 		c.name = "git"
 	case "clone", "fetch", "pull", "push", "ls-remote", "remote", "submodule":
-		c.gitRemote()
+		g.remotes()
 	}
+	lists := (oneOf(c.path[0], "branch", "tag", "reflog") && len(c.operands) == 0) || slices.Contains(c.path, "list")
+	c.repos.moved = c.repos.moved || !(lists || inList(keepsRevisions, c.path[0]))
+	c.repos.renamed = c.repos.renamed || oneOf(c.path[0], "update-ref", "symbolic-ref") || (oneOf(c.path[0], "branch", "tag") && c.has("--force", "-M", "-C", "-m", "-c") && !c.has("--delete"))
+	c.repos.switched = c.repos.switched || oneOf(c.path[0], "checkout", "switch", "symbolic-ref", "rebase") || (c.path[0] == "branch" && c.has("-m", "-M"))
+}
+
+// checkoutAt returns the repository that git finds today from a folder, or nil.
+func (a *analyser) checkoutAt(dir string) *checkout {
+	found, known := a.repos.repos[dir]
+	if known || dir == "" {
+		return found
+	}
+	resolved := filepath.FromSlash(a.disk.base + a.disk.resolve(dir, true)[0])
+	if repo, ok := gitrepo.Find(resolved); ok {
+		found = &checkout{Repo: repo, dir: resolved}
+		found.own = !repo.Bare && a.env.Root != "" && worldpath.Within(a.disk.base+a.env.Root, repo.Top)
+	}
+	if a.repos.repos == nil {
+		a.repos.repos = map[string]*checkout{}
+	}
+	a.repos.repos[dir] = found
+	if found != nil && !found.own {
+		root := a.checkoutAt(filepath.ToSlash(a.env.Root))
+		// Only the root's git folder is out of the agent's reach, so only what lies in it is trusted.
+		found.own = root != nil && root.own && worldpath.Within(found.Common, root.Common) && worldpath.Within(found.GitDir, root.Common)
+	}
+	return found
+}
+
+// trustedRepository returns the repository in which git or gh runs. Any folder can
+// be laid out as one, with settings that run commands, and such a call is unknown.
+func (c *call) trustedRepository() *checkout {
+	if c.st.dir != "" && c.writesRepository() {
+		c.unknown("it runs %s in a repository whose settings it has just written", c.name)
+		return nil
+	}
+	repo := c.checkoutAt(c.st.dir)
+	if repo == nil || repo.own {
+		return repo
+	}
+	settings, err := c.repos.asker.Settings(&repo.Repo)
+	steers := slices.ContainsFunc(settings, func(s gitrepo.Setting) bool {
+		// An address is plain unless it names a helper.
+		isAddress := strings.HasSuffix(s.Key, "url") && hasAnyPrefix(s.Key, "remote.", "submodule.") && !strings.Contains(s.Value, "::")
+		return !isAddress && !listed(plainSettings, s.Key) && !listed(layoutSettings, s.Key)
+	})
+	if err != nil || steers || repo.HasHooks() {
+		c.unknown("it runs %s in another repository, whose own settings or hooks can run commands", c.name)
+		return nil
+	}
+	// Its remotes are not the user's choice, yet would be given the user's credentials.
+	if c.name == "gh" || oneOf(c.path[0], "fetch", "pull", "push", "ls-remote", "submodule") || (c.path[0] == "remote" && slices.ContainsFunc(c.operands, func(w word) bool { return oneOf(w.text, "update", "show", "prune") })) {
+		c.unknown("%s reaches the remotes of another repository than the project's", c.title())
+	}
+	return repo
+}
+
+// writesRepository reports whether the command has made, in or above the working
+// folder, a file by which git would find a repository or its settings.
+func (c *call) writesRepository() bool {
+	if len(c.disk.changes) == 0 {
+		return false
+	}
+	for dir := c.st.dir; ; dir = path.Dir(dir) {
+		if slices.ContainsFunc([]string{"HEAD", ".git", ".git/config"}, func(name string) bool { return c.disk.written(joinPath(dir, name)) }) {
+			return true
+		}
+		if c.disk.today(joinPath(dir, "HEAD")) != isAbsent && c.disk.written(joinPath(dir, "config")) {
+			return true
+		}
+		if c.disk.today(joinPath(dir, ".git")) != isAbsent || dir == path.Dir(dir) {
+			return false
+		}
+	}
+}
+
+// A question lists files by their paths from the top of a repository.
+type question func() ([]string, error)
+
+// ask returns the question that is put to git with these words.
+func (g gitCall) ask(words ...string) question {
+	return func() ([]string, error) { return g.repos.asker.Names(&g.repo.Repo, g.repo.dir, words...) }
+}
+
+// selects emits an access to each file that git names in answer.
+func (g gitCall) selects(access checker.Access, q question) {
+	g.emit(&Selection{Access: access, Top: strings.TrimPrefix(g.repo.Top, g.disk.base), List: q})
+}
+
+// split returns the operands before "--" and those after it.
+func (g gitCall) split() (before, after []word) {
+	if g.dashes < 0 {
+		return g.operands, nil
+	}
+	return g.operands[:g.dashes], g.operands[g.dashes:]
+}
+
+// texts returns the words as text, or false if one is not known or might be taken for an option.
+func texts(words []word) ([]string, bool) {
+	var all []string
+	for _, w := range words {
+		if w.open || strings.HasPrefix(w.text, "-") {
+			return nil, false
+		}
+		all = append(all, w.text)
+	}
+	return all, true
 }
 
 func (c *call) gitSetting(key, value word) {
@@ -121,42 +247,8 @@ func (c *call) fromTop(w word) Path {
 	return pathIn(top, w)
 }
 
-// gitContent follows operands that may be revisions, paths, or revision:path.
-func (c *call) gitContent(words []word, prints bool) {
-	first := len(c.operands) - len(words)
-	for i, w := range words {
-		isPath := c.dashes >= 0 && first+i >= c.dashes
-		// A colon inside braces belongs to a date, as in main@{10:00}.
-		start := strings.LastIndexByte(strings.SplitN(w.text, "}:", 2)[0]+"}", '{') + 1
-		if start > 0 && strings.Contains(w.text[:start], ":") {
-			start = 0
-		} else if start > 0 {
-			start += max(strings.IndexByte(w.text[start:], '}'), 0)
-		}
-		if colon := strings.IndexByte(w.text[start:], ':'); colon >= 0 && !isPath && !hasAnyPrefix(w.text, ":/", ":(", ":!", ":^") {
-			file := w.after(start + colon + 1)
-			if start+colon == 0 && hasAnyPrefix(file.text, "0:", "1:", "2:", "3:") {
-				file = file.after(2)
-			}
-			f := File{Access: checker.Read, Path: c.fromTop(file)}
-			if hasAnyPrefix(file.text, "./", "../") {
-				f.Path = c.place(file)
-			}
-			if !oneOf(c.path[0], "show", "cat-file") {
-				f.Walk = &Walk{SkipIgnored: true, SkipGit: true}
-			}
-			c.file(f)
-			continue
-		}
-		revision := !isPath && (c.dashes >= 0 || w.open && w.text == "" && w.trust >= ambient)
-		if prints && (!revision || c.has("--no-index")) {
-			c.pathspec(checker.Read, w, &Walk{SkipIgnored: !c.has("--no-index"), SkipGit: true}, !isPath)
-		}
-	}
-}
-
-// pathspec emits an access to what a pathspec matches. If it may as well be a
-// revision, it counts only where a file has that name.
+// pathspec emits an access to what a pathspec matches on the disk, for where there is
+// no repository to ask. If it may as well be a revision, it counts only where a file has that name.
 func (c *call) pathspec(access checker.Access, w word, walk *Walk, unsure bool) {
 	f := File{Access: access, Path: c.place(w), Walk: walk, IfExists: unsure, NoFollow: access == checker.Delete}
 	switch {
@@ -186,49 +278,9 @@ func (c *call) pathspec(access checker.Access, w word, walk *Walk, unsure bool) 
 	c.file(f)
 }
 
-func (c *call) gitGrep() {
-	words := c.operands
-	if !c.has("-e", "-f") && len(words) > 0 && !words[0].shifts() {
-		words = words[1:]
-	}
-	c.gitContent(words, true)
-	narrowed := c.dashes >= 0 && c.dashes < len(c.operands) && len(words) > 0 ||
-		slices.ContainsFunc(words, func(w word) bool { return !w.open && c.disk.exists(c.place(w).Text) })
-	if !narrowed {
-		c.pathspec(checker.Read, literal("."), &Walk{SkipIgnored: !c.has("--no-index"), SkipGit: true}, false)
-	}
-}
-
-// gitChange follows the subcommands that change the files that they name.
-func (c *call) gitChange() {
-	sub := c.path[0]
-	if sub == "stash" && len(c.path) > 1 && c.path[1] != "push" {
-		return
-	}
-	access, walk := checker.Write, &Walk{SkipIgnored: true, SkipGit: true}
-	switch {
-	case sub == "restore" && c.has("--staged") && !c.has("--worktree"), sub == "rm" && c.has("--cached", "--dry-run"),
-		sub == "clean" && c.has("--dry-run"), sub == "stash" && !slices.Contains(c.path, "push") && c.dashes < 0:
-		if !c.strange && !slices.ContainsFunc(c.args, func(w word) bool { return strings.HasPrefix(w.text, "--no-") && w.text != "--no-pager" }) {
-			return
-		}
-	}
-	if sub == "rm" || sub == "clean" {
-		access, walk.SkipIgnored = checker.Delete, !c.has("-x", "-X")
-	}
-	if sub == "clean" && len(c.operands) == 0 {
-		c.file(File{Access: checker.Delete, Path: Path{Text: c.place(literal("./")).Text, Open: true}})
-	}
-	for i, w := range c.operands {
-		revision := sub == "checkout" && (i < c.dashes || c.dashes < 0 && i == 0 && w.open && w.text == "" && w.trust >= ambient)
-		if !revision {
-			c.pathspec(access, w, walk, sub == "checkout" && c.dashes < 0 && i == 0)
-		}
-	}
-}
-
-// gitRemote follows the URLs among the operands. A remote's name shows no host.
-func (c *call) gitRemote() {
+// remotes follows the URLs among the operands. A remote's name shows no host.
+func (g gitCall) remotes() {
+	c := g.call
 	words := slices.Concat(c.values("--repo"), c.operands[:min(1, len(c.operands))])
 	if c.path[0] == "remote" || c.path[0] == "submodule" || c.has("--multiple") {
 		words = c.operands
@@ -238,6 +290,8 @@ func (c *call) gitRemote() {
 		switch {
 		case strings.Contains(w.text, "::"):
 			c.unknown("a URL with :: makes git run a helper")
+		case strings.HasPrefix(w.text, "file://"):
+			g.copiesHistory(w.after(len("file://")))
 		case strings.Contains(w.text, "://"):
 			c.fetch(w, "", true)
 		case remote:
@@ -245,9 +299,10 @@ func (c *call) gitRemote() {
 		case w.open:
 			c.emit(Fetch{Open: true})
 		case c.path[0] == "clone" || c.path[0] != "remote" && c.path[0] != "push" && hasAnyPrefix(w.text, "/", "../"):
-			c.access(checker.Read, w, &Walk{SkipIgnored: true, SkipGit: true})
-		case c.path[0] == "push" && hasAnyPrefix(w.text, "/", "../", "./"):
+			g.copiesHistory(w)
+		case c.path[0] == "push" && (hasAnyPrefix(w.text, "/", "../", "./") || c.disk.today(c.place(w).Text) == isFolder) && !w.is("."):
 			c.apply(usage.WriteUnder, w)
+			g.printsAnything(nil)
 		}
 	}
 	// A clone brings files that we cannot see into the folder that it names.

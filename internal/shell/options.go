@@ -37,6 +37,8 @@ type reading struct {
 	// strange says that an option is not described, wild that a word may be any
 	// option, and vague that the subcommand or an abbreviation is not known.
 	strange, wild, vague bool
+	// strays holds each option that is not described, followed by the word that may be its value.
+	strays []word
 }
 
 // has reports whether one of the options is given.
@@ -243,7 +245,7 @@ func (p *optionParser) option(w word) {
 	switch {
 	case found == nil && len(p.words) == 0 && oneOf(w.text, "--help", "--version"):
 	case found == nil:
-		p.strange = true
+		p.stray(w, !attached)
 		if !attached {
 			p.unknownArity()
 		}
@@ -252,6 +254,15 @@ func (p *optionParser) option(w word) {
 	default:
 		p.take(found)
 	}
+}
+
+// stray records an option that is not described.
+func (p *optionParser) stray(option word, mayTakeNext bool) {
+	value := word{}
+	if mayTakeNext && len(p.words) > 0 && !strings.HasPrefix(p.words[0].text, "-") {
+		value = p.words[0]
+	}
+	p.strange, p.strays = true, append(p.strays, option, value)
 }
 
 // guess records what an option that is not described may stand for.
@@ -336,7 +347,7 @@ func (p *optionParser) cluster(w word) {
 		rest, found := w.after(i), p.find(name)
 		*flags = append(*flags, name)
 		if found == nil {
-			p.strange = true
+			p.stray(word{text: name + rest.text, open: rest.open}, rest.is(""))
 			if rest.is("") {
 				p.unknownArity()
 			} else if p.fork() {

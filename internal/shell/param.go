@@ -28,6 +28,11 @@ func (x *expander) param(l *fieldList, p *syntax.ParamExp, quoted, alone bool) {
 	if p.Excl && !spread && p.Names == 0 || p.Excl && oneOf(name, "@", "*") {
 		x.unknown("${!%s} takes a variable's name from data, which can run commands", name)
 	}
+	// Neither a length nor ${name:+word} shows the value.
+	replaced := p.Exp != nil && (p.Exp.Op == syntax.AlternateUnset || p.Exp.Op == syntax.AlternateUnsetOrNull)
+	if !p.Length && !replaced && p.Names == 0 {
+		x.expands(name)
+	}
 	plain := !p.Excl && !p.Length && p.Slice == nil && p.Repl == nil && p.Exp == nil
 	if spread && plain {
 		x.spread(l, x.elements(name), quoted, name == "*" || index == "*", alone)
@@ -160,7 +165,11 @@ func (x *expander) operate(p *syntax.ParamExp, value word, quoted bool) word {
 // fallback handles the operators that choose between a value and a word.
 func (x *expander) fallback(p *syntax.ParamExp, value word, quoted bool) word {
 	var other word
+	// The word may be assigned, or printed as an error, even where the result is only tested.
+	testing := x.testing
+	x.testing = false
 	x.optional(func() { other = x.whole(p.Exp.Word, quoted).word })
+	x.testing = testing
 	// The word keeps its own quotes, which a plain value cannot express.
 	if strings.ContainsAny(other.text, " \t\n*?[\\") || other.is("") && !quoted && p.Exp.Word != nil {
 		other = anyWord(wild)
@@ -186,6 +195,8 @@ func (x *expander) fallback(p *syntax.ParamExp, value word, quoted bool) word {
 			if p.Index != nil {
 				stored = anyWord(wild)
 			}
+			x.testing = false
+			x.expands(p.Param.Value) // from here on it counts as the command's own
 			x.st = x.assign(x.st, p.Param.Value, stored)
 		}
 		return other
@@ -260,6 +271,7 @@ func (x *expander) operand(w word) {
 			return
 		case w.open:
 		case syntax.ValidName(text):
+			x.expands(text) // a value that is no number is printed in the error
 			if v := x.st.vars[text]; !slices.ContainsFunc(v.items, func(w word) bool { return w.level() != number }) {
 				w = x.st.get(text)
 				continue
@@ -293,7 +305,11 @@ func (x *expander) test(e syntax.TestExpr) word {
 	case *syntax.ParenTest:
 		x.test(e.X)
 	case *syntax.UnaryTest:
-		if w := x.test(e.X); e.Op == syntax.TsVarSet || e.Op == syntax.TsRefVar {
+		_, isWord := e.X.(*syntax.Word)
+		x.testing = isWord && (e.Op == syntax.TsEmpStr || e.Op == syntax.TsNempStr)
+		w := x.test(e.X)
+		x.testing = false
+		if e.Op == syntax.TsVarSet || e.Op == syntax.TsRefVar {
 			x.variableName(w)
 		}
 	case *syntax.BinaryTest:

@@ -23,7 +23,7 @@ func (a *analyser) describe(name string) *description {
 	if d, ok := a.specs[name]; ok {
 		return d
 	}
-	builtin, err := usage.Builtin(name)
+	builtin, err := usage.Builtin(name, a.isBSD(name))
 	var world usage.Spec
 	if err == nil && a.env.Usage != nil {
 		world, err = usage.Parse(a.env.Usage(name))
@@ -42,6 +42,12 @@ func (a *analyser) describe(name string) *description {
 	return d
 }
 
+// isBSD reports whether a program is the system's own on macOS or a BSD. One that
+// is ahead of it on PATH is taken for GNU's.
+func (a *analyser) isBSD(name string) bool {
+	return a.env.BSD && (a.onPath("/usr/bin/"+name) || a.onPath("/bin/"+name))
+}
+
 // call is one reading of a program's words.
 type call struct {
 	*analyser
@@ -51,7 +57,9 @@ type call struct {
 	spec usage.Spec
 	args []word
 	// bound holds the operands of each slot.
-	bound   [][]word
+	bound [][]word
+	// unbound holds the operands for which there is no slot.
+	unbound []word
 	in, out stream
 	// passed says that the program runs a command that we follow.
 	passed bool
@@ -145,7 +153,7 @@ func (a *analyser) follow(st *state, run Run, args []word, in stream, covered bo
 	readings := a.readings(d.main, a.optionWords(name, d.main, args))
 	run.Command = readings[0].command
 	run.Command.Args, run.Command.MoreArgs = knownStart(args)
-	run.Command.AmbiguousFlags = append(run.Command.AmbiguousFlags, impliedFlags(name, readings[0])...)
+	run.Command.AmbiguousFlags = append(run.Command.AmbiguousFlags, impliedFlags(name, readings[0], st)...)
 	if oneOf(name, "make", "gmake") {
 		run.Command.Operands = goals(run.Command.Operands, readings[0].has("-j"))
 	}
@@ -153,6 +161,7 @@ func (a *analyser) follow(st *state, run Run, args []word, in stream, covered bo
 	// Whether the run needs a grant is known last, but it is listed first.
 	at := len(a.effects)
 	calls := make([]*call, len(readings))
+	switched := a.repos.switched
 	for i, r := range readings {
 		calls[i] = &call{analyser: a, reading: r, st: st, name: name, spec: d.main, args: args, in: in}
 		calls[i].interpret(d.builtin)
@@ -165,10 +174,13 @@ func (a *analyser) follow(st *state, run Run, args []word, in stream, covered bo
 	c := calls[0]
 	passes := c.passed && c.trait(usage.Wrapper)
 	run.Reach = c.reach(d.builtin && bare, len(a.effects) > at)
+	if run.Reach == Unseen || c.trait(usage.Opaque) {
+		c.usesFolder()
+	}
 	run.Free = covered || bare && passes && name == run.ID
 	end := len(a.effects)
 	a.emit(run)
-	for _, other := range respellings(name, d.main, run) {
+	for _, other := range append(respellings(name, d.main, run), c.pushSpellings(run, switched)...) {
 		a.emit(other)
 	}
 	runs := slices.Clone(a.effects[end:])
@@ -220,6 +232,7 @@ func (c *call) interpret(builtin bool) {
 	if special != nil {
 		special(c)
 	}
+	c.mentionRest()
 	if builtin && !c.passed && !c.strange && !c.wild {
 		c.predictOutput()
 	}
@@ -283,10 +296,22 @@ func specialFor(name string) func(*call) {
 		return (*call).make
 	case "docker", "podman":
 		return (*call).docker
-	case "kubectl", "gh":
-		return (*call).fileFields
-	case "npm", "pnpm", "yarn", "pip", "pip3":
+	case "kubectl":
+		return (*call).kubectl
+	case "gh":
+		return (*call).github
+	case "npm", "pnpm", "yarn", "bun", "pip", "pip3", "uv", "uvx", "poetry", "cargo", "bundle", "composer":
 		return (*call).packages
+	case "prettier", "eslint", "ruff", "black", "isort":
+		return (*call).formatter
+	case "mktemp":
+		return (*call).mktemp
+	case "sqlite3":
+		return (*call).sqlite
+	case "printenv", "envsubst", "ps":
+		return (*call).printsEnvironment
+	case "yq":
+		return (*call).yq
 	case "apply_patch", "applypatch":
 		return (*call).patch
 	}

@@ -89,6 +89,8 @@ func render(effects []Effect) string {
 			text = "patch:" + e.Dir + ":" + strings.TrimSpace(e.Text)
 		case Unknown:
 			text = "?"
+		default:
+			continue // what only may be an access is tested by its verdicts
 		}
 		if !slices.Contains(out, text) {
 			out = append(out, text)

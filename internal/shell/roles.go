@@ -30,19 +30,40 @@ func (c *call) slots() []usage.Slot {
 	return nil
 }
 
-// checkOptions reports options whose effects cannot be told.
+// checkOptions reports options and subcommands whose effects cannot be told.
 func (c *call) checkOptions(special bool) {
+	// A wrong guess at an option would take its value for the command.
 	strict := c.trait(usage.Strict) || slices.ContainsFunc(c.slots(), func(s usage.Slot) bool { return s.Role == usage.Run })
+	partial := c.spec == nil || c.trait(usage.Partial)
 	acts := strict || special || slices.ContainsFunc(c.spec.OptionsAt(c.path), (*usage.Option).Acts) ||
 		slices.ContainsFunc(c.spec, func(l usage.Line) bool { return l.If != nil && l.Covers(c.path) })
 	switch {
-	case c.strange && strict:
-		c.unknown("%s has an option that is not described, and it may touch files or run commands", c.title())
-	case c.vague:
+	case c.strange && (strict || !(partial || c.trait(usage.Plain))):
+		c.unknown("%s has the option %.40s, which is not described and may touch files or run commands", c.title(), c.strays[0].text)
+	case c.vague && !(partial && c.trait(usage.Opaque) && !strict && len(c.path) > 0):
 		c.unknown("a subcommand or option of %s is not certain; spell it out", c.name)
-	case c.wild && acts:
+	case c.wild && acts && !(partial && !special && !strict):
 		c.unknown("a word given to %s is not known until it runs, and may be any option", c.title())
+	case !partial && c.lacksSubcommand():
+		c.unknown("%s has the subcommand %.40q, which is not described", c.title(), c.operands[0].text)
 	}
+}
+
+// lacksSubcommand reports whether the first operand stands where only a subcommand can.
+func (c *call) lacksSubcommand() bool {
+	if len(c.operands) == 0 || c.slots() != nil || c.trait(usage.Unknowable) {
+		return false
+	}
+	// The world may describe what the built-in lines do not.
+	for names := range c.describe(c.name).extra.Subcommands(c.path) {
+		if slices.Contains(names, c.operands[0].text) {
+			return false
+		}
+	}
+	for range c.spec.Subcommands(c.path) {
+		return true
+	}
+	return false
 }
 
 func (c *call) applyRoles() {
@@ -62,7 +83,7 @@ func (c *call) applyRoles() {
 		}
 	}
 	slots := c.slots()
-	c.bind(slots)
+	c.unbound = c.bind(slots)
 	for i, s := range slots {
 		if s.Role.Command() {
 			c.run(c.bound[i], s.Role == usage.Launch)
@@ -76,7 +97,8 @@ func (c *call) applyRoles() {
 
 // bind shares the operands out among the slots. If a word that may be missing
 // or several stands in a slot for one, any slot may get anything.
-func (c *call) bind(slots []usage.Slot) {
+// It returns the operands that are left over.
+func (c *call) bind(slots []usage.Slot) []word {
 	c.bound = make([][]word, len(slots))
 	rest, shifted := c.operands, false
 	for i, s := range slots {
@@ -104,6 +126,7 @@ func (c *call) bind(slots []usage.Slot) {
 			c.apply(s.Role, anyWord(wild))
 		}
 	}
+	return rest
 }
 
 func (c *call) place(w word) Path { return pathIn(c.st.dir, w) }
@@ -164,6 +187,16 @@ func (c *call) apply(role usage.Role, w word) {
 	case usage.Proxy:
 		c.apply(usage.Unknown, w)
 		c.apply(usage.Host, w)
+	case usage.Any, usage.AnyRead:
+		c.mention(w, Mention{MayWrite: role == usage.Any})
+	case usage.Code:
+		c.code(w)
+	case usage.Package:
+		c.packageSource(w)
+	case usage.Env:
+		c.printsVariable(w)
+	case usage.Filter:
+		c.filter(w)
 	case usage.Unknown:
 		c.unknown("%s is given a word that changes what it runs or reaches", c.title())
 	}
@@ -176,7 +209,7 @@ func (c *call) writeUnder(p Path) {
 	case p.Open:
 	case strings.HasSuffix(p.Text, "/") || c.disk.today(p.Text+"/.") == isFolder:
 		c.emit(File{Access: checker.Write, Path: p, Folder: true})
-	case !oneOf(c.name, "split", "mktemp") && c.disk.today(p.Text) != isAbsent: // those two always add to the name
+	case c.name != "split" && c.disk.today(p.Text) != isAbsent: // split always adds to the name
 		c.emit(File{Access: checker.Write, Path: p})
 	}
 	c.file(File{Access: checker.Write, Path: Path{Text: p.Text, Open: true}, Purpose: !p.Open})
@@ -192,6 +225,9 @@ func (c *call) moved(to word) *state {
 
 func (c *call) run(words []word, covered bool) {
 	c.passed = c.passed || len(words) > 0
+	if covered && len(words) > 0 && oneOf(c.name, "npx", "bunx", "uvx", "npm", "pnpm", "yarn", "bun", "uv", "pipx") {
+		words = append([]word{c.launchedPackage(words[0])}, words[1:]...)
+	}
 	if len(words) > 0 && !c.env.Starting {
 		c.out = c.launch(c.st, words, c.in, covered).out
 	}

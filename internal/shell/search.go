@@ -34,7 +34,7 @@ func (c *call) grep() {
 	files, sure := c.searched()
 	var walk *Walk
 	if deep {
-		walk = &Walk{Follow: c.has("-R"), Keep: c.grepFilter()}
+		walk = &Walk{Search: true, Follow: c.has("-R"), Keep: c.grepFilter()}
 		if !sure {
 			files = append(files, literal("."))
 		}
@@ -113,8 +113,9 @@ func (c *call) ripgrep() {
 	}
 	for _, w := range files {
 		walk := &Walk{
+			Search:      true,
 			Follow:      c.has("-L"),
-			SkipIgnored: unrestricted == 0 && !c.has("--no-ignore", "--no-ignore-vcs", "--no-ignore-parent", "--ignore-file"),
+			SkipIgnored: unrestricted == 0 && !c.has("--no-ignore", "--no-ignore-vcs", "--no-ignore-parent", "--ignore-file", "--no-ignore-dot", "--no-ignore-exclude"),
 			SkipHidden:  unrestricted < 2 && !c.has("--hidden", "--ignore-file"),
 		}
 		c.ripgrepFilter(walk, w)

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/umwelt-policy/umwelt/internal/shell/gitrepo"
 )
 
 // Past any of these limits, the rest of a command is unknown.
@@ -30,8 +32,10 @@ type Env struct {
 	// Dir is the working folder, Root the world's root and Home the user's
 	// home. All are absolute; an empty one is unknown.
 	Dir, Root, Home string
-	// Path is the value of PATH.
-	Path string
+	// Path is the value of PATH, and Temp the folder for temporary files.
+	Path, Temp string
+	// BSD says that the system's own programs are those of macOS or a BSD, not GNU's.
+	BSD bool
 	// Usage returns the lines with which the world describes a program. It may be nil.
 	Usage func(program string) []string
 	// Flags are the flags that the policy tests, so that an abbreviation of
@@ -71,6 +75,16 @@ type analyser struct {
 	watched map[string]bool
 	disk    disk
 	frame   frame
+	repos   gitState
+
+	// onlyTested holds the inherited variables that are only tested for being set. They
+	// are printed all the same if traced is set, as by `set -x`.
+	onlyTested []string
+	traced     bool
+	// assigned holds the names that the command sets somewhere.
+	assigned map[string]bool
+	// temporaries counts the calls of mktemp.
+	temporaries int
 
 	// site is the command being looked at. The same effect counts once for each.
 	site                    *syntax.Stmt
@@ -88,12 +102,14 @@ type analyser struct {
 
 func newAnalyser(env *Env) *analyser {
 	return &analyser{
-		env:     env,
-		emitted: map[emission]bool{},
-		watched: map[string]bool{},
-		specs:   map[string]*description{},
-		called:  map[*syntax.Stmt]bool{},
-		disk:    disk{missing: env.Hidden},
+		env:      env,
+		emitted:  map[emission]bool{},
+		watched:  map[string]bool{},
+		specs:    map[string]*description{},
+		called:   map[*syntax.Stmt]bool{},
+		disk:     disk{missing: env.Hidden},
+		repos:    gitState{asker: gitrepo.Asker{Path: env.Path, Home: env.Home, Root: env.Root}},
+		assigned: map[string]bool{},
 	}
 }
 
@@ -101,6 +117,10 @@ func (a *analyser) start() *state {
 	st := &state{args: []word{anyWords(ambient)}}
 	if a.env.Home != "" {
 		st = st.with("HOME", variable{value: literal(filepath.ToSlash(a.env.Home)), exported: true})
+	}
+	// The sandbox has a folder of its own for temporary files.
+	if a.env.Temp != "" && a.env.Hidden == nil {
+		st = st.with("TMPDIR", variable{value: literal(filepath.ToSlash(a.env.Temp)), exported: true})
 	}
 	return st.in(filepath.ToSlash(a.env.Dir))
 }
@@ -115,6 +135,11 @@ func (a *analyser) finish() []Effect {
 		next := a.deferred[0]
 		a.deferred, a.frame = a.deferred[1:], frame{}
 		next()
+	}
+	if a.traced {
+		for _, name := range a.onlyTested {
+			a.useVariable(name)
+		}
 	}
 	if a.oddDescriptor && a.reopened {
 		a.unknown("it writes through /dev to a descriptor that may be any open file")

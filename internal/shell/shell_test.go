@@ -57,8 +57,8 @@ func TestCommands(t *testing.T) {
 	for src, want := range map[string]string{
 		"git -C src push origin main":      "push origin main / -C / ",
 		"git push -fu origin":              "push origin / --force --set-upstream -f -u / ",
-		"git push --force-with-lease=x":    "push / --force-with-lease / ",
-		"git push --mirr":                  "push / --mirr / --mirror",
+		"git push --force-with-lease=x":    "push / --force-with-lease / -f --force",
+		"git push --mirr":                  "push / --mirr / --mirror -d --delete -f --force",
 		"git push -n --no-dry-run":         "push / --no-dry-run / --dry-run -n",
 		"git --odd push":                   "… / --odd / ",
 		`git commit -m "$(ls)" a.txt`:      "commit a.txt / --message -m / ",
@@ -259,4 +259,24 @@ func BenchmarkScript(b *testing.B) {
 			check(b, err)
 		}
 	})
+}
+
+func TestBSDOptions(t *testing.T) {
+	base := project(t)
+	for _, name := range []string{"cp", "sed", "ls", "grep", "base64", "tar"} {
+		check(t, os.WriteFile(base+"/usr/bin/"+name, nil, 0o755))
+	}
+	for src, want := range map[string][2]string{
+		"cp -R src/ out":        {"cp cp:src/>out/src", "cp cp:src/>out/."},
+		"sed -l p .env a.txt":   {"sed ? r:a.txt", "sed r:.env r:a.txt"},
+		"ls -T keys":            {"ls r:.", "ls r:keys"},
+		"grep --context x .env": {"grep", "grep r:.env"},
+		"base64 --input=.env":   {"base64 ?", "base64 r:.env"},
+		"tar -cf - @a.txt":      {"tar w?:- r*:@a.txt", "tar w?:- r*:a.txt"},
+	} {
+		got := [2]string{render(effectsOn(base, src, nil)), render(effectsOn(base, src, &Env{BSD: true}))}
+		if got != want {
+			t.Errorf("%s: GNU and BSD give %q, want %q", src, got, want)
+		}
+	}
 }

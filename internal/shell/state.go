@@ -38,10 +38,12 @@ type variable struct {
 	// items is set for an array whose elements are all known.
 	items              []word
 	exported, readonly bool
+	// own says that the command has certainly set it, so that it holds nothing inherited.
+	own bool
 }
 
 func (v variable) equal(o variable) bool {
-	return v.value == o.value && v.exported == o.exported && v.readonly == o.readonly && slices.Equal(v.items, o.items)
+	return v.value == o.value && v.exported == o.exported && v.readonly == o.readonly && v.own == o.own && slices.Equal(v.items, o.items)
 }
 
 func (st *state) clone() *state {
@@ -104,7 +106,7 @@ func (st *state) child() *state {
 		switch {
 		case name == "IFS":
 		case v.exported && v.items == nil:
-			c.vars[name] = variable{value: v.value, exported: true}
+			c.vars[name] = variable{value: v.value, exported: true, own: v.own}
 		default:
 			c.vars[name] = variable{value: v.value.or(anyWord(ambient))}
 		}
@@ -140,7 +142,7 @@ func (st *state) merge(o *state) *state {
 		for name := range side.vars {
 			v, w := st.vars[name], o.vars[name]
 			if _, both := st.vars[name]; !both || !v.equal(w) {
-				v = variable{value: st.get(name).or(o.get(name)), readonly: v.readonly || w.readonly}
+				v = variable{value: st.get(name).or(o.get(name)), readonly: v.readonly || w.readonly, own: v.own && w.own}
 			} else if _, both := o.vars[name]; !both {
 				v = variable{value: v.value.or(o.get(name))}
 			}

@@ -31,6 +31,10 @@ func (c *call) transfer() {
 			if !c.has("--parents") {
 				name.text = path.Base(source.text)
 			}
+			// BSD's cp copies what a folder holds if its name ends in a slash.
+			if c.name == "cp" && c.has("-r", "-a") && strings.HasSuffix(source.text, "/") && !source.open && c.isBSD("cp") {
+				name.text = "."
+			}
 			whole := c.has("-T") || c.name == "link" || c.name == "ln" && c.has("-n") && c.disk.today(c.place(target).Text) == isLink
 			for _, to := range c.destinations(c.place(target), name, into, whole) {
 				c.transferOne(source, to)
@@ -174,16 +178,8 @@ func tarWords(spec usage.Spec, args []word) []word {
 	if len(args) == 0 || !args[0].known() || strings.HasPrefix(args[0].text, "-") {
 		return args
 	}
-	var out []word
-	rest, options := args[1:], spec.OptionsAt(nil)
-	for _, letter := range args[0].text {
-		name := "-" + string(letter)
-		out = append(out, literal(name))
-		if len(rest) > 0 && slices.ContainsFunc(options, func(o *usage.Option) bool { return len(o.Values) > 0 && slices.Contains(o.Names, name) }) {
-			out, rest = append(out, rest[0]), rest[1:]
-		}
-	}
-	return append(out, rest...)
+	options, rest := splitLetters(spec, args[0].text, args[1:])
+	return append(options, rest...)
 }
 
 func (c *call) tar() {
@@ -221,6 +217,10 @@ func (c *call) tar() {
 	for i, w := range append(slices.Clip(c.operands), c.tarList()...) {
 		if advance(i); !packs && !c.has("-d") {
 			continue
+		}
+		// BSD's tar copies the members of an archive that follows "@".
+		if strings.HasPrefix(w.text, "@") && c.isBSD("tar") {
+			w = w.after(1)
 		}
 		skip := slices.Clip(skip)
 		walk := &Walk{Follow: c.has("-h"), SkipGit: c.has("--exclude-vcs")}

@@ -75,6 +75,14 @@ func (w word) after(n int) word {
 	return w
 }
 
+// split cuts the word at each separator in its known text.
+func (w word) split(separator string) []word {
+	pieces := literals(strings.Split(w.text, separator))
+	last := &pieces[len(pieces)-1]
+	last.open, last.trust = w.open, w.trust
+	return pieces
+}
+
 // plus returns the word with another joined to its end.
 func (w word) plus(next word) word {
 	switch {

@@ -51,6 +51,7 @@ func (c *call) shell() {
 		if c.read(p); !args[0].known() || p.Open || device(p) || c.disk.written(p.Text) {
 			c.unknown("%s runs a script that is not there yet", c.name)
 		}
+		c.unbound = args[1:]
 	default:
 		text := anyWord(wild)
 		if c.in.text != nil {
@@ -89,6 +90,9 @@ func (c *call) environment() {
 	}
 	if c.name != "env" && c.has("-i", "-s", "-e") {
 		c.unknown("%s starts a shell or an editor", c.name)
+	}
+	if c.name == "env" && !c.has("-i") && !slices.ContainsFunc(words, word.known) {
+		c.emit(Variable{})
 	}
 	c.run(words, false)
 }

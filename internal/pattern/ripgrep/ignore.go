@@ -72,8 +72,13 @@ func readIgnoreFile(name string) []pattern {
 }
 
 // Match says what the files say of a path beneath their folders.
-func (l *Ignores) Match(file string, dir bool) Mention {
-	for kind := range ignoreFiles {
+func (l *Ignores) Match(file string, dir bool) Mention { return l.match(0, file, dir) }
+
+// MatchGit is [Ignores.Match] by the files that git reads too.
+func (l *Ignores) MatchGit(file string, dir bool) Mention { return l.match(firstGitFile, file, dir) }
+
+func (l *Ignores) match(first int, file string, dir bool) Mention {
+	for kind := first; kind < len(ignoreFiles); kind++ {
 		for level := l; level != nil; level = level.parent {
 			// A link may have led out of the folder.
 			if rel, ok := strings.CutPrefix(file, level.prefix); ok {

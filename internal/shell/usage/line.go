@@ -32,6 +32,12 @@ const (
 	Settings   Role = "settings" // a file that is read, and that can change what is done
 	Proxy      Role = "proxy"    // a host through which any other may be reached
 	Unknown    Role = "unknown"
+	Any        Role = "any"      // text, or a file or host that may be used in any way
+	AnyRead    Role = "any-read" // the same, but no file is changed
+	Code       Role = "code"     // a program's text, whose quoted strings are in the role "any"
+	Package    Role = "package"  // a package's name, or else its URL or folder
+	Env        Role = "env"      // the name of a variable that is printed
+	Filter     Role = "filter"   // a program in the language of jq
 	// Own marks a word that code for this one program looks at.
 	Own Role = "own"
 )
@@ -46,7 +52,8 @@ type Trait string
 const (
 	InOrder    Trait = "in-order"    // options end at the first operand
 	SingleDash Trait = "single-dash" // -name is one option, the same as --name
-	Strict     Trait = "strict"      // an option that is not listed may do anything
+	Strict     Trait = "strict"      // not even --no-x is taken for granted beside a listed --x
+	Partial    Trait = "partial"     // what is not listed is judged as the words of a program that nothing describes
 	Unknowable Trait = "unknown"     // what it touches cannot be told from its words
 )
 
@@ -56,6 +63,7 @@ const (
 	Wrapper    Trait = "wrapper"     // only passes a command on
 	Opaque     Trait = "opaque"      // works on its folder in ways that its words do not show, and may run code from there
 	Closed     Trait = "closed"      // though opaque, runs none of the project's code
+	Plain      Trait = "plain"       // no option that is not listed touches anything
 	OwnOptions Trait = "own-options" // subcommands do not take the program's options
 	Names      Trait = "names"       // prints names that the command does not choose
 	Numbers    Trait = "numbers"     // prints only numbers
@@ -92,10 +100,11 @@ func roles() []Role {
 	return []Role{
 		Text, List, Read, ReadTree, Write, WriteTree, WriteUnder, Delete, DeleteTree,
 		Mkdir, Rmdir, URL, Host, Source, Chdir, Run, Launch, Script, Settings, Proxy, Unknown,
+		Any, AnyRead, Code, Package, Env, Filter,
 	}
 }
 
-func traits() []Trait { return []Trait{InOrder, SingleDash, Strict, Unknowable} }
+func traits() []Trait { return []Trait{InOrder, SingleDash, Strict, Partial, Unknowable} }
 
 // Check reports what is wrong with one line of a world's `usage`.
 func Check(line string) error {
@@ -204,7 +213,7 @@ func (l *Line) parseLetters(item string) error {
 }
 
 func (l *Line) parseTrait(t Trait, builtin bool) error {
-	private := []Trait{Wrapper, Opaque, Closed, OwnOptions, Names, Numbers}
+	private := []Trait{Wrapper, Opaque, Closed, Plain, OwnOptions, Names, Numbers}
 	if !slices.Contains(traits(), t) && (!builtin || !slices.Contains(private, t)) {
 		return fmt.Errorf("unknown trait %q; use one of %v", "!"+t, traits())
 	}

@@ -5,7 +5,7 @@ import "strings"
 // With returns the built-in programs that have a trait somewhere in their lines.
 func With(t Trait) []string {
 	var names []string
-	for heading, body := range sections() {
+	for heading, body := range sections(false) {
 		if strings.Contains(body, "!"+string(t)) {
 			names = append(names, strings.Fields(heading)...)
 		}

@@ -12,6 +12,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 )
 
 var (
@@ -21,16 +22,35 @@ var (
 	systemText string
 	//go:embed develop.txt
 	developText string
+	//go:embed git.txt
+	gitText string
+	//go:embed packages.txt
+	packagesText string
+	//go:embed bsd.txt
+	bsdText string
 )
 
 // Spec describes one program. Earlier lines take precedence.
 type Spec []Line
 
-// Builtin returns what is known of a program, or nil. Only that program's
-// lines are parsed.
-func Builtin(program string) (Spec, error) {
+// parsed holds the Spec of each program that has been asked for, by its variant.
+var parsed sync.Map
+
+type variant struct {
+	program string
+	bsd     bool
+}
+
+// Builtin returns what is known of a program, or nil. Only that program's lines
+// are parsed, and only once. With bsd, the lines for macOS and the BSDs come first.
+func Builtin(program string, bsd bool) (Spec, error) {
+	key := variant{program, bsd}
+	if known, ok := parsed.Load(key); ok {
+		spec, _ := known.(Spec)
+		return spec, nil
+	}
 	var spec Spec
-	for heading, body := range sections() {
+	for heading, body := range sections(bsd) {
 		if !strings.Contains(heading, program) || !slices.Contains(strings.Fields(heading), program) {
 			continue
 		}
@@ -45,12 +65,20 @@ func Builtin(program string) (Spec, error) {
 			spec = append(spec, l)
 		}
 	}
-	return spec, nil
+	// There is no end to the names that nothing describes, so they are not kept.
+	if spec != nil {
+		parsed.Store(key, slices.Clip(spec))
+	}
+	return slices.Clip(spec), nil
 }
 
-func sections() iter.Seq2[string, string] {
+func sections(bsd bool) iter.Seq2[string, string] {
+	texts := []string{bsdText, filesText, systemText, developText, gitText, packagesText}
+	if !bsd {
+		texts = texts[1:]
+	}
 	return func(yield func(string, string) bool) {
-		for _, text := range []string{filesText, systemText, developText} {
+		for _, text := range texts {
 			for section := range strings.SplitSeq(text, "\n[") {
 				if heading, body, ok := strings.Cut(section, "]\n"); ok && !yield(heading, body) {
 					return
@@ -186,7 +214,7 @@ func (s Spec) OptionsAt(path []string) []*Option {
 	return out
 }
 
-// Acts reports whether a value of the option is more than text.
+// Acts reports whether a value of the option is certainly more than text.
 func (o *Option) Acts() bool {
-	return slices.ContainsFunc(o.Values, func(r Role) bool { return r != Text })
+	return slices.ContainsFunc(o.Values, func(r Role) bool { return r != Text && r != Any && r != AnyRead && r != Code })
 }
