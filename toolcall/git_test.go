@@ -153,7 +153,7 @@ func TestGitStagesAndOverwrites(t *testing.T) {
 		ask   $ git add -Af
 		allow $ git switch to-src
 		allow $ git checkout -b new
-		ask   $ git switch -c new && git switch -
+		allow $ git switch -c new && git switch -
 		ask   $ git switch to-docs
 		deny  $ git checkout to-ci
 		deny  $ git checkout -b new to-ci

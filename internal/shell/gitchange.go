@@ -212,7 +212,9 @@ func (g gitCall) overwrites(revisions []word, which func(revisions []string) que
 	}
 	revisions = slices.Clone(revisions)
 	for i, w := range revisions {
-		if w.is("-") {
+		if w.is("-") && g.repos.switched {
+			revisions[i] = literal("HEAD") // it goes back to where the command has been
+		} else if w.is("-") {
 			revisions[i] = literal("@{-1}")
 		}
 	}
