@@ -25,7 +25,9 @@ const sourceExtensions = `.go .py .js .jsx .mjs .cjs .ts .tsx .rs .rb .java .kt 
 
 // mentionRest follows the words that no description accounts for.
 func (c *call) mentionRest() {
-	if c.env.Starting || c.name == "find" {
+	// A WASI module can open nothing but through the table.
+	isModule := c.site == nil && c.depth == 1 && strings.HasSuffix(c.name, ".wasm")
+	if c.env.Starting || c.name == "find" || isModule {
 		return
 	}
 	if !c.trait(usage.Plain) {
