@@ -16,7 +16,7 @@ func With(t Trait) []string {
 // Programs returns the names of all the built-in programs.
 func Programs() []string {
 	var names []string
-	for heading := range sections() {
+	for heading := range sections(false) {
 		names = append(names, strings.Fields(heading)...)
 	}
 	return names
