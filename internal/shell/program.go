@@ -23,7 +23,11 @@ func (a *analyser) describe(name string) *description {
 	if d, ok := a.specs[name]; ok {
 		return d
 	}
-	builtin, err := usage.Builtin(name, a.isBSD(name))
+	load := usage.Builtin
+	if a.isBSD(name) {
+		load = usage.BSD
+	}
+	builtin, err := load(name)
 	var world usage.Spec
 	if err == nil && a.env.Usage != nil {
 		world, err = usage.Parse(a.env.Usage(name))

@@ -20,7 +20,7 @@ func TestOddWords(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for name := range strings.FieldsSeq(`bash env sudo xargs flock watch find cp mv ln install link chmod dd rmdir grep rg sed awk tar gzip curl wget
 		ssh scp sftp rsync dig git go gofmt make docker kubectl gh npm pip apply_patch ls mkdir basename rename` + freeBuiltins + otherBuiltins) {
-		spec, err := usage.Builtin(name, false)
+		spec, err := usage.Builtin(name)
 		check(t, err)
 		for range 150 + 20*len(spec) {
 			var path []string

@@ -123,7 +123,7 @@ func withFlags(program string, args []string) string {
 // flagsAreItsOwn says that a flag means the same anywhere among a program's
 // words. In "git -c *" it does not: "git switch -c" is another thing.
 func flagsAreItsOwn(program string) bool {
-	spec, err := usage.Builtin(program, false)
+	spec, err := usage.Builtin(program)
 	return err == nil && spec != nil && !slices.ContainsFunc(spec, func(l usage.Line) bool { return len(l.Path) > 0 })
 }
 

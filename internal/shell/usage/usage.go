@@ -42,8 +42,13 @@ type variant struct {
 }
 
 // Builtin returns what is known of a program, or nil. Only that program's lines
-// are parsed, and only once. With bsd, the lines for macOS and the BSDs come first.
-func Builtin(program string, bsd bool) (Spec, error) {
+// are parsed, and only once.
+func Builtin(program string) (Spec, error) { return load(program, false) }
+
+// BSD is [Builtin] for the system's own program on macOS and the BSDs.
+func BSD(program string) (Spec, error) { return load(program, true) }
+
+func load(program string, bsd bool) (Spec, error) {
 	key := variant{program, bsd}
 	if known, ok := parsed.Load(key); ok {
 		spec, _ := known.(Spec)

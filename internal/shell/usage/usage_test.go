@@ -11,7 +11,7 @@ import (
 func TestBuiltinLinesParse(t *testing.T) {
 	for heading := range sections(true) {
 		for program := range strings.FieldsSeq(heading) {
-			spec, err := Builtin(program, false)
+			spec, err := Builtin(program)
 			if err != nil || spec == nil {
 				t.Errorf("%s: %d lines, error %v", program, len(spec), err)
 			}
@@ -29,7 +29,7 @@ func TestBuiltinLinesParse(t *testing.T) {
 			}
 		}
 	}
-	if spec, _ := Builtin("gi", false); spec != nil {
+	if spec, _ := Builtin("gi"); spec != nil {
 		t.Error("part of a name finds a program")
 	}
 }
@@ -87,7 +87,7 @@ func FuzzCheck(f *testing.F) {
 		if slices.Contains(spec[0].Traits, Wrapper) {
 			t.Error("a world's line made a wrapper")
 		}
-		git, _ := Builtin("git", false)
+		git, _ := Builtin("git")
 		if taught := git.Taught(spec); len(taught) > len(git) && taught[len(git)].Slots != nil {
 			t.Error("a world's line changed the operands of a built-in program")
 		}
