@@ -49,6 +49,9 @@ func (b *Broker) decide(ctx context.Context, q *question, finish func(*transacti
 				continue
 			}
 		}
+		if q.keep != nil && !j.denied() {
+			j.ask(q.keep(&j.Result))
+		}
 		if j.needsPerson() && q.shown != nil {
 			if err := j.prepareApproval(q); err != nil {
 				// Nobody can approve what cannot be shown.

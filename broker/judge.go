@@ -40,6 +40,8 @@ type question struct {
 	parent string
 	// refresh, if set, brings the table up to date for a result, and says whether it changed.
 	refresh func(*toolcall.Result) (bool, error)
+	// keep, if set, saves what the call would lose, and returns an access for which that failed.
+	keep func(*toolcall.Result) *toolcall.Access
 }
 
 // judgement is the answer to a question, with all that follows if the call runs.
@@ -83,6 +85,20 @@ func (j *judgement) needsPerson() bool { return j.Decision.Verdict == checker.As
 func (j *judgement) denied() bool      { return j.Decision.Verdict == checker.Deny }
 
 func (j *judgement) deny(why *Refusal) { j.Decision, j.control = why.Decision, why.Control }
+
+// ask adds an access that needs a person, though no table says so. It may be nil.
+func (j *judgement) ask(access *toolcall.Access) {
+	if access == nil {
+		return
+	}
+	j.asks = append(j.asks, *access)
+	if j.allowed() {
+		j.Decision, j.control = access.Decision, controlOf(access.Decision)
+	} else {
+		// The person is asked anyway, and must know what a yes means.
+		j.Decision.Reason += "; for " + access.Request.ID + ", " + access.Decision.Reason
+	}
+}
 
 // evaluate answers a question for a task that has the given taints.
 func (p *policy) evaluate(q *question, taints []string) *judgement {

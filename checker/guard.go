@@ -37,6 +37,14 @@ func (t *Table) withGuards(ids []string, most Verdict) *Table {
 	return &guarded
 }
 
+// Ignores reports whether `:ignored` matches the file with an id.
+func (t *Table) Ignores(id string) bool {
+	var atoms [32]match
+	q := query{t: t, req: &Request{Type: "file", ID: id}, assume: askIfUnsure}
+	q.resolve(atoms[:0])
+	return q.ignored == yes && q.inMount() == no
+}
+
 // Guards reports whether the compiler has guarded the file with an id, whatever
 // the policy says of it and whether or not it is in the world.
 func (t *Table) Guards(id string) bool {

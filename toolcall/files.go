@@ -224,7 +224,7 @@ func (t *tracker) copy(e shell.Copy) {
 		target, ok := t.locate(e.To.Text+rel, true)
 		if source.IsDir() {
 			if e.Move {
-				t.folder(checker.Delete, source)
+				t.moving(func() { t.folder(checker.Delete, source) })
 			}
 			if ok {
 				t.folder(checker.Write, target)
@@ -238,7 +238,7 @@ func (t *tracker) copy(e shell.Copy) {
 		}
 		t.fileAt(checker.Read, source, reading)
 		if e.Move {
-			t.fileAt(checker.Delete, source, counted)
+			t.moving(func() { t.fileAt(checker.Delete, source, counted) })
 		}
 		if !ok {
 			return

@@ -67,6 +67,8 @@ type Access struct {
 	// Incidental marks what is judged on the way, such as a link passed through
 	// or a folder listed. It does not count towards caps, but its taints hold.
 	Incidental bool
+	// Moved marks the delete of a file that the call puts elsewhere.
+	Moved bool
 }
 
 // Result is the answer to a call.

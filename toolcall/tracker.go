@@ -155,6 +155,15 @@ func (t *tracker) add(r checker.Request, w counting) {
 	}
 }
 
+// moving marks the accesses that judge adds as part of a move.
+func (t *tracker) moving(judge func()) {
+	first := len(t.result.Accesses)
+	judge()
+	for i := first; i < len(t.result.Accesses); i++ {
+		t.result.Accesses[i].Moved = true
+	}
+}
+
 func (t *tracker) record(r checker.Request, d checker.Decision, w counting) {
 	if t.inPassing && passable(&r, d) {
 		// One hidden file must not put an end to all searches, so a person decides.

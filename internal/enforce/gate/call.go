@@ -10,6 +10,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
+	"github.com/umwelt-policy/umwelt/internal/enforce/undo"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -47,9 +48,10 @@ type Call struct {
 // Decide judges, counts and logs a call that a harness will make itself. If the
 // call was parked, approval is its id. After an error the call must be denied.
 func (g *Gate) Decide(ctx context.Context, call Call) (result toolcall.Result, approval string, err error) {
-	result, run, err := g.admit(ctx, call)
+	result, run, lost, err := g.admit(ctx, call)
 	if err == nil {
 		run.End()
+		lost.end((*undo.Keeper).Leave)
 		if claims := g.claims(&call, result.Accesses); len(claims) > 0 {
 			g.ownRecord().Leave(claims)
 		}
@@ -71,23 +73,24 @@ func (g *Gate) Decide(ctx context.Context, call Call) (result toolcall.Result, a
 func (g *Gate) Begin(ctx context.Context, call Call) (*Run, error) {
 	var result toolcall.Result
 	var admitted inward.Run
+	var lost *losses
 	err := g.withApproval(ctx, call.Person, func() (err error) {
-		result, admitted, err = g.admit(ctx, call)
+		result, admitted, lost, err = g.admit(ctx, call)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	run := g.newCall(admitted, call, result.Accesses)
-	run.claims = g.claims(&call, result.Accesses)
+	run.claims, run.losses = g.claims(&call, result.Accesses), lost
 	return run, nil
 }
 
 // admit puts a call to the broker, which evaluates it once unless the table turns
 // out to be stale for the files that it touches.
-func (g *Gate) admit(ctx context.Context, call Call) (toolcall.Result, inward.Run, error) {
+func (g *Gate) admit(ctx context.Context, call Call) (toolcall.Result, inward.Run, *losses, error) {
 	if err := g.Err(); err != nil {
-		return toolcall.Result{}, nil, g.Fail(ctx, call.Context, err)
+		return toolcall.Result{}, nil, nil, g.Fail(ctx, call.Context, err)
 	}
 	if g.Judge().TestsOwn("/") {
 		g.settleOwn(ctx)
@@ -97,13 +100,18 @@ func (g *Gate) admit(ctx context.Context, call Call) (toolcall.Result, inward.Ru
 		Asking: call.Asking, Counted: call.Counted, SeenAgain: call.SeenAgain, Refresh: g.refresh,
 		ToProxy: call.ToProxy, Proxied: call.Proxied,
 	}
+	lost := &losses{gate: g, call: &call}
+	whole.Keep = lost.ahead
 	whole.Parent = g.parentOf(call.Context)
 	result, run, err := g.inward.Begin(ctx, whole)
 	if failure := g.Err(); err != nil && failure != nil {
 		// A .gitignore on the call's way has broken the table.
 		err = g.Fail(ctx, call.Context, failure)
 	}
-	return result, run, err
+	if err != nil {
+		lost.end((*undo.Keeper).Discard)
+	}
+	return result, run, lost, err
 }
 
 // parentOf returns the principal that must be allowed a call too, if any. A

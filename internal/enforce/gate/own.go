@@ -135,9 +135,10 @@ func (m *madeFiles) add(id string) (isTopmost bool) {
 // Created says that umwelt has just made a file, folder or link for the run, where
 // nothing was. It touches the disk only where a rule has `:own`.
 func (r *Run) Created(id string) {
-	r.made.mu.Lock()
-	isTopmost := r.made.add(id)
-	r.made.mu.Unlock()
+	made := &r.currentCall().made
+	made.mu.Lock()
+	isTopmost := made.add(id)
+	made.mu.Unlock()
 	judge := r.gate.Judge()
 	if !isTopmost || !judge.TestsOwn(id) {
 		return
@@ -148,14 +149,16 @@ func (r *Run) Created(id string) {
 }
 
 // Moving says that umwelt is about to rename a file or folder for the run, or to
-// make a hard link to it. Under its new id it belongs to whom it did before.
+// make a hard link to it. Under its new id it belongs to whom it did before. What a
+// rename replaces must be put to [Run.Keep] first.
 func (r *Run) Moving(from, to string) {
-	isNew := r.made.move(from, to)
-	judge := r.gate.Judge()
-	if !judge.TestsOwn(to) {
-		return
+	call, judge := r.currentCall(), r.gate.Judge()
+	isNew := call.made.move(from, to)
+	place, placed := judge.Path(from)
+	if target, ok := judge.Path(to); ok && placed && !isNew {
+		call.losses.open().Moving(place, target)
 	}
-	if place, placed := judge.Path(from); placed {
+	if placed && judge.TestsOwn(to) {
 		record := r.gate.ownRecord()
 		record.Mark(place, isNew || record.Has(place))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
 	"github.com/umwelt-policy/umwelt/internal/enforce/own"
+	"github.com/umwelt-policy/umwelt/internal/enforce/undo"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -37,6 +38,7 @@ type Run struct {
 	// made and claims say which files the call has made, or was going to; see own.go.
 	made   madeFiles
 	claims []own.Claim
+	losses *losses
 
 	mu sync.Mutex
 	// view was made from the classes as they were at viewedAt.
@@ -65,7 +67,7 @@ func (g *Gate) newRun(admitted inward.Run, who checker.Context, person *Person) 
 	// The use of the tool has been judged, and is not judged again with each access.
 	who.Admitted = true
 	return &Run{
-		gate: g, inward: admitted, person: person, who: who, journal: g.newJournal(who),
+		gate: g, inward: admitted, person: person, who: who, journal: g.newJournal(who), losses: &losses{gate: g},
 		recheckedAt: time.Now(), tally: &tally{count: new(checker.Tally)}, accounted: map[access]checker.Verdict{},
 	}
 }
@@ -163,6 +165,7 @@ func (r *Run) Flush() error {
 // End says that the run is over. Its error is that of [Run.Flush].
 func (r *Run) End() error {
 	defer r.inward.End()
+	r.losses.end((*undo.Keeper).Finish)
 	if len(r.claims) > 0 {
 		r.gate.ownRecord().Settle(r.claims)
 	}

@@ -42,7 +42,14 @@ func (f *fileSystem) create(name string, k gate.Kind, act func(*place) errno.Err
 	case p.parent == nil:
 		return errno.ENOENT
 	}
-	return act(p)
+	if e := act(p); e != 0 {
+		return e
+	}
+	// A hard link is another name for what was there before.
+	if k != gate.Regular {
+		f.rules.run.Created(p.id)
+	}
+	return 0
 }
 
 func (f *fileSystem) Mkdir(name string, _ fs.FileMode) errno.Errno {
@@ -98,6 +105,7 @@ func (f *fileSystem) Link(existing, name string) errno.Errno {
 		}
 		st := sys.NewStat_t(from.info)
 		f.linked[inode{st.Dev, st.Ino}] = true
+		f.rules.run.Moving(from.id, to.id)
 		return errno.UnwrapOSError(f.link(from, to))
 	})
 }
@@ -116,7 +124,7 @@ func (f *fileSystem) remove(name string, wantFolder bool) errno.Errno {
 		return errno.ENOTDIR
 	case !wantFolder && p.kind() == gate.Folder:
 		return errno.EISDIR
-	case f.fixed(p) || !f.rules.permit(p.needs(checker.Delete, p.kind())...):
+	case f.fixed(p) || !f.rules.permit(p.needs(checker.Delete, p.kind())...) || !f.rules.keep(p.id, gate.Unlinked):
 		return errno.EACCES
 	}
 	return errno.UnwrapOSError(p.parent.Remove(p.name))
@@ -166,7 +174,10 @@ func (f *fileSystem) Rename(oldName, newName string) errno.Errno {
 		return errno.EACCES
 	case to.parent == nil:
 		return errno.ENOENT
+	case to.info != nil && !f.rules.keep(to.id, gate.Unlinked):
+		return errno.EACCES
 	}
+	f.rules.run.Moving(from.id, to.id)
 	return errno.UnwrapOSError(f.rename(from, to))
 }
 

@@ -93,8 +93,15 @@ func (f *fileSystem) OpenFile(name string, flag errno.Oflag, _ fs.FileMode) (err
 	if shown && changes && !f.alone(p) || !f.rules.permit(file.needs...) || !shown && p.info != nil {
 		return nil, errno.EACCES
 	}
+	// Also a file that is opened for appending can be cut short later.
+	if shown && changes && !f.rules.keep(p.id, gate.Overwritten) {
+		return nil, errno.EACCES
+	}
 	if e := file.open(p, flag, changes); e != 0 {
 		return nil, e
+	}
+	if p.info == nil {
+		f.rules.run.Created(p.id)
 	}
 	f.open++
 	file.files, file.id = f, p.named

@@ -40,6 +40,9 @@ func (r *rules) permit(needs ...gate.Need) bool {
 	return r.ctx.Err() == nil && r.run.Permit(r.ctx, needs...) == nil
 }
 
+// keep saves what is at an id for `umwelt undo`, and says whether it may then be lost.
+func (r *rules) keep(id string, how gate.Loss) bool { return r.run.Keep(r.ctx, id, how) == nil }
+
 // refuse notes a change that cannot be made safely, and returns false.
 func (r *rules) refuse(access checker.Access, id, reason string) bool {
 	r.run.Refuse(access, gate.Denial(gate.File(access, id), reason))
