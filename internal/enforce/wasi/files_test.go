@@ -226,3 +226,23 @@ func TestAHardLinkGivesNoRightToItsOtherNames(t *testing.T) {
 	check(t, err)
 	same(t, "the time of README", before.ModTime(), after.ModTime())
 }
+
+func TestOwnFilesAndUndo(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "", `file:own, file:glob("/drafts/"), file[access="delete"] { editable: true; }`, map[string]string{
+		"theirs": "theirs", "drafts/a": "a", "drafts/b": "b", "drafts/c": "c",
+	})
+	p.play(`
+		mkdir mine => ok
+		write mine/f one => ok
+		write mine/f two => ok
+		write theirs x => denied
+		rename theirs mine/taken => ok
+		write mine/taken x => denied
+		unlink mine/taken => ok
+		write drafts/a x => ok
+		rename mine/f drafts/b => ok
+		unlink drafts/c => ok`)
+	same(t, "the status of undo", 0, p.umwelt("", "undo").status)
+	p.holds(map[string]string{"theirs": "theirs", "drafts/a": "a", "drafts/b": "b", "drafts/c": "c", "mine/taken": "absent"})
+}
