@@ -14,6 +14,10 @@ type (
 	Diagnostic = diag.Diagnostic
 	// Note points at a second place that a finding is about.
 	Note = diag.Note
+	// Fix is one way to settle a diagnostic.
+	Fix = diag.Fix
+	// Edit replaces a span by a text.
+	Edit = diag.Edit
 	// Severity says whether a finding stops compilation.
 	Severity = diag.Severity
 )
