@@ -27,7 +27,7 @@ rules:
   - {match: "exec#golangci-lint:command(run)", sets: "allow: true", may: allow}
   - {match: 'file:glob(".env*")', sets: "visible: false", may: hidden}
   - {match: 'file:glob("/.toolchain/")', sets: "editable: false", may: read}
-  - {match: 'file:glob("{/.ci/,/.github/,/.pre-commit-*,/.goreleaser.yml}")', sets: "editable: ask", may: ask}
+  - {match: 'file:glob("{/.ci/,/.github/,/scripts/,/action.yml,/.pre-commit-*,/.goreleaser.yml}")', sets: "editable: ask", may: ask}
   - {match: 'file:glob("{/testdata/cases/,**/testdata/v1/}")', sets: "editable: false", may: read}
   - {match: 'file[access="delete"]', sets: "ask-above: 25"}
   - {match: 'network[method="GET"]', sets: "allow: true"}
@@ -64,7 +64,7 @@ entities:
   - {type: file, id: /.pre-commit-hooks.yaml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /CHANGELOG.md}
   - {type: file, id: /README.md}
-  - {type: file, id: /action.yml}
+  - {type: file, id: /action.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /bench/check.go}
   - {type: file, id: /bench/empty/main.go}
   - {type: file, id: /bench/go.mod}
@@ -859,13 +859,21 @@ entities:
   - {type: file, id: /internal/shell/flow.go}
   - {type: file, id: /internal/shell/free.go}
   - {type: file, id: /internal/shell/git.go}
+  - {type: file, id: /internal/shell/gitchange.go}
+  - {type: file, id: /internal/shell/gitprint.go}
+  - {type: file, id: /internal/shell/gitpush.go}
+  - {type: file, id: /internal/shell/gitrepo/gitrepo.go}
   - {type: file, id: /internal/shell/glob.go}
   - {type: file, id: /internal/shell/loop.go}
+  - {type: file, id: /internal/shell/mention.go}
+  - {type: file, id: /internal/shell/mktemp.go}
   - {type: file, id: /internal/shell/network.go}
   - {type: file, id: /internal/shell/options.go}
   - {type: file, id: /internal/shell/output.go}
+  - {type: file, id: /internal/shell/packages.go}
   - {type: file, id: /internal/shell/param.go}
   - {type: file, id: /internal/shell/program.go}
+  - {type: file, id: /internal/shell/query.go}
   - {type: file, id: /internal/shell/redirect.go}
   - {type: file, id: /internal/shell/render_test.go}
   - {type: file, id: /internal/shell/roles.go}
@@ -883,13 +891,17 @@ entities:
   - {type: file, id: /internal/shell/testdata/fuzz/FuzzProgram/9fbd719f4a22b926}
   - {type: file, id: /internal/shell/testdata/verdicts.txt}
   - {type: file, id: /internal/shell/transfer.go}
+  - {type: file, id: /internal/shell/usage/bsd.txt}
   - {type: file, id: /internal/shell/usage/develop.txt}
   - {type: file, id: /internal/shell/usage/files.txt}
+  - {type: file, id: /internal/shell/usage/git.txt}
   - {type: file, id: /internal/shell/usage/line.go}
+  - {type: file, id: /internal/shell/usage/packages.txt}
   - {type: file, id: /internal/shell/usage/programs.go}
   - {type: file, id: /internal/shell/usage/system.txt}
   - {type: file, id: /internal/shell/usage/usage.go}
   - {type: file, id: /internal/shell/usage/usage_test.go}
+  - {type: file, id: /internal/shell/variables.go}
   - {type: file, id: /internal/shell/word.go}
   - {type: file, id: /internal/shell/wrappers.go}
   - {type: file, id: /internal/testkit/binary.go}
@@ -914,6 +926,7 @@ entities:
   - {type: file, id: /materialize/materialize_test.go}
   - {type: file, id: /materialize/parts.go}
   - {type: file, id: /materialize/stale.go}
+  - {type: dir, id: /scripts/, may: ask, when: {"mode#review": read}}
   - {type: file, id: /scripts/comment}
   - {type: file, id: /scripts/from-source}
   - {type: file, id: /scripts/review}
@@ -927,9 +940,11 @@ entities:
   - {type: file, id: /toolcall/confined_test.go}
   - {type: file, id: /toolcall/described.go}
   - {type: file, id: /toolcall/files.go}
+  - {type: file, id: /toolcall/git_test.go}
   - {type: file, id: /toolcall/guard.go}
   - {type: file, id: /toolcall/judge.go}
   - {type: file, id: /toolcall/judge_test.go}
+  - {type: file, id: /toolcall/mention.go}
   - {type: file, id: /toolcall/own.go}
   - {type: file, id: /toolcall/patch.go}
   - {type: file, id: /toolcall/patch_test.go}
@@ -938,10 +953,12 @@ entities:
   - {type: file, id: /toolcall/recipient.go}
   - {type: file, id: /toolcall/ripgrep_test.go}
   - {type: file, id: /toolcall/search.go}
+  - {type: file, id: /toolcall/selection.go}
   - {type: file, id: /toolcall/skill.go}
   - {type: file, id: /toolcall/tracker.go}
   - {type: file, id: /toolcall/url.go}
   - {type: file, id: /toolcall/walk.go}
+  - {type: file, id: /toolcall/words_test.go}
   - {type: file, id: /toolcall/worktree.go}
   - {type: file, id: /toolcall/worktree_test.go}
   - {type: file, id: /umwelt.umw, may: ask, when: {"mode#review": read}}

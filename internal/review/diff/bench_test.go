@@ -102,6 +102,22 @@ func TestManyChangedRulesTakeLinearWork(t *testing.T) {
 	}
 }
 
+// Many changed rules are cut into regions and guessed at, which must find what one formula finds.
+func TestManyRulesInOneRegion(t *testing.T) {
+	const n = 2 * maxFocus
+	var policy strings.Builder
+	for i := range n {
+		fmt.Fprintf(&policy, "exec#git:args(\"sub%d *\") { allow: true; }\nexec#git:flag(--f%[1]d) { allow: false; }\n", i)
+	}
+	// The first never takes effect. The second does, but not for its simplest call.
+	policy.WriteString("exec#git:flag(--f1) { allow: true; }\nexec#git:command(only) { allow: true; }\n")
+	const world, both = "tools: [Bash]\nexecs: [git]\n", `tool { allow: true; } exec { allow: ask; } exec#git:args("only") { allow: false; }`
+	r, err := Compare(projecttest.FromText(t, world, both), projecttest.FromText(t, world, both+policy.String()))
+	if err != nil || len(r.Incomplete) > 0 || len(r.Widened) != n+1 || len(r.Narrowed) != n {
+		t.Errorf("%v, %d widened, %d narrowed, open: %q", err, len(r.Widened), len(r.Narrowed), r.Incomplete)
+	}
+}
+
 // BenchmarkManyRules shows how the analysis grows with the number of changed rules.
 func BenchmarkManyRules(b *testing.B) {
 	for _, n := range []int{250, 1000, 2000, 8000} {

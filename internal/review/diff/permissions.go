@@ -27,6 +27,8 @@ type aspect struct {
 	ways    []way
 	// form makes more and less of the sides. It is nil where they cannot be cut into regions.
 	form func(*prove.Side) prove.Form
+	// guess, if set, tries cheaply to show a rule before the whole formula is asked.
+	guess func(*compile.Rule)
 }
 
 // way is a kind of request in which a difference can show.
@@ -143,7 +145,7 @@ func (c *comparison) idleIgnoreFile(d direction, of prove.Subject) solve.Lit {
 
 func (c *comparison) aspect(d direction, of prove.Subject, moreSide, lessSide *prove.Side, form func(*prove.Side) prove.Form, ways []way) *aspect {
 	more, less := form(moreSide), form(lessSide)
-	return &aspect{of, more, less, c.And(more.Holds, less.Holds.Not(), c.idleIgnoreFile(d, of).Not()), ways, form}
+	return &aspect{of, more, less, c.And(more.Holds, less.Holds.Not(), c.idleIgnoreFile(d, of).Not()), ways, form, nil}
 }
 
 func (c *comparison) sameInitial(entityType, property string) bool {
@@ -227,14 +229,21 @@ func (c *comparison) byRegions(d direction, a *aspect) {
 		return
 	}
 	var explained []solve.Lit
-	seen := map[prove.Region]bool{}
+	seen, sizes := map[prove.Region]bool{}, map[prove.Region]int{}
+	for _, shape := range shapes {
+		sizes[prove.RegionOf(shape)]++
+	}
 	for _, shape := range shapes {
 		region := prove.RegionOf(shape)
 		if seen[region] {
 			continue
 		}
 		seen[region] = true
-		part := c.aspect(d, a.of, d.more.In(a.of.Type, region), d.less.In(a.of.Type, region), a.form, a.ways)
+		more, less := d.more.In(a.of.Type, region), d.less.In(a.of.Type, region)
+		part := c.aspect(d, a.of, more, less, a.form, a.ways)
+		if sizes[region] > maxFocus {
+			part.guess = func(r *compile.Rule) { c.guess(d, part, more, less, r) }
+		}
 		if part.differs != solve.False {
 			explained = append(explained, c.byRules(d, part, func(r *compile.Rule) bool { return prove.RegionOf(r.Shape) == region })...)
 		}
@@ -242,11 +251,24 @@ func (c *comparison) byRegions(d direction, a *aspect) {
 	a.differs = c.And(a.differs, c.Or(explained...).Not())
 }
 
+// guess looks for a rule's example among the few rules that match its simplest
+// call. That is for many rules in one region, such as those that differ only in a
+// flag. The tables confirm what it finds; where it finds nothing, that proves nothing.
+func (c *comparison) guess(d direction, a *aspect, more, less *prove.Side, r *compile.Rule) {
+	open := c.open
+	c.open = map[string]error{}
+	c.byRules(d, c.aspect(d, a.of, more.Like(r.Shape), less.Like(r.Shape), a.form, a.ways), func(other *compile.Rule) bool { return other == r })
+	c.open = open
+}
+
 // byRules tries each wanted rule that can be behind a difference, and returns
 // where it explained one. With the world the same, the grant that wins on one
 // side is either new or overrides more, or else a denial that stopped it is gone.
 func (c *comparison) byRules(d direction, a *aspect, wanted func(*compile.Rule) bool) (explained []solve.Lit) {
-	try := func(why cause, when solve.Lit) {
+	try := func(r *compile.Rule, why cause, when solve.Lit) {
+		if a.guess != nil && r != nil && !c.has(d.widens, why) {
+			a.guess(r)
+		}
 		if c.explain(d, a, why, when) {
 			a.differs, explained = c.And(a.differs, when.Not()), append(explained, when)
 		}
@@ -263,7 +285,7 @@ func (c *comparison) byRules(d direction, a *aspect, wanted func(*compile.Rule) 
 				if len(less.Grants) > 0 && less.Grants[0].Rule == nil {
 					kept = append(kept, g.When)
 				} else if d.less.Sheet.Type(a.of.Type) != nil {
-					try(c.initialCause(a.of.Type, more.Property), g.When)
+					try(nil, c.initialCause(a.of.Type, more.Property), g.When)
 				}
 			} else if theirs, same := d.more.twin(g.Rule, d.less); same {
 				kept = append(kept, g.When)
@@ -271,7 +293,7 @@ func (c *comparison) byRules(d direction, a *aspect, wanted func(*compile.Rule) 
 					cleared[m] = append(cleared[m], g.When)
 				}
 			} else if wanted(g.Rule) {
-				try(c.ruleCause(d.more, g.Rule, either(d.widens, overrides, yields)), g.When)
+				try(g.Rule, c.ruleCause(d.more, g.Rule, either(d.widens, overrides, yields)), g.When)
 			}
 		}
 		grants := c.Pool(kept)
@@ -283,7 +305,7 @@ func (c *comparison) byRules(d direction, a *aspect, wanted func(*compile.Rule) 
 			if denial.Rule.Cause == checker.Rule {
 				when = c.And(when, grants.Any(cleared[d.less.meanings[denial.Rule]]...))
 			}
-			try(c.ruleCause(d.less, denial.Rule, changed), when)
+			try(denial.Rule, c.ruleCause(d.less, denial.Rule, changed), when)
 		}
 	}
 	return explained

@@ -74,6 +74,32 @@ func (s *Side) In(entityType string, region Region) *Side {
 	return &less
 }
 
+// Like returns the side without the rules that refuse the simplest call of a
+// shape. It is the same as the whole for that call only.
+func (s *Side) Like(shape *cascade.Shape) *Side {
+	refuses := func(d cascade.Dim) bool {
+		if d.Absent || d.Kind < cascade.DimAccess {
+			return false
+		}
+		own, tested := shape.Dim(d.DimKey)
+		if !tested {
+			// The simplest call has no flag or argument that the shape does not ask for.
+			return d.Kind == cascade.DimFlag || d.Kind == cascade.DimArg
+		}
+		return !d.Values.Matches(own.Sample)
+	}
+	less := *s
+	less.rules, less.parts = map[[2]string][]*compile.Rule{}, map[partKey]*Part{}
+	for key, rules := range s.rules {
+		for _, r := range rules {
+			if !slices.ContainsFunc(r.Shape.Dims, refuses) {
+				less.rules[key] = append(less.rules[key], r)
+			}
+		}
+	}
+	return &less
+}
+
 // prefixMap finds the keys that start a text, and those that it starts.
 type prefixMap[T any] struct {
 	values map[string]T
