@@ -58,6 +58,13 @@ func Guards(w *world.World, sheet *cascade.Sheet) (patterns, ids []string) {
 			patterns = append(patterns, through(filepath.ToSlash(link), id)...)
 		}
 	}
+	// A projection of ~/.claude shows a harness's files without the folder's own name.
+	for _, mount := range w.Mounts {
+		names := strings.Split(strings.TrimSuffix(filepath.ToSlash(mount.Root), "/"), "/")
+		for i := range names {
+			patterns = append(patterns, through(strings.Join(names[i:], "/"), mount.At)...)
+		}
+	}
 	slices.Sort(ids)
 	return patterns, slices.Compact(ids)
 }

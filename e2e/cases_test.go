@@ -54,7 +54,7 @@ func umwelt(t *testing.T, dir, stdin string, args ...string) (int, string) {
 }
 
 func TestContractCases(t *testing.T) {
-	for _, name := range []string{"cascade.json", "calls.json"} {
+	for _, name := range []string{"cascade.json", "calls.json", "defaults.json", "programs.json"} {
 		data, err := os.ReadFile(filepath.Join("..", "testdata", "cases", name))
 		if err != nil {
 			t.Fatal(err)

@@ -32,6 +32,15 @@ func (t *tracker) hiddenAt(path string) bool {
 	return ok && t.check(&checker.Request{Context: t.contexts[0], Access: checker.Read, Type: "file", ID: id}).Verdict == checker.Deny
 }
 
+// isSystemPath says whether a path lies in what the sandbox provides by itself, read-only
+// and whatever the world says. Its /proc and /dev are not those of this process.
+func (t *tracker) isSystemPath(path string) bool {
+	if strings.Contains(path, "..") || worldpath.Within(path, t.root) {
+		return false
+	}
+	return slices.ContainsFunc([]string{"/proc", "/dev"}, func(top string) bool { return worldpath.Within(path, top) })
+}
+
 // addAtBest judges a run some of whose words are not known, as if they turned out well.
 func (t *tracker) addAtBest(r checker.Request) {
 	r.Context = t.contexts[0]

@@ -12,8 +12,11 @@ import (
 )
 
 // locate resolves a path. It returns false if there is nothing more to judge:
-// the path is the null device, or it has been refused.
+// the path is the null device or the sandbox's own, or it has been refused.
 func (t *tracker) locate(path string, followLast bool) (location, bool) {
+	if t.confined && t.isSystemPath(path) {
+		return location{}, false
+	}
 	at, err := t.paths.Resolve(path, followLast)
 	if err != nil {
 		t.refuse(fmt.Sprintf("cannot follow the path %.200q: %v", path, err))

@@ -20,6 +20,8 @@ type roster struct {
 	listed map[[2]string]*listing
 	roles  map[string]acc.Set
 	souls  map[string]*soul
+	// skills holds each skill by its id and the name of its folder.
+	skills map[[2]string]*listing
 }
 
 // soul is a principal, with what it holds before its parent has a say.
@@ -36,7 +38,7 @@ func (l *loader) declareRoles(d *document, bases []base) {
 	if first < 0 {
 		return
 	}
-	r := &roster{l: l, d: d, bases: bases, listed: map[[2]string]*listing{}, roles: map[string]acc.Set{}, souls: map[string]*soul{}}
+	r := &roster{l: l, d: d, bases: bases, listed: map[[2]string]*listing{}, roles: map[string]acc.Set{}, souls: map[string]*soul{}, skills: map[[2]string]*listing{}}
 	for _, e := range d.entities {
 		r.listed[[2]string{e.Type, e.ID}] = e
 	}
@@ -128,8 +130,11 @@ func (r *roster) declare(entityType string, id Line, classes []string) *listing 
 }
 
 func (r *roster) readRoles(m *frontMatter) bool {
+	if m.block == nil && r.readRoleTables(m) {
+		return true
+	}
 	if m.block == nil {
-		m.diags.Warnf("no-roles", m.source.At(1, 1, 0), "this RBAC.md has no `acc` block, so it defines no roles").
+		m.diags.Warnf("no-roles", m.source.At(1, 1, 0), "this RBAC.md has no `acc` block and no table of capabilities, so it defines no roles").
 			Helpf("add `acc: {roles: …}` to its front matter, or exclude it from the discovery")
 		return false
 	}
@@ -233,12 +238,21 @@ func (r *roster) outsider(parent Line) acc.Set {
 }
 
 func (r *roster) readSkill(m *frontMatter) {
-	e := r.declare("skill", m.name, m.classes)
+	// Each harness has a folder of skills, and one skill may be copied into several.
+	// It then requires what any copy does.
+	place := [2]string{m.name.Text, filepath.Base(filepath.Dir(m.path))}
+	e := r.skills[place]
+	if e == nil {
+		e = r.declare("skill", m.name, m.classes)
+	}
 	required := m.capabilities(m.keys(m.block, "the `acc` block of SKILL.md", "required")["required"], `"required"`)
 	if e == nil {
 		return
 	}
-	e.Facts[0].Attributes = withAttribute(e.Facts[0].Attributes, acc.AttrRequired, strings.Join(sortedSet(texts(required)), " "))
+	r.skills[place] = e
+	facts := &e.Facts[0]
+	all := append(strings.Fields(facts.Attributes[acc.AttrRequired]), texts(required)...)
+	facts.Classes, facts.Attributes = union(facts.Classes, m.classes), withAttribute(facts.Attributes, acc.AttrRequired, strings.Join(sortedSet(all), " "))
 	for _, capability := range required {
 		r.l.required[[2]string{e.ID, capability.Text}] = capability.Span
 	}

@@ -70,6 +70,12 @@ func (s *Survey) Policy() string {
 	for _, id := range s.toolchains {
 		fmt.Fprintf(&b, "file:glob(%s) { visible: true; } /* Go's sources */\n", cssparse.Quote(glob.Escape(id)+"/"))
 	}
+	if len(s.nestedRules) > 0 {
+		b.WriteString("\n/* What the policies in subfolders said of the files that were there. */\n")
+	}
+	for _, r := range s.nestedRules {
+		fmt.Fprintf(&b, "%s { %s }\n", r.selector, r.declaration)
+	}
 	return b.String()
 }
 

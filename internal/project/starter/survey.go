@@ -28,7 +28,7 @@ const (
 type Survey struct {
 	// Ecosystems names the languages and build tools.
 	Ecosystems []string
-	// Settings names Claude Code's files whose rules were taken over, and Notes
+	// Settings names the files, of Claude Code or of projects in subfolders, whose rules were taken over, and Notes
 	// says which of those rules were changed or left out.
 	Settings []string
 	Notes    diag.List
@@ -39,6 +39,8 @@ type Survey struct {
 	// plainNpmrc says that the root's .npmrc holds only settings.
 	plainNpmrc bool
 	imported   importer.Imported
+	// nestedRules repeat the policies of projects in subfolders.
+	nestedRules []nestedRule
 }
 
 // Look surveys the repository in a folder.
@@ -56,7 +58,10 @@ func Look(dir string) (*Survey, error) {
 	}
 	text, err := textfile.Bytes(filepath.Join(dir, ".npmrc"), maxNpmrc)
 	s.plainNpmrc = err == nil && !holdsLogin(string(text))
-	return s, s.takeOverSettings(target)
+	if err := s.takeOverSettings(target); err != nil {
+		return nil, err
+	}
+	return s, s.findNested(dir, "")
 }
 
 func (s *Survey) findEcosystems(dir string, depth int) error {

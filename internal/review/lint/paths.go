@@ -48,8 +48,13 @@ func (l *linter) realPath(m mention) {
 		return
 	}
 	isDeep := strings.Contains(strings.Trim(folder, "/"), "/")
-	l.diags.Warnf(neverMatches, m.Span, "%s is the path on the disk, but in the world it is %s, so this does not match it", written, id).
-		Helpf("write %s", id).Respell(written, id, l.onlyDenies[m.Span] && isDeep)
+	const message = "%s is the path on the disk, but in the world it is %s, so this does not match it"
+	// A denial that is certainly meant for that folder leaves it open, and must not pass for a remark.
+	if l.onlyDenies[m.Span] && isDeep {
+		l.diags.Errorf(m.Span, message, written, id).Helpf("write %s", id).Respell(written, id, true)
+		return
+	}
+	l.diags.Warnf(neverMatches, m.Span, message, written, id).Helpf("write %s", id).Respell(written, id, false)
 }
 
 // idOf returns the id of a place on the disk, and the deepest folder of the world that holds it.
