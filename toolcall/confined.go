@@ -32,8 +32,17 @@ func (t *tracker) hiddenAt(path string) bool {
 	return ok && t.check(&checker.Request{Context: t.contexts[0], Access: checker.Read, Type: "file", ID: id}).Verdict == checker.Deny
 }
 
-// isSystemPath says whether a path lies in what the sandbox provides by itself, read-only
-// and whatever the world says. Its /proc and /dev are not those of this process.
+// isProvided says whether the sandbox answers by itself for a real path that the world
+// does not govern: it shows a part of the system, and has temporary folders of its own.
+func isProvided(access checker.Access, path string) bool {
+	folders := []string{"/tmp"}
+	if access == checker.Read {
+		folders = append(folders, "/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc")
+	}
+	return slices.ContainsFunc(folders, func(top string) bool { return worldpath.Within(path, top) })
+}
+
+// isSystemPath says whether a path lies in the sandbox's /proc or /dev, which are not those of this process.
 func (t *tracker) isSystemPath(path string) bool {
 	if strings.Contains(path, "..") || worldpath.Within(path, t.root) {
 		return false

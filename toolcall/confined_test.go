@@ -36,9 +36,10 @@ func TestConfinedCommands(t *testing.T) {
 			"./run.sh", "$TOOL x", `cat "$f"`, "source env/bin/activate && pytest", "PYTHONPATH=src pytest",
 			"grep -r x .", "cat docs/*", "find . -type f | xargs wc -l", "cp -r docs out", "chmod -R u+w docs",
 			`git "$SUB" --hard`, `curl "$URL"`, "tar xf a.txt", `cd "$X" && rm -rf y`,
+			"cat /proc/self/status /etc/os-release", "ls /usr/bin > /dev/shm/x",
 		},
 		checker.Ask:  {"echo x > ci/run.yml", "rm -rf ci", "curl https://api.test/", "tar xf a.txt -C ci", `echo "$X"`},
-		checker.Deny: {"cat hr/pay.csv", "grep -r x hr", `git reset --hard "$REV"`, "rm -rf docs", "mv docs out", `$TOOL; cat docs/x.key`},
+		checker.Deny: {"cat hr/pay.csv", "grep -r x hr", `git reset --hard "$REV"`, "rm -rf docs", "mv docs out", "touch /usr/x", `$TOOL; cat docs/x.key`},
 	} {
 		for _, command := range commands {
 			if d := f.command(confined, command).Decision; d.Verdict != want {

@@ -136,6 +136,9 @@ func (t *tracker) addFile(access checker.Access, id string, w counting) bool {
 }
 
 func (t *tracker) outside(access checker.Access, path string) {
+	if t.confined && isProvided(access, path) {
+		return
+	}
 	t.record(checker.Request{Context: t.contexts[0], Access: access, Type: "file", ID: path}, checker.Decision{
 		Cause: checker.Absent, Entity: checker.Ref{Type: "file", ID: path},
 		Reason: fmt.Sprintf("%.200q lies outside the world", path),
