@@ -20,7 +20,7 @@ exec#git:command(push origin main), exec#git:command(push):flag(--force), exec#g
 `
 
 // sh runs a script in the fixture's repository, and returns what it prints.
-func (f fixture) sh(t *testing.T, script string) string {
+func (f fixture) sh(t testing.TB, script string) string {
 	t.Helper()
 	testkit.Need(t, "git")
 	cmd := testkit.Exec(t, "sh", "-ec", script)

@@ -304,7 +304,7 @@ func TestHolesAndTheirFixes(t *testing.T) {
 		{"tool#Bahs" + no, "misspelt-name:1", "tool#Bash" + no, true},
 		{"exec#.venv/bin/pytest" + yes, "never-matches:1", "exec#./.venv/bin/pytest" + yes, false},
 		{"exec#/usr/bin/curl" + no, "never-matches:1", "exec#curl" + no, true},
-		{`file:glob("/usr/share/dict/w*") { visible: false; }`, "never-matches:1", `file:glob("/dict/w*") { visible: false; }`, true},
+		{`file:glob("/usr/share/dict/w*") { visible: false; }`, "error:1", `file:glob("/dict/w*") { visible: false; }`, true},
 		{"tool#ping { ask-above: 3; }", "no-effect:1", "tool#ping { max-calls: 3; }", false},
 		{"file { editabel: fasle; }", "error:1", "file { editable: fasle; }", true},
 		{"exec#rm" + no + "\r\n  exec#rm" + no + "\r\n/* x */", "no-effect:2", "exec#rm" + no + "\r\n/* x */", true},
