@@ -70,7 +70,7 @@ var parts = []part{
 	{"internal/enforce/gate internal/enforce/gate/client", enforcer + " broker/grants internal/project/... internal/enforce/inward internal/enforce/gate/client internal/enforce/own internal/enforce/undo"},
 	{"internal/enforce/{egress,hook,service}", enforcer},
 	{"internal/enforce/wasi", enforcer + " internal/enforce/egress"},
-	{"internal/enforce/sandbox internal/enforce/sandbox/{inside,stage,trace}", enforcer + " internal/enforce/egress internal/enforce/sandbox/..."},
+	{"internal/enforce/sandbox internal/enforce/sandbox/{inside,notify,trace}", enforcer + " internal/enforce/egress internal/enforce/sandbox/..."},
 	{"internal/enforce/sandbox/{gitview,toolchain}", foundation},
 	{"internal/enforce/sandbox/{diagnose,network}", enforcer + " internal/enforce/egress"},
 	{"internal/enforce/run", enforcer + " internal/enforce/egress internal/enforce/sandbox internal/enforce/wasi"},

@@ -34,13 +34,14 @@ type Options struct {
 
 // Judge decides calls by one table. It is safe for concurrent use.
 type Judge struct {
-	table      *checker.Table
-	root       string
-	paths      *worldpath.Map
-	path       string
-	ignoreCase bool
-	filters    bool
-	created    func(path string) bool
+	table        *checker.Table
+	root         string
+	paths        *worldpath.Map
+	path         string
+	ignoreCase   bool
+	filters      bool
+	created      func(path string) bool
+	surroundings *surroundings
 }
 
 // Call is one call of a tool, or one command.
@@ -92,6 +93,7 @@ type Result struct {
 // New returns a judge for a table whose world has the given root folder.
 func New(table *checker.Table, root string, opts Options) (*Judge, error) {
 	j := &Judge{table: table, filters: opts.FiltersListings, created: opts.Created, path: cmp.Or(opts.Path, os.Getenv("PATH"))}
+	j.surroundings = new(surroundings)
 	if err := j.mapPaths(root, opts); err != nil {
 		return nil, fmt.Errorf("finding the world's root: %w", err)
 	}

@@ -74,7 +74,7 @@ harness takes for a denial.`,
 				return err
 			}
 			opts.Table, opts.Root = a.tableFile, a.rootDir
-			opts.SandboxStarts = func(string) bool { return sandbox.Available() == nil }
+			opts.SandboxStarts = func(state string) bool { return sandbox.Available(state) == nil }
 			return hook.Run(opts, a.stdin, a.stdout)
 		},
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/internal/enforce/wasi"
 	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // The statuses that are umwelt's own, as with env(1) and timeout(1).
@@ -35,8 +36,11 @@ func newRunCommand(a *app) *cobra.Command {
 		Short: "Run a command so that the world is all it can reach",
 		Long: `Run a command in a sandbox, on Linux. It gets the visible files, the programs
 and variables that the world has, a private home and /tmp, and no network but
-what the policy allows. Its writes are staged, and applied when it ends if the
-policy allows them; the others are reported and kept in the state folder.
+what the policy allows. It works on the real files: each change is judged as it
+is made, and one that the policy refuses fails with "Permission denied".
+
+With --conversation, commands share their temporary files and their loopback,
+and what one leaves running lives until the conversation ends or goes idle.
 
 A command that ends in .wasm is a WASI preview 1 module, and runs on any system.
 The world is its root folder, and each operation is judged as it is made.
@@ -54,6 +58,15 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, cancel := context.WithCancel(cmd.Context())
+			defer cancel()
+			if command.Shared = opts.Conversation != "" && !dryRun && !wasi.IsModule(args[0]); command.Shared {
+				if front := run.Behind(cancel); front != nil {
+					command.Detach = front.Detach
+				} else if a.stdout == os.Stdout {
+					return a.runStatus(run.BeFront())
+				}
+			}
 			if err := a.prepareRun(&command, opts, args); err != nil {
 				return err
 			}
@@ -67,7 +80,7 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 			if dryRun {
 				return a.runStatus(0, command.Describe(cmd.Context()))
 			}
-			return a.runStatus(command.Native(cmd.Context()))
+			return a.runStatus(command.Native(ctx))
 		},
 	}
 	flags := cmd.Flags()
@@ -75,7 +88,9 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 	flags.BoolVar(&dryRun, "dry-run", false, "show all that the command would get, and run nothing")
 	flags.BoolVar(&command.Wait, "wait", false, "if the command needs approval, wait for an answer to the approvals queue")
 	flags.BoolVar(&command.Approved, "approved", false, "a harness has already judged the call and asked about it; refuse only a denial")
-	flags.StringVar(&opts.Conversation, "conversation", "", "share taints and counters under this `ID` (default: with the hooks and MCP proxies of the process that runs it)")
+	flags.StringVar(&opts.Conversation, "conversation", "", "share temporary files, servers, taints and counters under this `ID` (default: taints and counters, with the hooks and MCP proxies of the process that runs it)")
+	flags.DurationVar(&command.Idle, "idle", sandbox.DefaultIdle, "end what the command leaves running when its conversation has run nothing for this long")
+	flags.StringVar(&command.DirFile, "cwd-file", "", "write the folder in which the command's shell ended to this `FILE`")
 	a.addRunFlags(cmd, &command, &opts)
 	return cmd
 }
@@ -85,7 +100,7 @@ func (a *app) addRunFlags(cmd *cobra.Command, command *run.Command, opts *gate.O
 	flags.StringVar(&opts.Mode, "mode", "", "the mode in which the command runs")
 	flags.StringVar(&opts.Principal, "principal", "", "the principal that runs it")
 	flags.StringVar(&command.Tool, "tool", "", "the tool through which it runs")
-	flags.StringVar(&opts.State, "state", "", "keep the audit log, the stage and refused writes in this `DIR`")
+	flags.StringVar(&opts.State, "state", "", "keep the audit log, the caches and temporary files in this `DIR`")
 	a.addTableFlags(cmd)
 }
 
@@ -95,6 +110,8 @@ func (a *app) prepareRun(command *run.Command, opts gate.Options, args []string)
 		return err
 	}
 	command.Argv, opts.Confines, opts.Client = args, true, gate.FollowsKnownClient
+	// In a linked worktree, that is the project.
+	opts.RootFor = func(root string) string { return worldpath.RootFor(root, command.Dir) }
 	command.Gate, err = a.openGate(opts)
 	if errors.Is(err, gate.ErrState) {
 		return a.runStatus(0, err)

@@ -90,7 +90,11 @@ func (r *Run) Check(need Need) checker.Decision {
 			who.Task = slices.DeleteFunc(who.Task, func(class string) bool { return slices.Contains(gained, class) })
 		})
 	}
-	return view.Check(need.Request, need.Kind)
+	d := view.Check(need.Request, need.Kind)
+	if d.Verdict == checker.Ask && r.covers(need, d) {
+		d.Verdict = checker.Allow
+	}
+	return d
 }
 
 // account applies the task's state to an access that the table has not denied.
@@ -141,6 +145,19 @@ func (r *Run) account(ctx context.Context, need Need, decision checker.Decision)
 	return nil
 }
 
+// NeedsState says whether an access to anything but a file taints or has a counter.
+func (v *View) NeedsState(request checker.Request) bool {
+	request.Context = v.Context
+	return v.needsState(request, Special)
+}
+
+// StillAllows says that an access which the run has been permitted would be so
+// again without a new question, as the task and the policy now stand.
+func (r *Run) StillAllows(need Need) bool {
+	d := r.Check(need)
+	return d.Verdict == checker.Allow || (d.Verdict == checker.Ask && r.isAccounted(accessOf(&need.Request), d.Verdict))
+}
+
 // needsState says whether an access taints or has a counter: under its own name or
 // that of a link's target, for the agent or for its parent.
 func (v *View) needsState(request checker.Request, kind Kind) bool {
@@ -157,7 +174,7 @@ func (v *View) needsState(request checker.Request, kind Kind) bool {
 	if applies(request) {
 		return true
 	}
-	if kind != Regular {
+	if kind != Regular || v.resolved {
 		return false
 	}
 	target, isLink := v.Judge().Target(&request)

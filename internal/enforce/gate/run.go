@@ -1,8 +1,8 @@
 package gate
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"slices"
 	"sync"
@@ -51,6 +51,9 @@ type Run struct {
 	accounted map[access]checker.Verdict
 	// serving holds the calls that a server is now busy with.
 	serving []*Run
+	// resolved and onGain are set by [Run.Supervise].
+	resolved bool
+	onGain   func()
 }
 
 // access identifies what is done to an entity.
@@ -85,9 +88,11 @@ func (g *Gate) newCall(admitted inward.Run, call Call, accesses []toolcall.Acces
 }
 
 // Join returns a run that is part of no call: a server, or what an enforcer does
-// for the agent outside any tool. It must be ended.
-func (g *Gate) Join(ctx context.Context, person *Person) (*Run, error) {
+// for the agent outside any tool. It must be ended. classes are those that only an
+// enforcer can give, such as [checker.Confined].
+func (g *Gate) Join(ctx context.Context, person *Person, classes ...string) (*Run, error) {
 	who := g.Who("")
+	who.Task = classes
 	if err := g.Err(); err != nil {
 		return nil, g.Fail(ctx, who, err)
 	}
@@ -96,6 +101,15 @@ func (g *Gate) Join(ctx context.Context, person *Person) (*Run, error) {
 		return nil, err
 	}
 	return g.newRun(joined, who, person), nil
+}
+
+// Supervise says that the enforcer follows links itself: each file's id is free of
+// them, and the names that led there are needs of their own. onGain is called after
+// each access that may have tainted the task, before the access is made.
+func (r *Run) Supervise(onGain func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.resolved, r.onGain, r.view, r.viewedAt = true, onGain, nil, time.Time{}
 }
 
 // Serve tells a server's run that it is busy with a call, until done is called.
@@ -175,7 +189,7 @@ func (r *Run) End() error {
 // View returns what the run may know of, as the task and the policy now stand.
 // It is the same View for as long as the task's classes are the same.
 func (r *Run) View() (*View, error) {
-	if err := errors.Join(context.Cause(r.Context()), r.journal.err()); err != nil {
+	if err := cmp.Or(context.Cause(r.Context()), r.journal.err()); err != nil {
 		return nil, err
 	}
 	r.mu.Lock()
@@ -195,6 +209,7 @@ func (r *Run) View() (*View, error) {
 	who.Task = slices.Concat(who.Task, classes)
 	if r.view == nil || !slices.Equal(r.view.Context.Task, who.Task) {
 		r.view = r.gate.newView(who, r.CanAsk())
+		r.view.resolved = r.resolved
 	}
 	r.viewedAt = time.Now()
 	return r.view, nil
@@ -203,8 +218,12 @@ func (r *Run) View() (*View, error) {
 // mayHaveGained makes the next view read the task's classes again.
 func (r *Run) mayHaveGained() {
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	r.viewedAt = time.Time{}
+	onGain := r.onGain
+	r.mu.Unlock()
+	if onGain != nil {
+		onGain()
+	}
 }
 
 // SecretEnv returns the granted secrets as NAME=value, for a server that makes its

@@ -71,6 +71,8 @@ type View struct {
 	// maps a folderKey to the time at which the folder was found to show nothing,
 	// or to the zero time.
 	folders *sync.Map
+	// resolved says that the ids which it is asked about are free of links.
+	resolved bool
 }
 
 type folderKey struct {
@@ -106,7 +108,9 @@ func (v *View) With(change func(*checker.Context)) *View {
 	who := v.Context
 	who.Task = slices.Clone(who.Task)
 	change(&who)
-	return v.gate.newView(who, v.least == checker.Ask)
+	changed := v.gate.newView(who, v.least == checker.Ask)
+	changed.resolved = v.resolved
+	return changed
 }
 
 // In returns the view from inside a tool whose use has been allowed.
@@ -154,12 +158,14 @@ func (v *View) checkAs(request checker.Request, kind Kind) checker.Decision {
 	switch {
 	case err != nil:
 		return Denial(request, err.Error())
+	case kind == Special:
+		return Denial(request, "it is not a file, a folder or a link")
+	case v.resolved && request.Type == "file" && !request.Open:
+		return judge.CheckResolved(&request, [...]fs.FileMode{Regular: 0, Folder: fs.ModeDir, Link: fs.ModeSymlink}[kind])
 	case kind == Folder:
 		return judge.CheckFolder(&request)
 	case kind == Link:
 		return judge.CheckLink(&request)
-	case kind == Special:
-		return Denial(request, "it is not a file, a folder or a link")
 	}
 	return judge.Check(&request)
 }
@@ -176,7 +182,7 @@ func (v *View) judgeFor(request *checker.Request, kind Kind) (*toolcall.Judge, e
 		return v.Judge(), v.gate.Err()
 	}
 	judge, err := v.gate.JudgeFor(path.Dir(request.ID))
-	if err != nil || request.Open || kind == Link {
+	if err != nil || request.Open || kind == Link || v.resolved {
 		return judge, err
 	}
 	if target, isLink := judge.Target(request); isLink {
@@ -215,7 +221,10 @@ func (v *View) Shows(id string, kind Kind) bool {
 	if id == "/" {
 		return true
 	}
-	return v.Possible(File(checker.Read, id), kind) && (kind != Folder || v.showsFolder(id))
+	if kind == Folder {
+		return v.showsFolder(id)
+	}
+	return v.Possible(File(checker.Read, id), kind)
 }
 
 func (v *View) showsLink(id string) bool {
@@ -238,6 +247,9 @@ func (v *View) showsFolder(id string) bool {
 		if hiddenAt := known.(time.Time); hiddenAt.IsZero() || time.Since(hiddenAt) < hiddenFor {
 			return hiddenAt.IsZero()
 		}
+	}
+	if !v.Possible(File(checker.Read, id), Folder) {
+		return false
 	}
 	shown := v.Possible(Beneath(checker.Write, id), Regular) || v.hasSomethingToShow(id)
 	var hiddenAt time.Time

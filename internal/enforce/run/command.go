@@ -3,10 +3,15 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/checker"
@@ -31,13 +36,29 @@ type Command struct {
 	Approved, Wait bool
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Shared is [sandbox.Options.Shared]. What the command leaves running is then
+	// ended once the conversation has run nothing for the time Idle.
+	Shared bool
+	Idle   time.Duration
+	// Detach, if set, is told the exit status when the command has ended but this
+	// process must stay for what it left running.
+	Detach func(status int)
+	// DirFile, if set, gets the folder in which the command's shell ended.
+	DirFile string
 
 	// process is the sandbox, once it has started.
-	process *sandbox.Process
+	process atomic.Pointer[sandbox.Process]
 }
 
 func (c *Command) call() toolcall.Call {
-	return toolcall.Call{Context: c.Gate.Who(c.Tool), Argv: c.Argv, Cwd: c.Dir}
+	return toolcall.Call{Context: c.who(), Argv: c.Argv, Cwd: c.Dir}
+}
+
+// who is the context of the command, which runs in one sandbox or another.
+func (c *Command) who() checker.Context {
+	who := c.Gate.Who(c.Tool)
+	who.Task = append(who.Task, checker.Confined)
+	return who
 }
 
 // begin puts the command to the gate, and to a person if need be.
@@ -65,7 +86,7 @@ func (c *Command) begin(ctx context.Context) (*gate.Run, error) {
 
 func (c *Command) options() sandbox.Options {
 	return sandbox.Options{
-		Gate: c.Gate, Argv: c.Argv, Dir: c.Dir, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Foreground: true,
+		Gate: c.Gate, Argv: c.Argv, Dir: c.Dir, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Foreground: true, Shared: c.Shared,
 	}
 }
 
@@ -81,16 +102,37 @@ func (c *Command) Native(ctx context.Context) (int, error) {
 		}
 		return run, err
 	}
-	var err error
-	if c.process, err = sandbox.Start(ctx, opts); err != nil {
+	process, err := sandbox.Start(ctx, opts)
+	c.process.Store(process)
+	if err != nil {
 		if run != nil {
 			err = errors.Join(err, run.End())
 		}
 		return 0, err
 	}
-	result, err := c.process.Wait()
+	result, err := process.Wait()
 	fmt.Fprint(c.Stderr, result.String())
+	err = errors.Join(err, c.writeDir(result.Dir))
+	if process.Lingers() {
+		// The caller hears of the end only once the log has what the command did.
+		if err = errors.Join(err, run.Flush()); err != nil {
+			cancel(err)
+		} else if c.Detach != nil {
+			c.Detach(result.Status)
+		}
+		err = errors.Join(err, process.Linger(c.Idle))
+	}
 	return result.Status, errors.Join(err, c.end(run, result.Exceeded))
+}
+
+func (c *Command) writeDir(dir string) error {
+	if c.DirFile == "" {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(c.DirFile), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(c.DirFile, []byte(cmp.Or(dir, c.Dir)+"\n"), 0o600)
 }
 
 // end closes a run, and says what stopped it if it did not stop by itself.
@@ -106,9 +148,6 @@ func (c *Command) end(run *gate.Run, exceeded caps.Cap) (err error) {
 
 // Describe writes the decision on the command, if there is one, and all that it would get.
 func (c *Command) Describe(ctx context.Context) error {
-	if err := sandbox.Available(); errors.Is(err, sandbox.ErrUnsupported) {
-		return err
-	}
 	run, err := c.dryRun(ctx)
 	if err != nil {
 		return err
@@ -131,7 +170,7 @@ func (c *Command) Bubblewrap(ctx context.Context) (args [][]string, narrower []s
 }
 
 func (c *Command) dryRun(ctx context.Context) (*gate.Run, error) {
-	run, err := c.Gate.DryRun(ctx, c.Gate.Who(c.Tool))
+	run, err := c.Gate.DryRun(ctx, c.who())
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrRefused, err)
 	}

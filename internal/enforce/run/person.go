@@ -46,10 +46,14 @@ func (c *Command) isWatched() bool {
 }
 
 // confirm asks on the terminal itself, so that piped input cannot answer. Anything but yes is no.
-func (c *Command) confirm(_ context.Context, a broker.Approval) gate.Reply {
+func (c *Command) confirm(ctx context.Context, a broker.Approval) gate.Reply {
 	// A sandboxed command that holds the terminal could type the answer itself.
-	if c.process != nil && !c.process.TerminalIsFree() {
-		return gate.Silence
+	if process := c.process.Load(); process != nil {
+		giveBack, ok := process.BorrowTerminal()
+		if !ok {
+			return gate.Silence
+		}
+		defer giveBack()
 	}
 	tty, err := os.Open(terminalFile)
 	if err != nil {
@@ -71,6 +75,8 @@ func (c *Command) confirm(_ context.Context, a broker.Approval) gate.Reply {
 		if slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(line))) {
 			return gate.Yes
 		}
+	case <-ctx.Done():
+		fmt.Fprintln(c.Stderr)
 	case <-interrupted:
 		fmt.Fprintln(c.Stderr)
 	}

@@ -4,59 +4,85 @@ package sandbox
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path"
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
-	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
-	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/inside"
-	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/network"
 )
 
-func consulted(opts *Options, run *gate.Run) (*box, error) {
-	b, err := newBox(opts)
+// consulted returns the box of a run that starts nothing, and needs no sandbox.
+func consulted(opts *Options, run *gate.Run) (*supervisor, error) {
+	l, err := newLayout(opts)
 	if err != nil {
 		return nil, err
 	}
-	return b, b.consult(run)
+	s := newSupervisor(&box{layout: l, opts: opts})
+	hostTemp := func() (string, error) { return hostTempPrefix + "…", nil }
+	if err := errors.Join(s.consult(run, nil), l.settle(hostTemp)); err != nil {
+		return nil, err
+	}
+	l.widen(run, s.view())
+	if err := l.settle(hostTemp); err != nil {
+		return nil, err
+	}
+	s.readyPrograms()
+	s.network, err = network.Open(run.Context(), network.Options{Run: run})
+	return s, err
 }
 
-// walk visits what the sandbox would hold at and beneath a path, in order of
+// An entry is something of the world that the command would see.
+type entry struct {
+	path, id string
+	kind     gate.Kind
+}
+
+// walk visits what the sandbox would show at and beneath a path, in order of
 // name. It enters the folders for which visit returns true.
-func (b *box) walk(name string, visit func(id string, item stage.Item) bool) {
-	item, ok := b.Find(name)
-	if id, _ := b.id(name); !ok || !visit(id, item) || item.Kind != stage.Folder {
+func (s *supervisor) walk(name string, visit func(entry) bool) {
+	var info unix.Stat_t
+	if unix.Lstat(name, &info) != nil || s.zoneOf(name) != governed || !s.showsPath(name, governed, info.Mode) {
 		return
 	}
-	for _, base := range slices.Sorted(slices.Values(stage.Names(name))) {
-		b.walk(path.Join(name, base), visit)
+	if e := (entry{name, s.idOf(name), kindOf(info.Mode)}); e.kind != gate.Special && visit(e) && e.kind == gate.Folder {
+		for _, base := range namesIn(name) {
+			s.walk(childOf(name, base), visit)
+		}
 	}
 }
 
 // walkWorld walks every area once.
-func (b *box) walkWorld(visit func(id string, item stage.Item) bool) {
-	var paths []string
-	for _, a := range b.areas {
-		paths = append(paths, a.path)
-	}
-	for _, name := range outermost(paths) {
-		b.walk(name, visit)
+func (s *supervisor) walkWorld(visit func(entry) bool) {
+	for _, name := range outermost(s.areas) {
+		// These hold much that is nobody's business here.
+		if name != "/tmp" || name == s.root {
+			s.walk(name, visit)
+		} else if within(s.root, name) {
+			s.walk(s.root, visit)
+		}
 	}
 }
 
-// startable returns the paths of the programs in the program folders that can start, and of the rest.
-func (b *box) startable() (present, absent []string) {
-	for _, dir := range b.layout.programs {
-		for _, base := range slices.Sorted(slices.Values(stage.Names(dir))) {
+// installed returns the paths of the programs in the program folders that can start, and of the rest.
+func (s *supervisor) installed() (present, absent []string) {
+	for _, dir := range s.layout.programs {
+		for _, base := range namesIn(dir) {
 			name := path.Join(dir, base)
-			if item, ok := b.Find(name); ok && item.Kind != stage.Folder && b.programs.may(name) {
+			info, err := os.Stat(name)
+			switch {
+			case err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0:
+			case s.mayStart(name):
 				present = append(present, name)
-			} else if !b.programs.may(name) {
+			default:
 				absent = append(absent, name)
 			}
 		}
@@ -71,6 +97,7 @@ func Describe(to io.Writer, opts Options, run *gate.Run) error {
 	if err != nil {
 		return err
 	}
+	defer b.release()
 	limits, err := b.caps()
 	if err != nil {
 		return err
@@ -79,26 +106,29 @@ func Describe(to io.Writer, opts Options, run *gate.Run) error {
 	line := func(label, text string) { fmt.Fprintf(w, "  %-12s%s\n", label, diag.Printable(text)) }
 
 	fmt.Fprintln(w, "Files")
-	b.walkWorld(func(id string, item stage.Item) bool {
-		if item.Kind != stage.Folder {
-			d, _ := b.judgeChange(checker.Write, item.Host, item.Kind)
-			line([...]string{checker.Deny: "read", checker.Ask: "read, ask", checker.Allow: "read, write"}[d.Verdict], id)
-		} else if _, best := b.rules.bounds(beneathRequest(checker.Write, id)); best == checker.Allow {
-			line("may create", strings.TrimSuffix(id, "/")+"/ (the names that the policy allows)")
+	b.walkWorld(func(e entry) bool {
+		if e.kind != gate.Folder {
+			d := b.check(checker.Write, e.id, e.kind)
+			line([...]string{checker.Deny: "read", checker.Ask: "read, ask", checker.Allow: "read, write"}[d.Verdict], e.id)
+		} else if _, best := b.view().Bounds(gate.Beneath(checker.Write, e.id)); best == checker.Allow {
+			line("may create", strings.TrimSuffix(e.id, "/")+"/ (the names that the policy allows)")
 		}
 		return true
 	})
 	fmt.Fprintln(w, "Folders")
-	for _, a := range b.areas {
-		line("world", a.path+" is "+a.id)
+	for _, area := range b.areas {
+		line("world", area+" is "+b.idOf(area))
+	}
+	for _, area := range b.wide {
+		line("if named", area+" is "+b.idOf(area))
 	}
 	line("working", b.dir)
-	line("private", strings.Join([]string{b.home, b.tmp, "/dev/shm"}, " "))
-	line("read-only", strings.Join(slices.Concat(b.system, b.readOnly, []string{"/proc", "/dev"}), " "))
+	line("private", strings.Join([]string{b.home, b.tmp, "/dev/shm", b.cache}, " "))
+	line("read-only", strings.Join(slices.Concat(b.system, b.lent, []string{"/proc", "/dev"}), " "))
 	line("of /etc", strings.Join(strings.Fields(etcFiles), " "))
 
 	fmt.Fprintln(w, "Programs")
-	present, _ := b.startable()
+	present, _ := b.installed()
 	for i, name := range present {
 		present[i] = path.Base(name)
 	}
@@ -106,7 +136,7 @@ func Describe(to io.Writer, opts Options, run *gate.Run) error {
 	for names := range slices.Chunk(slices.Compact(present), 8) {
 		fmt.Fprintf(w, "  %s\n", diag.Printable(strings.Join(names, " ")))
 	}
-	if b.programs.granted(path.Join(b.tmp, anyProgram)) {
+	if withPrograms(b.box, func(p *programs) bool { return p.granted(path.Join(b.tmp, anyProgram)) }) {
 		fmt.Fprintln(w, "  and those that the command builds")
 	}
 
@@ -117,9 +147,9 @@ func Describe(to io.Writer, opts Options, run *gate.Run) error {
 	}
 
 	fmt.Fprintln(w, "Network")
-	hosts := []string{"none"}
-	if b.proxy != nil {
-		hosts = egress.Hosts(b.rules.view)
+	hosts := b.network.Hosts()
+	if len(hosts) == 0 {
+		hosts = []string{"none"}
 	}
 	for _, host := range hosts {
 		fmt.Fprintf(w, "  %s\n", diag.Printable(host))
@@ -131,12 +161,6 @@ func Describe(to io.Writer, opts Options, run *gate.Run) error {
 	}
 	if !limits.Any() {
 		fmt.Fprintln(w, "  none")
-	}
-	fmt.Fprintln(w, "Landlock")
-	if abi := inside.LandlockABI(); abi > 0 {
-		fmt.Fprintf(w, "  version %d\n", abi)
-	} else {
-		fmt.Fprintln(w, "  not in this kernel")
 	}
 	return w.Flush()
 }

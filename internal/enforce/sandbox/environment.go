@@ -3,24 +3,16 @@
 package sandbox
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/network"
 )
-
-// proxyPort is on the sandbox's own loopback. It is one that servers under test rarely want.
-const proxyPort = 31280
-
-// ownLoopback names the servers that the command starts itself, as a test suite does.
-const ownLoopback = "localhost,127.0.0.1,0.0.0.0,::1"
-
-// caFile is where the proxy's certificate stands inside.
-const caFile = "/etc/umwelt-ca.pem"
 
 // passedOn says whether a variable describes only the terminal or the locale.
 func passedOn(name string) bool {
@@ -28,36 +20,37 @@ func passedOn(name string) bool {
 		LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY LC_NUMERIC LC_TIME`), name)
 }
 
+// isWithheld says that a rule names a variable and denies it, or that a secret comes from it.
+func isWithheld(view *gate.View, name string) bool {
+	request := checker.Request{Access: checker.Use, Type: "env", ID: name}
+	return denies(view, request) || view.Check(request, gate.Regular).Cause == checker.Guard
+}
+
 // environment returns the command's variables, sorted.
 func (b *box) environment() []string {
-	env := map[string]string{}
+	env, view := map[string]string{}, b.view()
 	for _, pair := range os.Environ() {
 		name, value, _ := strings.Cut(pair, "=")
-		request := checker.Request{Access: checker.Use, Type: "env", ID: name}
-		if b.rules.decide(request, b.rules.check).Verdict == checker.Allow && b.rules.run.Variable(b.rules.run.Context(), name) ||
-			passedOn(name) && !b.rules.denies(request) {
+		if network.Withholds(name) {
+			continue
+		}
+		if b.run.Variable(b.run.Context(), name) || (passedOn(name) && !isWithheld(view, name)) {
 			env[name] = value
 		}
 	}
-	maps.Copy(env, map[string]string{
-		"PATH": strings.Join(b.path, ":"), "HOME": b.home, "TMPDIR": b.tmp, "PWD": b.dir, "USER": userName(), "LOGNAME": userName(),
-	})
-	if b.proxy != nil {
-		for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {
-			env[name] = "http://127.0.0.1:" + strconv.Itoa(proxyPort)
-		}
-		for _, name := range []string{"NO_PROXY", "no_proxy", "ALL_PROXY", "all_proxy"} {
-			delete(env, name)
-		}
-		if !egress.MeansHostLoopback(b.rules.view) {
-			env["NO_PROXY"], env["no_proxy"] = ownLoopback, ownLoopback
-		}
-		env["NODE_USE_ENV_PROXY"] = "1"
-		for name := range strings.FieldsSeq("SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS CARGO_HTTP_CAINFO") {
-			env[name] = caFile
-		}
+	own := []string{
+		"PATH=" + strings.Join(b.path, ":"), "HOME=" + b.home, "TMPDIR=" + b.tmp, "PWD=" + b.dir, "USER=" + userName(), "LOGNAME=" + userName(),
 	}
-	for _, pair := range slices.Concat(b.opts.Env, egress.Placeholders(b.rules.view)) {
+	// These are the toolchains' settings, which pass as the locale's do.
+	ofToolchains := slices.DeleteFunc(slices.Clone(b.toolchain.Env), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return isWithheld(view, name)
+	})
+	var ofNetwork []string
+	if b.network != nil {
+		ofNetwork = b.network.Env()
+	}
+	for _, pair := range slices.Concat(ofToolchains, own, b.opts.Env, ofNetwork) {
 		name, value, _ := strings.Cut(pair, "=")
 		env[name] = value
 	}
@@ -73,4 +66,31 @@ func userName() string {
 		return "root"
 	}
 	return "user"
+}
+
+// isStandIn says whether the command may get a file of umwelt's making in place of the system's.
+func isStandIn(name string) bool {
+	return strings.HasPrefix(name, "/etc/") && (name == "/etc/passwd" || name == "/etc/group" || slices.Contains(network.Paths(), name))
+}
+
+// standIn returns such a file.
+func (b *box) standIn(name string) ([]byte, bool) {
+	switch {
+	case name == "/etc/passwd":
+		return fmt.Appendf(nil, "%s:x:%d:%d::%s:/bin/sh\n", userName(), os.Getuid(), os.Getgid(), b.home), true
+	case name == "/etc/group":
+		return fmt.Appendf(nil, "%s:x:%d:\n", userName(), os.Getgid()), true
+	case isStandIn(name):
+		return b.network.File(name)
+	}
+	return nil, false
+}
+
+// homeFile returns one of the user's settings without its credentials, by its path inside.
+func (b *box) homeFile(name string) ([]byte, bool) {
+	if !within(name, b.home) || name == b.home {
+		return nil, false
+	}
+	data, ok := b.toolchain.HomeFiles[name[len(b.home)+1:]]
+	return data, ok
 }

@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"slices"
@@ -13,178 +14,275 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
-	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
 )
+
+// Only the kernel can load a program, and it reads the path and the arguments anew.
+// So a program is judged twice: at the call, so that a refusal is an error that the
+// caller sees, and again once it is loaded, when nothing can be swapped any more.
 
 // maxInterpreters is how many scripts may stand between a command and a binary, as in the kernel.
 const maxInterpreters = 5
 
-// A script is a program for which the kernel loads an interpreter.
-type script struct {
+// A program is a script or a binary that is about to run.
+type program struct {
 	file, id string
-	// at is its place among the interpreter's arguments.
+	// at is its place among the arguments of the process.
 	at int
 }
 
-func (s *supervisor) noteMissed(at stage.Place) {
-	if at.Kind != stage.Missing || !slices.Contains(s.layout.programs, path.Dir(at.Path)) {
-		return
-	}
-	if _, onHost := stage.Stat(at.Path); onHost && !s.programs.may(at.Path) {
-		_ = note(&s.missed, s.programs.why(at.Path, path.Base(at.Path), at.Path))
-	}
+// loading is what a thread's call was judged on.
+type loading struct {
+	// script is set if the kernel is to load an interpreter for it.
+	script *program
+	binary program
+	inode  inode
+	// admitted holds the starts that have been counted or approved, each as its id and arguments.
+	admitted []string
 }
 
-func (s *supervisor) noteAlone(file string) {
-	if _, governed := s.id(file); !governed && s.stage.Original(file) == stage.File && !withinAny(file, slices.Concat(s.system, s.readOnly)) {
-		_ = note(&s.alone, refusal(checker.Read, "file", "the files beside "+file, "they are not in the world; if it needs them, add a projection of the folder that it is installed in"))
+// exec judges a program, and the interpreters that the kernel will open for it.
+func (s *supervisor) exec(c *notify.Call, n *node) error {
+	var plan loading
+	var before []string
+	for depth := 0; ; depth++ {
+		id, err := s.startable(n)
+		if err != nil {
+			return err
+		}
+		words := interpreter(selfLink(n.fd))
+		if len(words) == 0 || depth == maxInterpreters {
+			plan.binary, plan.inode = program{file: n.path, id: id}, inodeOf(&n.info)
+			break
+		}
+		if plan.script == nil {
+			plan.script, before = &program{file: n.path, id: id}, []string{n.path}
+		}
+		// The kernel passes the rest of the line as one word.
+		if len(words) > 1 {
+			words = []string{words[0], strings.Join(words[1:], " ")}
+		}
+		plan.script.at, before = plan.script.at+len(words), append(words, before...)
+		next, err := s.resolveFrom(c, unix.AT_FDCWD, words[0], followLink)
+		if err != nil {
+			return err
+		}
+		n.close()
+		*n = next
+	}
+	err := s.admit(&plan, true, func() ([]string, error) {
+		argv, err := c.Words(c.Args[0])
+		if before != nil {
+			argv = append(before, argv[min(1, len(argv)):]...)
+		}
+		return argv, err
+	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if delete(s.loading, c.Thread); err == nil {
+		s.loading[c.Thread] = plan
+	}
+	return err
+}
+
+// startable returns the id of a program that can start with some arguments.
+func (s *supervisor) startable(n *node) (string, error) {
+	if !s.byName(n) {
+		// It is in memory, or has been deleted. Only a process that has its bytes can be asking.
+		if reads, writes := openModes(n.fd); !reads && !writes {
+			return "", unix.EACCES
+		}
+		n.path = pathOf(n.fd)
+	}
+	switch {
+	case !s.shows(n):
+		s.noteMissed(n)
+		return "", unix.ENOENT
+	case !n.is(unix.S_IFREG) || n.info.Mode&0o111 == 0 || n.origin == held:
+		return "", unix.EACCES
+	}
+	if err := s.permit(n.needs(checker.Read, gate.Regular)...); err != nil {
+		return "", err
+	}
+	return s.judgeProgram(n, "")
+}
+
+// judgeProgram returns a program's id, which is worked out unless it is given.
+func (s *supervisor) judgeProgram(n *node, id string) (string, error) {
+	refused := withPrograms(s.box, func(p *programs) *gate.Refused {
+		if id == "" {
+			id = p.programID(cmp.Or(n.program, n.path))
+		}
+		if isLoader(n) {
+			r := refusal(checker.Run, "exec", id, "the dynamic loader would start any program; start the program itself")
+			return &r
+		}
+		if !p.allows(n.path, id, selfLink(n.fd)) {
+			r := p.why(n.path, id, selfLink(n.fd))
+			return &r
+		}
+		// A program that starts itself again does so by its real path.
+		if n.program != "" && s.starts.reached[n.path] == "" {
+			s.starts.reached[n.path] = id
+		}
+		return nil
+	})
+	if refused != nil {
+		s.run.Refuse(refused.Access, refused.Decision)
+		return "", unix.EACCES
+	}
+	if id == "git" {
+		s.noteGit()
+	}
+	return id, nil
+}
+
+// Started judges the program that a process has really loaded, before its first instruction.
+func (s *supervisor) Started(pid, thread int) bool {
+	s.mu.Lock()
+	plan := s.loading[thread]
+	delete(s.loading, thread)
+	if pid == s.main {
+		s.mainPrograms++
+	}
+	s.mu.Unlock()
+	proc := "/proc/" + strconv.Itoa(pid)
+	fd, err := unix.Open(proc+"/exe", unix.O_PATH|unix.O_CLOEXEC, 0)
+	var n node
+	if err != nil || n.adopt(fd, descriptor) != nil {
+		return false
+	}
+	defer n.close()
+	if inodeOf(&n.info) != plan.inode {
+		// It is not the file that was judged, so it must pass by itself.
+		id, err := s.startable(&n)
+		if plan.binary = (program{file: n.path, id: id}); err != nil {
+			return false
+		}
+	}
+	return s.showsLoader(pid, &n) && s.admit(&plan, false, func() ([]string, error) {
+		line, err := os.ReadFile(proc + "/cmdline")
+		return strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00"), err
+	}) == nil
+}
+
+// showsLoader checks the loader that a binary names. The kernel has put it in the
+// process's memory without a call, and a command can build a binary that names any file.
+func (s *supervisor) showsLoader(pid int, binary *node) bool {
+	name := pathOf(binary.fd)
+	if z := s.zoneOf(name); z == system || z == lent {
+		return true
+	}
+	mappings := mappingsOf(pid)
+	for _, m := range slices.CompactFunc(mappings, func(a, b mapping) bool { return a.path == b.path }) {
+		if m.path == name {
+			continue
+		}
+		n, err := s.lookup(m.path)
+		isShown := err == nil && s.shows(&n) && n.info.Ino == m.file.number && s.permit(n.needs(checker.Read, gate.Regular)...) == nil
+		if n.close(); !isShown {
+			return false
+		}
+	}
+	return len(mappings) > 0
+}
+
+// admit applies the rules that depend on a program's arguments, or keep count.
+// Only at the call can a person be asked.
+func (s *supervisor) admit(plan *loading, mayAsk bool, arguments func() ([]string, error)) error {
+	var argv []string
+	for _, each := range []*program{plan.script, &plan.binary} {
+		if each == nil || s.startsFreely(each.id) {
+			continue
+		}
+		if argv == nil {
+			var err error
+			if argv, err = arguments(); err != nil {
+				return err
+			}
+		}
+		if each.at >= len(argv) {
+			return unix.EACCES
+		}
+		words := append([]string{path.Base(each.id)}, argv[each.at+1:]...)
+		// An interpreter is told of its script as the caller spelt that, which is not known at the call.
+		key := slices.Clone(words)
+		if plan.script != nil && each != plan.script && plan.script.at < len(key) {
+			key[plan.script.at] = ""
+		}
+		start := each.id + "\x00" + strings.Join(key, "\x00")
+		if slices.Contains(plan.admitted, start) {
+			continue
+		}
+		if err := s.admitOne(each, words, mayAsk); err != nil {
+			return err
+		}
+		plan.admitted = append(plan.admitted, start)
+	}
+	return nil
+}
+
+// startsFreely says that a program needs no look at its arguments, and no count.
+func (s *supervisor) startsFreely(id string) bool {
+	request, view := runRequest(id), s.view()
+	low, _ := view.Bounds(request)
+	return (low == checker.Allow && !view.NeedsState(request)) || slices.Contains(s.starts.trusted, id)
+}
+
+func (s *supervisor) admitOne(start *program, argv []string, mayAsk bool) error {
+	request, view := runRequest(start.id), s.view()
+	var isPaidFor, isBeyondRules bool
+	withPrograms(s.box, func(p *programs) bool {
+		if runs := p.runs(argv); len(runs) > 0 && runs[0].ID == argv[0] {
+			request.Command = &runs[0].Command
+		}
+		// Where all other programs are denied, a denial says nothing of a program's parts.
+		isBeyondRules = !p.namesCount && helperOwners(start.file) != nil
+		if isPaidFor = s.starts.called[start.id] > 0; isPaidFor {
+			s.starts.called[start.id]--
+		}
+		return true
+	})
+	d, named := objection(view, request)
+	objects := named && !isBeyondRules && (d.Verdict == checker.Deny || !s.wasShown(view, request, d))
+	switch {
+	case objects && (d.Verdict == checker.Deny || !mayAsk || !s.run.CanAsk()):
+		s.run.Refuse(checker.Run, d)
+		return unix.EACCES
+	case objects, !isPaidFor && view.NeedsState(request):
+		return s.permit(gate.Need{Request: request})
+	}
+	return nil
+}
+
+// wasShown says that the rule which asks about a program is one that the call was approved under.
+func (s *supervisor) wasShown(view *gate.View, request checker.Request, asks checker.Decision) bool {
+	return slices.ContainsFunc(s.run.Declared(), func(approved checker.Request) bool {
+		shown, named := objection(view, approved)
+		return approved.Type == "exec" && named && shown.Source == asks.Source && (approved.Open || approved.ID == request.ID)
+	})
+}
+
+// noteMissed remembers a program that was looked for, and is left out by the table.
+func (s *supervisor) noteMissed(n *node) {
+	if n.origin == onDisk && n.zone != governed && slices.Contains(s.layout.programs, parentOf(n.path)) {
+		s.hint(withPrograms(s.box, func(p *programs) gate.Refused { return p.why(n.path, path.Base(n.path), n.path) }))
 	}
 }
 
 // noteGit explains git's "not a git repository", since no discovery holds .git.
 func (s *supervisor) noteGit() {
-	judge := s.rules.judge
-	if _, onHost := stage.Stat(path.Join(judge.Root(), ".git")); onHost && !judge.Table().Exists("file", "/.git/HEAD") {
-		_ = note(&s.missed, refusal(checker.Read, "file", "/.git", "it is not in the world; to let git see the repository and its history, add the projection {type: file, root: .git}"))
+	if _, err := os.Lstat(path.Join(s.root, ".git")); err == nil && !s.view().Table().Exists("file", "/.git/HEAD") {
+		s.hint(refusal(checker.Read, "file", "/.git", "it is not in the world; to let git see the repository and its history, add the projection {type: file, root: .git}"))
 	}
 }
 
 // isDeniedCopy finds a denied program in the system's folders, so that it cannot be copied from there.
-func (s *supervisor) isDeniedCopy(name string) bool {
-	if strings.Contains(path.Base(name), ".so") || !s.programs.open || len(s.programs.denied()) == 0 {
+func (s *supervisor) isDeniedCopy(n *node) bool {
+	if n.info.Mode&0o111 == 0 || strings.Contains(path.Base(n.path), ".so") {
 		return false
 	}
-	return s.programs.copyOf(name) != "" && !s.programs.may(name)
-}
-
-// exec readies a program, and the interpreters that the kernel will open for it.
-func (s *supervisor) exec(pid int, at stage.Place, depth int) error {
-	open, bytes := os.Open, at.Path
-	if !at.Mounted {
-		if s.noteMissed(at); at.Kind != stage.File {
-			return nil
-		}
-		if err := s.open(at, unix.O_RDONLY); err != nil {
-			return err
-		}
-		open = s.stage.Open
-	} else if info, err := os.Stat(at.Path); err != nil || !info.Mode().IsRegular() {
-		return nil //nolint:nilerr // the kernel gives the same error
-	}
-	f, err := open(at.Path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	if !at.Mounted {
-		bytes = "/proc/self/fd/" + strconv.Itoa(int(f.Fd()))
-	}
-	id, err := s.startable(at.Path, bytes)
-	if err != nil {
-		return err
-	}
-	s.noteAlone(at.Path)
-	if id == "git" {
-		s.noteGit()
-	}
-	words := interpreter(f)
-	if len(words) == 0 || depth == 0 {
-		return nil
-	}
-	outer, nested := s.scripts[pid]
-	if !nested {
-		outer = script{file: at.Path, id: id}
-	}
-	outer.at += min(len(words), 2) // the kernel passes the rest of the line as one word
-	if s.scripts[pid] = outer; !path.IsAbs(words[0]) {
-		return nil
-	}
-	if at, err = s.stage.Resolve(pid, words[0], true); err != nil || at.Path == "" {
-		return err
-	}
-	return s.exec(pid, at, depth-1)
-}
-
-// startable returns a program's id.
-func (s *supervisor) startable(file, bytes string) (string, error) {
-	id, part := s.programs.idOf(file), s.programs.isPart(file)
-	if !s.Mounted(file) && !s.stage.Holds(file, bytes) {
-		// The command wrote it, so its place says nothing, unless the policy lets it write there.
-		if d, _ := s.judgeChange(checker.Write, file, stage.File); d.Verdict != checker.Allow {
-			id = file
-		}
-		part = false
-	}
-	if isLoader(file, bytes) {
-		return id, note(&s.refused, refusal(checker.Run, "exec", id, "the dynamic loader would start any program; start the program itself"))
-	}
-	if !s.programs.allows(file, id, bytes, part) {
-		return id, note(&s.refused, s.programs.why(file, id, bytes))
-	}
-	return id, nil
-}
-
-// Started judges the program that a process has really loaded, before its first
-// instruction, and the script for which it was loaded.
-func (s *supervisor) Started(pid, thread int) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	script, scripted := s.scripts[thread]
-	delete(s.scripts, thread)
-	proc := "/proc/" + strconv.Itoa(pid)
-	file, err := os.Readlink(proc + "/exe")
-	if err != nil {
-		return false
-	}
-	id, err := s.startable(file, proc+"/exe")
-	return err == nil && (!scripted || s.admits(proc, script.file, script.id, script.at)) && s.admits(proc, file, id, 0)
-}
-
-// admits applies the rules that depend on a program's arguments, or keep count.
-// The program stands at some place in the process's command line.
-func (s *supervisor) admits(proc, file, id string, at int) bool {
-	request := runRequest(id)
-	if low, _ := s.rules.bounds(request); low == checker.Allow && !s.rules.stateful(request) || slices.Contains(s.programs.trusted, id) {
-		return true
-	}
-	line, err := os.ReadFile(proc + "/cmdline")
-	argv := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
-	if err != nil || at >= len(argv) {
-		return false
-	}
-	argv = argv[at:]
-	argv[0] = path.Base(id)
-	if runs := s.programs.runs(argv); len(runs) > 0 && runs[0].ID == argv[0] {
-		request.Command = &runs[0].Command
-	}
-	if d, refused := s.objection(request); refused && (s.programs.namesCount || helperOwners(file) == nil) {
-		_ = note(&s.refused, Refusal{Access: checker.Run, Decision: d})
-		return false
-	}
-	if s.programs.called[id] > 0 {
-		s.programs.called[id]--
-	} else if !s.rules.stateful(request) {
-		return true
-	} else if err := s.rules.permit(request, gate.Regular); err != nil {
-		_ = note(&s.refused, refusal(checker.Run, "exec", id, err.Error()))
-		return false
-	}
-	return true
-}
-
-// objection returns a rule that names a program and denies it, or asks for an
-// approval that was not given with the call.
-func (s *supervisor) objection(request checker.Request) (checker.Decision, bool) {
-	if d, denied := s.rules.denial(request); denied {
-		return d, true
-	}
-	asks := func(r checker.Request) (checker.Decision, bool) {
-		r.Context = s.rules.contexts[0]
-		return s.rules.judge.Table().Denial(&r)
-	}
-	d, named := asks(request)
-	return d, named && !slices.ContainsFunc(s.rules.run.Declared(), func(approved checker.Request) bool {
-		shown, named := asks(approved)
-		return approved.Type == "exec" && named && shown.Source == d.Source && (approved.Open || approved.ID == request.ID)
+	return withPrograms(s.box, func(p *programs) bool {
+		return p.copyOf(selfLink(n.fd)) != "" && !p.allows(n.path, p.programID(cmp.Or(n.program, n.path)), selfLink(n.fd))
 	})
 }

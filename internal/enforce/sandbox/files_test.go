@@ -15,6 +15,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
@@ -47,45 +48,44 @@ func TestWrites(t *testing.T) {
 		kept         files
 	}{
 		{name: "in place", script: "echo b >> src/a.py", want: files{"src/a.py": "a\nb\n"}},
-		{name: "by rename", script: "sed -i s/notes/new/ NOTES.md", want: files{"NOTES.md": "new\n"}},
-		{name: "by a temporary folder", script: "mkdir t && echo b > t/x && mv t/x NOTES.md && rmdir t", want: files{"NOTES.md": "b\n"}},
-		{name: "aside first, where deleting is denied", script: "cd out; mv keep.txt keep~ && echo b > keep.txt && rm keep~", want: files{"out/keep.txt": "b\n"}},
-		{name: "new files by pattern", script: "mkdir -p src/p src/q; echo b > src/p/b.py; echo c > src/q/c.txt",
-			want: files{"src/p/b.py": "b\n"}, refused: "write /src/q/c.txt", kept: files{"src/q/c.txt": "c\n"}},
-		{name: "read-only", script: "! echo b > docs/guide.md && ! rm -f src/data.txt && ! chmod +x src/data.txt && ! touch docs/new && ! test -w src/data.txt",
+		{name: "by rename", script: "sed -i s/notes/new/ NOTES.md src/a.py", want: files{"NOTES.md": "new\n"}},
+		{name: "by a name that says it is temporary", script: "echo b > src/a.py.tmp && test -s src/a.py.tmp && mv src/a.py.tmp src/b.py", want: files{"src/b.py": "b\n"}},
+		{name: "aside first", script: "cd src; mv a.py a.py~ && sed s/a/b/ a.py~ > a.py && rm a.py~", want: files{"src/a.py": "b\n"}},
+		{name: "a temporary file that is left", script: "mv src/a.py src/a.py.bak; echo b > src/x.tmp", want: files{"src/a.py": gone},
+			refused: "write /src/a.py.bak, write /src/x.tmp", kept: files{"src/a.py.bak": "a\n", "src/x.tmp": "b\n"}},
+		{name: "a temporary file renamed to a refused name", script: "echo b > src/x.tmp; ! mv src/x.tmp src/data.txt && rm src/x.tmp", refused: "write /src/data.txt"},
+		{name: "new files by pattern", script: "mkdir -p src/p; echo b > src/p/b.py; ! echo c > src/p/c.txt", want: files{"src/p/b.py": "b\n"}, refused: "write /src/p/c.txt"},
+		{name: "a compressed copy that cannot be written", script: "! gzip src/a.py", refused: "write /src/a.py.gz"},
+		{name: "read-only", script: "! echo b > docs/guide.md && ! rm -f src/data.txt && ! chmod +x src/data.txt && ! touch docs/new && ! test -w src/data.txt && test -w src/a.py",
 			refused: "write /docs/guide.md, delete /src/data.txt, write /src/data.txt, write /docs/new"},
 		{name: "ask", script: "! echo b > out/review.txt", refused: "write /out/review.txt"},
-		{name: "deleting is denied", script: "mv out/keep.txt /tmp/keep; ! rm out/review.txt", refused: "delete /out/keep.txt, delete /out/review.txt"},
-		{name: "over a hidden file", script: "echo b > out/mixed/.env", refused: "write /out/mixed/.env", kept: files{"out/mixed/.env": "b\n"}},
-		{name: "guards", script: "cd out; mkdir .claude; for f in .gitignore x.umw .claude/settings.json; do echo b > $f; done",
-			refused: "write /out/.claude/settings.json, write /out/.gitignore, write /out/x.umw",
-			kept:    files{"out/.claude/settings.json": "b\n", "out/.gitignore": "b\n", "out/x.umw": "b\n"}},
-		{name: "a guarded folder as a link", script: "ln -s dir out/.claude", refused: "write /out/.claude", kept: files{"out/.claude": "dir\n"}},
+		{name: "deleting is denied", script: "! mv out/keep.txt out/k && ! rm -f out/review.txt", refused: "delete /out/keep.txt, delete /out/review.txt"},
+		{name: "over a hidden file", script: "! echo b > out/mixed/.env && ! mv out/old.txt out/mixed/.env && ! rm out/mixed/.env", refused: "write /out/mixed/.env"},
+		{name: "guards", script: "cd out; ! echo b > .gitignore && ! echo b > x.umw && ! ln -s dir .claude && ! mv dir .claude/skills",
+			refused: "write /out/.gitignore, write /out/x.umw, write /out/.claude"},
+		{name: "a guarded file brought in a folder", script: "cd out; mkdir x; echo b > x/settings.json; ! mv x .claude", want: files{"out/x/settings.json": "b\n"},
+			refused: "write /out/.claude/settings.json"},
 		{name: "through a link", script: "ln -s ../docs/guide.md out/l; ! echo b > out/l", want: files{"out/l": "-> ../docs/guide.md"}, refused: "write /docs/guide.md"},
-		{name: "through a hard link", script: "ln docs/guide.md out/h && echo b > out/h",
-			want: files{"out/h": "b\n"}, refused: "write /docs/guide.md", kept: files{"docs/guide.md": "b\n"}},
-		{name: "through a descriptor", script: "exec 3< docs/guide.md; echo b > /proc/self/fd/3", refused: "write /docs/guide.md", kept: files{"docs/guide.md": "b\n"}},
-		{name: "links to what is hidden", script: "ln -s ../.env out/e; ln -s /var out/v", refused: "write /out/e, write /out/v", kept: files{"out/e": "../.env\n", "out/v": "/var\n"}},
-		{name: "a parent of a read-only file renamed", script: "! mv out/sub out/moved && ! mv docs out/docs", refused: "delete /out/sub/locked.txt, delete /docs/guide.md"},
+		{name: "through a hard link", script: "! ln docs/guide.md out/h && ! ln .env out/h && ! ln src/a.py /tmp/h"},
+		{name: "through a descriptor", script: "exec 3< docs/guide.md; ! echo b > /proc/self/fd/3 && ! chmod 0 /proc/self/fd/3 && ! touch - 1<&3", refused: "write /docs/guide.md"},
+		{name: "links to what is hidden", script: "ln -s ../.env out/e; ln -s ../secrets out/s; ! cat out/e && ! cat out/s/key && ! test -e out/e && rm out/e out/s"},
+		{name: "a parent of a read-only file renamed", script: "! mv out/sub out/moved && ! mv docs out/docs", refused: "delete /out/sub/locked.txt, delete /docs"},
 		{name: "a folder renamed", script: "mv out/dir out/new && cat out/new/one.txt && ! ls out/dir", want: files{"out/dir/one.txt": gone, "out/new/one.txt": "one\n"}},
-		{name: "a parent of a hidden file renamed", script: "mv out/mixed out/new && ! cat out/new/.env", want: files{"out/mixed/two.txt": gone, "out/new/two.txt": "two\n"}},
-		{name: "a parent of a hidden file deleted", script: "rm -r out/mixed out/dir", want: files{"out/mixed/two.txt": gone, "out/dir/one.txt": gone}},
+		{name: "a parent of a hidden file renamed", script: "! mv out/mixed out/new", refused: "delete /out/mixed"},
+		{name: "a parent of a hidden file deleted", script: "! rm -r out/mixed out/dir", want: files{"out/mixed/two.txt": gone, "out/dir/one.txt": gone}},
 		{name: "a full folder is not empty", script: "! rmdir out/dir"},
-		{name: "renamed to a refused name", script: "mv src/a.py src/a.txt", refused: "write /src/a.txt, delete /src/a.py", kept: files{"src/a.txt": "a\n"}},
+		{name: "renamed to a refused name", script: "! mv src/a.py src/a.txt", refused: "write /src/a.txt"},
 		{name: "file and folder swapped", script: "cd out; rm -r dir old.txt; echo b > dir; mkdir old.txt; echo c > old.txt/c",
 			want: files{"out/dir/one.txt": gone, "out/dir": "b\n", "out/old.txt": gone, "out/old.txt/c": "c\n"}},
-		{name: "an empty folder", script: "mkdir out/empty; mkfifo out/pipe", want: files{"out/empty/": ""}},
-		{name: "modes that shut the owner out", script: "mkdir out/m; echo b > out/m/f; echo c > src/c.txt; chmod 0 out/m src/c.txt",
-			want: files{"out/m/f": "b\n"}, refused: "write /src/c.txt", kept: files{"src/c.txt": "c\n"}},
-		{name: "opened and left as it was", script: ": >> out/old.txt"},
-		{name: "outside the world", script: "echo b > /tmp/b && echo b > ~/b && ! touch /usr/b && ! touch /etc/b && ! touch /usr/bin/b && ! touch /b"},
+		{name: "a pipe of its own", script: "mkfifo out/p; echo b > out/p & cat out/p > out/b; ! timeout 0.1 cat out/p; rm out/p", want: files{"out/b": "b\n"}},
+		{name: "outside the world", script: "echo b > /tmp/b && echo b > ~/b && ! touch /usr/b && ! touch /etc/b && ! touch /usr/bin/b && ! touch /b && ! chmod 600 /dev/null"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			f := usual(t)
 			before := contents(f.root)
 			out, result := f.sh(c.script)
-			if result.Status != 0 || strings.Contains(out, "SECRET") {
+			if (result.Status != 0) != (c.kept != nil) || strings.Contains(out, "SECRET") {
 				t.Errorf("status %d\n%s", result.Status, out)
 			}
 			equal(t, "changes", fmt.Sprint(changes(before, f.root)), fmt.Sprint(c.want))
@@ -93,7 +93,7 @@ func TestWrites(t *testing.T) {
 			if result.Kept != "" || c.kept != nil {
 				equal(t, "kept", contents(result.Kept), c.kept)
 			}
-			equal(t, "left in the state folder", contents(filepath.Join(f.opts.Gate.State(), "runs")), files{})
+			equal(t, "left in the state folder", contents(filepath.Join(f.opts.Gate.State(), "places")), files{"changing": ""})
 		})
 	}
 }
@@ -110,20 +110,19 @@ func TestOnlyWhatIsVisibleIsThere(t *testing.T) {
 		cat docs/good docs/dir/one.txt /proc/self/cwd/NOTES.md
 		cat .env docs/env docs/folder/key docs/out/file src/../.env debug.log .git/config /proc/1/root$PWD/.env /proc/self/root$PWD/.env \
 			~/.cloud/credentials /etc/shadow ` + outside + `/file 2>/dev/null`)
-	equal(t, "output", strings.Fields(out), strings.Fields(`./.gitignore ./NOTES.md ./docs/dir ./docs/good ./docs/guide.md
+	equal(t, "output", strings.Fields(out), strings.Fields(`./.gitignore ./NOTES.md ./docs/dir ./docs/good ./docs/guide.md ./docs/out
 		./out/dir/one.txt ./out/keep.txt ./out/mixed/two.txt ./out/old.txt ./out/review.txt ./out/sub/locked.txt
 		./src/a.py ./src/data.txt ./umwelt.umw ./umwelt.world.yml a one notes`))
 }
 
-func TestCopiesLookLikeTheOriginals(t *testing.T) {
+func TestAttributesAreTheFilesOwn(t *testing.T) {
 	t.Parallel()
 	f := usual(t)
 	must(os.Chmod(f.path("src/data.txt"), 0o441))
 	info, err := os.Stat(f.path("src/data.txt"))
 	must(err)
-	out, result := f.sh("stat -c '%a %s %Y' src/data.txt; cat src/data.txt; tar cf /tmp/t . && cp -r . /tmp/c && diff -r . /tmp/c && chmod 4755 src/a.py")
+	out, _ := f.sh("stat -c '%a %s %Y' src/data.txt; cat src/data.txt; tar cf /tmp/t . && cp -r . /tmp/c && diff -r . /tmp/c && chmod 4755 src/a.py")
 	equal(t, "output", out, fmt.Sprintf("441 5 %d\ndata\n", info.ModTime().Unix()))
-	equal(t, "applied", result.Applied, 1)
 	info, err = os.Stat(f.path("src/a.py"))
 	must(err)
 	equal(t, "mode, without set-uid", info.Mode(), 0o755)
@@ -146,16 +145,20 @@ func TestFoldersKeepTheirModes(t *testing.T) {
 	equal(t, "refused", refused(result.Report), "write /out/mixed")
 }
 
-func TestEveryNameOfAHardLinkCanChange(t *testing.T) {
+func TestAHardLinkChangesOnlyTheNamesThatMayChange(t *testing.T) {
 	t.Parallel()
 	f := usual(t)
-	for _, name := range []string{"a", "b", "c", "d"} {
-		must(os.Link(f.path("out/old.txt"), f.path("out/"+name)))
+	outside := testkit.Tree(t, map[string]string{"twin": "twin\n"})
+	for name, old := range map[string]string{"a": f.path("out/old.txt"), "b": f.path("docs/guide.md"), "c": outside + "/twin"} {
+		must(os.Link(old, f.path("out/"+name)))
 	}
 	before := contents(f.root)
-	_, result := f.sh("cd out; echo a > a; echo b >> b; rm c; mv d e")
+	_, result := f.sh("cd out; chmod 700 c; for f in a b c; do echo new >> $f; done")
 	equal(t, "refused", refused(result.Report), "")
-	equal(t, "changes", changes(before, f.root), map[string]string{"out/a": "a\n", "out/b": "old\nb\n", "out/c": gone, "out/d": gone, "out/e": "old\n"})
+	equal(t, "changes", changes(before, f.root), map[string]string{"out/a": "old\nnew\n", "out/old.txt": "old\nnew\n", "out/b": "guide\nnew\n", "out/c": "twin\nnew\n"})
+	twin, err := os.Stat(outside + "/twin")
+	must(err)
+	equal(t, "outside", fmt.Sprint(contents(outside), twin.Mode()&0o100), "map[twin:twin\n] ----------")
 }
 
 func TestAFolderThatTheUserCannotWriteIn(t *testing.T) {
@@ -171,16 +174,6 @@ func TestAFolderThatTheUserCannotWriteIn(t *testing.T) {
 	}
 	equal(t, "output", out, want)
 	equal(t, "changes", changes(before, f.root), map[string]string{"out/dir/one.txt": "b\n"})
-}
-
-func TestAFolderWithAHiddenFileIsNotReplaced(t *testing.T) {
-	t.Parallel()
-	f := usual(t)
-	_, result := f.sh("rm -r out/mixed; echo b > out/mixed")
-	equal(t, "kept", contents(result.Kept), map[string]string{"out/mixed": "b\n"})
-	if report := result.String(); !strings.Contains(report, "a folder stands there") {
-		t.Errorf("the report is %q", report)
-	}
 }
 
 func TestHolesAndOwnersSurvive(t *testing.T) {
@@ -212,7 +205,7 @@ func TestProjectionsStandAtTheirHostPaths(t *testing.T) {
 	f := setUp(t, wholeTree+fmt.Sprintf("projections: [{type: exec, match: '*'}, {type: file, root: %s/lib, at: /dict}, {type: file, root: %[1]s/one.conf, at: /conf}]", other),
 		usualPolicy+"file#/dict/new { editable: true; }", nil)
 	before := contents(other)
-	out, _ := f.sh("cd " + other + "; ls -A . lib; cat lib/words; echo b > lib/new; echo b > stray")
+	out, _ := f.sh("cd " + other + "; ls -A . lib; cat lib/words; echo b > lib/new; (echo b > stray) 2>/dev/null")
 	equal(t, "output", strings.Fields(out), strings.Fields(".: lib one.conf lib: words words"))
 	equal(t, "changes", changes(before, other), map[string]string{"lib/new": "b\n"})
 }
@@ -233,50 +226,47 @@ func TestTheHostChangesFilesDuringTheRun(t *testing.T) {
 	equal(t, "report", result.String(), "")
 }
 
-func TestAnEditOnTheHostIsNeverLost(t *testing.T) {
-	t.Parallel()
-	for _, c := range []struct{ name, first, then, file string }{
-		{"written first", "echo ours > out/old.txt", ":", "out/old.txt"},
-		{"read first, written afterwards", "cat out/old.txt > /dev/null", "echo ours > out/old.txt", "out/old.txt"},
-		{"saved over it unseen", ":", "echo ours > out/t; mv out/t out/old.txt", "out/old.txt"},
-		{"created on both sides", "echo ours > out/new.txt", ":", "out/new.txt"},
-		{"deleted", "rm out/old.txt", ":", "out/old.txt"},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
-			f := usual(t)
-			before := contents(f.root)
-			s := f.start(t.Context(), "sh", "-c", c.first+"; sleep 0.02; echo ready; read x; "+c.then)
-			s.expect("ready")
-			testkit.Write(t, f.root, map[string]string{c.file: "theirs\n"})
-			_, result := s.finish()
-			equal(t, "changes", changes(before, f.root), map[string]string{c.file: "theirs\n"})
-			if len(result.Refused) != 1 || !strings.Contains(result.Refused[0].Reason, "changed outside") {
-				t.Fatalf("refused: %v", result.Refused)
-			}
-			if c.name != "deleted" {
-				equal(t, "kept", contents(result.Kept), map[string]string{c.file: "ours\n"})
-			}
-		})
-	}
-}
-
-func TestApplyingFollowsNoLink(t *testing.T) {
+func TestWritesAreThereAtOnceAndLocksAreShared(t *testing.T) {
 	t.Parallel()
 	f := usual(t)
-	outside := testkit.Tree(t, map[string]string{"one.txt": "outside\n", "twin": "twin\n"})
-	must(os.Link(outside+"/twin", f.path("out/twin")))
+	host, err := os.OpenFile(f.path("out/old.txt"), os.O_WRONLY|os.O_APPEND, 0)
+	must(err)
+	defer host.Close()
+	must(syscall.Flock(int(host.Fd()), syscall.LOCK_EX))
+	s := f.start(t.Context(), "sh", "-c", "exec 3>> out/old.txt 4< out/old.txt; flock -n 3 || echo locked; read x; flock 3; echo ours >&3; cat <&4; read x")
+	s.expect("locked")
+	_, err = host.WriteString("theirs\n")
+	must(errors.Join(err, syscall.Flock(int(host.Fd()), syscall.LOCK_UN)))
+	s.send("")
+	for _, line := range []string{"old", "theirs", "ours"} {
+		s.expect(line)
+	}
+	equal(t, "while it runs", contents(f.root)["out/old.txt"], "old\ntheirs\nours\n")
+	equal(t, "the host's lock", syscall.Flock(int(host.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), error(syscall.EWOULDBLOCK))
+	s.finish()
+}
+
+func TestAPipeOfTheHostsIsNoWayOut(t *testing.T) {
+	t.Parallel()
+	f := usual(t)
+	must(syscall.Mkfifo(f.path("out/pipe"), 0o666))
+	_, result := f.sh("echo b > out/pipe")
+	equal(t, "refused", refused(result.Report), "read /out/pipe")
+}
+
+func TestALinkThatTheHostMakesLeadsNowhereElse(t *testing.T) {
+	t.Parallel()
+	f := usual(t)
+	outside := testkit.Tree(t, map[string]string{"one.txt": "outside\n"})
 	before := contents(outside)
-	s := f.start(t.Context(), "sh", "-c", "cd out; for f in dir/one.txt dir/new old.txt twin; do echo b > $f; done; echo ready; read x")
+	s := f.start(t.Context(), "sh", "-c", "cd out; exec 3< dir; echo ready; read x; for f in dir/one.txt dir/new old.txt /dev/fd/3/new; do echo b > $f; done")
 	s.expect("ready")
 	for link, target := range map[string]string{"out/dir": outside, "out/old.txt": outside + "/one.txt"} {
 		must(os.RemoveAll(f.path(link)))
 		must(os.Symlink(target, f.path(link)))
 	}
-	_, result := s.finish()
+	s.finish()
 	equal(t, "changes outside", changes(before, outside), map[string]string{})
-	equal(t, "refused", refused(result.Report), "write /out/dir/new, write /out/dir/one.txt, write /out/old.txt")
-	equal(t, "the other name", contents(f.root)["out/twin"], "b\n")
 }
 
 func TestTwoRunsAtOnce(t *testing.T) {
@@ -285,43 +275,30 @@ func TestTwoRunsAtOnce(t *testing.T) {
 	before := contents(f.root)
 	var runs []*session
 	for _, who := range []string{"x", "y"} {
-		s := f.start(t.Context(), "sh", "-c", "mkdir out/new; echo $0 | tee out/new/$0 out/old.txt /tmp/mine; read z; cat /tmp/mine", who)
+		s := f.start(t.Context(), "sh", "-c", "mkdir -p out/new; echo $0 | tee -a out/new/$0 out/old.txt /tmp/mine; read z; cat /tmp/mine", who)
 		s.expect(who)
 		runs = append(runs, s)
 	}
 	outX, x := runs[0].finish()
 	outY, y := runs[1].finish()
 	equal(t, "private files", outX+outY, "x\ny\n")
-	equal(t, "changes", changes(before, f.root), map[string]string{"out/new/x": "x\n", "out/new/y": "y\n", "out/old.txt": "x\n"})
-	equal(t, "refused", []string{refused(x.Report), refused(y.Report)}, []string{"", "write /out/old.txt"})
+	equal(t, "changes", changes(before, f.root), map[string]string{"out/new/x": "x\n", "out/new/y": "y\n", "out/old.txt": "old\nx\ny\n"})
+	equal(t, "refused", []string{refused(x.Report), refused(y.Report)}, []string{"", ""})
 }
 
-func TestSyncAppliesWhileTheCommandRuns(t *testing.T) {
+func TestEachReportHasWhatIsNew(t *testing.T) {
 	t.Parallel()
-	f := usual(t)
-	s := f.start(t.Context(), "sh", "-c", `while read line; do eval "$line"; echo done; done`)
-	step := func(script, output, wantRefused string, want map[string]string) {
-		t.Helper()
-		before := contents(f.root)
-		s.send(script)
-		for line := range strings.FieldsSeq(output + " done") {
-			s.expect(line)
-		}
-		report, err := s.Sync()
-		must(err)
-		equal(t, script, changes(before, f.root), want)
-		equal(t, script, refused(report), wantRefused)
+	s := usual(t).start(t.Context(), "sh", "-c", `exec 2>/dev/null; while read name; do echo b > $name; echo done; done`)
+	for _, c := range [][2]string{{"src/c.txt", "write /src/c.txt"}, {"out/b", ""}, {"docs/x", "write /docs/x"}} {
+		s.send(c[0])
+		s.expect("done")
+		equal(t, c[0], refused(s.Report()), c[1])
 	}
-	step("echo b > out/b; echo c > src/c.txt", "", "write /src/c.txt", map[string]string{"out/b": "b\n"})
-	step("echo bb >> out/b; exec 3> out/log", "", "", map[string]string{"out/b": "b\nbb\n", "out/log": ""})
-	testkit.Write(t, f.root, map[string]string{"out/b": "host\n"})
-	step("cat out/b; echo line >&3", "host", "", map[string]string{"out/log": "line\n"})
-	step("rm out/b", "", "", map[string]string{"out/b": gone})
 	_, result := s.finish()
 	equal(t, "at the end", result.String(), "")
 }
 
-func TestCancellingAppliesNothing(t *testing.T) {
+func TestWritesSurviveAKill(t *testing.T) {
 	t.Parallel()
 	f := usual(t)
 	before := contents(f.root)
@@ -330,8 +307,8 @@ func TestCancellingAppliesNothing(t *testing.T) {
 	s.expect("ready")
 	cancel()
 	_, result := s.finish()
-	equal(t, "changes", changes(before, f.root), map[string]string{})
-	equal(t, "kept", contents(result.Kept), map[string]string{"out/b": "b\n"})
+	equal(t, "changes", changes(before, f.root), map[string]string{"out/b": "b\n"})
+	equal(t, "status", result.Status, 137)
 }
 
 func TestApproval(t *testing.T) {
@@ -346,11 +323,11 @@ func TestApproval(t *testing.T) {
 		}}
 		before := contents(f.root)
 		f.sh("rm a b c; for f in r n free; do echo b > $f; done")
-		want := map[string]string{"free": "b\n", "b": gone, "c": gone}
+		want := map[string]string{"free": "b\n", "a": gone, "b": gone}
 		if answer {
 			want = map[string]string{"free": "b\n", "r": "b\n", "a": gone, "b": gone, "c": gone}
 		}
-		equal(t, "asked", asked, []string{"write file#/r", "delete file#/a"})
+		equal(t, "asked", asked, []string{"delete file#/c", "write file#/r"})
 		equal(t, "changes", changes(before, f.root), want)
 	}
 }
@@ -358,7 +335,7 @@ func TestApproval(t *testing.T) {
 func TestAnApprovalLastsUntilItIsWithdrawn(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, wholeTree+anyProgram+"tools: [Edit]\n", allowExec+`tool { allow: true; } file:glob("/p/") { visible: ask; editable: ask; }`, map[string]string{"p/a": "a", "p/b": "b"})
-	s := f.start(t.Context(), "sh", "-c", `exec 2>/dev/null; while read x; do seen=$(cat p/a p/b); echo $x >> p/a; echo "[$seen]"; done`)
+	s := f.start(t.Context(), "sh", "-c", `exec 2>/dev/null; while read x; do seen=$(cat p/a p/b); (echo $x >> p/a); echo "[$seen]"; done`)
 	edit := toolcall.Call{Context: f.opts.Gate.Who("Edit"), Args: map[string]json.RawMessage{"file_path": []byte(`"p/a"`)}}
 	for i, want := range []string{"[]", "[a]", "[]"} {
 		done := func() {}
@@ -367,11 +344,8 @@ func TestAnApprovalLastsUntilItIsWithdrawn(t *testing.T) {
 			must(err)
 			done = f.lastRun.Serve(call)
 		}
-		must(s.Renew())
 		s.send(fmt.Sprint(i))
 		s.expect(want)
-		_, err := s.Sync()
-		must(err)
 		done()
 	}
 	s.finish()
@@ -380,7 +354,7 @@ func TestAnApprovalLastsUntilItIsWithdrawn(t *testing.T) {
 
 func TestCountersAndTaints(t *testing.T) {
 	t.Parallel()
-	const script = "cat inbox/mail inbox/mail many/* private 2>/dev/null; echo b > out/a; echo b > out/b"
+	const script = "exec 2>/dev/null; cat inbox/mail inbox/mail many/* private; echo b > out/a; echo b > out/b"
 	f := setUp(t, wholeTree+anyProgram, allowExec+`file:glob("/inbox/") { taints: untrusted; } task.untrusted file#/private { visible: false; }
 		file:glob("/many/") { ask-above: 2; } file:glob("/out/") { editable: true; } file:glob("/out/")[access="write"] { max-calls: 1; }`,
 		map[string]string{"inbox/mail": "mail ", "private": "private ", "many/1": "1 ", "many/2": "2 ", "many/3": "3 ", "out/x": ""})
@@ -388,6 +362,29 @@ func TestCountersAndTaints(t *testing.T) {
 	out, _ := f.sh(script)
 	equal(t, "read", out, "mail mail 1 2 ")
 	equal(t, "changes", changes(before, f.root), map[string]string{"out/a": "b\n"})
+}
+
+func TestATaintEndsAWriteThatWasOpenBeforeIt(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, wholeTree+anyProgram, allowExec+`file#/mail { taints: untrusted; } file { editable: true; } task.untrusted file#/code { editable: false; }`,
+		map[string]string{"mail": "planted", "code": ""})
+	f.opts.Argv = []string{"sh", "-c", "cat mail >> code"}
+	p, err := sandbox.Start(testkit.Context(t), f.opts)
+	must(err)
+	if _, err := p.Wait(); err == nil || !strings.Contains(err.Error(), "may no longer write") {
+		t.Errorf("got %v", err)
+	}
+	equal(t, "the file", contents(f.root)["code"], "")
+}
+
+func TestAnApprovedCommandCoversItsPurposeButNoGuard(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, wholeTree+anyProgram, allowExec+`file { editable: ask; }`, map[string]string{"lib/a": "", "other": ""})
+	f.approve("mkdir", "lib/new")
+	before := contents(f.root)
+	_, result := f.sh("mkdir lib/new; for f in lib/new/a lib/new/x.umw lib/a other; do (echo b > $f); done")
+	equal(t, "changes", changes(before, f.root), map[string]string{"lib/new/a": "b\n"})
+	equal(t, "refused", refused(result.Report), "write /lib/new/x.umw, write /lib/a, write /other")
 }
 
 func TestReportsStayText(t *testing.T) {

@@ -5,208 +5,288 @@ package sandbox
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/toolchain"
 )
 
-// An area is a part of the host that has ids: the world's root, or a projection.
-type area struct {
-	path, id string
-	isFile   bool
-}
+// cachesFolder, in the state folder, holds each project's build caches.
+const cachesFolder = "caches"
 
 // layout says where things stand inside. All that comes from the host keeps its path.
 type layout struct {
-	areas []area
-	// system holds the host's folders that are mounted read-only, and links the
-	// links at the top that lead into them.
-	system, links []string
-	// covered holds the parts of system that the stage stands in for.
-	covered []string
+	root, dir, state, cache string
+	// hostHome is the user's home folder, or "". home and tmp are $HOME and $TMPDIR inside.
+	hostHome, home, tmp string
+
+	// areas are the parts of the world that this run has: the root, and projections.
+	// singles are those that are one file.
+	areas, singles []string
+	// wide are the projections that hold the home folder or the system. So that they
+	// do not displace the private folders, a run gets only the parts that it needs.
+	wide []string
+
+	// system holds the host's folders with its programs and libraries, and lent the
+	// toolchains and [Options.ReadOnly].
+	system, lent []string
+	// links are made inside, with their targets.
+	links map[string]string
 	// programs are the folders that hold only the programs that may start; path is PATH.
 	programs, path []string
-	// readOnly is [Options.ReadOnly], and lent those of them that lie in an area.
-	readOnly, lent []string
-	home, tmp, dir string
-	state          string
-	// alias is a link on the way to the working folder, as the caller spelt it.
-	alias, aliasTarget string
-}
+	toolchain      toolchain.Found
 
-func within(name, dir string) bool {
-	return strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/' || dir == "/")
-}
-
-func withinAny(name string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(name, dir) })
-}
-
-// realFolder returns a folder's path without links, or "".
-func realFolder(name string) string {
-	if info, err := os.Stat(name); err != nil || !info.IsDir() || !path.IsAbs(name) {
-		return ""
-	}
-	name, _ = filepath.EvalSymlinks(name)
-	return name
+	// regions are sorted with the innermost first.
+	regions []region
+	// destinations are the paths whose parent folders have to be there.
+	destinations []string
 }
 
 func newLayout(opts *Options) (*layout, error) {
-	l := &layout{areas: []area{{path: opts.Gate.Judge().Root(), id: "/"}}, state: realFolder(opts.Gate.State())}
-	for _, top := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"} {
-		if info, err := os.Lstat(top); err == nil && info.IsDir() {
-			l.system = append(l.system, top)
-		} else if err == nil {
-			l.links = append(l.links, top)
-		}
+	judge := opts.Gate.Judge()
+	l := &layout{root: judge.Root(), state: realFolder(opts.Gate.State()), hostHome: realFolder(os.Getenv("HOME")), links: map[string]string{}}
+	if l.hostHome == "/" {
+		l.hostHome = ""
 	}
-	for _, m := range opts.Gate.Judge().Table().Mounts() {
-		name, _ := opts.Gate.Judge().Path(m.At)
-		if m.Root == "/" || m.Root == "~" || m.Root == "/tmp" {
-			continue // too large to stage
-		}
-		if info, err := os.Lstat(name); err == nil && !within(name, opts.Gate.Judge().Root()) {
-			l.areas = append(l.areas, area{name, m.At, !info.IsDir()})
-		}
+	l.cache = path.Join(l.state, cachesFolder, digest(l.root, opts.Gate.Who("").Principal))
+	l.findSystem()
+	if err := l.findAreas(opts.Gate); err != nil {
+		return nil, err
 	}
-	for _, a := range l.areas {
-		if withinAny(a.path, []string{"/proc", "/dev", "/sys"}) && !within(a.path, "/dev/shm") ||
-			slices.ContainsFunc(append(l.system, "/usr/lib", "/usr/lib64", "/dev/shm"), func(dir string) bool { return within(dir, a.path) }) ||
-			a.isFile && withinAny(a.path, l.system) {
-			return nil, fmt.Errorf("the world holds %s, which the sandbox takes from the system; give the world a folder that is only its own", a.path)
-		}
+	if err := l.findWorkingFolder(cmp.Or(opts.Dir, l.root)); err != nil {
+		return nil, err
 	}
-	for _, name := range opts.ReadOnly {
-		resolved, err := filepath.EvalSymlinks(name)
-		if err != nil || !path.IsAbs(name) {
-			return nil, fmt.Errorf("%s is not the absolute path of a file or folder", name)
-		}
-		l.readOnly = append(l.readOnly, resolved)
-		// A folder that holds a whole area is no grant of what the world leaves out of it.
-		if _, governed := l.id(resolved); governed && !slices.ContainsFunc(l.areas, func(a area) bool { return within(a.path, resolved) }) {
-			l.lent = append(l.lent, resolved)
-		}
+	if err := l.findLent(opts); err != nil {
+		return nil, err
 	}
-	dir := cmp.Or(opts.Dir, opts.Gate.Judge().Root())
-	if l.dir = realFolder(dir); l.dir == "" {
-		return nil, fmt.Errorf("cannot work in %s: it is not the absolute path of a folder", dir)
-	}
-	for at := path.Clean(dir); at != "/" && dir != l.dir; at = path.Dir(at) {
-		if info, err := os.Lstat(at); err == nil && info.Mode()&os.ModeSymlink != 0 {
-			l.alias, l.aliasTarget = at, realFolder(at)
-		}
-	}
-	l.tmp = l.private("/tmp", "tmp")
-	l.home = l.private(realFolder(os.Getenv("HOME")), "home")
-	l.findPrograms()
 	return l, nil
 }
 
-// private keeps the usual path of a private folder, unless something else stands there.
-func (l *layout) private(usual, name string) string {
-	if _, governed := l.id(usual); governed || usual == "" || usual == "/" || withinAny(usual, l.readOnly) ||
-		withinAny(usual, append(l.system, "/etc", "/proc", "/dev")) {
-		return "/.umwelt/" + name
+func (l *layout) findSystem() {
+	for _, top := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"} {
+		if target, err := os.Readlink(top); err == nil {
+			l.links[top] = target
+		} else if _, err := os.Lstat(top); err == nil {
+			l.system = append(l.system, top)
+		}
 	}
-	return usual
+}
+
+func (l *layout) findAreas(g *gate.Gate) error {
+	l.areas = []string{l.root}
+	for _, m := range g.Judge().Table().Mounts() {
+		name, _ := g.Judge().Path(m.At)
+		info, err := os.Lstat(name)
+		switch {
+		case err != nil || within(name, l.root):
+		case within("/usr", name) || (l.hostHome != "" && within(l.hostHome, name)):
+			l.wide = append(l.wide, name)
+		default:
+			if l.areas = append(l.areas, name); !info.IsDir() {
+				l.singles = append(l.singles, name)
+			}
+		}
+	}
+	for _, area := range l.areas {
+		isKernels := withinAny(area, []string{"/proc", "/dev"}) && !within(parentOf(area), "/dev/shm")
+		holdsLibraries := slices.ContainsFunc(append(l.system, "/usr/lib", "/usr/lib64"), func(dir string) bool { return within(dir, area) })
+		if isKernels || holdsLibraries {
+			return fmt.Errorf("the world holds %s, which the sandbox takes from the system; give the world a folder that is only its own", area)
+		}
+	}
+	return nil
+}
+
+func (l *layout) findWorkingFolder(dir string) error {
+	if l.dir = realFolder(dir); l.dir == "" {
+		return fmt.Errorf("cannot work in %s: it is not the absolute path of a folder", dir)
+	}
+	// The caller may know the folder, and so name its files, by a link on the way.
+	for at := path.Clean(dir); at != "/" && dir != l.dir; at = path.Dir(at) {
+		if _, err := os.Readlink(at); err == nil && realFolder(path.Dir(at)) == path.Dir(at) {
+			l.links[at] = realFolder(at)
+		}
+	}
+	return nil
+}
+
+func (l *layout) findLent(opts *Options) (err error) {
+	request := toolchain.Request{Env: os.Environ(), Root: l.root, Dir: l.dir, Home: l.hostHome, Cache: l.cache}
+	if len(opts.Argv) > 0 {
+		request.Program = opts.Argv[0]
+	}
+	if err := os.MkdirAll(l.cache, 0o700); err != nil {
+		return err
+	}
+	if l.toolchain, err = toolchain.Find(request); err != nil {
+		return err
+	}
+	l.lent = slices.Clone(l.toolchain.Folders)
+	maps.Copy(l.links, l.toolchain.Links)
+	for _, name := range opts.ReadOnly {
+		resolved, err := filepath.EvalSymlinks(name)
+		if err != nil || !path.IsAbs(name) {
+			return fmt.Errorf("%s is not the absolute path of a file or folder", name)
+		}
+		l.lent = append(l.lent, resolved)
+	}
+	// A program that is named by its path comes along, wherever it is.
+	if file, err := exec.LookPath(request.Program); err == nil && path.IsAbs(request.Program) {
+		file = path.Join(realFolder(path.Dir(file)), path.Base(file))
+		target, _ := filepath.EvalSymlinks(file)
+		if !l.governs(target) && !withinAny(target, slices.Concat(l.system, l.lent)) {
+			l.lent = append(l.lent, target)
+		}
+		if file != target {
+			l.links[file] = target
+		}
+	}
+	return nil
+}
+
+// widen adds the parts of the wide projections that a run needs: all of one that
+// it may simply read, and else those in which its text names something. It says
+// whether it added any.
+func (l *layout) widen(run *gate.Run, view *gate.View) bool {
+	before, judge := len(l.areas), view.Judge()
+	for _, area := range l.wide {
+		id, _ := judge.ResolvedID(area)
+		if view.Check(gate.File(checker.Read, path.Join(id, anyProgram)), gate.Regular).Verdict != checker.Allow {
+			continue
+		}
+		if l.widenTo(area); area == "/" {
+			for _, top := range namesIn("/") {
+				l.widenTo("/" + top)
+			}
+		}
+	}
+	named := []string{l.dir}
+	has := func(name string) bool { return l.governs(name) && l.zoneOf(name) != private }
+	for _, request := range run.Declared() {
+		name, placed := judge.Path(path.Clean(request.ID))
+		if request.Type != "file" || !placed {
+			continue
+		}
+		isThere := has(name) || withinAny(name, slices.Concat(l.system, l.lent)) || inEtc(name) || isStandIn(name)
+		if !isThere || (request.Access != checker.Read && !has(name)) {
+			named = append(named, name)
+		}
+	}
+	for _, name := range named {
+		// The command says "~" for the real folder, so that must be its home.
+		if !has(name) && l.widenTo(name) && l.hostHome != "" && within(name, l.hostHome) {
+			l.home = l.hostHome
+		}
+	}
+	return len(l.areas) > before
+}
+
+// widenTo adds the home folder, or the folder at the top, that holds a path of a wide projection.
+func (l *layout) widenTo(name string) bool {
+	top, _, _ := strings.Cut(name[1:], "/")
+	part := "/" + top
+	if l.hostHome != "" && within(name, l.hostHome) {
+		part = l.hostHome
+	}
+	for _, area := range outermost(l.wide) {
+		if !within(name, area) {
+			continue
+		}
+		if within(area, part) {
+			part = area
+		}
+		isKernels := part == "/" || part == "/proc" || part == "/dev"
+		if isKernels || realFolder(part) != part {
+			return false
+		}
+		if !slices.Contains(l.areas, part) {
+			l.areas = append(l.areas, part)
+		}
+		return true
+	}
+	return false
+}
+
+// settle gives the private folders their paths, and draws the regions. hostTemp
+// returns a private folder in the host's /tmp.
+func (l *layout) settle(hostTemp func() (string, error)) (err error) {
+	taken := func(usual string) bool {
+		return usual == "" || l.governs(usual) || withinAny(usual, slices.Concat(l.system, l.lent, []string{"/etc", "/proc", "/dev"}))
+	}
+	homeIsReal := l.home == l.hostHome && l.home != "" && l.governs(l.home)
+	if l.home = l.hostHome; taken(l.hostHome) && !homeIsReal {
+		l.home = "/.umwelt/home"
+	}
+	if l.tmp = "/tmp"; l.governs(l.tmp) {
+		if l.tmp, err = hostTemp(); err != nil {
+			return err
+		}
+	}
+	// A home folder in the governed /tmp is as much the user's as any, and is covered too.
+	if l.hostHome != "" && !homeIsReal && l.areaOf(l.hostHome) == "/tmp" && l.root != "/tmp" && l.hostHome != "/tmp" {
+		l.home = l.hostHome
+	}
+
+	l.regions, l.destinations = nil, []string{l.dir}
+	add := func(z zone, paths ...string) {
+		for _, name := range paths {
+			// The first to claim a path has it.
+			if !slices.ContainsFunc(l.regions, func(r region) bool { return r.path == name }) {
+				l.regions = append(l.regions, region{name, z})
+			}
+			if z != concealed {
+				l.destinations = append(l.destinations, name)
+			}
+		}
+	}
+	add(system, l.system...)
+	add(settings, "/etc")
+	add(processes, "/proc")
+	add(devices, "/dev")
+	add(private, l.tmp, "/dev/shm", l.cache)
+	if !homeIsReal {
+		add(private, l.home)
+	}
+	add(governed, l.areas...)
+	add(concealed, l.state)
+	add(lent, slices.DeleteFunc(slices.Clone(l.lent), func(name string) bool { return withinAny(name, l.system) })...)
+	for _, dir := range []string{"/usr/src", "/usr/local/src", "/usr/local/etc"} {
+		if l.governs(dir) {
+			add(governed, dir)
+		}
+		add(concealed, dir)
+	}
+	for link := range l.links {
+		if !l.governs(link) && !withinAny(link, slices.Concat(l.system, l.lent)) {
+			add(system, link)
+		}
+	}
+	slices.SortStableFunc(l.regions, func(a, b region) int { return len(b.path) - len(a.path) })
+	l.findPrograms()
+	return nil
 }
 
 func (l *layout) findPrograms() {
-	var foreign []string
-	onPath := filepath.SplitList(os.Getenv("PATH"))
-	for i, dir := range append(onPath, "/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/games") {
-		if dir = realFolder(dir); dir == "" || dir == "/" || dir == "/usr" || slices.Contains(l.programs, dir) {
-			continue
-		}
-		l.programs = append(l.programs, dir)
-		if _, governed := l.id(dir); governed || withinAny(dir, l.system) || withinAny(dir, l.readOnly) {
-			if i < len(onPath)+3 {
-				l.path = append(l.path, dir)
-			}
-		} else {
-			// These come without the files beside them, so the system's own are tried first.
-			foreign = append(foreign, dir)
+	search := os.Getenv("PATH")
+	for _, pair := range l.toolchain.Env {
+		if value, ok := strings.CutPrefix(pair, "PATH="); ok {
+			search = value
 		}
 	}
-	l.path = append(l.path, foreign...)
-	for _, dir := range slices.Concat(l.programs, []string{"/usr/src", "/usr/local/src", "/usr/local/etc", l.state}, l.folders()) {
-		if withinAny(dir, l.system) && (slices.Contains(l.programs, dir) || realFolder(dir) == dir) {
-			l.covered = append(l.covered, dir)
+	l.path, l.programs = filepath.SplitList(search), nil
+	for _, dir := range append(slices.Clone(l.path), "/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/games") {
+		dir = realFolder(dir)
+		// What a command puts in a private folder is not thereby an installed program.
+		isInstalled := dir != "" && dir != "/" && dir != "/usr" && l.zoneOf(dir) != private && l.zoneOf(dir) != outside
+		if isInstalled && !slices.Contains(l.programs, dir) {
+			l.programs = append(l.programs, dir)
 		}
 	}
-}
-
-// id returns the id of a path that is free of links. The root comes first, then the deepest projection.
-func (l *layout) id(name string) (id string, ok bool) {
-	deepest := 0
-	for i, a := range l.areas {
-		if within(name, a.path) && len(a.path) > deepest {
-			id, ok, deepest = path.Join(a.id, name[len(a.path):]), true, len(a.path)
-			if i == 0 {
-				break
-			}
-		}
-	}
-	return id, ok
-}
-
-// folders returns the outermost folders that hold the areas.
-func (l *layout) folders() []string {
-	var dirs []string
-	for _, a := range l.areas {
-		if a.isFile {
-			a.path = path.Dir(a.path)
-		}
-		dirs = append(dirs, a.path)
-	}
-	return outermost(dirs)
-}
-
-func outermost(dirs []string) (kept []string) {
-	for _, dir := range slices.Sorted(slices.Values(dirs)) {
-		if !withinAny(dir, kept) {
-			kept = append(kept, dir)
-		}
-	}
-	return kept
-}
-
-func (l *layout) writable() []string {
-	return outermost(append(l.folders(), l.tmp, l.home, "/dev/shm"))
-}
-
-// Mounted says that a path is the host's own, and not in the stage.
-func (l *layout) Mounted(name string) bool {
-	return withinAny(name, l.system) && !withinAny(name, l.covered)
-}
-
-// isolation is what every sandbox asks of bubblewrap.
-func isolation() [][]string {
-	return [][]string{
-		{"--unshare-user"}, {"--unshare-pid"}, {"--unshare-net"}, {"--unshare-ipc"}, {"--unshare-uts"}, {"--unshare-cgroup-try"},
-		{"--hostname", "umwelt"}, {"--die-with-parent"}, {"--cap-drop", "ALL"},
-	}
-}
-
-// arguments are bubblewrap's, for a stage at root.
-func (l *layout) arguments(root string) []string {
-	args := append(slices.Concat(isolation()...), "--ro-bind", root, "/")
-	if os.Geteuid() == 0 {
-		args = append(args, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP") // see package inside
-	}
-	for _, dir := range l.system {
-		args = append(args, "--ro-bind", dir, dir)
-	}
-	for _, dir := range outermost(l.covered) {
-		args = append(args, "--ro-bind", root+dir, dir)
-	}
-	args = append(args, "--dev", "/dev", "--proc", "/proc")
-	for _, dir := range l.writable() {
-		args = append(args, "--bind", root+dir, dir)
-	}
-	// With /proc read-only, bubblewrap's own first process cannot be written to.
-	args = append(args, "--remount-ro", "/dev", "--remount-ro", "/proc", "--chdir", "/")
-	return append(args, "--setenv", "GOMAXPROCS", "1") // for package inside alone, which then starts fewer threads
 }

@@ -16,10 +16,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/internal/project/projecttest"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
+	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 const (
@@ -96,13 +98,25 @@ func setUp(t *testing.T, world, policy string, files map[string]string, changes 
 	t.Cleanup(func() { must(g.Close()) })
 	f := &fixture{T: t, root: root}
 	f.opts = sandbox.Options{Gate: g, Begin: func() (_ *gate.Run, err error) {
-		run, err := g.Join(t.Context(), f.person)
+		run, err := g.Join(t.Context(), f.person, checker.Confined)
 		if f.lastRun = run; err == nil {
 			t.Cleanup(func() { must(run.End()) })
 		}
 		return run, err
 	}}
 	return f
+}
+
+// approve makes the next commands run as a call that a harness has asked about.
+func (f *fixture) approve(argv ...string) {
+	f.opts.Begin = func() (*gate.Run, error) {
+		call := toolcall.Call{Context: f.opts.Gate.Who(""), Argv: argv}
+		run, err := f.opts.Gate.Begin(f.Context(), gate.Call{Call: call, Asking: gate.HarnessAsks})
+		if err == nil {
+			f.Cleanup(func() { must(run.End()) })
+		}
+		return run, err
+	}
 }
 
 func (f *fixture) path(name string) string { return filepath.Join(f.root, name) }

@@ -49,7 +49,29 @@ func probe(verb string, args []string) {
 		}
 	case "bind":
 		_, err := net.Listen("unix", args[0])
+		if err == nil {
+			_, err = net.Dial("unix", args[0])
+		}
 		say("bound", err)
+	case "send":
+		fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
+		must(err)
+		say("sent", unix.Sendto(fd, []byte("x"), 0, &unix.SockaddrUnix{Name: args[0]}))
+	case "serve":
+		listener, err := net.Listen("tcp", args[0])
+		must(err)
+		fmt.Println("serving")
+		_, _ = os.Stdout.Close(), os.Stderr.Close()
+		for ; err == nil; _, err = listener.Accept() {
+			continue
+		}
+	case "signalled":
+		signalled()
+	case "operate":
+		seed, _ := strconv.Atoi(args[0])
+		operate(uint64(seed))
+	case "race":
+		race(args[0])
 	case "undumpable":
 		must(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 		dir, err := os.OpenRoot(args[0])

@@ -6,13 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"path/filepath"
 	"runtime"
-	"slices"
-	"sync"
-	"sync/atomic"
+	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,62 +17,58 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/caps"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/inside"
-	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/network"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/trace"
 )
 
-// statusTimedOut is the status that timeout(1) gives.
-const statusTimedOut = 124
+const (
+	// statusTimedOut is the status that timeout(1) gives.
+	statusTimedOut = 124
+	// busyEvery is how often a command that runs long says that its conversation is not idle.
+	busyEvery = 10 * time.Second
+)
 
 // Process is a command running in a sandbox.
 type Process struct {
-	ended      atomic.Bool
-	supervisor *supervisor
-	scratch    *scratch
-	launcher   *launcher
-	tracer     *trace.Tracer
-	terminal   *terminal
-	listener   net.Listener
-	caps       caps.Caps
-	borrowed   bool
-	inputDone  func()
+	*supervisor
+	streams  *streams
+	terminal *terminal
+	limits   caps.Caps
 
-	// closing keeps Sync away from a stage that is being removed.
-	closing sync.Mutex
-	closed  bool
-
-	done   chan struct{}
-	result Result
-	err    error
+	// ended gets the result when the command's first process has ended, and done is
+	// closed when the last has.
+	ended, done chan struct{}
+	result      Result
+	err         error
+	lingers     bool
 }
 
 // Start starts a command in a sandbox, or fails without running it. If ctx
-// ends, the command is killed, and its changes are kept but not applied.
+// ends, the command is killed.
 func Start(ctx context.Context, opts Options) (*Process, error) {
 	if len(opts.Argv) == 0 {
 		return nil, errors.New("there is no command to run")
 	}
-	if err := Available(); err != nil {
-		return nil, err
-	}
-	scratch, err := newScratch(opts.Gate.State())
+	l, err := newLayout(&opts)
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{scratch: scratch, inputDone: func() {}, done: make(chan struct{})}
+	p := &Process{supervisor: newSupervisor(&box{layout: l, opts: &opts}), ended: make(chan struct{}), done: make(chan struct{})}
 	started := make(chan error)
 	go func() {
-		// Only the thread that attached can trace, and bubblewrap dies with the
-		// thread that started it. Never unlocking ends that thread with this goroutine.
+		// Only the thread that attached can trace. Never unlocking ends that thread,
+		// and so every process, with this goroutine.
 		runtime.LockOSThread()
 		defer close(p.done)
-		if err := p.start(&opts); err != nil {
-			p.abort()
+		if err := p.start(ctx); err != nil {
+			p.release()
+			p.terminal.release()
 			started <- err
 			return
 		}
 		close(started)
-		p.result, p.err = p.run(ctx)
+		p.follow(ctx)
 	}()
 	if err := <-started; err != nil {
 		return nil, err
@@ -83,234 +76,265 @@ func Start(ctx context.Context, opts Options) (*Process, error) {
 	return p, nil
 }
 
-func (p *Process) start(opts *Options) error {
-	b, err := newBox(opts)
-	if err != nil {
+func (p *Process) start(ctx context.Context) (err error) {
+	g, conversation := p.opts.Gate, ""
+	if p.opts.Shared {
+		conversation = g.Conversation()
+	}
+	if p.place, err = openPlace(p.state, conversation, p.root, g.Who("").Principal); err != nil {
 		return err
 	}
-	if err := p.setStage(b); err != nil {
+	if p.opts.Foreground {
+		p.terminal = openTerminal(p.opts.Shared)
+	}
+	// Bubblewrap starts while the call is judged. Seldom does that call for other mounts.
+	if err := p.raise(); err != nil {
 		return err
 	}
-	if opts.Foreground {
-		p.terminal = openTerminal()
-	}
-	stdin, done, err := privateInput(opts.Stdin, filepath.Join(p.scratch.dir, "input"))
-	if err != nil {
-		return err
-	}
-	p.inputDone = done
-	if p.launcher, err = launch(b, p.scratch.root(), stdin); err != nil {
-		return err
-	}
-	// All that follows, up to the greeting, is done while bubblewrap starts.
-	run, err := opts.Begin()
+	run, err := p.opts.Begin()
 	if err == nil {
-		err = b.consult(run)
+		err = p.consult(run, p.checkWriters)
+	}
+	if err == nil && p.widen(run, p.view()) {
+		err = p.raise()
 	}
 	if err != nil {
 		return err
 	}
-	spec, limits, err := p.plan(b)
+	if p.tmp != "/tmp" {
+		run.Created(p.idOf(p.tmp))
+	}
+	p.network, err = network.Open(ctx, network.Options{Run: run, Place: p.place.dir, Sockets: func(domain, kind, protocol int) (*os.File, error) {
+		return p.holder.socket(domain, kind, protocol)
+	}})
 	if err != nil {
 		return err
 	}
+	if p.limits, err = p.caps(); err != nil {
+		return err
+	}
+	spec := &inside.Spec{Dir: p.dir, Argv: p.opts.Argv, Env: p.environment(), Umask: ownUmask(), Filter: notify.Filter(p.limits.Memory.Set())}
+	p.readyPrograms()
 	p.terminal.catch()
-	hello, err := p.launcher.receive()
-	if err != nil || hello.kind != inside.Hello {
-		return errors.Join(err, errors.New("bubblewrap could not make the sandbox, so the command was not run; "+
-			"it needs user namespaces, which a container, AppArmor or the setting user.max_user_namespaces may forbid"))
-	}
-	if p.tracer, err = trace.Attach(hello.pid, p.supervisor, limits); err != nil {
-		return fmt.Errorf("cannot trace the sandbox, so the command was not run: %w; leave any debugger, and set kernel.yama.ptrace_scope below 3", err)
-	}
-	if err := p.launcher.send(spec); err != nil {
-		return err
-	}
-	p.terminal.attend(p.tracer)
-	return nil
-}
 
-func (p *Process) setStage(b *box) error {
-	st, err := stage.New(p.scratch.root(), filepath.Join(p.scratch.dir, "spare"), b)
+	if err = p.holder.greet(); errors.Is(err, errHolderGone) {
+		if err = p.raise(); err == nil {
+			err = p.holder.greet()
+		}
+	}
+	if err == nil {
+		err = p.openHost()
+	}
+	if err == nil {
+		spec.Program, err = p.lookPath(p.opts.Argv[0])
+	}
 	if err != nil {
 		return err
 	}
-	p.supervisor = &supervisor{box: b, stage: st, read: map[string]bool{}, scripts: map[int]script{}}
-	if p.borrowed = !slices.ContainsFunc(b.writable(), func(dir string) bool { return within(dir, "/usr") }); p.borrowed {
-		p.scratch.borrow()
+	return p.launch(spec)
+}
+
+// raise starts or joins a sandbox with the layout's mounts, in place of any earlier one.
+func (p *Process) raise() error {
+	bwrap, err := findBubblewrap(p.layout)
+	if err == nil {
+		err = p.settle(p.place.hostTemp)
 	}
-	for _, dir := range slices.Concat([]string{"/proc"}, b.system, b.covered, b.writable(), b.folders(), []string{b.tmp, b.home}) {
-		if err := st.Pin(dir); err != nil {
-			return err
-		}
+	if err != nil {
+		return err
 	}
-	// The kernel follows these to the dynamic loader without a system call.
-	for _, link := range b.links {
-		if _, err := st.Resolve(0, link, false); err != nil {
-			return err
-		}
+	args, err := p.arguments(p.place)
+	if err != nil {
+		return err
 	}
+	if p.holder != nil {
+		p.holder.close()
+	}
+	if p.opts.Shared {
+		p.holder, err = join(p.place, bwrap, args)
+	} else {
+		p.holder, err = startAlone(bwrap, args, !p.opts.Foreground)
+	}
+	return err
+}
+
+func ownUmask() int {
+	// Reading it with umask(2) would change it for a moment, under the other threads.
+	text, _ := os.ReadFile("/proc/self/status")
+	mask, err := strconv.ParseUint(notify.Status(text).Field("Umask"), 8, 16)
+	if err != nil {
+		return 0o077
+	}
+	return int(mask)
+}
+
+// launch has the holder start the command, and supervises it from its first call.
+func (p *Process) launch(spec *inside.Spec) (err error) {
+	if p.streams, err = openStreams(p.opts.Stdin, p.opts.Stdout, p.opts.Stderr); err != nil {
+		return err
+	}
+	defer p.streams.handedOver()
+	fd, err := p.holder.start(spec, p.streams.descriptors())
+	if err != nil {
+		return err
+	}
+	p.listener = notify.NewListener(fd)
+	limits := trace.Caps{Memory: p.limits.Memory.Count(), FDs: int(p.limits.MaxFDs.Count()), Wall: p.limits.WallTime.Duration(), CPU: p.limits.CPUTime.Duration()}
+	first, tracer, err := attach(p.holder, p.listener, p.supervisor, limits)
+	if err != nil {
+		return err
+	}
+	if err := limitFiles(first.Thread, uint64(limits.FDs)); err != nil {
+		tracer.Kill()
+		return fmt.Errorf("applying max-fds: %w", err)
+	}
+	p.main = first.Thread
+	p.tracer.Store(tracer)
+	p.terminal.attend(tracer, &p.changing.mu)
+	p.listener.Serve(first, p.answer)
 	return nil
 }
 
-// plan settles all that the first process inside needs to know.
-func (p *Process) plan(b *box) (spec *inside.Spec, limits trace.Caps, err error) {
-	if p.caps, err = b.caps(); err != nil {
-		return nil, limits, err
+func limitFiles(pid int, limit uint64) error {
+	if limit == 0 {
+		return nil
 	}
-	limits = trace.Caps{Memory: p.caps.Memory.Count(), FDs: int(p.caps.MaxFDs.Count()), Wall: p.caps.WallTime.Duration(), CPU: p.caps.CPUTime.Duration()}
-	st := p.supervisor.stage
-	if at, err := st.Resolve(0, b.dir, true); err != nil || !at.Mounted && at.Kind != stage.Folder {
-		if err := st.Pin(b.dir); err != nil {
-			return nil, limits, err
-		}
+	var now unix.Rlimit
+	if err := unix.Prlimit(pid, unix.RLIMIT_NOFILE, nil, &now); err != nil {
+		return err
 	}
-	spec = &inside.Spec{Dir: b.dir, Argv: b.opts.Argv, Env: b.environment(), Writable: b.writable(), Filter: trace.Filter(limits), MaxFDs: uint64(limits.FDs)}
-	if b.proxy != nil {
-		spec.ProxyPort = proxyPort
-	}
-	b.provide(b.opts.Argv[0], maxInterpreters)
-	spec.Program, err = p.supervisor.lookPath(b.opts.Argv[0])
-	return spec, limits, err
+	limit = min(limit, now.Max)
+	return unix.Prlimit(pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: limit}, nil)
 }
 
-// caps are the strictest in any context that the run can reach.
-func (b *box) caps() (caps.Caps, error) { return caps.For(b.rules.judge.Table(), b.rules.contexts...) }
-
-// abort undoes a start that failed.
-func (p *Process) abort() {
-	if p.launcher != nil {
-		_ = unix.Close(p.launcher.control) // which ends the process inside
-		if p.tracer != nil {
-			_ = p.tracer.Signal(os.Kill)
-			_, _, _ = p.tracer.Run()
+// follow traces the command until no process is left.
+func (p *Process) follow(ctx context.Context) {
+	tracer := p.tracer.Load()
+	defer context.AfterFunc(ctx, tracer.Kill)()
+	go p.keepWatch()
+	if p.opts.Shared {
+		tracer.Outlived = func(end trace.End) {
+			p.lingers = true
+			p.conclude(end, nil)
 		}
-		_ = p.launcher.wait()
 	}
-	p.inputDone()
+	end, err := tracer.Run()
+	tracer.Kill()
+	p.cancel()
+	p.listener.Close()
+	p.listener = nil
+	if p.lingers {
+		p.Report() // what it was still refused is for the log alone
+		p.release()
+		return
+	}
+	p.streams.drain()
+	p.conclude(end, err)
+	p.release()
+}
+
+// conclude makes the result known.
+func (p *Process) conclude(end trace.End, err error) {
+	defer close(p.ended)
 	p.terminal.release()
-	if p.supervisor != nil {
-		_ = p.supervisor.stage.Close()
+	_ = p.place.touch()
+	result := Result{Status: end.Status.ExitStatus(), Dir: p.lastFolder()}
+	if end.Status.Signaled() {
+		result.Status = 128 + int(end.Status.Signal())
 	}
-	_ = p.scratch.discard() // a later run sweeps it
-}
-
-// converse reads the rest of what the first process says, until it becomes the command.
-func (p *Process) converse() error {
-	defer unix.Close(p.launcher.control)
-	for {
-		m, err := p.launcher.receive()
-		switch {
-		case err != nil || m.kind == 0:
-			return err
-		case m.kind == inside.NotBegun:
-			errno := unix.Errno(append(p.launcher.rest(), byte(unix.EIO))[0])
-			if errno == unix.ENOENT {
-				return fmt.Errorf("%s %w: its interpreter is not there", diag.Printable(p.supervisor.opts.Argv[0]), gate.ErrNotStartable)
-			}
-			return fmt.Errorf("%s %w: %w", diag.Printable(p.supervisor.opts.Argv[0]), gate.ErrNotStartable, errno)
-		case m.listener != nil:
-			p.listener, err = net.FileListener(m.listener)
-			if _ = m.listener.Close(); err != nil {
-				return errors.Join(err, p.tracer.Signal(os.Kill))
-			}
-			go p.supervisor.proxy.Serve(p.listener)
-		}
-	}
-}
-
-func (p *Process) run(ctx context.Context) (Result, error) {
-	defer p.terminal.release()
-	conversed := make(chan error, 1)
-	go func() { conversed <- p.converse() }()
-	keep := context.AfterFunc(ctx, func() { _ = p.tracer.Signal(os.Kill) })
-	status, exceeded, err := p.tracer.Run()
-	keep()
-	if err != nil {
-		_ = p.launcher.cmd.Process.Kill()
-	}
-	err = errors.Join(err, <-conversed)
-	if p.listener != nil {
-		_ = p.listener.Close()
-	}
-	p.inputDone()
-	p.terminal.reclaim()
-	p.ended.Store(true)
-
-	result := Result{Status: status.ExitStatus()}
-	if status.Signaled() {
-		result.Status = 128 + int(status.Signal())
-	}
-	for _, c := range p.caps.List() {
-		if c.Name == exceeded {
+	for _, c := range p.limits.List() {
+		if c.Name == end.Exceeded {
 			result.Exceeded = c
 		}
 	}
-	if exceeded == p.caps.WallTime.Name {
+	if end.Exceeded == p.limits.WallTime.Name {
 		result.Status = statusTimedOut
 	}
-
-	p.closing.Lock()
-	defer p.closing.Unlock()
-	p.closed = true
-	var lost error
-	result.Report, lost = p.supervisor.commit(context.Cause(ctx))
-	result.network = p.supervisor.network.Report()
-	result.Refused = append(result.Refused, p.supervisor.unreported(result.Status, result.Report)...)
-	err = errors.Join(err, p.launcher.wait())
-	if p.borrowed {
-		p.scratch.giveBack(p.supervisor.stage)
+	if result.Status != 0 {
+		p.explainFailure()
 	}
-	_ = p.supervisor.stage.Close()
-	if lost != nil {
-		return result, errors.Join(err, fmt.Errorf("%w; the sandbox's files are in %s", lost, p.scratch.rescue()))
+	result.Report = p.Report()
+	result.network = p.network.Report()
+	// The command believes that it has written those files.
+	if result.Kept != "" && result.Status == 0 {
+		result.Status = 1
 	}
-	_ = p.scratch.discard() // a later run sweeps it
-	return result, err
+	p.result, p.err = result, errors.Join(err, p.notStarted(), p.failure())
 }
 
-// TerminalIsFree says that the command has ended, and that nothing which it typed
-// is left on the terminal, so that a person can be asked there.
-func (p *Process) TerminalIsFree() bool { return p.ended.Load() && p.terminal.reset() }
+// notStarted says why the command's own program could not be loaded, if it could not.
+func (p *Process) notStarted() error {
+	errno, failed := errors.AsType[unix.Errno](p.holder.started())
+	name := diag.Printable(p.opts.Argv[0])
+	switch {
+	case !failed:
+		return nil
+	case errno == unix.ENOENT:
+		return fmt.Errorf("%s %w: its interpreter is not there", name, gate.ErrNotStartable)
+	}
+	return fmt.Errorf("%s %w: %w", name, gate.ErrNotStartable, errno)
+}
+
+// keepWatch does what must happen without a call to prompt it.
+func (p *Process) keepWatch() {
+	writers, busy := time.NewTicker(writersEvery), time.NewTicker(busyEvery)
+	defer writers.Stop()
+	defer busy.Stop()
+	for ended := p.ended; ; {
+		select {
+		case <-p.done:
+			return
+		case <-ended:
+			ended = nil
+			busy.Stop()
+		case <-writers.C:
+			p.checkWriters()
+		case <-busy.C:
+			_ = p.place.touch()
+		}
+	}
+}
 
 // Signal sends a signal to the command's first process.
-func (p *Process) Signal(sig os.Signal) error { return p.tracer.Signal(sig) }
-
-// Renew brings the sandbox up to date with the table, the task's classes and the
-// calls that its run is serving. Call it before such a call, and again after the
-// Sync that follows it. After an error nothing has changed.
-func (p *Process) Renew() error {
-	s := p.supervisor
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	old := s.programs
-	rules, err := newRules(s.rules.run)
-	if err != nil {
-		return err
+func (p *Process) Signal(sig os.Signal) error {
+	number, ok := sig.(unix.Signal)
+	if !ok {
+		return unix.EINVAL
 	}
-	same := rules.judge == s.rules.judge && rules.view == s.rules.view
-	if s.rules = rules; !same {
-		s.programs = newPrograms(s.box)
-		s.programs.called, s.programs.trusted, s.programs.reached = old.called, old.trusted, old.reached
-	}
-	clear(s.visible)
-	return nil
+	return p.tracer.Load().Signal(number)
 }
 
-// Sync applies the changes made so far, as [Process.Wait] does at the end, but
-// asks nobody. A server's host calls it before and after each request.
-func (p *Process) Sync() (Report, error) {
-	p.closing.Lock()
-	defer p.closing.Unlock()
-	if p.closed {
-		return Report{}, nil
-	}
-	return p.supervisor.commit(nil)
+// BorrowTerminal holds the command still, and takes from the terminal whatever it
+// may have typed, so that a person can be asked there. It fails in the background.
+func (p *Process) BorrowTerminal() (giveBack func(), ok bool) {
+	return p.terminal.borrow(p.tracer.Load())
 }
 
-// Wait waits for the command, kills what it left running, and applies its
-// changes. The result is filled in even with an error.
+// Wait waits for the command. What it left running is killed, unless the sandbox
+// is shared. The result is filled in even with an error.
 func (p *Process) Wait() (Result, error) {
-	<-p.done
+	if <-p.ended; !p.lingers {
+		<-p.done
+	}
 	return p.result, p.err
+}
+
+// Lingers says, after [Process.Wait], that the command has left processes running.
+func (p *Process) Lingers() bool { return p.lingers }
+
+// Linger supervises those processes until they end. It kills them when the
+// conversation has run no command for the time idle.
+func (p *Process) Linger(idle time.Duration) error {
+	for {
+		left := idle - p.place.idleFor()
+		if left <= 0 {
+			p.tracer.Load().Kill()
+			left = time.Second
+		}
+		select {
+		case <-p.done:
+			return p.failure()
+		case <-time.After(left):
+		}
+	}
 }

@@ -37,7 +37,6 @@ func TestAProgramThatCannotStartHasNoRoute(t *testing.T) {
 		"env echo ran", "/bin/echo ran", "/usr/bin/../bin/echo ran", "cp /bin/echo /tmp/e && /tmp/e ran", "./script",
 		"./tool ran", "cp tool /tmp/e && /tmp/e ran", "probe memfd tool",
 		"mkdir -p /tmp/pkg/tool && cp tool /tmp/pkg/tool/e && /tmp/pkg/tool/e ran",
-		"p=$(command -v probe); rm $p; cp tool $p; $p ran",
 		loaders[0] + " ./tool ran", "cp " + loaders[0] + " /tmp/l && /tmp/l ./tool ran",
 		"/usr/lib/git-core/git -c x.y=ran config x.y", "cp /usr/lib/git-core/git /tmp/git && /tmp/git -c x.y=ran config x.y",
 	}
@@ -90,25 +89,6 @@ func TestAScriptIsJudgedByItsArguments(t *testing.T) {
 	equal(t, "refused", refused(result.Report), "run ./plain, run ./flag, run ./found")
 }
 
-func TestTheLoopbackIsTheSandboxsUnlessThePolicyMeansTheHosts(t *testing.T) {
-	t.Parallel()
-	const anyHost = "projections: [{type: network, match: '*'}]"
-	for _, c := range []struct {
-		world, policy string
-		own           bool
-	}{
-		{"hosts: [api.test]", "network { allow: true; }", true},
-		{anyHost, "network { allow: ask; } network#api.test { allow: true; }", true},
-		{anyHost, `network#127.0.0.1[port="8080"] { allow: true; }`, false},
-		{anyHost, "network#127.0.0.1 { allow: ask; }", false},
-		{"hosts: [dev.localhost]", "network { allow: true; }", false},
-	} {
-		f := setUp(t, wholeTree+"execs: [sh]\n"+c.world, allowExec+c.policy, nil)
-		out, _ := f.sh("echo $no_proxy")
-		equal(t, c.world+" "+c.policy, strings.Contains(out, "127.0.0.1"), c.own)
-	}
-}
-
 func TestStartingFails(t *testing.T) {
 	f := setUp(t, wholeTree+"execs: [sh]\n", allowExec, nil)
 	refusal := errors.New("not admitted")
@@ -129,13 +109,13 @@ func TestStartingFails(t *testing.T) {
 	f.opts.Argv = []string{"sh"}
 	broken := testkit.Tree(t, map[string]string{"bwrap": "#!/bin/sh\nexit 1\n"})
 	must(os.Chmod(broken+"/bwrap", 0o755))
-	for path, want := range map[string]string{t.TempDir(): "apt install bubblewrap", broken: "user namespaces"} {
+	for path, want := range map[string]string{t.TempDir(): "apt install bubblewrap", broken: "could not make the sandbox"} {
 		t.Setenv("PATH", path)
 		if _, err := sandbox.Start(testkit.Context(t), f.opts); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	equal(t, "left in the state folder", contents(f.opts.Gate.State()+"/runs"), map[string]string{})
+	equal(t, "left in the state folder", contents(f.opts.Gate.State()+"/places"), map[string]string{"changing": ""})
 }
 
 func TestATrustedCommandNeedNotBeInTheWorld(t *testing.T) {
@@ -149,19 +129,18 @@ func TestATrustedCommandNeedNotBeInTheWorld(t *testing.T) {
 }
 
 func TestEnvironment(t *testing.T) {
-	for _, pair := range strings.Fields("GRANTED=1 ASKED=1 OTHER=1 TOKEN=real LANG=C TZ=UTC") {
+	for _, pair := range strings.Fields("GRANTED=1 ASKED=1 OTHER=1 TOKEN=real LANG=C TZ=UTC GOFLAGS=-v") {
 		name, value, _ := strings.Cut(pair, "=")
 		t.Setenv(name, value)
 	}
-	f := setUp(t, wholeTree+anyProgram+"entities: [{type: env, id: GRANTED}, {type: env, id: ASKED}, {type: env, id: TOKEN}, {type: env, id: TZ}]",
-		allowExec+"env { allow: true; } env#ASKED { allow: ask; } env#TZ { allow: false; }", nil)
+	f := setUp(t, wholeTree+anyProgram+"entities: [{type: env, id: GRANTED}, {type: env, id: ASKED}, {type: env, id: TOKEN}, {type: env, id: TZ}, {type: env, id: GOFLAGS}]",
+		allowExec+"env { allow: true; } env#ASKED { allow: ask; } env#TZ, env#GOFLAGS { allow: false; }", nil)
 	f.opts.Env = []string{"TOKEN=placeholder"}
 	out, _ := f.sh(`env; tr '\0' '\n' < /proc/1/environ 2>/dev/null`)
 	got := slices.DeleteFunc(strings.Fields(out), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
-		return strings.HasPrefix(name, "LC_") || slices.Contains(strings.Fields("PATH HOME PWD TMPDIR USER LOGNAME TERM COLORTERM NO_COLOR LANGUAGE SHLVL _"), name)
+		return !slices.Contains(strings.Fields("GRANTED ASKED OTHER TOKEN LANG TZ GOFLAGS"), name)
 	})
-	got = slices.DeleteFunc(got, func(word string) bool { return !strings.Contains(word, "=") })
 	slices.Sort(got)
 	equal(t, "variables", got, strings.Fields("GRANTED=1 LANG=C TOKEN=placeholder"))
 }
@@ -176,7 +155,12 @@ func TestNoSocketOfTheHostIsInReach(t *testing.T) {
 		defer l.Close()
 		addresses = append(addresses, at[0]+":"+l.Addr().String())
 	}
-	out, _ := f.run(append([]string{"probe", "dial"}, addresses...)...)
+	datagrams, err := net.ListenPacket("unixgram", f.path("out/d"))
+	must(err)
+	defer datagrams.Close()
+	out, _ := f.run("probe", "send", f.path("out/d"))
+	equal(t, "sent", out, "sent false\n")
+	out, _ = f.run(append([]string{"probe", "dial"}, addresses...)...)
 	equal(t, "connected", out, "tcp false\nunix false\nunix false\n")
 
 	f = setUp(t, wholeTree+anyProgram+"hosts: [api.test]", allowExec+"network { allow: true; }", nil)
@@ -191,9 +175,9 @@ func TestNoPowerOrDescriptorIsInherited(t *testing.T) {
 	must(err)
 	defer syscall.Close(fd)
 	out, _ := f.sh(`ls /proc/$$/fd; grep -E 'CapEff|CapPrm|NoNewPrivs' /proc/self/status; unshare -U true 2>/dev/null || echo no-namespace
-		test -w /proc/sys/kernel/hostname || echo read-only; test $(id -u) != 0 || grep -q ' /dev/null ro,' /proc/self/mountinfo && echo devices
-		renice 19 -g 0 >/dev/null 2>&1 || echo no-group; nice -n 19 nice`)
-	equal(t, "output", strings.Fields(out), strings.Fields("0 1 2 CapPrm: 0000000000000000 CapEff: 0000000000000000 NoNewPrivs: 1 no-namespace read-only devices no-group 19"))
+		test -w /proc/sys/kernel/hostname || echo read-only; cat /proc/1/mem /proc/self/mem /proc/kallsyms /proc/1/fd/* 2>/dev/null || echo no-memory
+		renice 19 -g 0 >/dev/null 2>&1 || echo no-group; nice -n 40 nice`)
+	equal(t, "output", strings.Fields(out), strings.Fields("0 1 2 CapPrm: 0000000000000000 CapEff: 0000000000000000 NoNewPrivs: 1 no-namespace read-only no-memory no-group 19"))
 }
 
 func TestStatusAndSignals(t *testing.T) {
@@ -207,7 +191,7 @@ func TestStatusAndSignals(t *testing.T) {
 	s.expect("ready")
 	must(s.Signal(syscall.SIGTERM))
 	_, result := s.finish()
-	equal(t, "status and changes", []int{result.Status, result.Applied}, []int{9, 1})
+	equal(t, "status and changes", fmt.Sprint(result.Status, contents(f.root)["out/b"]), "9b\n")
 }
 
 func TestCapsHoldForTheWholeTree(t *testing.T) {
@@ -279,13 +263,32 @@ func TestARedirectedFileIsReadOnlyAsFarAsTheCommandReads(t *testing.T) {
 	equal(t, "output", out.String(), "1\nthen\n2\n3\n")
 }
 
-func TestAGrantedProgramOutsideTheWorldComesAlone(t *testing.T) {
+func TestAProgramOutsideTheWorldComesAlone(t *testing.T) {
 	t.Parallel()
-	dir := testkit.Tree(t, map[string]string{"tool": "#!/bin/sh\nls ${0%/*}; ${0%/*}/beside 2>/dev/null", "beside": ""})
+	dir := testkit.Tree(t, map[string]string{"tool": "#!/bin/sh\nls ${0%/*}", "beside": ""})
 	must(os.Chmod(dir+"/tool", 0o755))
-	out, result := usual(t).run(dir + "/tool")
+	out, _ := usual(t).run(dir + "/tool")
 	equal(t, "output", out, "tool\n")
-	equal(t, "refused", refused(result.Report), "read the files beside "+dir+"/tool")
+}
+
+func TestASignalDoesNotCutAFileCallShort(t *testing.T) {
+	t.Parallel()
+	out, _ := usual(t).run("probe", "signalled")
+	equal(t, "output", out, "interrupted 0\n")
+}
+
+func TestProbe(t *testing.T) {
+	testkit.Need(t, "bwrap")
+	state := t.TempDir()
+	if err := errors.Join(sandbox.Probe(t.Context(), state), sandbox.Available(state)); err != nil {
+		t.Fatal(err)
+	}
+	broken := testkit.Tree(t, map[string]string{"bwrap": "#!/bin/sh\necho \"bwrap: Can't mount proc on /newroot/proc: Operation not permitted\" >&2\n"})
+	must(os.Chmod(broken+"/bwrap", 0o755))
+	t.Setenv("PATH", broken)
+	if err := sandbox.Available(state); err == nil || !strings.Contains(err.Error(), "/proc") {
+		t.Errorf("with another bubblewrap: %v", err)
+	}
 }
 
 func TestGitIsToldWhyThereIsNoRepository(t *testing.T) {

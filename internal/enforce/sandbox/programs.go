@@ -3,7 +3,7 @@
 package sandbox
 
 import (
-	"bufio"
+	"bytes"
 	"io"
 	"os"
 	"path"
@@ -13,7 +13,7 @@ import (
 	"sync"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/shell"
 )
 
@@ -35,9 +35,8 @@ func helperOwners(file string) []string {
 	return nil
 }
 
-// programs decides which programs can start.
-type programs struct {
-	*box
+// starts is what a run knows of its programs, whatever the table says.
+type starts struct {
 	// called holds the programs that the admitted call names, with how many
 	// times it starts each: those starts have been counted.
 	called map[string]int
@@ -45,30 +44,58 @@ type programs struct {
 	wrappers []string
 	// trusted holds the names and paths that the operator chose.
 	trusted []string
-	// reached holds the files that links in the program folders lead to, with the link's name.
+	// reached holds the files that links in the program folders have led to, with the link's name.
 	reached map[string]string
-	// namesCount says that a denial can single a program out: not all the rest are denied too.
-	namesCount bool
-	// open says that a program which the command builds or copies could start.
-	open bool
-	// denied holds the files of the programs that a rule denies by name, by size.
-	denied func() map[int64][]string
 }
 
-func newPrograms(b *box) *programs {
-	// A script finds its interpreter through env, which only passes a command on.
-	p := &programs{box: b, called: map[string]int{}, wrappers: []string{"env"}, reached: map[string]string{}}
-	p.namesCount = !b.rules.denies(runRequest(anyProgram))
-	_, best := b.rules.bounds(checker.Request{Access: checker.Run, Type: "exec", ID: "/", Open: true})
-	_, inTree := b.rules.bounds(checker.Request{Access: checker.Run, Type: "exec", ID: "./", Open: true})
-	p.open = max(best, inTree) > checker.Deny
-	p.denied = sync.OnceValue(p.findDenied)
-	for _, run := range p.runs(b.opts.Argv) {
-		if p.called[run.ID]++; run.Free {
-			p.wrappers = append(p.wrappers, run.ID)
-		}
+// programs decides which programs can start, under one view. The box's programsMu is held.
+type programs struct {
+	*box
+	view  *gate.View
+	table *checker.Table
+	// namesCount says that a denial can single a program out: not all the rest are denied too.
+	namesCount bool
+	// denied holds the files of the programs that a rule denies by name, by size.
+	denied func() map[int64][]string
+	// grants remembers the answers of granted.
+	grants map[string]bool
+}
+
+// withPrograms calls ask with the rules on programs as they now stand.
+func withPrograms[T any](b *box, ask func(*programs) T) T {
+	view := b.view()
+	b.programsMu.Lock()
+	defer b.programsMu.Unlock()
+	if p := b.programs; p == nil || p.view != view || p.table != view.Table() {
+		p = &programs{box: b, view: view, table: view.Table(), grants: map[string]bool{}}
+		p.namesCount = !denies(view, runRequest(anyProgram))
+		p.denied = sync.OnceValue(p.findDenied)
+		b.programs = p
 	}
-	return p
+	return ask(b.programs)
+}
+
+// readyPrograms notes what the command itself is to start.
+func (b *box) readyPrograms() {
+	// A script finds its interpreter through env, which only passes a command on.
+	b.starts = &starts{called: map[string]int{}, wrappers: []string{"env"}, reached: map[string]string{}}
+	denied := withPrograms(b, func(p *programs) func() map[int64][]string {
+		for _, run := range p.runs(b.opts.Argv) {
+			if b.starts.called[run.ID]++; run.Free {
+				b.starts.wrappers = append(b.starts.wrappers, run.ID)
+			}
+		}
+		if b.opts.Trusted && len(b.opts.Argv) > 0 {
+			p.trust(b.opts.Argv[0], maxInterpreters)
+		}
+		return p.denied
+	})
+	go denied() // it reads the program folders, which can be done while the sandbox starts
+}
+
+// mayStart says whether a file of the host may start under its path.
+func (b *box) mayStart(file string) bool {
+	return withPrograms(b, func(p *programs) bool { return p.may(file) })
 }
 
 // runs returns the programs that a command's text shows.
@@ -77,9 +104,9 @@ func (p *programs) runs(argv []string) (runs []shell.Run) {
 		return nil
 	}
 	env := &shell.Env{
-		Dir: p.dir, Root: p.areas[0].path, Home: p.home, Path: os.Getenv("PATH"), Flags: p.rules.judge.Table().FlagNames(),
+		Dir: p.dir, Root: p.root, Home: p.home, Path: os.Getenv("PATH"), Flags: p.table.FlagNames(),
 		Usage: func(program string) []string {
-			if e, ok := p.rules.judge.Table().Entity("exec", program); ok {
+			if e, ok := p.table.Entity("exec", program); ok {
 				return e.Usage
 			}
 			return nil
@@ -102,80 +129,107 @@ func runRequest(id string) checker.Request {
 	return r
 }
 
-// idOf names a program's file as a command would.
-func (p *programs) idOf(file string) string {
-	switch root := p.areas[0].path; {
+// objection returns the strictest rule that names an entity, and denies it or asks.
+func objection(view *gate.View, request checker.Request) (checker.Decision, bool) {
+	request.Context = view.Context
+	return view.Table().Denial(&request)
+}
+
+// denies says that a rule names an entity and certainly denies it.
+func denies(view *gate.View, request checker.Request) bool {
+	d, named := objection(view, request)
+	return named && d.Verdict == checker.Deny
+}
+
+// programID names a program's file as a command would.
+func (p *programs) programID(file string) string {
+	switch {
 	case slices.Contains(p.layout.programs, path.Dir(file)):
 		return path.Base(file)
-	case p.reached[file] != "":
-		return p.reached[file]
-	case within(file, root):
-		return "." + file[len(root):]
+	case p.starts.reached[file] != "":
+		return p.starts.reached[file]
+	case within(file, p.root):
+		return "." + file[len(p.root):]
 	}
 	return file
 }
 
 // granted says that a program exists and is not denied outright.
 func (p *programs) granted(id string) bool {
-	if _, best := p.rules.bounds(runRequest(id)); best > checker.Deny || slices.Contains(p.trusted, id) {
-		return true
+	is, known := p.grants[id]
+	if !known {
+		_, best := p.view.Bounds(runRequest(id))
+		isWrapper := slices.Contains(p.starts.wrappers, id) && !denies(p.view, runRequest(id))
+		is = best > checker.Deny || isWrapper
+		p.grants[id] = is
 	}
-	return slices.Contains(p.wrappers, id) && !p.rules.denies(runRequest(id))
+	return is || slices.Contains(p.starts.trusted, id)
 }
 
 func (p *programs) deniedByName(name string) bool {
-	return p.namesCount && p.rules.denies(runRequest(name))
+	return p.namesCount && denies(p.view, runRequest(name))
+}
+
+func (p *programs) decide(id string) checker.Decision {
+	return p.view.Check(runRequest(id), gate.Regular)
 }
 
 // singledOut says that the world or a rule names a program. That name then
 // decides, even if it is the same file as a denied one.
 func (p *programs) singledOut(id string) bool {
-	_, listed := p.rules.judge.Table().Entity("exec", id)
-	source := func(id string) string { return p.rules.decide(runRequest(id), p.rules.check).Source }
-	return listed || slices.Contains(p.trusted, id) || source(id) != source(anyProgram)
+	_, listed := p.table.Entity("exec", id)
+	return listed || slices.Contains(p.starts.trusted, id) || p.decide(id).Source != p.decide(anyProgram).Source
 }
 
-// may says whether a file of the host may start under its path.
-func (p *programs) may(file string) bool { return p.allows(file, p.idOf(file), file, p.isPart(file)) }
+func (p *programs) may(file string) bool { return p.allows(file, p.programID(file), file) }
 
 // allows judges a program by its path inside, its id, and a path from which its bytes can be read.
-func (p *programs) allows(file, id, bytes string, part bool) bool {
-	if part {
+func (p *programs) allows(file, id, contents string) bool {
+	if p.isPart(file) {
 		return slices.ContainsFunc(helperOwners(file), p.granted) && !p.deniedByName(path.Base(file))
 	}
-	return p.granted(id) && (p.singledOut(id) || p.copyOf(bytes) == "")
+	return p.granted(id) && (p.copyOf(contents) == "" || p.singledOut(id))
 }
 
-// isPart says that a file of the host is a part of an installed program, such as Go's compiler.
+// isPart says that a file is a part of an installed program, such as Go's compiler.
+// Where the command can write, a path says nothing.
 func (p *programs) isPart(file string) bool {
-	id, governed := p.id(file)
-	return helperOwners(file) != nil && !within(file, p.areas[0].path) && (!governed || !p.mayWriteIn(path.Dir(id)))
+	if helperOwners(file) == nil || within(file, p.root) {
+		return false
+	}
+	z := p.zoneOf(file)
+	return z == system || z == lent || (z == governed && !p.mayWriteIn(path.Dir(p.idOf(file))))
 }
 
 // why explains that a program cannot start.
-func (p *programs) why(file, id, bytes string) Refusal {
-	d := p.rules.decide(runRequest(id), p.rules.check)
-	if original := p.copyOf(bytes); d.Verdict > checker.Deny && original != "" {
+func (p *programs) why(file, id, contents string) gate.Refused {
+	d := p.decide(id)
+	switch original := p.copyOf(contents); {
+	case d.Verdict == checker.Deny:
+	case original != "":
 		return refusal(checker.Run, "exec", id, "it is the same program as "+original+", which is denied")
-	} else if owners := helperOwners(file); d.Verdict > checker.Deny && owners != nil {
-		return refusal(checker.Run, "exec", id, "it is a part of "+owners[0]+", which cannot start")
-	} else if d.Verdict > checker.Deny {
-		_, best := p.rules.bounds(runRequest(id))
-		d.Verdict, d.Reason, d.Source = best, "no rule grants it", ""
+	case p.isPart(file):
+		return refusal(checker.Run, "exec", id, "it is a part of "+helperOwners(file)[0]+", which cannot start")
+	default:
+		d.Verdict, d.Reason, d.Source = checker.Deny, "no rule grants it", ""
 	}
-	return Refusal{Access: checker.Run, Decision: d}
+	return gate.Refused{Access: checker.Run, Decision: d}
 }
 
+// findDenied needs no lock.
 func (p *programs) findDenied() map[int64][]string {
 	files := map[int64][]string{}
+	if !p.namesCount {
+		return files
+	}
 	for _, dir := range p.layout.programs {
-		for _, name := range stage.Names(dir) {
+		for _, name := range namesIn(dir) {
 			if !p.deniedByName(name) {
 				continue
 			}
 			target, _ := filepath.EvalSymlinks(path.Join(dir, name))
 			// These are many programs in one file, which goes by the name that it is given.
-			multiCall := slices.Contains([]string{"busybox", "toybox", "coreutils", "rustup"}, path.Base(target)) && path.Base(target) != name
+			multiCall := slices.Contains([]string{"busybox", "toybox", "coreutils", "rustup", "mise", "volta-shim", "snap"}, path.Base(target)) && path.Base(target) != name
 			if info, err := os.Stat(target); err == nil && info.Mode().IsRegular() && info.Size() > 0 && !multiCall {
 				files[info.Size()] = append(files[info.Size()], path.Join(dir, name))
 			}
@@ -186,9 +240,12 @@ func (p *programs) findDenied() map[int64][]string {
 
 // copyOf returns the name of the denied program that a file has the bytes of, or "".
 func (p *programs) copyOf(file string) string {
+	if len(p.denied()) == 0 {
+		return ""
+	}
 	if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
 		for _, denied := range p.denied()[info.Size()] {
-			if sameFile(file, denied) {
+			if sameBytes(file, denied) {
 				return path.Base(denied)
 			}
 		}
@@ -196,7 +253,7 @@ func (p *programs) copyOf(file string) string {
 	return ""
 }
 
-func sameFile(a, b string) bool {
+func sameBytes(a, b string) bool {
 	x, err := os.Open(a)
 	if err != nil {
 		return false
@@ -207,53 +264,34 @@ func sameFile(a, b string) bool {
 		return false
 	}
 	defer y.Close()
-	return stage.SameBytes(x, y)
+	for left, right := make([]byte, 32<<10), make([]byte, 32<<10); ; {
+		n, ended := io.ReadFull(x, left)
+		m, _ := io.ReadFull(y, right)
+		if same := bytes.Equal(left[:n], right[:m]); !same || ended != nil {
+			return same
+		}
+	}
 }
 
-// find returns what stands for a program in a program folder outside the world.
-func (p *programs) find(name string) (stage.Item, bool) {
-	item, ok := stage.Stat(name)
-	if !ok || item.Kind == stage.Folder || !p.may(name) {
-		return item, false
-	}
-	if item.Kind == stage.Link {
-		target, err := filepath.EvalSymlinks(name)
-		if err != nil {
-			return item, false
-		}
-		_, governed := p.id(target)
-		inFolder := slices.Contains(p.layout.programs, path.Dir(target))
-		// A program may look for its parts beside its real path, so a link stays
-		// one where it can. Otherwise the name gets the program's bytes.
-		if governed || p.Mounted(target) || withinAny(target, p.readOnly) || inFolder && path.Dir(target) != path.Dir(name) && p.may(target) {
-			if item.Target = target; !inFolder {
-				p.reached[target] = path.Base(name)
-			}
-			return item, true
-		}
-		item, ok = stage.Stat(target)
-	}
-	return item, ok && item.Kind == stage.File && item.Perm&0o111 != 0
-}
+// loaders are the usual paths of the dynamic loader.
+var loaders = []string{"/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1", "/lib/ld-musl-x86_64.so.1", "/lib/ld-musl-aarch64.so.1"}
 
-// interpreter returns the words of a script's first line.
-func interpreter(script io.Reader) []string {
-	line, _ := bufio.NewReader(io.LimitReader(script, 256)).ReadString('\n')
-	if rest, ok := strings.CutPrefix(line, "#!"); ok {
-		return strings.Fields(rest)
+// loaderSizes has the paths of those that the host has, by size.
+var loaderSizes = sync.OnceValue(func() map[int64]string {
+	sizes := map[int64]string{}
+	for _, loader := range loaders {
+		if info, err := os.Stat(loader); err == nil {
+			sizes[info.Size()] = loader
+		}
 	}
-	return nil
-}
+	return sizes
+})
 
 // isLoader says whether a program is the dynamic loader, which runs any file that it is given.
-func isLoader(file, bytes string) bool {
-	if base := path.Base(file); strings.HasPrefix(base, "ld-") && strings.Contains(base, ".so") {
+func isLoader(n *node) bool {
+	if base := path.Base(n.path); strings.HasPrefix(base, "ld-") && strings.Contains(base, ".so") {
 		return true
 	}
-	info, err := os.Stat(bytes)
-	return slices.ContainsFunc([]string{"/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1", "/lib/ld-musl-x86_64.so.1", "/lib/ld-musl-aarch64.so.1"},
-		func(loader string) bool {
-			other, missing := os.Stat(loader)
-			return err == nil && missing == nil && other.Size() == info.Size() && sameFile(bytes, loader)
-		})
+	loader, sameSize := loaderSizes()[n.info.Size]
+	return sameSize && sameBytes(selfLink(n.fd), loader)
 }

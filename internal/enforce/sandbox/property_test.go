@@ -92,9 +92,7 @@ func TestTheSandboxGivesExactlyWhatTheTableAllows(t *testing.T) {
 				}
 				f.run(append([]string{"probe", verb}, all...)...)
 				got := changes(before, f.root)
-				if verb == "delete" {
-					maps.DeleteFunc(got, func(name, _ string) bool { return strings.HasSuffix(name, "/") }) // emptied folders
-				}
+				maps.DeleteFunc(got, func(name, _ string) bool { return strings.HasSuffix(name, "/") }) // a folder is no entity
 				equal(t, verb, got, want)
 				before = contents(f.root)
 			}

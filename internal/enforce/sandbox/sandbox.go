@@ -2,10 +2,13 @@
 // Call [Start], then [Process.Wait]. It works on Linux; elsewhere Start returns
 // [ErrUnsupported].
 //
-// Bubblewrap gives the command new namespaces and a private folder as its root
-// (package stage). This process traces it (package trace), copies into that
-// folder each visible file that it names, and checks each program that starts.
-// Afterwards the changes that the table allows are applied to the real tree.
+// Bubblewrap gives the command new namespaces, in which the system and the world's
+// folders are mounted read-only. A seccomp filter hands this process every call
+// that opens, lists or changes a path (package notify). It follows the path
+// itself, asks the gate about what it finds, does the work on the real file, and
+// passes the descriptor back. So locks, mappings and errors are the kernel's own,
+// and whatever the supervisor does not do fails. It also traces the command
+// (package trace), to judge each program as it starts.
 //
 // Start does not judge the command as a call; its caller has done that. It runs
 // the current binary again inside the sandbox, which needs no code in main.
@@ -14,6 +17,7 @@ package sandbox
 import (
 	"errors"
 	"io"
+	"time"
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/caps"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
@@ -25,6 +29,9 @@ var (
 	// ErrNotFound says that the command does not exist inside the sandbox.
 	ErrNotFound = errors.New("no such program in the sandbox")
 )
+
+// DefaultIdle is how long a conversation may run no command before what it left running is ended.
+const DefaultIdle = 30 * time.Minute
 
 // Options say what to run, and under what.
 type Options struct {
@@ -49,6 +56,11 @@ type Options struct {
 	ReadOnly []string
 	// Foreground hands the command this process's terminal and signals.
 	Foreground bool
+
+	// Shared runs the command in the place of the gate's conversation, where it has
+	// the temporary files, the loopback and the processes of the others. What it
+	// leaves running then lives on; see [Process.Linger].
+	Shared bool
 }
 
 // Result is how a command ended.
@@ -58,5 +70,7 @@ type Result struct {
 	Status int
 	// Exceeded is the cap that ended the command, if it is set.
 	Exceeded caps.Cap
+	// Dir is the last folder that the command's first program changed to, or "".
+	Dir string
 	Report
 }

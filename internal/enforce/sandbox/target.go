@@ -5,8 +5,10 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,29 +17,28 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
-	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/stage"
 )
 
 // maxMounts is how many options bubblewrap is given. Its start is quadratic in them.
 const maxMounts = 2000
 
-// mounts is a list of bubblewrap's options in the making.
-type mounts struct {
-	*box
+// plainMounts is a list of bubblewrap's options in the making.
+type plainMounts struct {
+	*supervisor
 	args     [][]string
 	narrower []string
 	wider    error
 }
 
-func (m *mounts) add(words ...string) { m.args = append(m.args, words) }
+func (m *plainMounts) add(words ...string) { m.args = append(m.args, words) }
 
-func (m *mounts) refuse(format string, args ...any) {
+func (m *plainMounts) refuse(format string, args ...any) {
 	if m.wider == nil {
 		m.wider = fmt.Errorf("plain mounts would be wider than the table: "+format+"; use `umwelt run`, which enforces it", args...)
 	}
 }
 
-func (m *mounts) narrow(note string) {
+func (m *plainMounts) narrow(note string) {
 	if !slices.Contains(m.narrower, note) {
 		m.narrower = append(m.narrower, note)
 	}
@@ -51,7 +52,8 @@ func Bubblewrap(opts Options, run *gate.Run) (args [][]string, narrower []string
 	if err != nil {
 		return nil, nil, err
 	}
-	m := &mounts{box: b, args: append(isolation(), []string{"--new-session"})}
+	defer b.release()
+	m := &plainMounts{supervisor: b, args: append(isolation(), []string{"--die-with-parent"}, []string{"--new-session"})}
 	limits, err := b.caps()
 	if err != nil {
 		return nil, nil, err
@@ -59,14 +61,17 @@ func Bubblewrap(opts Options, run *gate.Run) (args [][]string, narrower []string
 	for _, c := range limits.List() {
 		m.refuse("they cannot cap %s (%s)", c.Name, c.Source)
 	}
-	if b.proxy != nil {
+	if len(b.network.Hosts()) > 0 {
 		m.narrow("there is no network")
-		b.proxy = nil
 	}
+	// Neither the proxy nor the caches are there without a supervisor.
+	_ = b.network.Close() // it has started nothing
+	b.network, b.toolchain.Env = nil, nil
+	m.tmp = "/tmp"
 	m.addSystem()
 	b.walkWorld(m.addFile)
 	m.add("--dir", b.dir)
-	for _, dir := range b.folders() {
+	for _, dir := range m.folders() {
 		m.add("--remount-ro", dir)
 	}
 	m.add("--remount-ro", "/")
@@ -82,13 +87,14 @@ func Bubblewrap(opts Options, run *gate.Run) (args [][]string, narrower []string
 	return m.args, m.narrower, m.wider
 }
 
-func (m *mounts) addSystem() {
+func (m *plainMounts) addSystem() {
 	for _, dir := range m.system {
 		m.add("--ro-bind", dir, dir)
 	}
-	for _, link := range m.links {
-		target, _ := os.Readlink(link)
-		m.add("--symlink", target, link)
+	for _, link := range slices.Sorted(maps.Keys(m.layout.links)) {
+		if parentOf(link) == "/" {
+			m.add("--symlink", m.layout.links[link], link)
+		}
 	}
 	for _, name := range []string{"/etc/ld.so.cache", "/etc/alternatives", "/etc/localtime"} {
 		m.add("--ro-bind-try", name, name)
@@ -101,40 +107,40 @@ func (m *mounts) addSystem() {
 		m.add("--tmpfs", dir)
 	}
 
-	present, absent := m.startable()
+	present, absent := m.installed()
 	for _, name := range present {
 		request := runRequest(path.Base(name))
-		request.Context = m.rules.contexts[0]
-		if m.rules.stateful(request) {
+		if m.view().NeedsState(request) {
 			m.refuse("they cannot count the runs of %s", diag.Printable(request.ID))
-		} else if d, named := m.rules.judge.Table().Denial(&request); named {
+		} else if d, named := objection(m.view(), request); named {
 			m.refuse("they cannot judge each start of %s (%s)", diag.Printable(request.ID), d.Source)
 		}
 	}
-	if _, best := m.rules.bounds(runRequest(anyProgram)); best > checker.Deny {
+	if _, best := m.view().Bounds(runRequest(anyProgram)); best > checker.Deny {
 		// The world is open to any program, so the folders stay as they are.
 		if len(absent) > 0 {
 			m.refuse("%s is denied, and mounts cannot keep a copy of it from starting", path.Base(absent[0]))
 		}
-		for _, dir := range m.covered {
+		for _, dir := range m.covered() {
 			if !slices.Contains(m.layout.programs, dir) && !slices.Contains(m.folders(), dir) {
 				m.add("--tmpfs", dir)
 			}
 		}
 		return
 	}
-	covered := slices.DeleteFunc(outermost(m.covered), func(dir string) bool { return slices.Contains(m.folders(), dir) })
+	covered := slices.DeleteFunc(outermost(m.covered()), func(dir string) bool { return slices.Contains(m.folders(), dir) })
 	for _, dir := range covered {
 		m.add("--tmpfs", dir)
 	}
 	for _, name := range present {
-		if _, governed := m.id(name); governed {
+		if m.zoneOf(name) == governed {
 			continue
 		}
-		if item, _ := m.Find(name); item.Kind == stage.Link {
-			m.add("--symlink", item.Target, name)
+		// A program may look for its parts beside its real path, so a link stays one where it can.
+		if target, _ := filepath.EvalSymlinks(name); withinAny(target, m.system) && !withinAny(target, covered) {
+			m.add("--symlink", target, name)
 		} else {
-			m.add("--ro-bind", item.Host, name)
+			m.add("--ro-bind", target, name)
 		}
 	}
 	for _, dir := range covered {
@@ -143,17 +149,18 @@ func (m *mounts) addSystem() {
 }
 
 // addFile mounts one thing, and says whether what is in it needs mounts too.
-func (m *mounts) addFile(id string, item stage.Item) bool {
-	name := item.Host
+func (m *plainMounts) addFile(e entry) bool {
+	name, id := e.path, e.id
 	if len(m.args) > maxMounts {
 		return false
 	}
-	switch item.Kind {
-	case stage.Link:
-		m.add("--symlink", item.Target, name)
-	case stage.Folder:
-		read := beneathRequest(checker.Read, id)
-		if low, _ := m.rules.bounds(read); low == checker.Allow && !m.mayWriteIn(id) && len(m.rules.limits(read)) == 0 && !slices.Contains(m.folders(), name) {
+	switch e.kind {
+	case gate.Link:
+		target, _ := os.Readlink(name)
+		m.add("--symlink", target, name)
+	case gate.Folder:
+		read := gate.Beneath(checker.Read, id)
+		if low, _ := m.view().Bounds(read); low == checker.Allow && !m.mayWriteIn(id) && !m.isLimited(read) && !slices.Contains(m.folders(), name) {
 			m.add("--ro-bind", name, name)
 			return false
 		}
@@ -162,7 +169,7 @@ func (m *mounts) addFile(id string, item stage.Item) bool {
 			m.narrow("files can be changed in place, but not created, renamed or deleted, since a new .gitignore or policy needs approval in any folder")
 		}
 	default:
-		if len(m.rules.limits(fileRequest(checker.Read, id))) > 0 || len(m.rules.limits(fileRequest(checker.Write, id))) > 0 {
+		if m.isLimited(gate.File(checker.Read, id)) || m.isLimited(gate.File(checker.Write, id)) {
 			m.refuse("they cannot count the accesses to %s", diag.Printable(id))
 		}
 		if !m.editable(id) {
@@ -181,6 +188,36 @@ func (m *mounts) addFile(id string, item stage.Item) bool {
 	return true
 }
 
-func (m *mounts) editable(id string) bool {
-	return m.rules.decide(fileRequest(checker.Write, id), m.rules.check).Verdict == checker.Allow
+func (m *plainMounts) editable(id string) bool {
+	return m.view().Tainted().Check(gate.File(checker.Write, id), gate.Regular).Verdict == checker.Allow &&
+		m.check(checker.Write, id, gate.Regular).Verdict == checker.Allow
+}
+
+// isLimited says that an access has a cap or a taint, of which a mount knows nothing.
+func (m *plainMounts) isLimited(request checker.Request) bool {
+	request.Context = m.view().Context
+	return len(m.view().Table().Limits(&request)) > 0 || len(m.view().Table().Taints(&request)) > 0
+}
+
+// folders returns the outermost folders that hold the areas.
+func (m *plainMounts) folders() (dirs []string) {
+	for _, area := range m.areas {
+		if slices.Contains(m.singles, area) {
+			area = parentOf(area)
+		}
+		if area != "/tmp" || area == m.root {
+			dirs = append(dirs, area)
+		}
+	}
+	return outermost(dirs)
+}
+
+// covered returns the parts of the system that are not mounted whole.
+func (m *plainMounts) covered() (dirs []string) {
+	for _, dir := range slices.Concat(m.layout.programs, []string{"/usr/src", "/usr/local/src", "/usr/local/etc", m.state}, m.folders()) {
+		if withinAny(dir, m.system) && realFolder(dir) == dir {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"time"
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
@@ -14,7 +15,13 @@ import (
 type Process struct{}
 
 // Available returns [ErrUnsupported].
-func Available() error { return ErrUnsupported }
+func Available(string) error { return ErrUnsupported }
+
+// Probe returns [ErrUnsupported].
+func Probe(context.Context, string) error { return ErrUnsupported }
+
+// End has nothing to end.
+func End(_, _ string) error { return nil }
 
 // Start returns [ErrUnsupported].
 func Start(context.Context, Options) (*Process, error) { return nil, ErrUnsupported }
@@ -30,14 +37,17 @@ func Bubblewrap(Options, *gate.Run) (args [][]string, narrower []string, err err
 // Signal returns [ErrUnsupported].
 func (*Process) Signal(os.Signal) error { return ErrUnsupported }
 
-// Renew returns [ErrUnsupported].
-func (*Process) Renew() error { return ErrUnsupported }
+// BorrowTerminal returns false.
+func (*Process) BorrowTerminal() (giveBack func(), ok bool) { return nil, false }
 
-// TerminalIsFree returns false.
-func (*Process) TerminalIsFree() bool { return false }
-
-// Sync returns [ErrUnsupported].
-func (*Process) Sync() (Report, error) { return Report{}, ErrUnsupported }
+// Report returns nothing.
+func (*Process) Report() Report { return Report{} }
 
 // Wait returns [ErrUnsupported].
 func (*Process) Wait() (Result, error) { return Result{}, ErrUnsupported }
+
+// Lingers returns false.
+func (*Process) Lingers() bool { return false }
+
+// Linger returns [ErrUnsupported].
+func (*Process) Linger(time.Duration) error { return ErrUnsupported }

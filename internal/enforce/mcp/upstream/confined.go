@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,13 +10,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
-	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 // box is the sandbox of a confined server.
@@ -27,14 +24,12 @@ type box struct {
 	// server is the run that the sandbox puts its questions to.
 	server *gate.Run
 	stderr io.Writer
-	// writers is read-locked by each call that is known to change files, so that none is applied half done.
-	writers sync.RWMutex
 }
 
 func (p *process) confined(ctx context.Context, t Target, g *gate.Gate, s streams) (wait func() string, err error) {
 	// The server outlives the request that starts it.
 	ctx = context.WithoutCancel(ctx)
-	server, err := g.Join(ctx, nil)
+	server, err := g.Join(ctx, nil, checker.Confined)
 	if err != nil {
 		return nil, err
 	}
@@ -87,46 +82,21 @@ func (b *box) wait() string {
 	return fmt.Sprintf("exit status %d, in the sandbox; if it lacks files of its own, add --sandbox-read PATH", result.Status)
 }
 
-// Attend runs one request. For a confined server it first brings the sandbox up
-// to date, and afterwards applies the server's changes; it is an error if any is
-// refused. run, which may be nil, is the call that the request makes.
+// Attend runs one request. A confined server may do what the call was judged on
+// for that long, and it is an error if a change of its is refused. run, which may
+// be nil, is the call that the request makes.
 func (s *Server) Attend(run *gate.Run, request func() error) error {
 	if s.process == nil || s.process.box == nil {
 		return request()
 	}
 	b := s.process.box
-	served := func() {}
 	if run != nil {
-		served = b.server.Serve(run)
+		defer b.server.Serve(run)()
 	}
-	defer served()
-	earlier, err := b.sync(func() {})
-	if err != nil {
-		return err
-	}
-	fmt.Fprint(b.stderr, b.gate.Scrubber().String(earlier.String())) // it is no fault of this request
-	changes := func(a toolcall.Access) bool {
-		return a.Request.Access == checker.Write || a.Request.Access == checker.Delete
-	}
-	done := func() {}
-	if run != nil && slices.ContainsFunc(run.Accesses, changes) {
-		b.writers.RLock()
-		done = b.writers.RUnlock
-	}
+	fmt.Fprint(b.stderr, b.gate.Scrubber().String(b.Report().String())) // it is no fault of this request
 	failed := request()
-	done()
-	report, err := b.sync(served)
-	if refused := strings.TrimSpace(report.String()); refused != "" {
-		err = errors.Join(errors.New(refused), err)
+	if refused := strings.TrimSpace(b.Report().String()); refused != "" {
+		return errors.New(refused)
 	}
-	return cmp.Or(err, failed)
-}
-
-// sync applies the changes so far, and then renews the sandbox for the running calls but one that over ends.
-func (b *box) sync(over func()) (sandbox.Report, error) {
-	b.writers.Lock()
-	defer b.writers.Unlock()
-	report, err := b.Sync()
-	over()
-	return report, errors.Join(err, b.Renew())
+	return failed
 }

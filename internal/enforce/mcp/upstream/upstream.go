@@ -82,7 +82,7 @@ func (t Target) Check() error {
 		}
 	}
 	if t.Sandbox {
-		return sandbox.Available()
+		return sandbox.Available("")
 	}
 	return nil
 }

@@ -3,144 +3,190 @@
 package inside
 
 import (
+	"errors"
 	"io"
 	"os"
+	"os/signal"
+	"runtime"
+	"sync"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// The first byte of each message to the supervisor.
-const (
-	Hello    = 'h' // carries the process's id, as credentials
-	Ready    = 'r' // carries the proxy's listener, if one was asked for
-	Failed   = 'f' // a reason follows: the process could not be confined
-	NotBegun = 'x' // an errno follows, in one byte: the command did not start
-)
+// emptyFor is how long a shared sandbox waits for another command before it ends.
+const emptyFor = 30 * time.Second
 
-// During init this goroutine is locked to the main thread, the only one that
-// is traced and confined. The others end with the exec.
 func init() {
-	if len(os.Args) != 2 || os.Args[1] != Marker {
+	if len(os.Args) < 2 || os.Args[1] != Marker {
 		return
 	}
-	spec, step, err := confine()
-	if err != nil {
-		_, _ = unix.Write(ControlFD, append([]byte{Failed}, step+": "+err.Error()...))
+	if err := unix.CloseRange(ControlFD, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		_, _ = os.Stderr.WriteString("closing inherited files: " + err.Error() + "\n")
 		os.Exit(125)
 	}
-	if err = unix.Chdir(spec.Dir); err == nil {
-		err = syscall.Exec(spec.Program, spec.Argv, spec.Env)
+	go reap()
+	if len(os.Args) > 2 && os.Args[2] == Shared {
+		accept()
+	} else {
+		serve(ControlFD)
 	}
-	errno, _ := err.(syscall.Errno) //nolint:errorlint // both calls return a bare errno
-	_, _ = unix.Write(ControlFD, []byte{NotBegun, byte(errno)})
-	os.Exit(126)
+	// The kernel now kills every other process in the sandbox.
+	os.Exit(0)
 }
 
-type control struct{}
-
-func (control) Read(b []byte) (int, error) {
-	for {
-		n, err := unix.Read(ControlFD, b)
-		switch {
-		case err == unix.EINTR: //nolint:errorlint // a bare errno
-		case err != nil:
-			return 0, err
-		case n == 0:
-			return 0, io.EOF
-		default:
-			return n, nil
+// reap waits for the orphans, as the first process of a namespace must. It also
+// takes the signals that are meant for the command's process group.
+func reap() {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, unix.SIGCHLD, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
+	for range signals {
+		for pid := 1; pid > 0; {
+			pid, _ = unix.Wait4(-1, nil, unix.WNOHANG, nil)
 		}
 	}
 }
 
-func receive() (*Spec, error) {
-	if _, err := unix.Write(ControlFD, []byte{Hello}); err != nil {
-		return nil, err
+// accept serves supervisors until there has been none for a while. Each command
+// dies with its supervisor, so the sandbox is empty then.
+func accept() {
+	var mu sync.Mutex
+	supervisors := 0
+	empty := time.AfterFunc(emptyFor, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if supervisors == 0 {
+			os.Exit(0)
+		}
+	})
+	count := func(change int) {
+		mu.Lock()
+		defer mu.Unlock()
+		supervisors += change
+		empty.Reset(emptyFor)
 	}
-	return decode(control{})
+	for {
+		control, _, err := unix.Accept4(ControlFD, unix.SOCK_CLOEXEC)
+		if errors.Is(err, unix.EINTR) || errors.Is(err, unix.ECONNABORTED) {
+			continue
+		} else if err != nil {
+			return
+		}
+		count(1)
+		go func() {
+			defer count(-1)
+			defer unix.Close(control)
+			serve(control)
+		}()
+	}
 }
 
-// confine names the step that failed, if one did.
-func confine() (spec *Spec, step string, err error) {
-	if spec, err = receive(); err != nil {
+// serve answers one supervisor until it has gone.
+func serve(control int) {
+	root, noRoot := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	socket, noSocket := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	reply := Message{Kind: Hello, Files: []int{root, socket}}
+	for err := errors.Join(noRoot, noSocket); err == nil; {
+		err = Send(control, reply)
+		reply.Close()
+		var request Message
+		if err == nil {
+			request, err = Receive(control)
+		}
+		if err == nil {
+			reply = answer(control, request)
+			request.Close()
+		}
+	}
+}
+
+func answer(control int, request Message) Message {
+	switch {
+	case request.Kind == End:
+		os.Exit(0)
+	case request.Kind == Socket && len(request.Data) == 3:
+		fd, err := unix.Socket(int(request.Data[0]), int(request.Data[1])|unix.SOCK_CLOEXEC, int(request.Data[2]))
+		if err != nil {
+			return errnoMessage(err)
+		}
+		return Message{Kind: Done, Files: []int{fd}}
+	case request.Kind == Start && len(request.Files) == 4:
+		reply := make(chan Message)
+		go func() {
+			// The thread takes the filter, and ends with this goroutine since it stays locked.
+			runtime.LockOSThread()
+			reply <- start(control, request.Files[0], request.Files[1:])
+		}()
+		return <-reply
+	}
+	return errnoMessage(unix.EINVAL)
+}
+
+func errnoMessage(err error) Message {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return Message{Kind: Errno, Data: []byte{byte(errno)}}
+}
+
+// start returns once the command's program has been loaded, or could not be.
+func start(control, plan int, streams []int) Message {
+	spec, step, err := confineThread(control, plan)
+	if err != nil {
+		return Message{Kind: Failed, Data: []byte(step + ": " + err.Error())}
+	}
+	// A command in a shared sandbox must not get the signals of another's process group.
+	shared := len(os.Args) > 2
+	attributes := syscall.ProcAttr{Env: spec.Env, Sys: &syscall.SysProcAttr{Setsid: shared}}
+	for _, fd := range streams {
+		attributes.Files = append(attributes.Files, uintptr(fd))
+	}
+	if _, err := syscall.ForkExec(spec.Program, spec.Argv, &attributes); err != nil {
+		return errnoMessage(err)
+	}
+	return Message{Kind: Done}
+}
+
+// confineThread makes this thread what the command is to inherit. It names the step that failed.
+func confineThread(control, plan int) (spec *Spec, step string, err error) {
+	if spec, err = readSpec(plan); err != nil {
 		return nil, "reading the plan", err
 	}
-	var rights []byte
-	if spec.ProxyPort != 0 {
-		listener, err := listen(int(spec.ProxyPort))
-		if err != nil {
-			return nil, "opening the proxy's port", err
-		}
-		rights = unix.UnixRights(listener)
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return nil, "taking a working folder", err
 	}
-	if err := dropRoot(); err != nil {
-		return nil, "giving up root's powers", err
+	if err := unix.Chdir(spec.Dir); err != nil {
+		return nil, "entering the working folder", err
 	}
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return nil, "setting no_new_privs", err
-	}
-	if err := landlock(spec.Writable); err != nil {
-		return nil, "applying Landlock", err
-	}
-	if err := unix.CloseRange(ControlFD, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
-		return nil, "closing inherited files, which needs Linux 5.11", err
-	}
-	if err := limitFiles(spec.MaxFDs); err != nil {
-		return nil, "applying max-fds", err
-	}
+	unix.Umask(spec.Umask)
 	// Bubblewrap runs with signals blocked, so that Ctrl-C is the command's alone.
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil); err != nil {
 		return nil, "unblocking signals", err
 	}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return nil, "setting no_new_privs", err
+	}
+	// Without the second flag, a signal could withdraw a call that the supervisor has already carried out.
+	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 	filter := unix.SockFprog{Len: uint16(len(spec.Filter) / 8), Filter: (*unix.SockFilter)(unsafe.Pointer(&spec.Filter[0]))}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&filter))); errno != 0 {
+	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&filter)))
+	if errno != 0 {
 		return nil, "applying the seccomp filter", errno
 	}
-	return spec, "answering the supervisor", unix.Sendmsg(ControlFD, []byte{Ready}, rights, nil, 0)
+	// Only the supervisor keeps the listener, so every call fails once it has died.
+	filtered := Message{Kind: Filtered, Files: []int{int(listener)}}
+	defer filtered.Close()
+	return spec, "answering the supervisor", Send(control, filtered)
 }
 
-func listen(port int) (int, error) {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return -1, err
+func readSpec(plan int) (*Spec, error) {
+	var info unix.Stat_t
+	if err := unix.Fstat(plan, &info); err != nil {
+		return nil, err
 	}
-	if err := unix.Bind(fd, &unix.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}); err != nil {
-		return -1, err
+	data := make([]byte, info.Size)
+	if n, err := unix.Pread(plan, data, 0); n != len(data) {
+		return nil, errors.Join(err, io.ErrUnexpectedEOF)
 	}
-	return fd, unix.Listen(fd, unix.SOMAXCONN)
-}
-
-func limitFiles(limit uint64) error {
-	if limit == 0 {
-		return nil
-	}
-	var now syscall.Rlimit
-	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &now); err != nil {
-		return err
-	}
-	limit = min(limit, now.Max)
-	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: limit, Max: limit})
-}
-
-// dropRoot makes the device nodes read-only, since root owns them and needs no
-// capability to change their modes on the host, and then drops every capability.
-func dropRoot() error {
-	if os.Geteuid() != 0 {
-		return nil
-	}
-	if err := unix.MountSetattr(unix.AT_FDCWD, "/dev", unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
-		return err
-	}
-	if err := unix.MountSetattr(unix.AT_FDCWD, "/dev/shm", 0, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}); err != nil {
-		return err
-	}
-	for _, held := range []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP} {
-		if err := unix.Prctl(unix.PR_CAPBSET_DROP, held, 0, 0, 0); err != nil {
-			return err
-		}
-	}
-	var none [2]unix.CapUserData
-	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])
+	return decode(data)
 }

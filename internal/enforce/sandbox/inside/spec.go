@@ -4,48 +4,55 @@ package inside
 
 import (
 	"bytes"
-	"encoding/gob"
+	"encoding/binary"
 	"errors"
-	"io"
+	"strconv"
+	"strings"
 )
 
-// Marker is the first argument of a process that is to become the command.
-const Marker = "--umwelt-inside-sandbox"
-
-// The descriptors that the process inherits.
-const (
-	ControlFD = 3 // a unix socket to the supervisor
-	BinaryFD  = 4 // the running binary, which is mounted nowhere inside
-)
-
-// Spec is what the supervisor sends once it traces the process.
+// Spec says what to start.
 type Spec struct {
 	Program, Dir string
 	Argv, Env    []string
-	// Writable are the folders in which Landlock permits changes.
-	Writable []string
+	Umask        int
 	// Filter is a seccomp program.
 	Filter []byte
-	// MaxFDs is the limit on open files, or zero.
-	MaxFDs uint64
-	// ProxyPort asks for a loopback listener, which is sent to the supervisor.
-	ProxyPort uint64
 }
 
-// Encode returns the spec as a gob, which unlike JSON keeps arguments that are not UTF-8.
+// Encode returns the filter after its length, and then the rest as strings that
+// end in NUL, as the kernel takes them. So one that holds a NUL is an error.
 func (s *Spec) Encode() ([]byte, error) {
-	var encoded bytes.Buffer
-	err := gob.NewEncoder(&encoded).Encode(s)
-	return encoded.Bytes(), err
+	data := append(binary.NativeEndian.AppendUint32(nil, uint32(len(s.Filter))), s.Filter...)
+	for _, list := range [][]string{{s.Program, s.Dir, strconv.Itoa(s.Umask), strconv.Itoa(len(s.Argv))}, s.Argv, s.Env} {
+		for _, text := range list {
+			if strings.IndexByte(text, 0) >= 0 {
+				return nil, errors.New("an argument or a variable holds a NUL")
+			}
+			data = append(append(data, text...), 0)
+		}
+	}
+	return data, nil
 }
 
-func decode(from io.Reader) (*Spec, error) {
-	var spec Spec
-	if err := gob.NewDecoder(from).Decode(&spec); err != nil {
-		return nil, err
+func decode(data []byte) (*Spec, error) {
+	malformed := errors.New("the supervisor's plan is malformed")
+	if len(data) < 4 || !bytes.HasSuffix(data, []byte{0}) {
+		return nil, malformed
 	}
-	if len(spec.Filter) == 0 {
-		return nil, errors.New("the supervisor sent no seccomp filter")
+	size, data := int(binary.NativeEndian.Uint32(data)), data[4:]
+	if size == 0 || size >= len(data) {
+		return nil, malformed
 	}
-	return &spec, nil
+	const fixed = 4
+	words := strings.Split(string(data[size:len(data)-1]), "\x00")
+	if len(words) < fixed {
+		return nil, malformed
+	}
+	umask, badUmask := strconv.Atoi(words[2])
+	count, badCount := strconv.Atoi(words[3])
+	rest := words[fixed:]
+	if badUmask != nil || badCount != nil || count < 0 || count > len(rest) {
+		return nil, malformed
+	}
+	return &Spec{Program: words[0], Dir: words[1], Umask: umask, Argv: rest[:count], Env: rest[count:], Filter: data[:size]}, nil
 }

@@ -2,37 +2,41 @@ package trace
 
 import "golang.org/x/sys/unix"
 
-const auditArch = unix.AUDIT_ARCH_X86_64
+// The kernel's own errors for a call that a signal has cut short.
+const (
+	restartUnlessHandled = ^uint64(512 - 1) // -ERESTARTSYS
+	restartAlways        = ^uint64(513 - 1) // -ERESTARTNOINTR
+)
 
-// addOlderCalls adds the calls that newer architectures have only in their "at" form.
-func addOlderCalls(calls map[uint64][]operand) {
-	for op, numbers := range map[operand][]uint64{
-		{op: Open, path: 1, flags: 2}:         {unix.SYS_OPEN},
-		{op: Open, path: 1}:                   {unix.SYS_CREAT},
-		{op: Look, path: 1}:                   {unix.SYS_STAT},
-		{op: Look, path: 1, noFollow: true}:   {unix.SYS_LSTAT, unix.SYS_READLINK},
-		{op: Probe, path: 1, flags: 2}:        {unix.SYS_ACCESS},
-		{op: Change, path: 1}:                 {unix.SYS_CHMOD, unix.SYS_CHOWN, unix.SYS_UTIME, unix.SYS_UTIMES},
-		{op: Change, path: 1, noFollow: true}: {unix.SYS_LCHOWN},
-		{op: Change, dir: 1, path: 2}:         {unix.SYS_FUTIMESAT},
-		{op: Make, path: 1, noFollow: true}:   {unix.SYS_MKDIR, unix.SYS_MKNOD},
-		{op: Make, path: 2, noFollow: true}:   {unix.SYS_SYMLINK},
-		{op: Remove, path: 1, noFollow: true}: {unix.SYS_UNLINK, unix.SYS_RMDIR},
-	} {
-		for _, nr := range numbers {
-			calls[nr] = []operand{op}
-		}
-	}
-	calls[unix.SYS_LINK] = []operand{{op: Link, path: 1, noFollow: true}, {op: Make, path: 2, noFollow: true}}
-	calls[unix.SYS_RENAME] = []operand{{op: Move, path: 1, noFollow: true}, {op: Replace, path: 2, noFollow: true}}
-}
-
-// skip makes the call at which a thread is stopped return without running.
-func skip(pid int, errno unix.Errno) error {
+func changeRegisters(pid int, change func(*unix.PtraceRegs) bool) error {
 	var regs unix.PtraceRegs
-	if err := unix.PtraceGetRegs(pid, &regs); err != nil {
+	if err := unix.PtraceGetRegs(pid, &regs); err != nil || !change(&regs) {
 		return err
 	}
-	regs.Orig_rax, regs.Rax = ^uint64(0), -uint64(errno)
 	return unix.PtraceSetRegs(pid, &regs)
+}
+
+// skip makes the call at which a thread is stopped return zero without running.
+func skip(pid int) error {
+	return changeRegisters(pid, func(regs *unix.PtraceRegs) bool {
+		regs.Orig_rax, regs.Rax = ^uint64(0), 0
+		return true
+	})
+}
+
+func setSecondArgument(pid int, value uint64) error {
+	return changeRegisters(pid, func(regs *unix.PtraceRegs) bool {
+		regs.Rsi = value
+		return true
+	})
+}
+
+// repeatIfCutShort has a supervised call made again after a signal's handler. No
+// program expects stat(2) to fail with EINTR, as it would while it waits its turn.
+func repeatIfCutShort(pid int, supervised func(number uint32) bool) {
+	_ = changeRegisters(pid, func(regs *unix.PtraceRegs) bool {
+		cutShort := regs.Rax == restartUnlessHandled && supervised(uint32(regs.Orig_rax))
+		regs.Rax = restartAlways
+		return cutShort
+	})
 }

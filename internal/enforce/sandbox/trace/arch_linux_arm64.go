@@ -6,19 +6,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const auditArch = unix.AUDIT_ARCH_AARCH64
-
-// addOlderCalls adds nothing: this architecture has only the "at" calls.
-func addOlderCalls(map[uint64][]operand) {}
-
-// skip makes the call at which a thread is stopped return without running.
-func skip(pid int, errno unix.Errno) error {
+func setRegister(pid, index int, value uint64) error {
 	var regs unix.PtraceRegsArm64
 	if err := unix.PtraceGetRegSetArm64(pid, unix.NT_PRSTATUS, &regs); err != nil {
 		return err
 	}
-	regs.Regs[0] = -uint64(errno)
-	if err := unix.PtraceSetRegSetArm64(pid, unix.NT_PRSTATUS, &regs); err != nil {
+	regs.Regs[index] = value
+	return unix.PtraceSetRegSetArm64(pid, unix.NT_PRSTATUS, &regs)
+}
+
+func setSecondArgument(pid int, value uint64) error { return setRegister(pid, 1, value) }
+
+// repeatIfCutShort does nothing: here the kernel settles that before it tells the tracer.
+func repeatIfCutShort(int, func(number uint32) bool) {}
+
+// skip makes the call at which a thread is stopped return zero without running.
+func skip(pid int) error {
+	if err := setRegister(pid, 0, 0); err != nil {
 		return err
 	}
 	const ntSystemCall = 0x404

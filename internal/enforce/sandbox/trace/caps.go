@@ -40,7 +40,7 @@ func (t *Tracer) watch() (done func()) {
 		tick = time.Tick(sampleEvery)
 	}
 	go func() {
-		exceeded, withinFDs := "", time.Now()
+		exceeded, last := "", samples{withinFDs: time.Now()}
 		for exceeded == "" {
 			select {
 			case <-quit:
@@ -48,56 +48,89 @@ func (t *Tracer) watch() (done func()) {
 			case <-deadline:
 				exceeded = "wall-time"
 			case <-tick:
-				exceeded = t.sample(&withinFDs)
+				exceeded = t.sample(&last)
 			}
 		}
 		t.mu.Lock()
-		defer t.mu.Unlock()
-		if t.main.Kill() == nil {
-			t.exceeded = exceeded
-		}
+		t.exceeded = exceeded
+		t.mu.Unlock()
+		t.Kill()
 	}()
 	return func() { close(quit) }
 }
 
-func (t *Tracer) sample(withinFDs *time.Time) string {
+// usage is what one process was found to have.
+type usage struct {
+	// thread is a living one that stands for the process, whose first may have ended.
+	thread   int
+	cpu      time.Duration
+	resident int64
+	files    int
+}
+
+// samples is what the last look found.
+type samples struct {
+	processes map[int]usage
+	withinFDs time.Time
+}
+
+// sample returns the name of a cap that has been passed, or "".
+func (t *Tracer) sample(last *samples) string {
 	t.mu.Lock()
 	threads, spent := maps.Clone(t.threads), t.spent
 	t.mu.Unlock()
 
-	// One living thread stands for each process: its first may have ended.
-	living := map[int]int{}
-	var resident int64
+	now, anyRan := map[int]usage{}, false
 	for thread, process := range threads {
-		if thread == process {
-			spent += cpuTime(process)
+		if now[process].resident > 0 {
+			continue
 		}
-		if living[process] == 0 {
-			if kB := sum(thread, "/status", "RssAnon:", "RssShmem:", "VmSwap:"); kB > 0 {
-				living[process] = thread
-				resident += kB << 10
-			}
+		// A process that has not run has not grown, so an idle one costs one look at its clock.
+		found, cpu := last.processes[process], cpuTime(process)
+		if found.cpu != cpu || found.resident == 0 {
+			found, anyRan = t.measure(thread, cpu), true
 		}
+		now[process] = found
+	}
+	last.processes = now
+
+	var resident int64
+	// The three standard streams count once for the whole tree.
+	files := 3
+	for _, found := range now {
+		spent, resident, files = spent+found.cpu, resident+found.resident, files+max(found.files-3, 0)
 	}
 	if t.caps.CPU > 0 && spent > t.caps.CPU {
 		return "cpu-time"
 	}
-	if t.caps.Memory > 0 && resident > t.caps.Memory && proportional(living) > t.caps.Memory {
+	if t.caps.Memory > 0 && anyRan && resident > t.caps.Memory && proportional(now) > t.caps.Memory {
 		return "memory"
 	}
-	if t.caps.FDs == 0 || openFiles(living) <= t.caps.FDs {
-		*withinFDs = time.Now()
-	} else if time.Since(*withinFDs) > fdGrace {
+	if t.caps.FDs == 0 || files <= t.caps.FDs {
+		last.withinFDs = time.Now()
+	} else if time.Since(last.withinFDs) > fdGrace {
 		return "max-fds"
 	}
 	return ""
 }
 
+func (t *Tracer) measure(thread int, cpu time.Duration) usage {
+	found := usage{thread: thread, cpu: cpu, resident: sum(thread, "/status", "RssAnon:", "RssShmem:", "VmSwap:") << 10}
+	if t.caps.FDs > 0 {
+		fds, _ := os.ReadDir(procPath(thread, "/fdinfo"))
+		found.files = len(fds)
+	}
+	return found
+}
+
+func procPath(pid int, rest string) string { return "/proc/" + strconv.Itoa(pid) + rest }
+
 // proportional counts shared pages once. It is slow, so it only confirms an excess.
-func proportional(living map[int]int) (bytes int64) {
+func proportional(processes map[int]usage) (bytes int64) {
 	const kcmpVM = 1
 	var counted []int
-	for _, thread := range living {
+	for _, found := range processes {
+		thread := found.thread
 		sharesAll := func(other int) bool { // as a vfork child does
 			order, _, errno := unix.Syscall6(unix.SYS_KCMP, uintptr(thread), uintptr(other), kcmpVM, 0, 0, 0)
 			return errno == 0 && order == 0
@@ -112,16 +145,6 @@ func proportional(living map[int]int) (bytes int64) {
 		}
 	}
 	return bytes
-}
-
-// openFiles counts the three standard streams once for the whole tree.
-func openFiles(living map[int]int) int {
-	count := 3
-	for _, thread := range living {
-		fds, _ := os.ReadDir(procPath(thread, "/fdinfo"))
-		count += max(len(fds)-3, 0)
-	}
-	return count
 }
 
 // cpuTime is zero for a thread that is not its process's first.

@@ -1,8 +1,5 @@
-// Package trace supervises a tree of processes with ptrace. A seccomp filter
-// stops each one at the system calls that name a path, and the kernel stops it
-// after each exec. Call [Attach], then [Tracer.Run], on one locked thread.
-//
-// A path is read from the process's memory, which another of its threads can
-// change before the kernel reads it. So nothing that must hold may rest on
-// [Handler.Before]. [Handler.Started] has no such race.
+// Package trace follows a tree of processes with ptrace: it stops each after an
+// exec, so that the program can be judged before its first instruction, holds
+// them to their caps, and has the kernel kill them all if the tracer dies. Call
+// [Attach], then [Tracer.Run], on one locked thread.
 package trace

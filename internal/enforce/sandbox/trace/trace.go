@@ -5,40 +5,58 @@ package trace
 import (
 	"errors"
 	"fmt"
-	"os"
+	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// Handler is told what the processes are about to do. Each waits for its answer.
+// Handler is told what the processes do. Each waits for its answer.
 type Handler interface {
-	// Before returns the error with which the call is to fail, or zero.
-	Before(Use) unix.Errno
 	// Started says whether a program that was just loaded may run. Thread
 	// is the id under which the process asked for it.
 	Started(pid, thread int) bool
+	// Supervises says whether a system call waits for a supervisor.
+	Supervises(number uint32) bool
+}
+
+// End is how the first process ended.
+type End struct {
+	Status unix.WaitStatus
+	// Exceeded names the cap that ended it, if one did.
+	Exceeded string
 }
 
 // Tracer follows a process and all that it starts.
 type Tracer struct {
 	handler Handler
 	caps    Caps
-	calls   map[uint64][]operand
-	buf     [unix.PathMax]byte
-	main    *os.Process
-	ending  bool
+	main    int
+	// ending makes every process that is heard of from now on be killed.
+	ending atomic.Bool
+	// paused is locked while no process may go on.
+	paused sync.RWMutex
+
 	// Suspend, if set, is called when the first process is stopped by job
 	// control, and returns when the job is continued.
 	Suspend func()
+	// Outlived, if set, is called when the first process has ended and others are
+	// left. Without it they are killed.
+	Outlived func(End)
 
-	mu       sync.Mutex
-	threads  map[int]int // each thread's process; zero where no cap needs it
+	mu sync.Mutex
+	// threads has each thread's process, or zero where no cap needs it. An id
+	// cannot be given to another process while it is here.
+	threads map[int]int
+	// pausing holds the threads that have a SIGSTOP of ours to come.
+	pausing  map[int]bool
 	spent    time.Duration
 	received map[unix.Signal]time.Time
-	sent     map[os.Signal]bool
+	sent     map[unix.Signal]bool
 	exceeded string
 }
 
@@ -49,13 +67,9 @@ func Attach(pid int, handler Handler, caps Caps) (*Tracer, error) {
 	if err := ptrace(unix.PTRACE_SEIZE, pid, options); err != nil {
 		return nil, err
 	}
-	main, err := os.FindProcess(pid)
-	if err != nil {
-		return nil, err
-	}
 	return &Tracer{
-		handler: handler, caps: caps, calls: paths(), main: main,
-		threads: map[int]int{pid: pid}, received: map[unix.Signal]time.Time{}, sent: map[os.Signal]bool{},
+		handler: handler, caps: caps, main: pid, threads: map[int]int{pid: pid},
+		pausing: map[int]bool{}, received: map[unix.Signal]time.Time{}, sent: map[unix.Signal]bool{},
 	}, nil
 }
 
@@ -66,40 +80,36 @@ func ptrace(request, pid int, data uintptr) error {
 	return nil
 }
 
-// Signal sends a signal to the first process.
-func (t *Tracer) Signal(sig os.Signal) error {
-	t.mu.Lock()
-	t.sent[sig] = true
-	t.mu.Unlock()
-	return t.main.Signal(sig)
-}
-
-// Received returns when the first process last got a signal that was not from [Tracer.Signal].
-func (t *Tracer) Received(sig unix.Signal) time.Time {
+// Threads returns the ids of the threads that live.
+func (t *Tracer) Threads() []int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.received[sig]
+	return slices.Collect(maps.Keys(t.threads))
 }
 
-// Run returns when the first process has ended and the rest have been killed.
-// It names the cap that ended them, if one did.
-func (t *Tracer) Run() (status unix.WaitStatus, exceeded string, err error) {
+// Run returns when no process is left.
+func (t *Tracer) Run() (end End, err error) {
 	defer t.watch()()
 	for {
 		pid, event, err := t.next()
 		switch {
 		case errors.Is(err, unix.EINTR):
 		case errors.Is(err, unix.ECHILD):
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			return status, t.exceeded, nil
+			return end, nil
 		case err != nil:
-			return 0, "", fmt.Errorf("waiting for the command: %w", err)
+			return end, fmt.Errorf("waiting for the command: %w", err)
 		case event.Stopped():
 			t.stopped(pid, event)
-		case pid == t.main.Pid:
-			status, t.ending = event, true
-			t.signalAll(unix.SIGKILL)
+		case pid == t.main:
+			t.mu.Lock()
+			end, t.main = End{event, t.exceeded}, 0
+			othersLive := len(t.threads) > 0
+			t.mu.Unlock()
+			if t.Outlived == nil {
+				t.Kill()
+			} else if othersLive && !t.ending.Load() {
+				t.Outlived(end)
+			}
 		}
 	}
 }
@@ -124,21 +134,32 @@ func (t *Tracer) next() (pid int, status unix.WaitStatus, err error) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if _, known := t.threads[pid]; !status.Stopped() {
+	if status.Stopped() {
+		t.note(pid)
+	} else {
 		delete(t.threads, pid)
+		delete(t.pausing, pid)
 		t.spent += spent
-	} else if !known {
-		t.threads[pid] = 0
-		if t.caps.sampled() {
-			t.threads[pid] = int(sum(pid, "/status", "Tgid:"))
-		}
 	}
 	return pid, status, nil
 }
 
+// note adds a thread, if it is new. The lock is held.
+func (t *Tracer) note(thread int) {
+	if _, known := t.threads[thread]; known {
+		return
+	}
+	t.threads[thread] = 0
+	if t.caps.sampled() {
+		t.threads[thread] = int(sum(thread, "/status", "Tgid:"))
+	}
+}
+
 // stopped ignores errors from ptrace: they mean that the thread was killed meanwhile.
 func (t *Tracer) stopped(pid int, status unix.WaitStatus) {
-	if t.ending {
+	t.paused.RLock()
+	t.paused.RUnlock() //nolint:staticcheck // it only waits for a pause to end
+	if t.ending.Load() {
 		_ = unix.Kill(pid, unix.SIGKILL)
 		return
 	}
@@ -146,6 +167,8 @@ func (t *Tracer) stopped(pid int, status unix.WaitStatus) {
 	switch sig := status.StopSignal(); int(status) >> 16 {
 	case unix.PTRACE_EVENT_SECCOMP:
 		t.syscall(pid)
+	case unix.PTRACE_EVENT_FORK, unix.PTRACE_EVENT_VFORK:
+		t.noteChild(pid)
 	case unix.PTRACE_EVENT_EXEC:
 		former, err := unix.PtraceGetEventMsg(pid)
 		if err == nil && int(former) != pid {
@@ -160,77 +183,55 @@ func (t *Tracer) stopped(pid int, status unix.WaitStatus) {
 	case unix.PTRACE_EVENT_STOP:
 		if sig != unix.SIGTRAP {
 			_ = ptrace(unix.PTRACE_LISTEN, pid, 0)
-			if pid == t.main.Pid && sig != unix.SIGSTOP {
+			if pid == t.main && sig != unix.SIGSTOP {
 				t.suspend()
 			}
 			return
 		}
 	case 0:
-		deliver = sig
-		// Go's runtime sends itself SIGURG all the time, and nobody forwards that.
-		if sig != unix.SIGURG && unix.Tgkill(t.main.Pid, pid, 0) == nil {
-			t.mu.Lock()
-			if !t.sent[sig] {
-				t.received[sig] = time.Now()
-			}
-			delete(t.sent, sig)
-			t.mu.Unlock()
-		}
+		repeatIfCutShort(pid, t.handler.Supervises)
+		deliver = t.arrived(pid, sig)
 	}
 	_ = unix.PtraceCont(pid, int(deliver))
 }
 
-// suspend stops every process first, since nothing samples them meanwhile.
-func (t *Tracer) suspend() {
-	if t.Suspend != nil {
-		t.signalAll(unix.SIGSTOP)
-		t.Suspend()
-		t.signalAll(unix.SIGCONT)
+// noteChild learns of a child from its parent, which may end before the child is heard of.
+func (t *Tracer) noteChild(parent int) {
+	child, err := unix.PtraceGetEventMsg(parent)
+	// It may as well have been heard of already, and have ended.
+	var info unix.Siginfo
+	if err != nil || unix.Waitid(unix.P_PID, int(child), &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil) != nil {
+		return
 	}
-}
-
-// signalAll runs on the tracing thread, so no id in the map can have been reused.
-func (t *Tracer) signalAll(sig unix.Signal) {
-	for pid := range t.threads {
-		_ = unix.Kill(pid, sig)
-	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.note(int(child))
 }
 
 // syscallInfo is struct ptrace_syscall_info at a seccomp stop.
 type syscallInfo struct {
-	_    [24]byte
-	nr   uint64
-	args [6]uint64
+	_      [24]byte
+	number uint64
+	args   [6]uint64
 }
 
+// syscall deals with the few calls that the filter sends here. Their arguments
+// are in registers, which no other thread can change. A thread whose call cannot
+// be put right is killed.
 func (t *Tracer) syscall(pid int) {
 	var call syscallInfo
-	if _, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(pid), unsafe.Sizeof(call), uintptr(unsafe.Pointer(&call)), 0, 0); errno != 0 {
-		return
+	var err error
+	_, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(pid), unsafe.Sizeof(call), uintptr(unsafe.Pointer(&call)), 0, 0)
+	switch first := int32(call.args[0]); {
+	case errno != 0:
+		err = errno
+	case call.number == unix.SYS_KILL && first == 0:
+		err = t.signalGroup(pid, unix.Signal(int32(call.args[1])))
+	case (call.number == unix.SYS_SOCKET || call.number == unix.SYS_SOCKETPAIR) && first == unix.AF_UNIX:
+		// It keeps the bounds of messages as a datagram socket does, but must connect.
+		err = setSecondArgument(pid, call.args[1]&(unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)|unix.SOCK_SEQPACKET)
 	}
-	if call.nr == unix.SYS_KILL && int32(call.args[0]) == 0 {
-		t.signalGroup(pid, unix.Signal(int32(call.args[1])))
-	}
-	for _, operand := range t.calls[call.nr] {
-		if use, ok := operand.read(pid, &call, t.buf[:]); ok {
-			if errno := t.handler.Before(use); errno != 0 {
-				_ = skip(pid, errno)
-				return
-			}
-		}
-	}
-}
-
-// signalGroup does the work of kill(0, sig), for the traced members of the group alone.
-func (t *Tracer) signalGroup(caller int, sig unix.Signal) {
-	group, err := unix.Getpgid(caller)
-	if skip(caller, 0) != nil || err != nil {
-		_ = unix.Kill(caller, unix.SIGKILL)
-		return
-	}
-	for pid := range t.threads {
-		if other, _ := unix.Getpgid(pid); other == group && unix.Tgkill(pid, pid, 0) == nil {
-			_ = unix.Kill(pid, sig)
-		}
+	if err != nil {
+		_ = unix.Kill(pid, unix.SIGKILL)
 	}
 }

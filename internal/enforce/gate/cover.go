@@ -1,0 +1,102 @@
+package gate
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
+	"github.com/umwelt-policy/umwelt/toolcall"
+)
+
+// A person who approves a call has approved what it was shown to do. This file
+// says which of a running call's accesses to files that is.
+
+// covers says whether the approval of a call, or of one that a server is busy
+// with, answers an `ask` about a file.
+func (r *Run) covers(need Need, asked checker.Decision) bool {
+	if need.Type != "file" {
+		return false
+	}
+	return slices.ContainsFunc(r.calls(), func(call *Run) bool {
+		wasApproved := slices.ContainsFunc(call.Accesses, func(a toolcall.Access) bool { return a.Decision.Verdict == checker.Ask })
+		return wasApproved && slices.ContainsFunc(call.Accesses, func(a toolcall.Access) bool { return r.answers(&a, need, asked) })
+	})
+}
+
+func (r *Run) calls() []*Run {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return append([]*Run{r}, r.serving...)
+}
+
+// answers says whether approving one of a call's accesses has approved a need.
+func (r *Run) answers(declared *toolcall.Access, need Need, asked checker.Decision) bool {
+	shown := &declared.Request
+	// A path of which nothing was known has shown the person nothing.
+	if shown.Type != "file" || !strings.HasPrefix(shown.ID, "/") {
+		return false
+	}
+	wasAsked := declared.Decision.Verdict == checker.Ask
+	// Programs replace a file by deleting it first, and list a folder to change it.
+	sameAccess := shown.Access == need.Access || (shown.Access == checker.Write && need.Access == checker.Delete) ||
+		(need.Kind == Folder && need.Access == checker.Read)
+	if !sameAccess {
+		return false
+	}
+	if !shown.Open && shown.ID == need.ID {
+		return wasAsked
+	}
+	if _, leadsThere := worldpath.BeneathID(need.ID, shown.ID); leadsThere && need.Kind == Folder {
+		return need.Access != checker.Delete && (wasAsked || asked.Cause != checker.Guard)
+	}
+	// A guard protects the policy itself, so the person must have seen the very file.
+	if asked.Cause == checker.Guard {
+		return false
+	}
+	// A purpose, such as filling node_modules, is approved with the command. A
+	// folder is approved only if it was what the person was asked about.
+	folder := strings.TrimSuffix(shown.ID, "/")
+	isWholeFolder := (shown.Open && strings.HasSuffix(shown.ID, "/")) || (!shown.Open && wasAsked)
+	if _, beneath := worldpath.BeneathID(folder, need.ID); !isWholeFolder || !beneath {
+		return false
+	}
+	// The id of the root is above every projection, but stands for the project alone.
+	mounts := r.gate.Judge().Table().Mounts()
+	shownIn, _, _ := worldpath.MountOf(mounts, folder+"/x")
+	neededIn, _, _ := worldpath.MountOf(mounts, need.ID)
+	return shownIn == neededIn || neededIn.At == "/"
+}
+
+// Sees says whether what stands at a file's id exists for the run. For a link it
+// speaks only of the name.
+func (r *Run) Sees(id string, kind Kind) bool {
+	view, err := r.View()
+	if err != nil {
+		return false
+	}
+	need := Need{File(checker.Read, id), kind}
+	if kind == Folder {
+		// One that the call came with, or that is on the way there, is shown whatever it holds.
+		return view.Shows(id, Folder) || r.leadsToDeclared(id) || (r.covers(need, checker.Decision{}) && view.asking().Shows(id, Folder))
+	}
+	need.Kind = Regular
+	return r.Check(need).Verdict >= view.least
+}
+
+func (r *Run) leadsToDeclared(folder string) bool {
+	return slices.ContainsFunc(r.calls(), func(call *Run) bool {
+		return slices.ContainsFunc(call.Accesses, func(a toolcall.Access) bool {
+			rest, beneath := worldpath.BeneathID(folder, a.Request.ID)
+			// A confined call may name a hidden folder in passing, and is left to find it missing.
+			return a.Request.Type == "file" && beneath && (len(rest) > 1 || a.Decision.Verdict == checker.Ask)
+		})
+	})
+}
+
+// asking returns the view in which what needs approval is shown too.
+func (v *View) asking() *View {
+	other := v.gate.newView(v.Context, true)
+	other.resolved = v.resolved
+	return other
+}

@@ -1,0 +1,337 @@
+//go:build linux && (amd64 || arm64)
+
+package sandbox
+
+import (
+	"errors"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
+)
+
+const (
+	// plainModes leaves out set-uid and set-gid, with which a file would run as the user for anybody.
+	plainModes = 0o1777
+	// lockWait is how long a change waits for another run's.
+	lockWait = 10 * time.Second
+)
+
+// A changeLock keeps a rename, in this run or another, from moving a folder
+// between the judging of a path and the change to it. Nobody is asked under it.
+type changeLock struct {
+	mu sync.Mutex
+	fd int
+}
+
+func (l *changeLock) open(state string) (err error) {
+	l.fd, err = unix.Open(path.Join(state, placesFolder, "changing"), unix.O_RDONLY|unix.O_CREAT|unix.O_CLOEXEC, 0o600)
+	return err
+}
+
+// during runs a change under the lock. how is LOCK_EX for a rename, and else LOCK_SH.
+func (l *changeLock) during(how int, change func() error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// The other run may have been stopped, so the wait has an end.
+	for waited, pause := time.Duration(0), 20*time.Microsecond; unix.Flock(l.fd, how|unix.LOCK_NB) != nil; waited += pause {
+		if waited > lockWait {
+			return unix.EBUSY
+		}
+		pause = min(2*pause, time.Millisecond)
+		time.Sleep(pause)
+	}
+	defer unix.Flock(l.fd, unix.LOCK_UN) //nolint:errcheck // it is held
+	return change()
+}
+
+// isChangedOnHost says that a change to a node is the table's to allow, and is made
+// on the host's side. Any other is made inside, where only the private folders are writable.
+func (s *supervisor) isChangedOnHost(n *node) bool {
+	// A projection may hold a toolchain or a part of the system.
+	return n.zone == governed || ((n.zone == lent || n.zone == system) && s.governs(n.path))
+}
+
+// changeNeeds is [node.needs] for a change.
+func (s *supervisor) changeNeeds(n *node, access checker.Access, kind gate.Kind) []gate.Need {
+	needs := n.needs(access, kind)
+	if n.id == "" && s.isChangedOnHost(n) {
+		needs = append(needs, need(access, s.idOf(n.path), kind))
+	}
+	return needs
+}
+
+func (s *supervisor) rootFor(n *node) int {
+	if s.isChangedOnHost(n) {
+		return s.host
+	}
+	return s.holder.root
+}
+
+// reach returns an O_PATH descriptor through which a node can be changed.
+func (s *supervisor) reach(n *node) (int, error) {
+	fd, err := openBeneath(s.rootFor(n), n.path, unix.O_PATH)
+	if err != nil {
+		return -1, errReplaced
+	}
+	var info unix.Stat_t
+	if unix.Fstat(fd, &info) != nil || inodeOf(&info) != inodeOf(&n.info) {
+		_ = unix.Close(fd)
+		return -1, errReplaced
+	}
+	return fd, nil
+}
+
+// openParent returns the folder in which a node's entry is changed, and the entry's name.
+func (s *supervisor) openParent(n *node) (parent int, base string, err error) {
+	parent, err = openBeneath(s.rootFor(n), parentOf(n.path), unix.O_PATH|unix.O_DIRECTORY)
+	if errors.Is(err, unix.ELOOP) {
+		err = errReplaced
+	}
+	return parent, n.path[strings.LastIndexByte(n.path, '/')+1:], err
+}
+
+// atEntry runs a change to a node's entry in its folder.
+func (s *supervisor) atEntry(n *node, change func(parent int, base string) error) error {
+	act := func() error {
+		parent, base, err := s.openParent(n)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(parent)
+		return change(parent, base)
+	}
+	if !s.isChangedOnHost(n) {
+		return act()
+	}
+	return s.changing.during(unix.LOCK_SH, act)
+}
+
+// withUmaskOf runs create with the caller's umask, on a thread that has its own.
+func withUmaskOf(c *notify.Call, create func() error) error {
+	mask, err := strconv.ParseUint(c.Status().Field("Umask"), 8, 16)
+	if err != nil {
+		return unix.ESRCH
+	}
+	defer unix.Umask(unix.Umask(int(mask)))
+	return create()
+}
+
+// checkFree fails unless a new entry could stand at a node's path, as far as the command can tell.
+func (s *supervisor) checkFree(n *node) error {
+	if s.shows(n) {
+		return unix.EEXIST
+	}
+	switch {
+	case n.exists() && !s.showsFolder(parentOf(n.path)):
+		return unix.ENOENT
+	case n.zone == private && s.liesBesideWorld(n.path):
+		// The command takes it for the host's own folder, and what it wrote there would be lost.
+		return s.refuse(checker.Write, "file", n.path, "it lies outside the world")
+	case n.zone != private && !s.isChangedOnHost(n):
+		return unix.EROFS
+	}
+	return nil
+}
+
+// liesBesideWorld says that a path is in a private folder that is only there to hold the world's root.
+func (s *supervisor) liesBesideWorld(name string) bool {
+	dir := parentOf(name)
+	return within(s.root, dir) && dir != s.regionOf(name).path
+}
+
+// permitNew asks for a new entry at a path at which the command sees none.
+func (s *supervisor) permitNew(n *node, kind gate.Kind) error {
+	if n.exists() && n.origin != standIn {
+		// Something hidden is there. If the table would let it be written, that is a new file's due.
+		if d := s.check(checker.Write, s.idOf(n.path), n.kind()); d.Verdict != checker.Allow {
+			s.run.Refuse(checker.Write, d)
+			return unix.EACCES
+		}
+		return s.refuse(checker.Write, "file", s.idOf(n.path), "the name is taken by something that cannot be shown")
+	}
+	return s.permit(s.changeNeeds(n, checker.Write, kind)...)
+}
+
+// makeEntry judges a new entry, and has create make it.
+func (s *supervisor) makeEntry(c *notify.Call, n *node, kind gate.Kind, create func(parent int, base string) error) error {
+	if err := s.permitNew(n, kind); err != nil {
+		return err
+	}
+	var made unix.Stat_t
+	err := s.atEntry(n, func(parent int, base string) error {
+		err := withUmaskOf(c, func() error { return create(parent, base) })
+		if err == nil && s.isChangedOnHost(n) {
+			_ = unix.Fstatat(parent, base, &made, unix.AT_SYMLINK_NOFOLLOW) // the host may have been quick to remove it
+		}
+		return err
+	})
+	if err == nil && made.Ino != 0 {
+		s.noteMade(n.path, &made)
+	}
+	return err
+}
+
+func (s *supervisor) noteMade(name string, info *unix.Stat_t) {
+	s.mu.Lock()
+	s.made[inodeOf(info)] = true
+	s.mu.Unlock()
+	s.run.Created(s.idOf(name))
+	if kindOf(info.Mode) == gate.Special {
+		s.noteOwnSpecial(name)
+	}
+}
+
+func (s *supervisor) isMade(info *unix.Stat_t) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.made[inodeOf(info)]
+}
+
+// forget is for a file whose last name has gone, since its number may be given to another.
+func (s *supervisor) forget(info *unix.Stat_t) {
+	if info.Nlink == 1 || kindOf(info.Mode) == gate.Folder {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.made, inodeOf(info))
+	}
+}
+
+// hasMade says whether this run has created what is at a path.
+func (s *supervisor) hasMade(name string) bool {
+	var info unix.Stat_t
+	return unix.Lstat(name, &info) == nil && s.isMade(&info)
+}
+
+// make answers mkdir(2), mknod(2) and symlink(2).
+func (s *supervisor) make(c *notify.Call, n *node) error {
+	if err := s.checkFree(n); err != nil {
+		return err
+	}
+	mode := uint32(c.Args[0])
+	switch kind := mode & unix.S_IFMT; {
+	case c.Op == notify.MakeFolder:
+		return s.makeEntry(c, n, gate.Folder, func(parent int, base string) error { return unix.Mkdirat(parent, base, mode) })
+	case n.hasSlash:
+		return unix.ENOENT
+	case c.Op == notify.MakeLink:
+		target, err := c.Text(c.Args[0])
+		if err != nil {
+			return err
+		}
+		return s.makeEntry(c, n, gate.Link, func(parent int, base string) error { return unix.Symlinkat(target, parent, base) })
+	case kind == unix.S_IFCHR || kind == unix.S_IFBLK:
+		return unix.EPERM
+	}
+	return s.makeEntry(c, n, gate.Regular, func(parent int, base string) error {
+		return unix.Mknodat(parent, base, mode&(unix.S_IFMT|plainModes), 0)
+	})
+}
+
+// checkMovable fails unless a node is an entry that the command could remove or rename.
+func (s *supervisor) checkMovable(n *node) error {
+	switch {
+	case s.isPinned(n.path):
+		return unix.EBUSY
+	case n.origin == standIn || (n.zone != private && !s.isChangedOnHost(n)):
+		return unix.EROFS
+	}
+	return nil
+}
+
+// isPinned says that a region starts at or beneath a path, which must therefore stay where it is.
+func (s *supervisor) isPinned(name string) bool {
+	return slices.ContainsFunc(s.regions, func(r region) bool {
+		// A single file is replaced in its folder on the host, and a lent folder in the project is the project's.
+		isFree := r.path == name && slices.Contains(s.singles, name)
+		return within(r.path, name) && !isFree && (r.zone != lent || !within(r.path, s.root))
+	})
+}
+
+// removalNeeds returns what it takes to remove a node. What a run has made itself it may take away again.
+func (s *supervisor) removalNeeds(n *node) []gate.Need {
+	if s.isMade(&n.info) {
+		return s.changeNeeds(n, checker.Write, n.kind())
+	}
+	return s.changeNeeds(n, checker.Delete, n.kind())
+}
+
+// remove answers unlink(2) and rmdir(2).
+func (s *supervisor) remove(c *notify.Call, n *node) error {
+	flags := c.Flags & unix.AT_REMOVEDIR
+	switch isFolder := n.is(unix.S_IFDIR); {
+	case !s.shows(n):
+		return unix.ENOENT
+	case isFolder && flags == 0:
+		return unix.EISDIR
+	case !isFolder && (flags != 0 || n.hasSlash):
+		return unix.ENOTDIR
+	case n.last == ".":
+		return unix.EINVAL
+	case n.last == "..":
+		return unix.ENOTEMPTY
+	case s.checkMovable(n) != nil:
+		return s.checkMovable(n)
+	case n.origin == held:
+		s.dropHeld(n.path)
+		return nil
+	case isFolder && s.isChangedOnHost(n) && !isEmpty(n.fd):
+		// Programs try this on each folder above a file, and nobody is to be asked about that.
+		return unix.ENOTEMPTY
+	}
+	if err := s.permit(s.removalNeeds(n)...); err != nil {
+		return err
+	}
+	if err := s.keep(n); err != nil {
+		return err
+	}
+	return s.atEntry(n, func(parent int, base string) error {
+		if !isStill(parent, base, n) {
+			return errReplaced
+		}
+		if err := unix.Unlinkat(parent, base, flags); err != nil {
+			return err
+		}
+		s.forget(&n.info)
+		return nil
+	})
+}
+
+// keep lets `umwelt undo` bring back a file that is about to lose its name.
+func (s *supervisor) keep(n *node) error {
+	if n.origin == onDisk && s.isChangedOnHost(n) && s.run.Keep(s.ctx, s.idOf(n.path), gate.Unlinked) != nil {
+		return unix.EACCES
+	}
+	return nil
+}
+
+// isStill says whether an entry is what a node found there, be that nothing.
+func isStill(parent int, base string, n *node) bool {
+	var info unix.Stat_t
+	if err := unix.Fstatat(parent, base, &info, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		return n.origin != onDisk
+	}
+	return n.origin == onDisk && inodeOf(&info) == inodeOf(&n.info)
+}
+
+// isEmpty says whether a folder has no entry, hidden or not. One that cannot be read is left to the kernel.
+func isEmpty(folder int) bool {
+	fd, err := openingOf(unix.O_RDONLY).again(folder)
+	if err != nil {
+		return true
+	}
+	defer unix.Close(fd)
+	var entries [1024]byte
+	size, _ := unix.Getdents(fd, entries[:])
+	empty := true
+	eachEntry(entries[:max(size, 0)], func(_ []byte, name string, _ uint64, _ byte) { empty = empty && (name == "." || name == "..") })
+	return empty
+}

@@ -1,0 +1,130 @@
+//go:build linux && (amd64 || arm64)
+
+package notify
+
+import (
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// signalsEvery is how often a call that waits looks for signals to its caller.
+const signalsEvery = 10 * time.Millisecond
+
+// restart is the kernel's ERESTARTSYS: deal with the signal, then make the call again.
+const restart = unix.Errno(512)
+
+// procFolder saves a step in each of the many lookups beneath it.
+var procFolder = sync.OnceValue(func() int {
+	fd, _ := unix.Open("/proc", unix.O_PATH|unix.O_CLOEXEC, 0) // each use then fails
+	return fd
+})
+
+// Link reads a link in the caller's folder in /proc, such as "cwd" or "fd/3".
+func (c *Call) Link(name string) (string, error) {
+	n, err := unix.Readlinkat(procFolder(), strconv.Itoa(c.Thread)+"/"+name, c.text[:])
+	if err != nil {
+		return "", err
+	}
+	return string(c.text[:n]), nil
+}
+
+// Status is the text of a thread's /proc/ID/status.
+type Status string
+
+// Status reads the caller's status. It is empty if the caller has gone.
+func (c *Call) Status() Status {
+	fd, err := unix.Openat(procFolder(), strconv.Itoa(c.Thread)+"/status", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer unix.Close(fd)
+	n, _ := unix.Read(fd, c.text[:])
+	if n == len(c.text) {
+		// A user in very many groups has a longer one.
+		text, _ := os.ReadFile("/proc/" + strconv.Itoa(c.Thread) + "/status")
+		return Status(text)
+	}
+	return Status(c.text[:max(n, 0)])
+}
+
+// Field returns the last word of a line, which for an id is that in the sandbox's namespace.
+func (s Status) Field(name string) string {
+	_, rest, _ := strings.Cut(string(s), "\n"+name+":")
+	line, _, _ := strings.Cut(rest, "\n")
+	return line[strings.LastIndexByte(line, '\t')+1:]
+}
+
+// Number returns a field as a number in a base, or zero.
+func (s Status) Number(name string, base int) uint64 {
+	n, _ := strconv.ParseUint(s.Field(name), base, 64)
+	return n
+}
+
+// Descriptor returns a duplicate of one of the caller's descriptors.
+func (c *Call) Descriptor(fd int) (int, error) {
+	const ofThread = unix.O_EXCL // PIDFD_THREAD
+	process, err := unix.PidfdOpen(c.Thread, ofThread)
+	if errors.Is(err, unix.EINVAL) {
+		// Before Linux 6.9 only a process has such a handle.
+		process, err = unix.PidfdOpen(int(c.Status().Number("Tgid", 10)), 0)
+	}
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(process)
+	return unix.PidfdGetfd(process, fd, 0)
+}
+
+// Wait runs work, which may take long. The kernel lets no signal but SIGKILL end a
+// supervised call, so Wait looks for them: if the caller gets one, or dies, it
+// calls cancel and returns the error for the call. work runs on another thread.
+func (c *Call) Wait(work, cancel func()) error {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	tick := time.NewTicker(signalsEvery)
+	defer tick.Stop()
+	var interrupted error
+	for before := uint64(0); ; {
+		select {
+		case <-done:
+			return interrupted
+		case <-tick.C:
+		}
+		if interrupted == nil {
+			before, interrupted = c.interruption(before)
+		}
+		if interrupted != nil {
+			cancel() // again at each tick, since work may not have begun to wait
+		}
+	}
+}
+
+// interruption returns the signals that wait for the caller, and an error if one
+// has waited since before, so that no other thread of its process is taking it.
+func (c *Call) interruption(before uint64) (uint64, error) {
+	if !c.IsWaiting() {
+		return 0, unix.EINTR
+	}
+	status := c.Status()
+	pending := (status.Number("SigPnd", 16) | status.Number("ShdPnd", 16)) &^ status.Number("SigBlk", 16) &^ status.Number("SigIgn", 16)
+	// These come unasked, and a program does not expect them to cut a call short.
+	for _, routine := range []unix.Signal{unix.SIGCHLD, unix.SIGURG, unix.SIGWINCH, unix.SIGCONT, unix.SIGPROF} {
+		pending &^= 1 << (routine - 1)
+	}
+	switch lasting := pending & before; {
+	case lasting == 0:
+		return pending, nil
+	case lasting&status.Number("SigCgt", 16) != 0:
+		return pending, unix.EINTR
+	}
+	return pending, restart
+}

@@ -1,0 +1,153 @@
+//go:build linux && (amd64 || arm64)
+
+package sandbox
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+)
+
+// This file says what exists for the command. What does not is ENOENT, and is in no listing.
+
+// hiddenPrefix starts the reason with which an attempt on a hidden file is logged.
+const hiddenPrefix = "it is hidden: "
+
+// shows says whether a node is there for the command.
+func (s *supervisor) shows(n *node) bool {
+	if !n.exists() {
+		return false
+	}
+	kind := n.kind()
+	if n.origin != held && slices.ContainsFunc(n.aliases, func(id string) bool { return !s.run.Sees(id, kind) }) {
+		return false
+	}
+	if n.origin != onDisk {
+		return true
+	}
+	// A program that was reached by a link that may start is there under that name.
+	if n.program != "" && n.zone != governed && n.zone != outside && slices.Contains(s.layout.programs, parentOf(n.path)) {
+		return true
+	}
+	return s.showsPath(n.path, n.zone, n.info.Mode)
+}
+
+// showsPath is shows for what stands on the disk at a path that is free of links.
+func (s *supervisor) showsPath(name string, z zone, mode uint32) bool {
+	kind := kindOf(mode)
+	switch z {
+	case private, devices:
+		return true
+	case processes:
+		return showsInProc(name, mode)
+	case system:
+		// Root gets no more of /etc than anybody.
+		isPublic := mode&0o004 != 0 || !within(name, "/etc")
+		return isPublic && s.showsAsProgram(name, mode)
+	case lent:
+		return s.lends(name, kind) && s.showsAsProgram(name, mode)
+	case governed:
+		if s.showsInWorld(name, kind) {
+			return within(name, s.root) || s.showsAsProgram(name, mode)
+		}
+	}
+	return kind == gate.Folder && s.leadsOn(name)
+}
+
+// showsAsProgram leaves out of the program folders what could not start, so that a shell's search goes on.
+func (s *supervisor) showsAsProgram(name string, mode uint32) bool {
+	isProgram := kindOf(mode) != gate.Folder && mode&0o111 != 0 && slices.Contains(s.layout.programs, parentOf(name))
+	return !isProgram || s.mayStart(name)
+}
+
+func (s *supervisor) showsInWorld(name string, kind gate.Kind) bool {
+	id := s.idOf(name)
+	if kind != gate.Link {
+		return s.run.Sees(id, kind)
+	}
+	// A link to something hidden would give its name away. One that dangles or leads
+	// out of the world does not, and must be there to be removed.
+	target, err := filepath.EvalSymlinks(name)
+	var info unix.Stat_t
+	if err != nil || unix.Stat(target, &info) != nil {
+		return s.run.Sees(id, gate.Link)
+	}
+	targetKind := kindOf(info.Mode)
+	if s.zoneOf(target) == governed && !s.run.Sees(s.idOf(target), targetKind) && !s.hasMade(name) {
+		return false
+	}
+	return s.run.Sees(id, gate.Link) || (targetKind == gate.Folder && s.run.Sees(id, gate.Folder))
+}
+
+// lends says whether the command gets a file of a toolchain or a server. The world
+// need not have it, but if it does, a denial holds.
+func (s *supervisor) lends(name string, kind gate.Kind) bool {
+	id := s.idOf(name)
+	if id == "" || kind == gate.Folder {
+		return true
+	}
+	d := s.check(checker.Read, id, gate.Regular)
+	switch area := s.areaOf(name); {
+	case d.Cause == checker.Absent:
+		return true
+	case area == s.root:
+		return d.Verdict == checker.Allow
+	case d.Verdict != checker.Deny:
+		return true
+	case d.Cause == checker.Guard || (area != "" && area != "/tmp" && !withinAny(area, s.wide)):
+		return false
+	}
+	// Here it has an id only as all the machine's files have. A rule about all of
+	// them, or about a name such as *.pem anywhere, is not about toolchains.
+	top := s.regionOf(name).path
+	sameDenial := func(other string) bool {
+		o := s.check(checker.Read, other, gate.Regular)
+		return o.Verdict == checker.Deny && o.Source == d.Source
+	}
+	beside := s.idOf(path.Join(parentOf(top), anyProgram))
+	return sameDenial(beside + name[len(top):])
+}
+
+// hides says whether the run could not see a file at a path, were it there.
+func (s *supervisor) hides(name string) bool {
+	kind := gate.Regular
+	if info, err := os.Lstat(name); err == nil && info.Mode()&os.ModeSymlink != 0 {
+		kind = gate.Link
+	}
+	return s.zoneOf(name) == outside || (s.zoneOf(name) == governed && !s.showsInWorld(name, kind))
+}
+
+// absent returns ENOENT for a node that is not there for the command. An attempt
+// to open a hidden file goes in the log, and one that only lacks approval in the report.
+func (s *supervisor) absent(n *node) error {
+	if n.origin != onDisk || n.zone != governed || n.kind() != gate.Regular {
+		return unix.ENOENT
+	}
+	d := s.check(checker.Read, n.id, gate.Regular)
+	if d.Verdict == checker.Ask {
+		d.Reason += "; it needs approval, and nobody can be asked here, so name it in the command"
+		s.hint(gate.Refused{Access: checker.Read, Decision: d})
+	}
+	if d.Verdict != checker.Allow {
+		d.Reason = hiddenPrefix + d.Reason
+		s.run.Refuse(checker.Read, d)
+	}
+	return unix.ENOENT
+}
+
+// needs returns what an access to a node asks of the table: for the file, and for each name that led to it.
+func (n *node) needs(access checker.Access, kind gate.Kind) (needs []gate.Need) {
+	if n.id != "" {
+		needs = append(needs, need(access, n.id, kind))
+	}
+	for _, alias := range n.aliases {
+		needs = append(needs, need(access, alias, kind))
+	}
+	return needs
+}

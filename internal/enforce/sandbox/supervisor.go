@@ -1,0 +1,242 @@
+//go:build linux && (amd64 || arm64)
+
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/gitview"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/trace"
+)
+
+const (
+	// maxTries is how often a call starts again because its file was replaced meanwhile.
+	maxTries = 16
+	// maxHints is how many likely causes of a failure are remembered.
+	maxHints = 20
+)
+
+// errReplaced says that what a call was judged on is no longer what is there.
+var errReplaced = errors.New("the file was replaced")
+
+// A supervisor does the work of a command's system calls, as far as the gate allows.
+//
+// It judges a path that is free of links, and then acts on that path in a way
+// that follows no link. So it does not matter what the command changes meanwhile,
+// in its memory or on the disk.
+type supervisor struct {
+	*box
+	place    *place
+	holder   *holder
+	listener *notify.Listener
+	tracer   atomic.Pointer[trace.Tracer]
+	// main is the command's first process.
+	main int
+	// host is the host's root folder, through which the world's files are changed.
+	host int
+	git  *gitview.View
+	// ctx ends with the last process, and so ends the questions that still wait.
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	changing changeLock
+	links    linkIndex
+
+	mu sync.Mutex
+	// made holds the world's files that this run has created.
+	made map[inode]bool
+	// writers holds those that it has opened for writing.
+	writers writers
+	// held holds, by path, the files that wait under a temporary name to be renamed.
+	held map[string]*heldFile
+	// loading holds what each thread is about to start, and mainPrograms counts what main has.
+	loading      map[int]loading
+	mainPrograms int
+	lastDir      string
+	// hints are what was missing on purpose. They are reported if the command fails.
+	hints []gate.Refused
+	// reported is how many of the run's refusals have been in a report.
+	reported int
+	// failed is why the supervisor has killed the command, if it has.
+	failed error
+}
+
+func newSupervisor(b *box) *supervisor {
+	s := &supervisor{box: b, host: -1, made: map[inode]bool{}, held: map[string]*heldFile{}, loading: map[int]loading{}}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.changing.fd = -1
+	s.git = gitview.New(b.root, s.hides)
+	return s
+}
+
+func (s *supervisor) openHost() (err error) {
+	if s.host, err = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
+		return err
+	}
+	return s.changing.open(s.state)
+}
+
+// release gives up all that the run has taken, however far it came.
+func (s *supervisor) release() {
+	s.cancel()
+	if s.listener != nil {
+		s.listener.Close()
+	}
+	if s.network != nil {
+		_ = s.network.Close() // it only drops connections
+	}
+	if s.holder != nil {
+		s.holder.close()
+	}
+	_, _ = unix.Close(s.host), unix.Close(s.changing.fd)
+	if s.place != nil {
+		s.place.close()
+	}
+}
+
+// Supervises says whether a system call waits for this supervisor.
+func (s *supervisor) Supervises(number uint32) bool { return s.listener.Supervises(number) }
+
+// answer carries out one call.
+func (s *supervisor) answer(c *notify.Call) (reply notify.Reply) {
+	defer func() {
+		// A fault here must neither let the call through nor lose the log.
+		if fault := recover(); fault != nil {
+			s.abort(fmt.Errorf("the supervisor failed, so the command was killed; please report this: %v\n%s", fault, debug.Stack()))
+			reply = notify.Fail(unix.EIO)
+		}
+	}()
+	for range maxTries {
+		reply, err := s.carryOut(c)
+		if err == nil {
+			return reply
+		} else if !errors.Is(err, errReplaced) {
+			return notify.Fail(err)
+		}
+	}
+	return notify.Fail(unix.EBUSY)
+}
+
+func (s *supervisor) carryOut(c *notify.Call) (notify.Reply, error) {
+	switch c.Op {
+	case notify.Connect, notify.Bind, notify.Listen:
+		return s.socketCall(c)
+	case notify.List:
+		return s.list(c)
+	}
+	n, err := s.resolveCall(c)
+	if err != nil {
+		return notify.Reply{}, err
+	}
+	defer n.close()
+	switch c.Op {
+	case notify.Open:
+		return s.open(c, &n)
+	case notify.Exec:
+		return notify.Continue(), s.exec(c, &n)
+	case notify.Stat, notify.Statx, notify.Access, notify.Look, notify.Chdir, notify.ReadLink, notify.GetXattr:
+		return s.look(c, &n)
+	case notify.MakeFolder, notify.MakeNode, notify.MakeLink:
+		err = s.make(c, &n)
+	case notify.Remove:
+		err = s.remove(c, &n)
+	case notify.Rename:
+		err = s.rename(c, &n)
+	case notify.HardLink:
+		err = s.hardLink(c, &n)
+	default:
+		err = s.setAttribute(c, &n)
+	}
+	return notify.Return(0), err
+}
+
+// permit puts needs to the gate, which counts, asks and logs. A refusal is EACCES.
+func (s *supervisor) permit(needs ...gate.Need) error {
+	if s.run.Permit(s.ctx, needs...) != nil {
+		return unix.EACCES
+	}
+	return nil
+}
+
+// refuse logs and reports a refusal that is the sandbox's own.
+func (s *supervisor) refuse(access checker.Access, entityType, id, reason string) error {
+	s.run.Refuse(access, refusal(access, entityType, id, reason).Decision)
+	return unix.EACCES
+}
+
+func refusal(access checker.Access, entityType, id, reason string) gate.Refused {
+	return gate.Refused{Access: access, Decision: checker.Decision{Entity: checker.Ref{Type: entityType, ID: id}, Reason: reason}}
+}
+
+// hint remembers a likely cause, in case the command fails.
+func (s *supervisor) hint(r gate.Refused) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.hints) < maxHints && !slices.Contains(s.hints, r) {
+		s.hints = append(s.hints, r)
+	}
+}
+
+func (s *supervisor) explainFailure() {
+	s.mu.Lock()
+	hints := s.hints
+	s.hints = nil
+	s.mu.Unlock()
+	for _, r := range hints {
+		s.run.Refuse(r.Access, r.Decision)
+	}
+}
+
+// abort kills the command for a reason that its result will give.
+func (s *supervisor) abort(cause error) {
+	s.mu.Lock()
+	if s.failed == nil {
+		s.failed = cause
+	}
+	s.mu.Unlock()
+	if tracer := s.tracer.Load(); tracer != nil {
+		tracer.Kill()
+	}
+}
+
+func (s *supervisor) failure() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.failed
+}
+
+func (s *supervisor) lastFolder() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lastDir
+}
+
+// Report returns what has been refused since the last report. A server's host
+// calls it after each request.
+func (s *supervisor) Report() Report {
+	report := Report{Kept: s.keepLeftovers()}
+	all := s.run.Refusals()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range all[min(s.reported, len(all)):] {
+		// That is for the log. To the command such a file does not exist, so nobody is told of it.
+		isHidden := r.Access == checker.Read && r.Entity.Type == "file" && strings.HasPrefix(r.Reason, hiddenPrefix)
+		if !isHidden {
+			report.Refused = append(report.Refused, r)
+		}
+	}
+	s.reported = len(all)
+	return report
+}

@@ -1,0 +1,69 @@
+package toolcall
+
+import (
+	"io/fs"
+	"path"
+	"sync"
+	"time"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
+)
+
+// rememberFor is how long it is taken as known which folders are worktrees, and
+// which guarded names are links.
+const rememberFor = time.Second
+
+// surroundings is what a judge remembers of the disk for [Judge.CheckResolved].
+type surroundings struct {
+	mu    sync.Mutex
+	since time.Time
+	// unsettledUntil is when a worktree that is being made will be whole.
+	unsettledUntil time.Time
+	worktrees      *worldpath.Worktrees
+	guardedLinks   []guardedLink
+	linksSearched  bool
+}
+
+// ResolvedID returns the id of a path that is absolute and free of links.
+func (j *Judge) ResolvedID(path string) (string, bool) { return j.paths.ID(path) }
+
+// CheckResolved is [Judge.Check], [Judge.CheckFolder] or [Judge.CheckLink], by the
+// type in mode, for a caller that has followed the links itself and judges the
+// names that it passed. It looks at the disk far less.
+func (j *Judge) CheckResolved(r *checker.Request, mode fs.FileMode) checker.Decision {
+	known := j.surroundings
+	known.mu.Lock()
+	defer known.mu.Unlock()
+	now := time.Now()
+	if now.Sub(known.since) > rememberFor {
+		known.since, known.worktrees, known.guardedLinks, known.linksSearched = now, j.paths.Worktrees(), nil, false
+	} else if now.Before(known.unsettledUntil) {
+		known.worktrees = j.paths.Worktrees()
+	}
+	isRead := r.Access == checker.Read
+	if isRead && mode.IsRegular() {
+		// Most of a process's accesses are these, and need no more than the table.
+		if _, isCopy := known.worktrees.Original(r.ID, false); !isCopy {
+			return j.check(r)
+		}
+	}
+	// These are the two files by which git marks a worktree.
+	if name := path.Base(r.ID); !isRead && mode.IsRegular() && (name == ".git" || name == "gitdir") {
+		known.unsettledUntil = now.Add(rememberFor)
+	}
+
+	t := j.newTracker(r.Context)
+	t.stated, t.worktrees, t.guardedLinks, t.linksSearched = r, known.worktrees, known.guardedLinks, known.linksSearched
+	place, placed := j.Path(r.ID)
+	switch at := (location{Path: place, Mode: mode, Exists: true}); {
+	case !placed:
+		t.refuse("the request does not name a file")
+	case at.IsDir():
+		t.folder(r.Access, at)
+	default:
+		t.fileAt(r.Access, at, counted)
+	}
+	known.guardedLinks, known.linksSearched = t.guardedLinks, t.linksSearched
+	return t.result.Decision
+}
