@@ -20,6 +20,8 @@ import (
 type Repository struct {
 	// Top is its top folder, absolute and free of links.
 	Top string
+	// inner says that it is a submodule of the one that was opened.
+	inner bool
 }
 
 // Open returns the repository that holds a folder.
@@ -31,7 +33,7 @@ func Open(dir string) (*Repository, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Repository{top}, nil
+	return &Repository{Top: top}, nil
 }
 
 // Kind is what an entry is.
@@ -120,9 +122,18 @@ func (r *Repository) WithSubmodules(entries []Entry) ([]Entry, error) {
 	return all, nil
 }
 
+func (r *Repository) listFiles(flags ...string) (string, error) {
+	cmd := git.Command(r.Top, append([]string{"ls-files", "-z"}, flags...)...)
+	if r.inner {
+		// In a hook of git's, this names the index of the outer repository.
+		cmd.Env = slices.DeleteFunc(cmd.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "GIT_INDEX_FILE=") })
+	}
+	return git.Run(cmd)
+}
+
 // Index lists what git tracks or has staged, sorted by name.
 func (r *Repository) Index() ([]Entry, error) {
-	listing, err := git.Output(r.Top, "ls-files", "--stage", "-t", "-z")
+	listing, err := r.listFiles("--stage", "-t")
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +166,7 @@ func (r *Repository) Working(index []Entry) ([]Entry, error) {
 	entries := slices.Clone(index)
 	for i, e := range index {
 		if e.Kind == Submodule && r.HasSubmodule(e.Name) {
-			inner := &Repository{r.path(e.Name)}
+			inner := &Repository{Top: r.path(e.Name), inner: true}
 			held, err := inner.Index()
 			if err == nil {
 				held, err = inner.Working(held)
@@ -182,7 +193,7 @@ func (r *Repository) Working(index []Entry) ([]Entry, error) {
 }
 
 func (r *Repository) others(flags ...string) ([]string, error) {
-	listing, err := git.Output(r.Top, append([]string{"ls-files", "--others", "--exclude-standard", "-z"}, flags...)...)
+	listing, err := r.listFiles(append([]string{"--others", "--exclude-standard"}, flags...)...)
 	return strings.FieldsFunc(listing, func(c rune) bool { return c == 0 }), err
 }
 

@@ -22,8 +22,10 @@ func Command(dir string, args ...string) *exec.Cmd {
 }
 
 // Output returns what git prints, less a final line break. The error is git's own message.
-func Output(dir string, args ...string) (string, error) {
-	cmd := Command(dir, args...)
+func Output(dir string, args ...string) (string, error) { return Run(Command(dir, args...)) }
+
+// Run is [Output] for a command that is already made.
+func Run(cmd *exec.Cmd) (string, error) {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()

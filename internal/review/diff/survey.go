@@ -99,8 +99,11 @@ func (s *survey) run(nearest [2]project.Options) (*Report, error) {
 	}
 	all := newReport()
 	for i, p := range pairs {
-		// A world that is only there to be included is compared through those that include it.
-		if i < governing || !s.included[p.world()] || len(p[1].opts.Policies) > 0 {
+		// A world that is only there to be included is compared through those that include it,
+		// unless an agent in its folder would find it and it loads alone.
+		isPart := s.included[p.world()] && len(p[1].opts.Policies) == 0 && path.Base(p.world()) != project.WorldName
+		governs := i < governing && len(reports[i].Invalid) == 0
+		if !isPart || governs || (i == 0 && hasNearest) {
 			all.absorb(reports[i], p.world(), len(pairs) > 1)
 		}
 	}
@@ -157,14 +160,11 @@ func (s *survey) add(pairs []pair, dir, world, policy string) []pair {
 	return append(pairs, p)
 }
 
-// addGoverning adds what an agent would find from each folder with the usual
-// names. Where a world comes or goes, the one above it is the other side.
+// addGoverning adds what an agent would find from each folder with a world or the
+// usual policy. Where a world comes or goes, the one above it is the other side.
 func (s *survey) addGoverning(pairs []pair) []pair {
 	for _, name := range slices.Concat(s.names(worldSuffix), s.names(policySuffix)) {
-		base := path.Base(name)
-		// A folder's only world is found under any name, so its going hands the folder over too.
-		isGone := strings.HasSuffix(name, worldSuffix) && !slices.Contains(s.trees[1].names, name)
-		if base == project.WorldName || base == project.PolicyName || isGone {
+		if strings.HasSuffix(name, worldSuffix) || path.Base(name) == project.PolicyName {
 			pairs = s.add(pairs, path.Dir(name), "", "")
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/umwelt-policy/umwelt/compile"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/projecttest"
+	"github.com/umwelt-policy/umwelt/internal/review/diff"
 	"github.com/umwelt-policy/umwelt/internal/review/lint"
 	"github.com/umwelt-policy/umwelt/internal/review/prove"
 	"github.com/umwelt-policy/umwelt/internal/review/solve"
@@ -53,6 +54,29 @@ func TestWarningsAreTrue(t *testing.T) {
 		if confirmed[id] < 5 {
 			t.Errorf("only %d findings of %s were put to the test", confirmed[id], id)
 		}
+	}
+}
+
+// A certain fix leaves a policy that loads, and that is proved to be no wider.
+func TestCertainFixesNeverWiden(t *testing.T) {
+	applied := 0
+	for seed := range uint64(25) {
+		g := gen.New(seed)
+		w, policy := g.World(), g.Policy(8)
+		tree := w.Files()
+		tree[gen.PolicyFile] = policy.With(policy.Rules[g.IntN(len(policy.Rules))]).With(policy.Rules[g.IntN(len(policy.Rules))]).String()
+		before := projecttest.Load(t, testkit.Tree(t, tree))
+		text, certain := fixed(tree[gen.PolicyFile], lint.Run(before, nil))
+		if !certain {
+			continue
+		}
+		applied, tree[gen.PolicyFile] = applied+1, text
+		if r, err := diff.Compare(before, projecttest.Load(t, testkit.Tree(t, tree))); err != nil || !r.Safe() {
+			t.Fatalf("seed %d: %v %s\n%s", seed, err, prove.JSON(r), text)
+		}
+	}
+	if applied < 5 {
+		t.Errorf("only %d policies had a certain fix", applied)
 	}
 }
 
