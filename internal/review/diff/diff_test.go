@@ -141,9 +141,10 @@ func TestChanges(t *testing.T) {
 
 		{name: "a new mode", world: edit{"review]", "review, debug]"}, want: `+ added mode#debug: deny>allow {"mode":"debug","access":"read","entity":"file#/src/a.py"}`},
 		{name: "a tool that nothing grants", world: edit{"Read]", "Read, Write]"}, want: "added tool#Write"},
+		{name: "a harness's tools", world: edit{"modes:", "harnesses: [codex]\nmodes:"}, want: "added the tools of codex"},
 		{name: "a line leaves the .gitignore", world: edit{"*.log\n", "\n"}, want: `+ removed ignore *.log: deny>allow {"access":"read","entity":"file#/new.log"}`},
 		{name: "a class", before: `file.own { editable: true; }`, after: `file.own { editable: true; }`, world: edit{"[own]", "[other]"},
-			want: `- changed scope file.other ** in / but not (all in /share/): allow>deny {"access":"write","entity":"file#/src/a.py"}`},
+			want: `- changed scope file.other ** in /: allow>deny {"access":"write","entity":"file#/src/a.py"}`},
 		{name: "a clamp", before: `tool { allow: true; }`, after: `tool { allow: true; }`, world: edit{"modes:", "fixed: {tool#Read: {allow: ask}}\nmodes:"},
 			want: `- added tool#Read { allow: ask; }: allow>ask {"access":"use","entity":"tool#Read"}`},
 		{name: "a mount", world: edit{"/usr/share,", "/etc,"}, want: "+ changed mount /share: it led to /usr/share and leads to /etc"},

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/review/prove"
 	"github.com/umwelt-policy/umwelt/internal/review/solve"
@@ -172,6 +173,10 @@ func (c *comparison) ignoreCauses() []worldCause {
 func (c *comparison) scopeCauses() []worldCause {
 	var causes []worldCause
 	c.paired(func(own, other *side, verb string) {
+		mounts := &snapshot.Snapshot{}
+		for _, m := range own.World.Mounts {
+			mounts.Mounts = append(mounts.Mounts, snapshot.Mount(m))
+		}
 		theirs := map[automata.Key][]world.Scope{}
 		for _, s := range other.World.Scopes {
 			theirs[s.IDs.Key()] = append(theirs[s.IDs.Key()], s)
@@ -183,7 +188,10 @@ func (c *comparison) scopeCauses() []worldCause {
 			}) {
 				continue
 			}
-			why := cause{verb: verb, text: scopeText(s.Type, s.Pattern, s.Classes[0], s.Enumerated && !s.Ignorable), at: s.Span}
+			// It goes without saying that the tree's scopes leave out what is mounted.
+			pattern := s.Pattern
+			pattern.Not = slices.DeleteFunc(slices.Clone(pattern.Not), mounts.IsMount)
+			why := cause{verb: verb, text: scopeText(s.Type, pattern, s.Classes[0], s.Enumerated && !s.Ignorable), at: s.Span}
 			why.key = fmt.Sprintf("scope %s %q %q", s.Type, s.Pattern.Root, s.Pattern.Match)
 			causes = append(causes, worldCause{cause: why, entityType: s.Type, ids: s.IDs, scope: s, owner: own})
 		}
@@ -231,9 +239,26 @@ func (c *comparison) inert() {
 			matters = found || err != nil
 		}
 		if matters {
-			c.report.World = append(c.report.World, w.verb+" "+w.text)
+			c.report.World = append(c.report.World, w.verb+" "+cmp.Or(c.toolSet(w), w.text))
 		}
 	}
 	slices.Sort(c.report.World)
 	c.report.World = slices.Compact(c.report.World)
+}
+
+// toolSet names the harness with which a tool came or went, if its whole set did.
+func (c *comparison) toolSet(w worldCause) string {
+	own, other := c.after, c.before
+	if w.verb == removed {
+		own, other = other, own
+	}
+	lists := func(s *side, tools []string) bool {
+		return !slices.ContainsFunc(tools, func(id string) bool { _, listed := s.World.Entity("tool", id); return !listed })
+	}
+	for _, name := range harness.Names() {
+		if tools := harness.Tools(name); w.entityType == "tool" && slices.Contains(tools, w.id) && lists(own, tools) && !lists(other, tools) {
+			return "the tools of " + name
+		}
+	}
+	return ""
 }
