@@ -285,6 +285,7 @@ entities:
   - {type: file, id: /docs/sqlite.md}
   - {type: file, id: /docs/threat-model.md}
   - {type: file, id: /docs/tutorial.md}
+  - {type: file, id: /docs/undo.md}
   - {type: file, id: /docs/wasi.md}
   - {type: file, id: /docs/world.md}
   - {type: file, id: /e2e/api_test.go}
@@ -441,6 +442,8 @@ entities:
   - {type: file, id: /internal/cli/testdata/script/run_basics.txtar}
   - {type: file, id: /internal/cli/testdata/script/run_bwrap.txtar}
   - {type: file, id: /internal/cli/testdata/script/show_modes.txtar}
+  - {type: file, id: /internal/cli/testdata/script/undo.txtar}
+  - {type: file, id: /internal/cli/undo.go}
   - {type: file, id: /internal/cli/version.go}
   - {type: file, id: /internal/enforce/caps/caps.go}
   - {type: file, id: /internal/enforce/egress/authority.go}
@@ -467,6 +470,7 @@ entities:
   - {type: file, id: /internal/enforce/gate/gate_test.go}
   - {type: file, id: /internal/enforce/gate/journal.go}
   - {type: file, id: /internal/enforce/gate/keep.go}
+  - {type: file, id: /internal/enforce/gate/keep_test.go}
   - {type: file, id: /internal/enforce/gate/own.go}
   - {type: file, id: /internal/enforce/gate/own_test.go}
   - {type: file, id: /internal/enforce/gate/permit.go}
@@ -641,6 +645,17 @@ entities:
   - {type: file, id: /internal/enforce/service/service_test.go}
   - {type: file, id: /internal/enforce/service/tasks.go}
   - {type: file, id: /internal/enforce/service/wire.go}
+  - {type: file, id: /internal/enforce/undo/disk.go}
+  - {type: file, id: /internal/enforce/undo/git.go}
+  - {type: file, id: /internal/enforce/undo/journal.go}
+  - {type: file, id: /internal/enforce/undo/keeper.go}
+  - {type: file, id: /internal/enforce/undo/links_other.go}
+  - {type: file, id: /internal/enforce/undo/links_unix.go}
+  - {type: file, id: /internal/enforce/undo/list.go}
+  - {type: file, id: /internal/enforce/undo/output.go}
+  - {type: file, id: /internal/enforce/undo/restore.go}
+  - {type: file, id: /internal/enforce/undo/sweep.go}
+  - {type: file, id: /internal/enforce/undo/sweep_test.go}
   - {type: file, id: /internal/enforce/wasi/between_unix.go}
   - {type: file, id: /internal/enforce/wasi/between_windows.go}
   - {type: file, id: /internal/enforce/wasi/caps.go}
@@ -667,6 +682,8 @@ entities:
   - {type: file, id: /internal/format/argeffect/argeffect_test.go}
   - {type: file, id: /internal/format/gitconfig/gitconfig.go}
   - {type: file, id: /internal/format/gitconfig/gitconfig_test.go}
+  - {type: file, id: /internal/format/gitindex/gitindex.go}
+  - {type: file, id: /internal/format/gitindex/gitindex_test.go}
   - {type: file, id: /internal/format/jsonc/jsonc.go}
   - {type: file, id: /internal/format/secretsource/source.go}
   - {type: file, id: /internal/format/snapshot/rights.go}
@@ -730,6 +747,7 @@ entities:
   - {type: file, id: /internal/project/checkout/list.go}
   - {type: file, id: /internal/project/checkout/read.go}
   - {type: file, id: /internal/project/checkout/tracked.go}
+  - {type: file, id: /internal/project/checkout/tracked_test.go}
   - {type: file, id: /internal/project/find.go}
   - {type: file, id: /internal/project/git/git.go}
   - {type: file, id: /internal/project/importer/claude.go}
@@ -761,6 +779,7 @@ entities:
   - {type: file, id: /internal/project/prompt/prompt.go}
   - {type: file, id: /internal/project/reformat/reformat.go}
   - {type: file, id: /internal/project/starter/ecosystems.go}
+  - {type: file, id: /internal/project/starter/nested.go}
   - {type: file, id: /internal/project/starter/starter.go}
   - {type: file, id: /internal/project/starter/starter_test.go}
   - {type: file, id: /internal/project/starter/survey.go}
@@ -895,6 +914,7 @@ entities:
   - {type: file, id: /internal/shell/usage/develop.txt}
   - {type: file, id: /internal/shell/usage/files.txt}
   - {type: file, id: /internal/shell/usage/git.txt}
+  - {type: file, id: /internal/shell/usage/help_test.go}
   - {type: file, id: /internal/shell/usage/line.go}
   - {type: file, id: /internal/shell/usage/packages.txt}
   - {type: file, id: /internal/shell/usage/programs.go}
@@ -933,7 +953,10 @@ entities:
   - {type: dir, id: /testdata/cases/, may: read}
   - {type: file, id: /testdata/cases/calls.json}
   - {type: file, id: /testdata/cases/cascade.json}
+  - {type: file, id: /testdata/cases/defaults.json}
+  - {type: file, id: /testdata/cases/programs.json}
   - {type: file, id: /toolcall/args.go}
+  - {type: file, id: /toolcall/bench_test.go}
   - {type: file, id: /toolcall/builtin.go}
   - {type: file, id: /toolcall/command.go}
   - {type: file, id: /toolcall/confined.go}
@@ -981,6 +1004,7 @@ entities:
   - {type: file, id: /world/replay.go}
   - {type: file, id: /world/roles.go}
   - {type: file, id: /world/roles_clamps.go}
+  - {type: file, id: /world/roles_table.go}
   - {type: file, id: /world/roles_test.go}
   - {type: file, id: /world/scan.go}
   - {type: file, id: /world/spellings.go}

@@ -189,7 +189,7 @@ func (c *Copy) borrowIgnores() error {
 			}
 			if _, absent := root.Lstat(name); errors.Is(absent, fs.ErrNotExist) && path.Base(name) == ".gitignore" {
 				// Without it, the folder's files only look new.
-				_ = c.copyFile(root, name)
+				_ = c.takeFromDisk(root, name)
 			}
 		}
 		return nil

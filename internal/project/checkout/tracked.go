@@ -56,7 +56,10 @@ func Track(opts project.Options) (*Tracked, error) {
 		return nil, nil
 	}
 	for _, e := range t.index {
-		if rel, err := filepath.Rel(w.Root, repo.path(e.Name)); IsTreeFile(e.Name) && err == nil {
+		if !IsTreeFile(e.Name) {
+			continue
+		}
+		if rel, err := filepath.Rel(w.Root, repo.path(e.Name)); err == nil {
 			t.opts.Reading.TreeFiles = append(t.opts.Reading.TreeFiles, filepath.ToSlash(rel))
 		}
 	}

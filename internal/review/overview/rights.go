@@ -95,6 +95,8 @@ type rightsFinder struct {
 	// byHits holds the situations of each set of rules, the simplest first.
 	byHits map[string][]situation
 	hits   []int32
+	// tellsAccess says that some rule tells deleting a file from writing it.
+	tellsAccess bool
 }
 
 func newRightsFinder(p *project.Project, entityType string) *rightsFinder {
@@ -103,6 +105,9 @@ func newRightsFinder(p *project.Project, entityType string) *rightsFinder {
 	for _, r := range p.Program.Rules {
 		if r.Shape.Type != entityType || r.Declaration.Property.Kind != cascade.Permission {
 			continue
+		}
+		if _, tested := r.Shape.Dim(cascade.DimKey{Kind: cascade.DimAccess}); tested {
+			f.tellsAccess = true
 		}
 		if found := slices.DeleteFunc(situations(p, r.Shape), func(s situation) bool { return len(s.parts()) == 0 }); len(found) > 0 {
 			langs, f.byRule = append(langs, r.Shape.IDs), append(f.byRule, found)
@@ -206,6 +211,10 @@ func (f *rightsFinder) fileWord(s situation, req checker.Request, ids []string) 
 	verdicts := [3]checker.Verdict{checker.Allow, checker.Allow, checker.Allow}
 	for _, req.ID = range ids {
 		for i, access := range [...]checker.Access{checker.Read, checker.Write, checker.Delete} {
+			if access == checker.Delete && !f.tellsAccess {
+				verdicts[i] = verdicts[i-1]
+				continue
+			}
 			req.Access = access
 			verdicts[i] = min(verdicts[i], f.table.Check(&req).Verdict)
 		}
