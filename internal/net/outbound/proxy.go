@@ -109,6 +109,10 @@ func ProxyLogins() (logins []string) {
 		if _, rest, hasScheme := strings.Cut(written, "://"); hasScheme {
 			written = rest
 		}
+		// A user's name alone is no secret, and masking it would garble ordinary text.
+		if !strings.Contains(written, ":") {
+			continue
+		}
 		logins = append(logins, written)
 		if plain, err := url.PathUnescape(written); err == nil && plain != written {
 			logins = append(logins, plain)

@@ -94,6 +94,16 @@ func (n *Network) Close() error {
 	return nil
 }
 
+// startSending counts one more connection for Close to wait for, unless it is too late.
+func (n *Network) startSending() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !n.isClosed {
+		n.sending.Add(1)
+	}
+	return !n.isClosed
+}
+
 // Hosts describes, one a line, the hosts that could be reached.
 func (n *Network) Hosts() []string {
 	if !n.isOpen {

@@ -206,8 +206,14 @@ func (n *Network) admit(ctx context.Context, visitor net.Conn, port uint16) {
 		return
 	}
 	defer stream.Close()
-	if server, err := n.dialInside(netip.AddrPortFrom(concrete(servers[0].at.Addr()), port)); err == nil {
-		// A download goes on after the server has stopped listening.
-		egress.Splice(n.ctx, stream, server, func() {})
+	if !n.startSending() {
+		return
 	}
+	server, err := n.dialInside(netip.AddrPortFrom(concrete(servers[0].at.Addr()), port))
+	if err != nil {
+		n.sending.Done()
+		return
+	}
+	// A download goes on after the server has stopped listening.
+	egress.Splice(n.ctx, server, stream, n.sending.Done)
 }
