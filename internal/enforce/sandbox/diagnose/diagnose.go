@@ -148,7 +148,7 @@ func ofMounts(s symptoms, m machine) (cause, cure string) {
 func ofSupervision(s symptoms, m machine) (cause, cure string) {
 	// The kernel allows one listener among all of a process's filters.
 	hasListener := s.has("resource busy") && s.has("seccomp", "filter") && m.hasFilter
-	cannotLook := s.isDenial() && s.has("trac", "pidfd", "process_vm", "/mem")
+	cannotLook := s.isDenial() && s.has("trac", "pidfd", "process_vm", "/mem", "the memory")
 	switch {
 	case hasListener && m.isWSL():
 		return "WSL's mirrored networking already listens to this process's system calls, and the kernel allows one listener",

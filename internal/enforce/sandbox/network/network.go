@@ -107,7 +107,7 @@ func (n *Network) startSending() bool {
 // Hosts describes, one a line, the hosts that could be reached.
 func (n *Network) Hosts() []string {
 	if !n.isOpen {
-		return []string{"none"}
+		return nil
 	}
 	return egress.Hosts(n.view)
 }
