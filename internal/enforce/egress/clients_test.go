@@ -65,13 +65,13 @@ projections: [{type: exec, match: "*"}, {type: file, root: %q, at: /goroot}]
 entities: [{type: secret, id: token, attributes: {source: "env:API_TOKEN", hosts: [api.localhost, git.localhost]}}]
 `, strings.TrimSpace(string(goRoot))),
 		"umwelt.umw": `exec, secret, network#api.localhost[method="GET"], network#git.localhost, network#go.localhost,
-			network#127.0.0.1[port="` + server.Port + `"] { allow: true; }`,
+			network#127.0.0.1[port="` + server.Port + `"][scheme="https"] { allow: true; }`,
 		"job.sh": strings.ReplaceAll(`cd /tmp; echo "$API_TOKEN"
 curl -sS https://api.localhost:PORT/
 cmp /etc/ssl/certs/ca-certificates.crt "$SSL_CERT_FILE" || echo the system bundle lacks the authority
 curl -sS -o /dev/null -w '%{http_code}\n' -d x https://api.localhost:PORT/
 curl -s https://paste.localhost:PORT/ || echo no tunnel
-curl -s --noproxy '*' -k https://127.0.0.1:PORT/ || echo no way round
+curl -s --noproxy '*' -k -d x -o /dev/null -w '%{http_code}\n' https://api.localhost:PORT/
 git clone -q https://git.localhost:PORT/shop clone && cat clone/README
 GOPROXY=https://go.localhost:PORT GOSUMDB=off GOMODCACHE=/tmp/mod go mod download example.test/greet@v1.0.0 && cat mod/example.test/greet@v1.0.0/go.mod
 `, "PORT", server.Port),
@@ -86,7 +86,7 @@ GOPROXY=https://go.localhost:PORT GOSUMDB=off GOMODCACHE=/tmp/mod go mod downloa
 		return out.String(), errs.String()
 	}
 	stdout, stderr := run("run", "--", "sh", "job.sh")
-	same(t, "output", "umwelt-placeholder\nhello, Bearer "+strings.Repeat("*", len(token))+"\n403\nno tunnel\nno way round\nfrom git\nmodule example.test/greet\n", stdout)
+	same(t, "output", "umwelt-placeholder\nhello, Bearer "+strings.Repeat("*", len(token))+"\n403\nno tunnel\n403\nfrom git\nmodule example.test/greet\n", stdout)
 	if !strings.Contains(stderr, "umwelt: refused CONNECT paste.localhost") {
 		t.Errorf("the report is %q", stderr)
 	}

@@ -229,6 +229,8 @@ func (p *Process) follow(ctx context.Context) {
 		return
 	}
 	p.streams.drain()
+	// What the command has sent must leave before its caller ends the run.
+	_ = p.network.Close() // it never fails
 	p.conclude(end, err)
 	p.release()
 }

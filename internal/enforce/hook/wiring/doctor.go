@@ -44,8 +44,9 @@ func (d *doctor) say(level Level, format string, args ...any) {
 }
 
 // Diagnose examines the hooks of the given harnesses, or else of those that
-// have one, for a project whose harnesses are started in dir.
-func Diagnose(p *project.Project, dir string, harnesses []*harness.Harness) []Finding {
+// have one, for a project whose harnesses are started in dir. sandboxFailure
+// is what came of starting a sandbox.
+func Diagnose(p *project.Project, dir string, harnesses []*harness.Harness, sandboxFailure error) []Finding {
 	d := &doctor{project: p, dir: dir}
 	wanted := len(harnesses) > 0
 	if !wanted {
@@ -67,6 +68,7 @@ func Diagnose(p *project.Project, dir string, harnesses []*harness.Harness) []Fi
 		}
 		d.modes("", nil, "")
 	}
+	d.sandbox(sandboxFailure, commands)
 	return d.findings
 }
 

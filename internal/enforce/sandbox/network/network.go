@@ -79,6 +79,7 @@ func Open(ctx context.Context, opts Options) (*Network, error) {
 
 // Close lets what the command has sent leave, and then drops all connections and stops
 // publishing. Call it once the command's processes have gone, and before the run is ended.
+// It may be called again.
 func (n *Network) Close() error {
 	n.mu.Lock()
 	n.isClosed = true

@@ -113,7 +113,7 @@ func TestRegistriesNeedOnlyGET(t *testing.T) {
 	})
 	for program, script := range map[string]string{
 		"npm":   `npm install --registry URL --no-update-notifier @acme/greet >&2 && cat node_modules/@acme/greet/README`,
-		"pip":   `pip install --isolated --disable-pip-version-check --no-compile -i URL/simple -t lib greet >&2 && cut -c3- lib/greet.py`,
+		"pip":   `python3 -m pip install --isolated --disable-pip-version-check --no-compile -i URL/simple -t lib greet >&2 && cut -c3- lib/greet.py`,
 		"go":    `GOPROXY=URL GONOSUMDB=* GOSUMDB=off GOMODCACHE=/tmp/mod go mod download example.test/greet@v1.0.0 && cat /tmp/mod/example.test/greet@v1.0.0/README`,
 		"cargo": `cargo --config 'registries.mock.index="sparse+URL/"' vendor >&2 && cut -c4- vendor/greet/src/lib.rs`,
 	} {
