@@ -108,7 +108,11 @@ func operation(r *rand.Rand, dir int, fd *int, a, b string, step int) (what, got
 	case "chmod":
 		err = unix.Fchmodat(dir, a, 0o700|uint32(r.IntN(0o100)), 0)
 	case "fchmod":
-		err = unix.Fchmod(*fd, 0o700|uint32(r.IntN(0o100)))
+		// The table judges names, so a descriptor whose name has gone cannot always change its file.
+		mode := 0o700 | uint32(r.IntN(0o100))
+		if name, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(*fd)); !strings.HasSuffix(name, " (deleted)") {
+			err = unix.Fchmod(*fd, mode)
+		}
 	case "truncate":
 		err = unix.Truncate(a, int64(r.IntN(9)))
 	case "times":
