@@ -78,7 +78,7 @@ func (c *Command) begin(ctx context.Context) (*gate.Run, error) {
 	case refusal.Verdict == checker.Ask:
 		return nil, fmt.Errorf("%w: the command needs approval: %s; run it on a terminal, or with --wait and answer with `umwelt approvals`", ErrRefused, why)
 	case refusal.Entity.Type == "file" && refusal.Cause == checker.Absent:
-		return nil, fmt.Errorf("%w: %s; a command line is judged as any call is, so add a projection for the file, or name /tmp, the home folder and system files only in a script", ErrRefused, why)
+		return nil, fmt.Errorf("%w: %s; if the command needs it, add a projection of its folder", ErrRefused, why)
 	default:
 		return nil, fmt.Errorf("%w: %s", ErrRefused, why)
 	}

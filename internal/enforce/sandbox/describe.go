@@ -79,7 +79,7 @@ func (s *supervisor) installed() (present, absent []string) {
 			name := path.Join(dir, base)
 			info, err := os.Stat(name)
 			switch {
-			case err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0:
+			case err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 || s.zoneOf(name) == private || s.zoneOf(name) == outside:
 			case s.mayStart(name):
 				present = append(present, name)
 			default:

@@ -265,7 +265,7 @@ func (s *supervisor) wasShown(view *gate.View, request checker.Request, asks che
 
 // noteMissed remembers a program that was looked for, and is left out by the table.
 func (s *supervisor) noteMissed(n *node) {
-	if n.origin == onDisk && n.zone != governed && slices.Contains(s.layout.programs, parentOf(n.path)) {
+	if n.origin == onDisk && n.zone != governed && s.isInstalled(n.path) {
 		s.hint(withPrograms(s.box, func(p *programs) gate.Refused { return p.why(n.path, path.Base(n.path), n.path) }))
 	}
 }

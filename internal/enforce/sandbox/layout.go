@@ -283,10 +283,14 @@ func (l *layout) findPrograms() {
 	l.path, l.programs = filepath.SplitList(search), nil
 	for _, dir := range append(slices.Clone(l.path), "/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/games") {
 		dir = realFolder(dir)
-		// What a command puts in a private folder is not thereby an installed program.
-		isInstalled := dir != "" && dir != "/" && dir != "/usr" && l.zoneOf(dir) != private && l.zoneOf(dir) != outside
-		if isInstalled && !slices.Contains(l.programs, dir) {
+		if dir != "" && dir != "/" && dir != "/usr" && !slices.Contains(l.programs, dir) {
 			l.programs = append(l.programs, dir)
 		}
 	}
+}
+
+// isInstalled says that a file is in a program folder, and so goes by its bare name.
+// What a command has put in a private folder is not, though that be on PATH.
+func (l *layout) isInstalled(file string) bool {
+	return slices.Contains(l.programs, parentOf(file)) && l.zoneOf(file) != private
 }

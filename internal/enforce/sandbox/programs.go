@@ -144,7 +144,7 @@ func denies(view *gate.View, request checker.Request) bool {
 // programID names a program's file as a command would.
 func (p *programs) programID(file string) string {
 	switch {
-	case slices.Contains(p.layout.programs, path.Dir(file)):
+	case p.isInstalled(file):
 		return path.Base(file)
 	case p.starts.reached[file] != "":
 		return p.starts.reached[file]

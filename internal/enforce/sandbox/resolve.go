@@ -371,7 +371,7 @@ func (s *supervisor) errorAt(n *node, err error) error {
 func (w *walk) pass(link *node) error {
 	defer link.close()
 	isLast := strings.Trim(w.rest, "/") == ""
-	if isLast && w.program == "" && slices.Contains(w.layout.programs, parentOf(link.path)) {
+	if isLast && w.program == "" && w.isInstalled(link.path) {
 		w.program = link.path
 	}
 	switch named, isPlain := joinPlain(link.path, w.rest); {

@@ -32,7 +32,7 @@ func (s *supervisor) shows(n *node) bool {
 		return true
 	}
 	// A program that was reached by a link that may start is there under that name.
-	if n.program != "" && n.zone != governed && n.zone != outside && slices.Contains(s.layout.programs, parentOf(n.path)) {
+	if n.program != "" && n.zone != governed && n.zone != outside && s.isInstalled(n.path) {
 		return true
 	}
 	return s.showsPath(n.path, n.zone, n.info.Mode)
@@ -62,7 +62,7 @@ func (s *supervisor) showsPath(name string, z zone, mode uint32) bool {
 
 // showsAsProgram leaves out of the program folders what could not start, so that a shell's search goes on.
 func (s *supervisor) showsAsProgram(name string, mode uint32) bool {
-	isProgram := kindOf(mode) != gate.Folder && mode&0o111 != 0 && slices.Contains(s.layout.programs, parentOf(name))
+	isProgram := kindOf(mode) != gate.Folder && mode&0o111 != 0 && s.isInstalled(name)
 	return !isProgram || s.mayStart(name)
 }
 
