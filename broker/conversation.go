@@ -39,7 +39,7 @@ func (g gateSide) Begin(ctx context.Context, call inward.Call) (result toolcall.
 	span.task(l)
 	run := &Run{Call: Call{Tool: who.Tool, Argv: call.Argv, Cwd: call.Cwd, Skill: who.Skill}, lineage: l, parent: call.Parent}
 	bound := credential.Call{Tool: who.Tool, Skill: who.Skill, Cwd: call.Cwd, Argv: call.Argv, Args: call.Args}
-	q := &question{lineage: l, call: call.Call, digest: bound.Digest(), parent: call.Parent, refresh: call.Refresh, keep: call.Keep, handed: handed}
+	q := &question{lineage: l, call: call.Call, digest: bound.Digest(), parent: call.Parent, refresh: call.Refresh, narrow: call.Narrow, keep: call.Keep, handed: handed}
 	if call.Asking == inward.Park {
 		q.shown = func() (shown Call, err error) {
 			if shown = run.Call; call.Args != nil {

@@ -49,6 +49,11 @@ func (b *Broker) decide(ctx context.Context, q *question, finish func(*transacti
 				continue
 			}
 		}
+		if q.narrow != nil {
+			if d := q.narrow(&j.Result); d.Verdict < j.Decision.Verdict {
+				j.Decision, j.control = d, controlOf(d)
+			}
+		}
 		if q.keep != nil && !j.denied() {
 			j.ask(q.keep(&j.Result))
 		}

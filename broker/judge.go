@@ -40,6 +40,8 @@ type question struct {
 	parent string
 	// refresh, if set, brings the table up to date for a result, and says whether it changed.
 	refresh func(*toolcall.Result) (bool, error)
+	// narrow, if set, returns a decision that the answer is no higher than.
+	narrow func(*toolcall.Result) checker.Decision
 	// keep, if set, saves what the call would lose, and returns an access for which that failed.
 	keep func(*toolcall.Result) *toolcall.Access
 }

@@ -39,7 +39,8 @@ var parts = []part{
 	{"internal/base/{atomicfile,diag,textfile,version,walk}", "internal/base/..."},
 	{"internal/pattern/{automata,gitignore,glob,ripgrep,spelling}", "internal/base/... internal/pattern/..."},
 	{"internal/format/{acc,argeffect,gitindex,gitconfig,jsonc,secretsource,snapshot,strictjson}", "internal/base/... internal/format/..."},
-	{"internal/worldpath internal/harness", "internal/base/... checker"},
+	{"internal/harness", "internal/base/... checker"},
+	{"internal/worldpath", "internal/base/... checker internal/harness"},
 	{"internal/shell internal/shell/{gitrepo,usage}", foundation + " internal/shell/..."},
 	{"internal/net/{outbound,secret,weburl}", foundation + " internal/net/..."},
 	{"toolcall", calls},
@@ -51,7 +52,7 @@ var parts = []part{
 	{"cascade", foundation + " cssparse world internal/project/packs"},
 	{"compile", foundation + " world cascade"},
 	{
-		"internal/project internal/project/{affected,checkout,git,importer,prompt,reformat,starter,tablecache}",
+		"internal/project internal/project/{affected,checkout,denylist,git,importer,prompt,reformat,starter,tablecache}",
 		compiler + " internal/shell/usage internal/net/weburl internal/project/...",
 	},
 	{
@@ -76,7 +77,7 @@ var parts = []part{
 	{"internal/enforce/run", enforcer + " internal/enforce/egress internal/enforce/sandbox internal/enforce/wasi"},
 	{"internal/enforce/mcp internal/enforce/mcp/{frames,fsserver,scrub,upstream,warden}", enforcer + " internal/enforce/mcp/... internal/enforce/sandbox"},
 	// These two set an enforcer up, and decide no call: `doctor` is handed a project, and `pin` edits a world file.
-	{"internal/enforce/hook/wiring", enforcer + " internal/enforce/hook internal/project cascade"},
+	{"internal/enforce/hook/wiring", enforcer + " internal/enforce/hook internal/project internal/project/denylist cascade"},
 	{"internal/enforce/mcp/pin", enforcer + " internal/enforce/mcp/... world"},
 
 	{"internal/cli internal/cli/daemon", compiler + calls + " broker/... internal/project/... internal/review/... internal/enforce/..."},

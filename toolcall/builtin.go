@@ -3,7 +3,6 @@ package toolcall
 import (
 	"encoding/json"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,7 +28,12 @@ type toolCall struct {
 
 // builtIn judges the arguments of a harness's own tool.
 func (c *toolCall) builtIn(tool string) {
-	for _, e := range harness.Effects(tool) {
+	effects := harness.Effects(tool)
+	// What the harness loads depends on all else that the call touches.
+	if at := slices.IndexFunc(effects, func(e harness.Effect) bool { return e.Does == harness.LoadsImports }); at >= 0 {
+		effects = slices.Concat(effects[:at], effects[at+1:], effects[at:at+1])
+	}
+	for _, e := range effects {
 		if e.Unless != "" && len(c.optional(e.Unless)) > 0 {
 			e.Optional = true
 		}
@@ -95,6 +99,15 @@ func (c *toolCall) builtInEffect(e *harness.Effect) {
 		c.get(addresses)
 	case harness.LoadsSkill:
 		c.skills(c.subjects(e))
+	case harness.LoadsImports:
+		c.known = slices.Concat(c.known, e.Text, e.Replaced)
+		c.loadsImports(e)
+	case harness.ExpandsSkill:
+		c.expandsSkill(e)
+	case harness.Mentions:
+		c.mentions(harness.Mentioned(strings.Join(c.optional(e.Args...), "\n")), c.cwd, "the call mentions it", true)
+	case harness.GuessesFile:
+		c.guessesFile(e)
 	case harness.Nothing:
 		c.known = append(c.known, e.Args...)
 	default:
@@ -268,55 +281,13 @@ func (c *toolCall) shellTool(e *harness.Effect) {
 	c.need(commands, e.Args[0])
 }
 
-// named judges a path that a tool is given as text.
-func (t *tracker) named(text, dir string, e shell.File) {
-	for _, path := range t.spellings(text, dir, e.Access) {
-		e.Path = shell.Path{Text: path}
-		t.file(e)
-	}
-}
-
-// spellings returns the absolute paths that a tool may take a text for. The
-// first is the kernel's reading. The others are what tools make of it before
-// they open it: they trim it, unquote it, decode it, or drop ".." by the letter.
-func (t *tracker) spellings(text, dir string, access checker.Access) []string {
-	if text == "." {
-		return []string{dir}
-	}
-	trimmed := strings.Trim(strings.TrimSpace(text), `"'`)
-	readings := []string{text, trimmed}
-	if decoded, err := url.PathUnescape(trimmed); err == nil {
-		readings = append(readings, decoded)
-	}
-	if path, ok := fileURLPath(trimmed); ok {
-		readings = append(readings, path)
-	}
-	if user, _, nested := strings.Cut(text, "/"); nested && len(user) > 1 && user[0] == '~' {
-		t.unknown("the path may start from another user's home")
-	}
-	var paths, places []string
-	keep := func(path string) {
-		at, err := t.paths.Resolve(path, true)
-		if len(paths) == 0 || err == nil && !slices.Contains(places, at.Path) && (at.Exists || access == checker.Write) {
-			paths, places = append(paths, path), append(places, at.Path)
+// guessesFile refuses an edit for which the tool would search the tree. Which file it
+// would find depends on its own limits and ignore files.
+func (c *toolCall) guessesFile(e *harness.Effect) {
+	for _, path := range c.optional(e.Args...) {
+		_, missing := os.Stat(filepath.Clean(worldpath.Join(c.cwd, path)))
+		if missing != nil && !filepath.IsAbs(path) && len(c.optional(e.Replaced...)) > 0 {
+			c.refuse(fmt.Sprintf("there is no file %.200q; give its whole path from the project's folder", path))
 		}
 	}
-	for _, reading := range slices.Compact(readings) {
-		expanded, ok := worldpath.ExpandHome(reading, t.paths.Home())
-		if !ok {
-			t.refuse("the home folder is not known, so \"~\" cannot be followed")
-			return nil
-		}
-		path := worldpath.Join(dir, expanded)
-		keep(path)
-		if strings.Contains(path, "..") {
-			keep(filepath.Clean(path))
-		}
-		if expanded != reading {
-			if _, err := os.Lstat(worldpath.Join(dir, "~")); err == nil {
-				keep(worldpath.Join(dir, reading))
-			}
-		}
-	}
-	return paths
 }

@@ -19,6 +19,10 @@ func (t *tracker) tool(name string, args object) {
 	entity, listed := t.table.Entity("tool", name)
 	if !listed || !entity.Described {
 		c.builtIn(harness.BuiltIn(name))
+		// A new version of a harness may have the tool reach further by a new argument.
+		if harness.Knows(name) {
+			c.unlisted("", args)
+		}
 		// The filesystem server may go by any name, so a tool that could be one of
 		// its own is judged by the paths that it is given, until the world says better.
 		if guess, ok := harness.FilesystemTool(name); ok && harness.BuiltIn(name) == name {

@@ -52,6 +52,9 @@ type Call struct {
 	Args map[string]json.RawMessage
 	// Argv, if set, is a command to judge instead of Args. The tool is then optional.
 	Argv []string
+	// Starting, if set, names a harness. What it loads by itself when it starts in
+	// Cwd is then judged instead of a tool's call.
+	Starting string
 	// Cwd is the folder that relative paths start from, by default the root.
 	Cwd string
 	// Requested says whether the operator's own request names an entity. It may be nil.
@@ -123,6 +126,8 @@ func (j *Judge) Decide(call Call) Result {
 		t.add(checker.Request{Access: checker.Use, Type: "tool", ID: tool}, counted)
 	}
 	switch {
+	case call.Starting != "":
+		t.starts(call.Starting)
 	case call.Argv != nil:
 		t.argv(call.Argv, t.cwd)
 	case tool == "":

@@ -11,6 +11,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
@@ -129,7 +130,8 @@ func (p *parser) project(s *statedScope, root Line, folder string, n *yaml.Node)
 	}
 	id := "/" + strings.Trim(strings.TrimPrefix(at.Text, "./"), "/")
 	_, home := worldpath.BeneathID("~", root.Text)
-	if own, inside := below(p.d.root, folder); inside && !home && own == strings.TrimSuffix(id, "/") {
+	ofHarness := harness.NamesFolder(root.Text)
+	if own, inside := below(p.d.root, folder); inside && !home && !ofHarness && own == strings.TrimSuffix(id, "/") {
 		return p.locate(s, root, folder)
 	}
 	if !glob.IDs("file").Matches(id) {
@@ -137,7 +139,7 @@ func (p *parser) project(s *statedScope, root Line, folder string, n *yaml.Node)
 		return false
 	}
 	mount := Mount{At: id, Root: p.l.name(folder)}
-	if home || filepath.IsAbs(filepath.FromSlash(root.Text)) {
+	if home || ofHarness || filepath.IsAbs(filepath.FromSlash(root.Text)) {
 		mount.Root = path.Clean(filepath.ToSlash(root.Text))
 		if _, still := worldpath.BeneathID("~", mount.Root); home && !still {
 			p.diags.Errorf(root.Span, "%q leaves the home folder", root.Text).Helpf("write an absolute path")
@@ -180,7 +182,7 @@ func (p *parser) folder(entry, n *yaml.Node) (Line, string) {
 // locate starts a scope's patterns from a folder, and builds it.
 func (p *parser) locate(s *statedScope, root Line, folder string) bool {
 	_, home := worldpath.BeneathID("~", root.Text)
-	if _, inside := below(p.d.root, folder); home || !inside {
+	if _, inside := below(p.d.root, folder); home || harness.NamesFolder(root.Text) || !inside {
 		d := p.diags.Errorf(root.Span, "%q lies outside this world's root", root.Text).
 			Helpf("bring it in with a projection: {type: file, root: %q, at: /name}", root.Text)
 		if relative := strings.TrimLeft(root.Text, "/"); relative != root.Text && p.l.isFolder(join(p.d.root, relative)) {

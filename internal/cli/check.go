@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/enforce/hook/wiring"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/affected"
 	"github.com/umwelt-policy/umwelt/internal/project/git"
@@ -125,6 +126,10 @@ func (a *app) check(report *lint.Report, names []string, how checkOptions) ([]st
 				err = fmt.Errorf("%s: %w", opts.World, err)
 			}
 			return nil, err
+		}
+		// With -p, this may be another policy than the one that the hooks go by.
+		if dir, err := filepath.EvalSymlinks(filepath.Dir(p.Files.World)); err == nil && p.Table != nil && a.policyFiles == nil {
+			diags = append(diags, wiring.CheckOwnRules(p, dir)...)
 		}
 		if how.forGitHub {
 			diags = lint.Placed(diags, p.World.Sources[0])

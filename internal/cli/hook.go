@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook/wiring"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
@@ -75,10 +76,12 @@ harness takes for a denial.`,
 			}
 			opts.Table, opts.Root = a.tableFile, a.rootDir
 			opts.SandboxStarts = func(state string) bool { return sandbox.Available(state) == nil }
+			opts.EndSandbox = sandbox.End
 			return hook.Run(opts, a.stdin, a.stdout)
 		},
 	}
 	a.addHookFlags(cmd, &opts)
+	cmd.Flags().BoolVar(&opts.ImportsOnly, "imports-only", false, "at a prompt, only check what the harness's instructions import")
 	cmd.Flags().BoolVar(&opts.Paired, "paired", false, "the events for particular calls are hooked as well as the general one, so a call may come twice")
 	cmd.Flags().String(wiring.IfMissingFlag, "", "a `TEXT` for whoever is shown this command because umwelt is missing; it has no effect")
 	cmd.AddCommand(newInstallCommand(a), newUninstallCommand(a))
@@ -134,6 +137,9 @@ The hook's own flags, such as --mode and --sandbox, are written into its command
 				if changed && plan.Harness.Settings.AfterInstall != "" {
 					fmt.Fprintln(a.stdout, plan.Harness.Settings.AfterInstall)
 				}
+				if err := a.writeOwnRules(plan.Harness, dir, path); err != nil {
+					return err
+				}
 			}
 			fmt.Fprintln(a.stdout, "Prove it with: umwelt doctor")
 			return nil
@@ -143,6 +149,24 @@ The hook's own flags, such as --mode and --sandbox, are written into its command
 	cmd.Flags().StringVar(&file, "settings", "", "merge into this `FILE`, in place of the project's")
 	cmd.Flags().BoolVar(&plan.Prompts, "prompts", false, "also hook what the user types, so that :requested can match")
 	return cmd
+}
+
+// writeOwnRules words the policy as a harness's own rules, given the file with its hook.
+func (a *app) writeOwnRules(h *harness.Harness, dir, hookFile string) error {
+	// A table does not keep the patterns from which they are made.
+	if a.tableFile != "" {
+		return nil
+	}
+	p, err := a.project()
+	if err != nil {
+		return err
+	}
+	path := wiring.OwnRulesFile(h, dir, hookFile)
+	notes, err := wiring.WriteOwnRules(p, h, dir, path)
+	if len(notes) > 0 && err == nil {
+		fmt.Fprintf(a.stdout, "Updated %s's own rules in %s.\n%s\n", h, fromHere(path), diag.Printable(strings.Join(notes, " ")))
+	}
+	return err
 }
 
 // harnessDir returns the folder in which a harness is started, and has its

@@ -3,50 +3,94 @@ package harness
 import (
 	"encoding/json"
 	"time"
-
-	"github.com/umwelt-policy/umwelt/checker"
 )
 
-const claudeToolEvent = "PreToolUse"
+const (
+	claudeName      = "claude-code"
+	claudeToolEvent = "PreToolUse"
+	claudeProject   = "CLAUDE_PROJECT_DIR"
+)
 
 var claudeCode = Harness{
-	Name: "claude-code",
+	Name: claudeName,
 	Tools: []Tool{
-		{names{"Bash"}, Shell, []Effect{{Does: RunsBash, Args: names{"command"}}}},
-		{names{"PowerShell"}, Shell, []Effect{{Does: RunsPowerShell, Args: names{"command"}}}},
+		{names{"Bash"}, Shell, []Effect{
+			{Does: RunsBash, Args: names{"command"}}, harmless("description", "timeout", "run_in_background", "dangerouslyDisableSandbox"),
+		}},
+		{names{"PowerShell"}, Shell, []Effect{
+			{Does: RunsPowerShell, Args: names{"command"}}, harmless("description", "timeout", "run_in_background", "dangerouslyDisableSandbox"),
+		}},
 		{names{"Monitor"}, Shell, []Effect{
 			{Does: Fetches, Args: names{"ws.url"}, Optional: true},
 			{Does: RunsBash, Args: names{"command"}, Unless: "ws.url"},
+			harmless("description", "timeout_ms", "persistent", "ws.protocols"),
 		}},
 
-		{names{"Read"}, Read, []Effect{{Does: Reads, Args: names{"file_path"}}}},
-		{names{"NotebookRead"}, Read, []Effect{{Does: Reads, Args: names{"notebook_path"}}}},
-		{names{"LSP"}, Read, []Effect{{Does: Reads, Args: names{"filePath", "file_path"}}}},
-		{names{"LS"}, Read, []Effect{{Does: Lists, Args: names{"path", "dir_path", "file_path", "target_directory"}}}},
+		{names{"Read"}, Read, []Effect{
+			{Does: Reads, Args: names{"file_path"}}, harmless("offset", "limit", "pages", "allow_large"), {Does: LoadsImports, Of: claudeName},
+		}},
+		{names{"NotebookRead"}, Read, []Effect{{Does: Reads, Args: names{"notebook_path"}}, harmless("cell_id")}},
+		{names{"LSP"}, Read, []Effect{{Does: Reads, Args: names{"filePath", "file_path"}}, harmless("operation", "line", "character", "query")}},
+		{names{"LS"}, Read, []Effect{{Does: Lists, Args: names{"path", "dir_path", "file_path", "target_directory"}}, harmless("ignore")}},
 		{names{"Glob"}, Read, []Effect{{Does: Globs, Args: names{"pattern"}, Folders: names{"path"}}}},
-		{names{"Grep"}, Read, []Effect{{Does: Ripgreps, Args: names{"pattern"}, Folders: names{"path"}, Include: names{"glob"}, Types: names{"type"}}}},
+		{names{"Grep"}, Read, []Effect{
+			{Does: Ripgreps, Args: names{"pattern"}, Folders: names{"path"}, Include: names{"glob"}, Types: names{"type"}},
+			harmless("output_mode", "-A", "-B", "-C", "context", "-n", "-i", "-o", "head_limit", "offset", "multiline"),
+		}},
 
-		{names{"Write"}, Write, []Effect{{Does: Writes, Args: names{"file_path"}}}},
-		{names{"Edit", "MultiEdit"}, Write, []Effect{{Does: Edits, Args: names{"file_path"}}}},
-		{names{"NotebookEdit"}, Write, []Effect{{Does: Edits, Args: names{"notebook_path"}}}},
+		{names{"Write"}, Write, []Effect{{Does: Writes, Args: names{"file_path"}}, {Does: LoadsImports, Of: claudeName, Text: names{"content"}}}},
+		{names{"Edit"}, Write, []Effect{
+			{Does: Edits, Args: names{"file_path"}}, harmless("replace_all"),
+			{Does: LoadsImports, Of: claudeName, Text: names{"new_string"}, Replaced: names{"old_string"}},
+		}},
+		{names{"MultiEdit"}, Write, []Effect{{Does: Edits, Args: names{"file_path"}}, harmless("edits"), {Does: LoadsImports, Of: claudeName}}},
+		{names{"NotebookEdit"}, Write, []Effect{
+			{Does: Edits, Args: names{"notebook_path"}}, harmless("cell_id", "new_source", "cell_type", "edit_mode"), {Does: LoadsImports, Of: claudeName},
+		}},
 
-		{names{"WebFetch"}, Web, []Effect{{Does: Fetches, Args: names{"url"}}}},
-		{names{"WebSearch"}, Web, nil},
-		{names{"Skill"}, Skill, []Effect{{Does: LoadsSkill, Args: names{"skill", "command"}}}},
+		{names{"WebFetch"}, Web, []Effect{{Does: Fetches, Args: names{"url"}}, harmless("prompt", "offset")}},
+		{names{"WebSearch"}, Web, []Effect{harmless("query", "allowed_domains", "blocked_domains")}},
+		{names{"Skill"}, Skill, []Effect{
+			{Does: LoadsSkill, Args: names{"skill", "command"}},
+			{Does: ExpandsSkill, Of: claudeName, Args: names{"skill", "command"}, Text: names{"args"}},
+		}},
 
-		{names{"Workflow"}, Agent, []Effect{{Does: Reads, Args: names{"scriptPath"}, Optional: true}}},
-		{names{"EnterWorktree"}, Agent, []Effect{{Does: Lists, Args: names{"path"}, Optional: true}}},
-		{names{"Agent", "Task", "SendMessage", "ExitWorktree", "CronCreate", "CronDelete", "ScheduleWakeup"}, Agent, nil},
+		{names{"Workflow"}, Agent, []Effect{
+			{Does: Reads, Args: names{"scriptPath"}, Optional: true}, harmless("script", "name", "description", "title", "args", "resumeFromRunId"),
+		}},
+		{names{"EnterWorktree"}, Agent, []Effect{{Does: Lists, Args: names{"path"}, Optional: true}, harmless("name")}},
+		{names{"ExitWorktree"}, Agent, []Effect{harmless("action", "discard_changes")}},
+		{names{"Agent", "Task"}, Agent, []Effect{harmless(
+			"description", "prompt", "subagent_type", "model", "effort", "run_in_background", "isolation", "name", "team_name", "mode", "resume", "max_turns",
+		)}},
+		{names{"SendMessage"}, Agent, []Effect{harmless("to", "summary", "message", "notify_when_idle")}},
+		// The prompt comes back later as if a person had typed it.
+		{names{"CronCreate", "ScheduleWakeup"}, Agent, []Effect{
+			{Does: Mentions, Args: names{"prompt"}}, harmless("cron", "recurring", "durable", "delaySeconds", "reason", "stop", "noop"),
+		}},
+		{names{"CronDelete"}, Agent, []Effect{harmless("id")}},
 
-		{names{"Artifact", "SendUserFile"}, Remote, []Effect{{Does: Reads, Args: names{"file_path", "path", "files"}, List: true, Optional: true}}},
-		{names{"ReadMcpResourceTool"}, Remote, []Effect{{Does: ReadsURI, Args: names{"uri"}, Optional: true}}},
-		{names{"PushNotification", "RemoteTrigger", "ShareOnboardingGuide"}, Remote, nil},
+		{names{"Artifact", "SendUserFile"}, Remote, []Effect{
+			{Does: Reads, Args: names{"file_path", "file_paths", "path", "files"}, List: true, Optional: true},
+			harmless("action", "favicon", "icon", "limit", "page_token", "search", "scope", "title", "description", "label", "url", "caption", "status"),
+		}},
+		{names{"ReadMcpResourceTool"}, Remote, []Effect{{Does: ReadsURI, Args: names{"uri"}, Optional: true}, harmless("server")}},
+		{names{"PushNotification"}, Remote, []Effect{harmless("message", "status")}},
+		{names{"RemoteTrigger"}, Remote, []Effect{harmless("action", "trigger_id", "session_id", "cursor", "body")}},
+		{names{"ShareOnboardingGuide"}, Remote, nil},
 
-		{names{
-			"AskUserQuestion", "BashOutput", "CronList", "EnterPlanMode", "ExitPlanMode", "KillShell", "ListAgents",
-			"ListMcpResourcesTool", "ReportFindings", "TaskCreate", "TaskGet", "TaskList", "TaskOutput", "TaskStop",
-			"TaskUpdate", "TodoWrite", "ToolSearch", "WaitForMcpServers",
-		}, Bookkeeping, nil},
+		{names{"AskUserQuestion"}, Bookkeeping, []Effect{harmless("questions", "answers", "annotations", "metadata")}},
+		{names{"ExitPlanMode"}, Bookkeeping, []Effect{harmless("plan", "planFilePath", "allowedPrompts")}},
+		{names{"BashOutput", "KillShell", "TaskOutput", "TaskStop"}, Bookkeeping, []Effect{harmless("bash_id", "shell_id", "task_id", "filter", "block", "timeout")}},
+		{names{"TaskCreate", "TaskGet", "TaskList", "TaskUpdate"}, Bookkeeping, []Effect{harmless(
+			"taskId", "subject", "description", "activeForm", "status", "addBlocks", "addBlockedBy", "owner", "metadata",
+		)}},
+		{names{"ListAgents"}, Bookkeeping, []Effect{harmless("channel", "q", "cursor")}},
+		{names{"ListMcpResourcesTool", "WaitForMcpServers"}, Bookkeeping, []Effect{harmless("server", "servers")}},
+		{names{"ReportFindings"}, Bookkeeping, []Effect{harmless("level", "findings")}},
+		{names{"TodoWrite"}, Bookkeeping, []Effect{harmless("todos")}},
+		{names{"ToolSearch"}, Bookkeeping, []Effect{harmless("query", "max_results")}},
+		{names{"CronList", "DeferredToolPlaceholder", "EnterPlanMode"}, Bookkeeping, nil},
 	},
 	// A plugin's server is named plugin:PLUGIN:SERVER.
 	MCPNames: Spelling{"mcp__", "__"},
@@ -55,25 +99,35 @@ var claudeCode = Harness{
 		"**/.claude/settings.json", "**/.claude/settings.local.json", "**/.claude.json", "**/.mcp.json",
 		"**/.claude/hooks/**", "**/.claude/agents/**", "**/.claude/commands/**", "**/.claude/plugins/**",
 		"**/.claude/skills/**/SKILL.md", "**/.claude/skills/**/hooks/hooks.json", "**/.claude-plugin/**",
+		"**/.claude/scheduled_tasks.json", "**/.claude/shell-snapshots/**", "**/.claude/session-env/**",
+	},
+	Credentials: names{".credentials.json", ".claude.json", "../.claude.json", "backups", "ide"},
+	Imports: &Imports{
+		Files: names{"CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/CLAUDE.md"}, Folders: names{".claude/rules"},
 	},
 	RoleFolders: names{".claude/agents", ".claude/skills"},
-	OwnFolders:  []Folder{{"~/.claude/plans", "/.plans", "Claude Code writes its plans here."}},
+	OwnFolders: []Folder{
+		{Root: "~/.claude/plans", At: "/.plans", Why: "Claude Code's plans, and its memory, saved output and background tasks for this project."},
+		{Root: claudeMemory, At: "/.harness/claude-memory"},
+		{Root: claudeSessions, At: "/.harness/claude-sessions", Match: "/*/{tool-results,subagents,workflows}/"},
+		{Root: claudeTemporary, At: "/.harness/claude-temporary", Match: "/*/{tasks,scratchpad}/"},
+	},
 
 	Settings: Settings{
 		File: ".claude/settings.json", LocalFiles: names{".claude/settings.local.json"}, PlainJSON: true,
 		UserFolder: UserFolder{Variable: "CLAUDE_CONFIG_DIR", Default: ".claude"}, UserFile: "settings.json", OnlyWhereStarted: true,
-		Matcher: "*", TimeoutUnit: time.Second,
+		Matcher: "*", TimeoutUnit: time.Second, DeniesReads: true,
 		OffSwitches:  []Setting{{"/disableAllHooks", "true"}},
 		OffVariables: names{"CLAUDE_CODE_SIMPLE"},
 		WriteCall:    claudeWriteCall,
 	},
 	Protocol: Protocol{
-		CallEvents: names{claudeToolEvent}, PromptEvent: "UserPromptSubmit",
+		CallEvents: names{claudeToolEvent}, PromptEvent: "UserPromptSubmit", EndEvent: "SessionEnd",
 		OtherEvents: names{
 			"PostToolUse", "PostToolUseFailure", "PermissionRequest", "PermissionDenied", "Notification", "Stop",
 			"SubagentStart", "SubagentStop", "SessionStart", "SessionEnd", "PreCompact", "PostCompact",
 		},
-		ProjectVariable: "CLAUDE_PROJECT_DIR",
+		ProjectVariable: claudeProject, MatchesRewritten: true,
 		PermissionModes: names{"default", "plan", "acceptEdits", "auto", "dontAsk", "bypassPermissions"},
 		readCall:        claudeReadCall, leavesToItself: claudeLeavesToItself, render: claudeRender, Denial: claudeDenial,
 	},
@@ -107,16 +161,12 @@ type claudeOutput struct {
 }
 
 func claudeRender(_ *Event, a Answer) ([]byte, error) {
-	if a.Abstain {
-		if a.Input == nil {
-			return nil, nil
-		}
-		// Claude Code promises to take a changed input only with a decision.
-		a.Verdict = checker.Ask
+	if a.Abstain && a.Input == nil {
+		return nil, nil
 	}
 	var out claudeOutput
 	out.Specific.Event, out.Specific.Input = claudeToolEvent, a.Input
-	out.Specific.Decision, out.Specific.Reason = a.Verdict.String(), a.Reason
+	out.Specific.Decision, out.Specific.Reason = a.words()
 	return jsonLine(out)
 }
 

@@ -12,20 +12,42 @@ var codex = Harness{
 	Tools: []Tool{
 		// Claude Code's Bash has no workdir, and would ignore one.
 		{names{"Bash"}, Shell, []Effect{{Does: RunsBash, Args: names{"command"}, Folders: names{"workdir"}, MayIgnoreFolders: true}}},
-		{names{"shell_command"}, Shell, []Effect{{Does: RunsBash, Args: names{"command"}, Folders: names{"cwd", "working_directory", "workdir", "dir_path", "directory"}}}},
-		{names{"shell", "local_shell", "exec_command"}, Shell, []Effect{{Does: RunsBash, Args: names{"command", "cmd"}, List: true, Folders: names{"workdir", "working_directory"}}}},
-		{names{"view_image"}, Read, []Effect{{Does: Reads, Args: names{"path"}}}},
+		{names{"shell_command"}, Shell, []Effect{
+			{Does: RunsBash, Args: names{"command"}, Folders: names{"cwd", "working_directory", "workdir", "dir_path", "directory"}},
+			harmless("timeout_ms", "login", "justification", "prefix_rule", "sandbox_permissions"),
+		}},
+		{names{"shell", "local_shell", "exec_command"}, Shell, []Effect{
+			{Does: RunsBash, Args: names{"command", "cmd"}, List: true, Folders: names{"workdir", "working_directory"}},
+			harmless("timeout_ms", "login", "justification", "prefix_rule", "sandbox_permissions", "max_output_tokens", "tty", "yield_time_ms"),
+		}},
+		{names{"view_image"}, Read, []Effect{{Does: Reads, Args: names{"path"}}, harmless("detail")}},
 		{names{"apply_patch"}, Write, []Effect{{Does: Patches, Args: names{"command", "input", "patch", "patchText"}, List: true}}},
-		{names{"web_search"}, Web, nil},
-		{names{"spawn_agent"}, Agent, nil},
-		{names{"update_plan", "request_user_input"}, Bookkeeping, nil},
+		{names{"web_search"}, Web, []Effect{harmless("query")}},
+		{names{"read_mcp_resource"}, Remote, []Effect{{Does: ReadsURI, Args: names{"uri"}}, harmless("server")}},
+
+		// A hook is told of a tool in a namespace by the two names, with nothing between them.
+		{names{"spawn_agent"}, Agent, []Effect{harmless("message", "task_name", "agent_type", "model", "reasoning_effort", "fork_turns", "fork_context")}},
+		{names{
+			"collaborationsend_message", "collaborationfollowup_task", "collaborationinterrupt_agent",
+			"multi_agent_v1send_input", "multi_agent_v1resume_agent", "multi_agent_v1close_agent",
+		}, Agent, []Effect{harmless("target", "id", "message", "interrupt")}},
+		{names{"collaborationwait_agent", "collaborationlist_agents", "multi_agent_v1wait_agent", "list_agent_models"}, Bookkeeping, []Effect{
+			harmless("targets", "timeout_ms", "path_prefix"),
+		}},
+		{names{"clockcurr_time", "clocksleep"}, Bookkeeping, []Effect{harmless("duration_ms")}},
+		{names{"create_goal", "get_goal", "update_goal"}, Bookkeeping, []Effect{harmless("objective", "token_budget", "status")}},
+		{names{"list_mcp_resources", "list_mcp_resource_templates"}, Bookkeeping, []Effect{harmless("server", "cursor")}},
+		{names{"request_user_input", "request_user_input_async", "send_message_to_user_async"}, Bookkeeping, []Effect{harmless("questions", "message")}},
+		{names{"update_plan"}, Bookkeeping, []Effect{harmless("explanation", "plan")}},
 	},
 	MCPNames: Spelling{"mcp__", "__"},
 
 	Guarded: names{
 		"**/.codex/config.toml", "**/.codex/hooks.json", "**/.codex/hooks/**", "**/.codex/rules/**",
 		"**/.codex/agents/**", "**/.codex/skills/**/SKILL.md", "**/.codex-plugin/**", "**/.agents/skills/**/SKILL.md",
+		"**/.codex/plugins/**", "**/.codex/shell_snapshots/**",
 	},
+	Credentials: names{"auth.json", ".credentials.json", ".env"},
 	RoleFolders: names{".agents/skills", ".codex/skills"},
 
 	Settings: Settings{
@@ -37,7 +59,8 @@ var codex = Harness{
 	},
 	// Its events and its denial are Claude Code's.
 	Protocol: Protocol{
-		CallEvents: names{claudeToolEvent}, PromptEvent: "UserPromptSubmit",
+		CallEvents: names{claudeToolEvent}, PromptEvent: "UserPromptSubmit", EndEvent: "SessionEnd",
+		CallChoosesFolder:   true,
 		PermissionModes:     names{"default", "plan", "acceptEdits", "dontAsk", "bypassPermissions"},
 		powerShellOnWindows: "Bash",
 		readCall:            codexReadCall, render: codexRender, Denial: claudeDenial,
@@ -53,6 +76,13 @@ func codexWriteCall(path string) (string, map[string]string) {
 func codexReadCall(e *Event, f *fields) error {
 	if err := e.readToolInput(f, f.all["tool_input"]); err != nil {
 		return err
+	}
+	// These have one name in a policy, whichever namespace a model is offered them in.
+	switch e.Tool {
+	case "collaborationspawn_agent", "multi_agent_v1spawn_agent":
+		e.Tool = "spawn_agent"
+	case "message_userrequest_user_input":
+		e.Tool = "request_user_input"
 	}
 	// Some versions send a command's words, where Claude Code's Bash takes text.
 	var words []string

@@ -19,24 +19,26 @@ const (
 var cursor = Harness{
 	Name: "cursor",
 	Tools: []Tool{
-		{names{"Shell"}, Shell, []Effect{{Does: RunsBash, Args: names{"command"}, Folders: names{"cwd", "working_directory", "workdir", "dir_path", "directory"}}}},
+		{names{"Shell"}, Shell, []Effect{{Does: RunsBash, Args: names{"command"}, Folders: names{"cwd", "working_directory", "workdir", "dir_path", "directory"}}, harmless(
+			"description", "explanation", "timeout", "is_background", "block_until_ms", "required_permissions",
+		)}},
 
 		{names{"Read"}, Read, []Effect{{Does: Reads, Args: names{"file_path"}}, {Does: Reads, Args: names{"path"}, Optional: true}}},
-		{names{"List"}, Read, []Effect{{Does: Lists, Args: names{"path", "dir_path", "file_path", "target_directory"}}}},
+		{names{"List"}, Read, []Effect{{Does: Lists, Args: names{"path", "dir_path", "file_path", "target_directory"}}, harmless("ignore_globs")}},
 		{names{"Glob"}, Read, []Effect{{Does: Globs, Args: names{"pattern", "glob_pattern"}, Folders: names{"path", "dir_path", "file_path", "target_directory"}}}},
 		{names{"Grep"}, Read, []Effect{{
 			Does: Ripgreps, Args: names{"pattern"}, Folders: names{"path", "dir_path", "file_path", "target_directory"},
 			Include: names{"glob"}, Types: names{"type"},
 		}}},
 
-		{names{"Write"}, Write, []Effect{{Does: Writes, Args: names{"file_path"}}, {Does: Writes, Args: names{"path"}, Optional: true}}},
-		{names{"StrReplace"}, Write, []Effect{{Does: Edits, Args: names{"path", "file_path"}}}},
+		{names{"Write"}, Write, []Effect{{Does: Writes, Args: names{"file_path"}}, {Does: Writes, Args: names{"path"}, Optional: true}, harmless("contents")}},
+		{names{"StrReplace"}, Write, []Effect{{Does: Edits, Args: names{"path", "file_path"}}, harmless("old_string", "new_string", "replace_all")}},
 		{names{"Delete"}, Write, []Effect{{Does: Deletes, Args: names{"file_path", "path"}}}},
 
 		{names{"WebFetch"}, Web, []Effect{{Does: Fetches, Args: names{"url"}}}},
-		{names{"WebSearch"}, Web, nil},
-		{names{"Task"}, Agent, nil},
-		{names{"TodoWrite"}, Bookkeeping, nil},
+		{names{"WebSearch"}, Web, []Effect{harmless("search_term", "explanation")}},
+		{names{"Task"}, Agent, []Effect{harmless("readonly")}},
+		{names{"TodoWrite"}, Bookkeeping, []Effect{harmless("merge")}},
 	},
 	MCPNames: Spelling{Prefix: "MCP:"},
 

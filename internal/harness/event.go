@@ -19,10 +19,18 @@ type Protocol struct {
 	CallEvents []string
 	// PromptEvent carries what the operator typed.
 	PromptEvent string
+	// EndEvent, if set, comes when a conversation ends.
+	EndEvent string
 	// OtherEvents are those at which no call waits for an answer.
 	OtherEvents []string
 	// ProjectVariable, if set, holds the folder in which the harness was started.
 	ProjectVariable string
+	// CallChoosesFolder says that an event's folder is whichever the call names. The
+	// hook's own folder is then the one in which the harness was started.
+	CallChoosesFolder bool
+	// MatchesRewritten says that it holds the user's own rules against a command as
+	// the hook has rewritten it, and not as the agent wrote it.
+	MatchesRewritten bool
 	// PermissionModes are the modes that its events may name.
 	PermissionModes []string
 	// KeepsFolder says that a `cd` in one shell call lasts into the next.
@@ -46,6 +54,8 @@ type Protocol struct {
 	// leavesToItself, if set, says that "allow" would skip a prompt about something
 	// that the policy was not asked. The call was judged in the given mode.
 	leavesToItself func(e *Event, mode string) bool
+	// asksIn, if set, says whether a call that could be asked about is, in this process.
+	asksIn func(e *Event, client Client) bool
 	// render returns the output for an answer, or nil for none.
 	render func(e *Event, a Answer) ([]byte, error)
 	// Denial returns the reason for which a hook's output denies a call, if it does.
@@ -67,6 +77,7 @@ type EventKind uint8
 const (
 	ToolCall EventKind = iota
 	Prompt             // the operator typed a prompt
+	End                // the conversation is over
 	Other              // no call waits for the answer
 )
 
@@ -87,6 +98,8 @@ type Event struct {
 	Tool, Server string
 	// Sent are the arguments as they came, and Args as they are judged.
 	Sent, Args Arguments
+	// Pinned, if set, are arguments that leave the harness no other reading than the one judged.
+	Pinned Arguments
 
 	// CanAsk says that the harness stops for a person when it is told to.
 	CanAsk bool
@@ -164,6 +177,8 @@ func (h *Harness) ReadEvent(input []byte, parse func([]byte) (Arguments, error))
 	case e.Kind == Other:
 	case e.Name == p.PromptEvent, p.runsHooksOf != nil && e.Name == p.runsHooksOf.Protocol.PromptEvent:
 		e.Kind, e.Prompt = Prompt, f.text("prompt")
+	case e.Name == p.EndEvent && e.Name != "":
+		e.Kind = End
 	// Harnesses borrow the names of each other's events.
 	case slices.ContainsFunc(all[:], func(other *Harness) bool { return slices.Contains(other.Protocol.OtherEvents, e.Name) }):
 		e.Kind = Other
@@ -225,6 +240,20 @@ func (e *Event) LeavesToHarness(mode string) bool {
 	return leaves != nil && leaves(e, mode)
 }
 
+// Client is the harness's process.
+type Client struct {
+	Argv []string
+	// OnTerminal says that it reads from a terminal and writes to one.
+	OnTerminal bool
+}
+
+// SettleAsking clears CanAsk if the harness, as it was started, cannot be trusted to ask.
+func (e *Event) SettleAsking(client func() Client) {
+	if asksIn := e.Harness.Protocol.asksIn; asksIn != nil && e.CanAsk {
+		e.CanAsk = asksIn(e, client())
+	}
+}
+
 // Render returns what the hook is to print, which may be nothing.
 func (e *Event) Render(a Answer) ([]byte, error) { return e.Harness.Protocol.render(e, a) }
 
@@ -248,6 +277,12 @@ func (e *Event) BashCommand() (string, bool) {
 	f := fields{all: e.Args}
 	text := f.text(commandArgument)
 	return text, text != "" && f.text(ShellArgument) != PowerShell && slices.ContainsFunc(Effects(e.Tool), func(effect Effect) bool { return effect.Does == RunsBash })
+}
+
+// CommandOf returns the command in a shell tool's arguments.
+func CommandOf(args Arguments) string {
+	f := fields{all: args}
+	return f.text(commandArgument)
 }
 
 // WithCommand returns a shell tool's arguments with another command.

@@ -1,60 +1,110 @@
 package harness
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/umwelt-policy/umwelt/checker"
 )
 
+const geminiName = "gemini"
+
 var gemini = Harness{
-	Name: "gemini",
+	Name: geminiName,
 	Tools: []Tool{
-		{names{"run_shell_command"}, Shell, []Effect{{Does: RunsBash, Args: names{"command"}, Folders: names{"cwd", "working_directory", "workdir", "dir_path", "directory"}}}},
+		{names{"run_shell_command"}, Shell, []Effect{
+			{Does: RunsBash, Args: names{"command"}, Folders: names{"cwd", "working_directory", "workdir", "dir_path", "directory"}},
+			harmless("description", "is_background", "delay_ms"),
+		}},
 
-		{names{"read_file"}, Read, []Effect{{Does: Reads, Args: names{"file_path", "path", "absolute_path"}}}},
-		{names{"read_many_files"}, Read, []Effect{{
-			Does: ReadsGlobs, Args: names{"include", "paths"}, List: true, Exclude: names{"exclude"},
-			IgnoredIfFalse: names{"file_filtering_options.respect_git_ignore", "respect_git_ignore"}, GitIfFalse: names{"useDefaultExcludes"},
-		}}},
-		{names{"list_directory"}, Read, []Effect{{Does: Lists, Args: names{"path", "dir_path"}}}},
-		{names{"glob"}, Read, []Effect{{Does: Globs, Args: names{"pattern", "glob_pattern"}, Folders: names{"path", "dir_path", "file_path", "target_directory"}}}},
-		{names{"grep_search", "search_file_content"}, Read, []Effect{{
-			Does: Greps, Args: names{"pattern"}, Folders: names{"path", "dir_path", "file_path", "target_directory"},
-			Include: names{"include_pattern", "include"}, IgnoredIfTrue: names{"no_ignore"},
-		}}},
+		{names{"read_file"}, Read, []Effect{
+			{Does: Reads, Args: names{"file_path", "path", "absolute_path"}}, harmless("start_line", "end_line", "offset", "limit"),
+			{Does: LoadsImports, Of: geminiName},
+		}},
+		{names{"read_many_files"}, Read, []Effect{
+			{
+				Does: ReadsGlobs, Args: names{"include", "paths"}, List: true, Exclude: names{"exclude"},
+				IgnoredIfFalse: names{"file_filtering_options.respect_git_ignore", "respect_git_ignore"}, GitIfFalse: names{"useDefaultExcludes"},
+			},
+			harmless("recursive", "file_filtering_options.respect_gemini_ignore"), {Does: LoadsImports, Of: geminiName},
+		}},
+		{names{"list_directory"}, Read, []Effect{
+			{Does: Lists, Args: names{"path", "dir_path"}}, harmless("ignore", "file_filtering_options"), {Does: LoadsImports, Of: geminiName},
+		}},
+		{names{"glob"}, Read, []Effect{
+			{Does: Globs, Args: names{"pattern", "glob_pattern"}, Folders: names{"path", "dir_path", "file_path", "target_directory"}},
+			harmless("case_sensitive", "respect_git_ignore", "respect_gemini_ignore"),
+		}},
+		{names{"grep_search", "search_file_content"}, Read, []Effect{
+			{
+				Does: Greps, Args: names{"pattern"}, Folders: names{"path", "dir_path", "file_path", "target_directory"},
+				Include: names{"include_pattern", "include"}, IgnoredIfTrue: names{"no_ignore"},
+			},
+			harmless("exclude_pattern", "names_only", "case_sensitive", "fixed_strings", "context", "after", "before", "max_matches_per_file", "total_max_matches"),
+		}},
 
-		{names{"write_file"}, Write, []Effect{{Does: Writes, Args: names{"file_path"}}}},
-		{names{"replace"}, Write, []Effect{{Does: Edits, Args: names{"file_path"}}}},
+		{names{"write_file"}, Write, []Effect{{Does: Writes, Args: names{"file_path"}}, {Does: LoadsImports, Of: geminiName, Text: names{"content"}}}},
+		{names{"replace"}, Write, []Effect{
+			{Does: Edits, Args: names{"file_path"}}, {Does: GuessesFile, Args: names{"file_path"}, Replaced: names{"old_string"}},
+			harmless("instruction", "allow_multiple", "expected_replacements"),
+			{Does: LoadsImports, Of: geminiName, Text: names{"new_string"}, Replaced: names{"old_string"}},
+		}},
 
 		{names{"web_fetch"}, Web, []Effect{
 			{Does: Fetches, Args: names{"url"}, Optional: true},
 			{Does: FetchesInText, Args: names{"prompt"}, Unless: "url"},
 		}},
-		{names{"google_web_search"}, Web, nil},
+		{names{"google_web_search"}, Web, []Effect{harmless("query")}},
+		{names{"read_mcp_resource"}, Remote, []Effect{{Does: ReadsURI, Args: names{"uri"}}}},
 		{names{"activate_skill"}, Skill, []Effect{{Does: LoadsSkill, Args: names{"name"}}}},
-		{names{"invoke_agent", "save_memory"}, Agent, nil},
-		{names{"ask_user", "write_todos", "enter_plan_mode", "exit_plan_mode", "get_internal_docs", "complete_task", "update_topic"}, Bookkeeping, nil},
+		{names{"invoke_agent"}, Agent, []Effect{harmless("agent_name", "prompt")}},
+		{names{"save_memory"}, Agent, []Effect{{Does: Mentions, Args: names{"fact"}}, harmless("scope")}},
+
+		{names{"list_background_processes", "read_background_output"}, Bookkeeping, []Effect{harmless("pid", "lines", "delay_ms")}},
+		{names{"enter_plan_mode", "exit_plan_mode"}, Bookkeeping, []Effect{harmless("reason", "plan_filename", "plan_path")}},
+		{names{
+			"tracker_create_task", "tracker_update_task", "tracker_get_task", "tracker_list_tasks", "tracker_add_dependency", "tracker_visualize",
+		}, Bookkeeping, []Effect{harmless("id", "title", "description", "type", "status", "dependencies", "parentId", "taskId", "dependencyId")}},
+		{names{"ask_user"}, Bookkeeping, []Effect{harmless("questions")}},
+		{names{"write_todos"}, Bookkeeping, []Effect{harmless("todos")}},
+		{names{"update_topic"}, Bookkeeping, []Effect{harmless("title", "summary", "strategic_intent")}},
+		{names{"list_mcp_resources"}, Bookkeeping, []Effect{harmless("serverName")}},
+		// The path is one in its own manual.
+		{names{"get_internal_docs"}, Bookkeeping, []Effect{harmless("path")}},
+		{names{"complete_task"}, Bookkeeping, []Effect{harmless("result", "report")}},
 	},
 	MCPNames: Spelling{"mcp_", "_"},
 
 	Guarded: names{
 		"**/.gemini/settings.json", "**/.gemini/.env", "**/.gemini/hooks/**", "**/.gemini/agents/**", "**/.gemini/commands/**",
 		"**/.gemini/extensions/**", "**/.gemini/policies/**", "**/.gemini/skills/**/SKILL.md",
+		"**/.gemini/trustedFolders.json", "**/.gemini/trusted_hooks.json", "**/.gemini/projects.json", "**/.gemini/tmp/bin/**",
 	},
+	Credentials: names{".env", "oauth_creds.json", "gemini-credentials.json", "mcp-oauth-tokens.json", "a2a-oauth-tokens.json"},
+	Imports:     &Imports{Files: names{"GEMINI.md"}, Setting: "/context/fileName"},
 	RoleFolders: names{".gemini/skills"},
+	OwnFolders: []Folder{{
+		Root: geminiTemporary, At: "/.harness/gemini", Match: "/{tool-outputs,memory,plans,*/plans}/",
+		Why: "Gemini CLI's saved output, memory and plans for this project.",
+	}},
 
 	Settings: Settings{
 		File: ".gemini/settings.json", OnlyWhereStarted: true, Form: ForNativeShell,
 		UserFolder: UserFolder{Variable: "GEMINI_CLI_HOME"}, UserFile: ".gemini/settings.json",
 		Matcher: ".*", NamesHandlers: true, TimeoutUnit: time.Millisecond,
 		OffSwitches:  []Setting{{"/hooksConfig/enabled", "false"}, {"/hooks/enabled", "false"}, {"/tools/enableHooks", "false"}},
-		DisabledList: "/hooksConfig/disabled",
-		WriteCall:    geminiWriteCall,
+		DisabledList: "/hooksConfig/disabled", SkipsDotenv: "/advanced/ignoreLocalEnv",
+		WriteCall: geminiWriteCall,
 	},
 	Protocol: Protocol{
-		CallEvents: names{"BeforeTool"}, PromptEvent: "BeforeAgent",
+		CallEvents: names{"BeforeTool"}, PromptEvent: "BeforeAgent", EndEvent: "SessionEnd",
+		MatchesRewritten: true, asksIn: geminiAsksIn,
 		OtherEvents:     names{"AfterTool", "AfterAgent", "BeforeModel", "AfterModel", "BeforeToolSelection", "PreCompress"},
 		ProjectVariable: "GEMINI_PROJECT_DIR", powerShellOnWindows: "run_shell_command",
 		readCall: geminiReadCall, render: geminiRender, Denial: geminiDenial,
@@ -70,6 +120,9 @@ func geminiReadCall(e *Event, f *fields) error {
 	if err := e.readToolInput(f, f.all["tool_input"]); err != nil {
 		return err
 	}
+	// Any tool takes this, and only the order of the calls depends on it.
+	delete(e.Args, "wait_for_previous")
+	geminiPinPath(e)
 	// mcp_a_b_c may be of the server a or a_b, and only this says which.
 	var context struct {
 		Server string `json:"server_name"`
@@ -81,6 +134,65 @@ func geminiReadCall(e *Event, f *fields) error {
 	}
 	e.Server = context.Server
 	return nil
+}
+
+// geminiPinPath makes a relative path absolute where Gemini might not take it from the
+// project's folder. Beside an editor it goes from the file that is open, and in plan
+// mode from the folder of plans. It does not tell a hook which.
+func geminiPinPath(e *Event) {
+	f := fields{all: e.Args}
+	path := f.text("file_path")
+	if path == "" || filepath.IsAbs(path) || !slices.Contains(names{"read_file", "write_file", "replace"}, e.Tool) {
+		return
+	}
+	exists := func(path string) bool { _, err := os.Stat(path); return err == nil }
+	plans := os.Getenv("GEMINI_PLANS_DIR")
+	switch plan := filepath.Join(plans, path); {
+	case e.Tool == "replace" && plans != "" && exists(plan) && !exists(e.fromCwd(path)):
+		path = plan
+	case os.Getenv("GEMINI_CLI_IDE_WORKSPACE_PATH") != "":
+		path = e.fromCwd(path)
+	default:
+		return
+	}
+	e.Args["file_path"] = jsonValue(path)
+	e.Pinned = e.Args
+}
+
+// geminiAsksIn says whether an "ask" reaches a person, and takes nothing from their own rules.
+func geminiAsksIn(e *Event, client Client) bool {
+	// It starts a sub-agent, and keeps its books, whatever a hook wants asked.
+	if t := e.Harness.tool(e.Tool); t != nil && (t.Class == Agent || t.Class == Bookkeeping) {
+		return false
+	}
+	attended := client.OnTerminal && os.Getenv("CI") != "true" && os.Getenv("GITHUB_ACTIONS") != "true"
+	for _, word := range client.Argv {
+		flag, _, _ := strings.Cut(word, "=")
+		isShort := strings.HasPrefix(flag, "-") && !strings.HasPrefix(flag, "--")
+		switch {
+		case flag == "--acp", flag == "--experimental-acp": // an editor shows the prompts
+			attended = true
+		case flag == "--prompt", isShort && strings.Contains(flag, "p"), flag == "--policy", flag == "--admin-policy":
+			return false
+		}
+	}
+	return attended && !geminiHasDenials(e)
+}
+
+// geminiHasDenials says whether the user may have a rule that denies a call. Gemini
+// would put a hook's "ask" in the place of that denial.
+func geminiHasDenials(e *Event) bool {
+	home, _ := os.UserHomeDir() // without one there are no such rules
+	folders := names{e.Harness.HomeFolder(home), filepath.Join(e.Cwd, ".gemini"), "/etc/gemini-cli", "/Library/Application Support/GeminiCli"}
+	holds := func(path string, words ...string) bool {
+		text, _ := os.ReadFile(path) // Gemini cannot read it either
+		return slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(text, []byte(word)) })
+	}
+	return slices.ContainsFunc(folders, func(folder string) bool {
+		policies, _ := os.ReadDir(filepath.Join(folder, "policies"))
+		return holds(filepath.Join(folder, "settings.json"), `"exclude"`, `"core"`, `"policyPaths"`, `"adminPolicyPaths"`) ||
+			slices.ContainsFunc(policies, func(p os.DirEntry) bool { return holds(filepath.Join(folder, "policies", p.Name()), "deny") })
+	})
 }
 
 type geminiOutput struct {

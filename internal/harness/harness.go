@@ -30,6 +30,10 @@ type Harness struct {
 	// Guarded holds `:glob()` patterns for the files through which it can be
 	// given hooks, servers or permissions.
 	Guarded []string
+	// Credentials are the files and folders with its keys, from its [Harness.HomeFolder].
+	Credentials []string
+	// Imports is set if it loads files that can pull in others.
+	Imports *Imports
 	// RoleFolders are where a project keeps its skills and sub-agents.
 	RoleFolders []string
 	// OwnFolders lie outside the project, and it has the agent use them.
@@ -37,13 +41,6 @@ type Harness struct {
 
 	Settings Settings
 	Protocol Protocol
-}
-
-// Folder is a folder that a new world projects.
-type Folder struct {
-	Root, At string
-	// Why is a sentence for the world file.
-	Why string
 }
 
 func (h *Harness) String() string { return h.Name }
@@ -100,11 +97,21 @@ func Find(name string) (*Harness, error) {
 	return nil, fmt.Errorf("unknown harness %q; use %s", name, Choices())
 }
 
-// Tools returns the tools of one set, sorted, or nil if there is no such set.
+// speltNames returns the names that harnesses give to the tools of a server that goes by its usual name.
+func (h *Harness) speltNames() (spelt []string) {
+	for _, tool := range h.ToolNames() {
+		if h.Server != "" {
+			spelt = append(spelt, Spellings(h.Server, tool)...)
+		}
+	}
+	return spelt
+}
+
+// Tools returns the tools of one set, or nil if there is no such set.
 func Tools(name string) []string {
 	for _, h := range all {
 		if h.Name == name {
-			return h.ToolNames()
+			return slices.Concat(h.ToolNames(), h.speltNames())
 		}
 	}
 	return nil

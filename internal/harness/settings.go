@@ -49,6 +49,12 @@ type Settings struct {
 	// AfterInstall is said when a hook was written, of a step that is left to the user.
 	AfterInstall string
 
+	// DeniesReads says that it opens some files before it asks the hook, unless a
+	// "Read(pattern)" in permissions.deny stops it.
+	DeniesReads bool
+	// SkipsDotenv points to the switch that keeps it from loading .env into its commands.
+	SkipsDotenv string
+
 	// WriteCall returns a call that writes a file, with which doctor tries the hook.
 	WriteCall func(path string) (tool string, args map[string]string)
 }

@@ -47,11 +47,21 @@ type Effect struct {
 	// To holds where a file is moved.
 	To []string
 
+	// Of names the harness whose files are loaded. Text holds what the call puts into
+	// a file or a skill, and Replaced the text that this takes the place of.
+	Of             string
+	Text, Replaced []string
+
 	// Include and Exclude hold a search's globs, and Types ripgrep's file types.
 	Include, Exclude, Types []string
 	// A search opens what git ignores if a switch in IgnoredIfTrue is true, or
 	// one in IgnoredIfFalse is false. GitIfFalse does the same for .git.
 	IgnoredIfTrue, IgnoredIfFalse, GitIfFalse []string
+}
+
+// ImportsOf returns the harness that Of names.
+func (e *Effect) ImportsOf() *Harness {
+	return all[slices.IndexFunc(all[:], func(h *Harness) bool { return h.Name == e.Of })]
 }
 
 // Action is a kind of effect. Package toolcall judges each.
@@ -79,6 +89,10 @@ const (
 	Fetches                          // a URL
 	FetchesInText                    // free text with URLs in it
 	LoadsSkill                       // the name of a skill
+	LoadsImports                     // nothing: the harness loads its [Imports] for the files that the call reaches
+	ExpandsSkill                     // the name of a skill, whose commands are run and whose mentions are read
+	Mentions                         // free text, in which each "@path" is read
+	GuessesFile                      // a file; if it is missing, the tool edits another whose path ends so
 	Nothing                          // what touches nothing that a policy speaks of
 )
 

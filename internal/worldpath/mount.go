@@ -3,6 +3,8 @@ package worldpath
 import (
 	"path/filepath"
 	"strings"
+
+	"github.com/umwelt-policy/umwelt/internal/harness"
 )
 
 // Mount is the shape that the table's mounts and the world's share: the folder
@@ -10,8 +12,19 @@ import (
 type Mount interface{ ~struct{ At, Root string } }
 
 // MountFolder returns the path of a mount's folder, which is written as an
-// absolute path, from "~", or from the world's root. It follows no links.
+// absolute path, from "~", from the world's root, or as the name of a harness's
+// folder for this project. It follows no links.
 func MountFolder(root, written, home string) (string, bool) {
+	if harness.NamesFolder(written) {
+		return harness.FolderNamed(written, harness.Project{Root: root, Home: home, Repository: func() string {
+			if c, found := enclosing(root, func(checkout) bool { return true }); found {
+				if top, ok := c.main(); ok {
+					return top
+				}
+			}
+			return root
+		}})
+	}
 	folder, ok := ExpandHome(filepath.FromSlash(written), home)
 	return Join(root, folder), ok
 }

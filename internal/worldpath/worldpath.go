@@ -110,6 +110,16 @@ func (m *Map) IDs(realPath string) []string {
 	return ids
 }
 
+// MountsWithin returns the ids of the mounts whose folders lie at or beneath a real path.
+func (m *Map) MountsWithin(realPath string) (ids []string) {
+	for _, mount := range m.areas[1:] {
+		if Within(mount.Root, realPath) {
+			ids = append(ids, mount.At)
+		}
+	}
+	return ids
+}
+
 // IDsAlong returns every id of each link on the way to a path, and then every id
 // of the file. Whoever may change one of them decides what the path leads to.
 // A relative path starts from the root.

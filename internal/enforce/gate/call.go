@@ -100,6 +100,7 @@ func (g *Gate) admit(ctx context.Context, call Call) (toolcall.Result, inward.Ru
 		Asking: call.Asking, Counted: call.Counted, SeenAgain: call.SeenAgain, Refresh: g.refresh,
 		ToProxy: call.ToProxy, Proxied: call.Proxied,
 	}
+	whole.Narrow = func(result *toolcall.Result) checker.Decision { return g.narrowCall(call.Cwd, result) }
 	lost := &losses{gate: g, call: &call}
 	whole.Keep = lost.ahead
 	whole.Parent = g.parentOf(call.Context)
@@ -133,6 +134,7 @@ func (g *Gate) Preview(call toolcall.Call) (toolcall.Result, error) {
 		judge := g.Judge()
 		result := judge.Decide(call)
 		if _, err := g.refresh(&result); err != nil || g.Judge() == judge {
+			result.Decision = g.narrowCall(call.Cwd, &result)
 			return result, err
 		}
 	}

@@ -83,6 +83,9 @@ type Gate struct {
 
 	owner owner
 
+	// inners maps a folder's id to the policies of its own that govern it; see [Gate.innersOver].
+	inners sync.Map
+
 	// answering is held while an approval is answered and used.
 	answering sync.Mutex
 }

@@ -108,6 +108,7 @@ func (g *Gate) noteSecrets() {
 // Recheck takes in what has changed in the world and the policy since the gate
 // was opened. An enforcer that lasts calls it before each call.
 func (g *Gate) Recheck() error {
+	g.inners.Clear()
 	if g.Err() != nil {
 		return g.reopen()
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate/client"
 	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 )
 
 // ClientRole says how an enforcer stands to the process that started it. One agent
@@ -56,6 +57,12 @@ func (g *Gate) findTask(ctx context.Context) error {
 		return g.inward.MoveClient(ctx, name, g.opts.Conversation)
 	}
 	return nil
+}
+
+// DescribeClient returns what can be told of the program that started this one.
+func DescribeClient() (c harness.Client) {
+	c.Argv, c.OnTerminal = client.Describe()
+	return c
 }
 
 // Unshared returns why the gate could not find its client's task, or nil.

@@ -155,19 +155,32 @@ func (v *View) Check(request checker.Request, kind Kind) checker.Decision {
 
 func (v *View) checkAs(request checker.Request, kind Kind) checker.Decision {
 	judge, err := v.judgeFor(&request, kind)
-	switch {
-	case err != nil:
+	if err != nil {
 		return Denial(request, err.Error())
-	case kind == Special:
-		return Denial(request, "it is not a file, a folder or a link")
-	case v.resolved && request.Type == "file" && !request.Open:
-		return judge.CheckResolved(&request, [...]fs.FileMode{Regular: 0, Folder: fs.ModeDir, Link: fs.ModeSymlink}[kind])
-	case kind == Folder:
-		return judge.CheckFolder(&request)
-	case kind == Link:
-		return judge.CheckLink(&request)
 	}
-	return judge.Check(&request)
+	var d checker.Decision
+	if v.resolved && request.Type == "file" && !request.Open && kind != Special {
+		d = judge.CheckResolved(&request, [...]fs.FileMode{Regular: 0, Folder: fs.ModeDir, Link: fs.ModeSymlink}[kind])
+	} else {
+		d = checkKind(judge, &request, kind)
+	}
+	if inners := v.gate.innersOf(&request, kind == Folder); len(inners) > 0 {
+		request.Own = judge.Ownership(&request)
+		return v.gate.narrowed(d, inners, request, kind)
+	}
+	return d
+}
+
+func checkKind(judge *toolcall.Judge, request *checker.Request, kind Kind) checker.Decision {
+	switch kind {
+	case Folder:
+		return judge.CheckFolder(request)
+	case Link:
+		return judge.CheckLink(request)
+	case Special:
+		return Denial(*request, "it is not a file, a folder or a link")
+	}
+	return judge.Check(request)
 }
 
 // Denial returns a denial that no rule gave.

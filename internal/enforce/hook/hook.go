@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/umwelt-policy/umwelt/checker"
@@ -53,6 +54,11 @@ type Options struct {
 	// WherePossible, SandboxStarts says whether that works with a state folder.
 	Sandbox       Sandboxing
 	SandboxStarts func(state string) bool
+	// EndSandbox stops what a conversation has left running in the sandbox.
+	EndSandbox func(state, conversation string) error
+	// ImportsOnly says that a prompt is hooked only so that it can be stopped while the
+	// harness's instructions import a hidden file. It is then no request for `:requested`.
+	ImportsOnly bool
 	// KeepPrompts leaves allowed calls to the harness's own permissions.
 	KeepPrompts bool
 	// Paired says that all of a harness's events before a call are hooked, so
@@ -163,13 +169,40 @@ func newSession(opts Options, e *harness.Event) (*session, error) {
 }
 
 func (s *session) handle(ctx context.Context) (harness.Answer, error) {
-	if s.event.Kind != harness.ToolCall {
-		return abstention(), cmp.Or(s.gate.Err(), s.gate.AddRequest(ctx, s.event.Prompt))
+	switch s.event.Kind {
+	case harness.End:
+		return abstention(), s.opts.EndSandbox(s.gate.State(), s.gate.Conversation())
+	case harness.Prompt:
+		return abstention(), s.prompt(ctx)
 	}
 	if err := s.gate.Err(); err != nil {
 		return harness.Answer{}, s.gate.Fail(ctx, s.gate.Who(s.event.Tool), err)
 	}
 	return s.answer(ctx)
+}
+
+// prompt takes in what the operator typed. After an error the harness does not send it.
+func (s *session) prompt(ctx context.Context) error {
+	e := s.event
+	if err := s.gate.Err(); err != nil {
+		return err
+	}
+	if e.Harness.Imports != nil {
+		// The harness has loaded its instructions by now, but sends them only with a prompt.
+		call := toolcall.Call{Context: s.context(), Starting: e.Harness.Name, Cwd: e.Cwd}
+		result, err := s.gate.Preview(call)
+		if err != nil {
+			return err
+		}
+		if d := result.Decision; d.Verdict != checker.Allow {
+			return s.gate.Fail(ctx, call.Context, fmt.Errorf("the prompt is held back for the sake of %s: %s; remove the import or let the policy show the file, then start %s again",
+				part(d.Entity.ID), part(d.Reason), e.Harness))
+		}
+	}
+	if s.opts.ImportsOnly {
+		return nil
+	}
+	return s.gate.AddRequest(ctx, e.Prompt)
 }
 
 // context says who makes the call. What the operator sets must exist; what the
@@ -190,10 +223,11 @@ func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 	e := s.event
 	call := gate.Call{Call: toolcall.Call{Context: s.context(), Args: e.Args, Cwd: e.Cwd}, SeenAgain: s.seenAgain}
 	call.ToProxy = !harness.IsOwnTool(e.Tool)
-	if e.CanAsk {
+	call.Asking = gate.Park
+	if e.SettleAsking(gate.DescribeClient); e.CanAsk {
 		call.Asking = gate.HarnessAsks
 	}
-	input, err := s.confine(ctx, &call)
+	input, err := s.rewrite(ctx, &call)
 	if err != nil {
 		return harness.Answer{}, err
 	}
@@ -209,7 +243,7 @@ func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 			return harness.Answer{Verdict: checker.Allow, Input: input}, nil
 		}
 	}
-	result, _, err := s.gate.Decide(ctx, call)
+	result, approval, err := s.gate.Decide(ctx, call)
 	if err != nil {
 		return harness.Answer{}, err
 	}
@@ -217,14 +251,17 @@ func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 		return harness.Answer{Verdict: checker.Allow, Input: input}, nil
 	}
 
-	a := harness.Answer{Verdict: result.Decision.Verdict, Reason: s.reason(s.gate.Judge(), &result)}
+	a := harness.Answer{Verdict: result.Decision.Verdict, Reason: s.reason(s.gate.Judge(), &result, approval)}
 	if a.Verdict == checker.Ask && !e.CanAsk {
 		a.Verdict = checker.Deny
 	}
 	if a.Verdict != checker.Deny {
 		a.Input = input
 	}
-	a.Abstain = a.Verdict == checker.Allow && (s.opts.KeepPrompts || e.LeavesToHarness(call.Context.Mode))
+	// An "allow" skips the harness's own prompts and vouches for all that the call does.
+	// That is more than the policy has said of code that it cannot see and does not confine.
+	unvouched := result.RunsUnseenCode && !slices.Contains(call.Context.Task, checker.Confined)
+	a.Abstain = a.Verdict == checker.Allow && (s.opts.KeepPrompts || unvouched || e.LeavesToHarness(call.Context.Mode))
 	return a, nil
 }
 

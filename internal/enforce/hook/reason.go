@@ -8,6 +8,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project/prompt"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
@@ -22,7 +23,7 @@ const (
 func part(text string) string { return diag.Printable(fmt.Sprintf("%.*s", maxPart, text)) }
 
 // reason says what was decided, by which rule, and what the agent may do instead.
-func (s *session) reason(judge *toolcall.Judge, result *toolcall.Result) string {
+func (s *session) reason(judge *toolcall.Judge, result *toolcall.Result, approval string) string {
 	d := result.Decision
 	var request checker.Request
 	if len(result.Accesses) > 0 {
@@ -55,6 +56,13 @@ func (s *session) reason(judge *toolcall.Judge, result *toolcall.Result) string 
 	switch {
 	case d.Verdict == checker.Allow, d.Verdict == checker.Ask && s.event.CanAsk:
 		return text
+	case d.Verdict == checker.Ask && approval != "":
+		words := []string{"umwelt", "approvals", "approve", approval}
+		if s.opts.State != "" {
+			words = append(words, "--state", s.gate.State())
+		}
+		text += " This harness cannot ask here, so the call is denied for now. Once the user has run `" + harness.Quote(words...) + "`, make the very same call again."
+		return strings.TrimSpace(text + " " + s.instead(judge, result, request))
 	case d.Verdict == checker.Ask:
 		text += " This harness cannot ask here, so the call is denied."
 	}

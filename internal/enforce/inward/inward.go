@@ -105,6 +105,8 @@ type Call struct {
 	// Refresh brings the table up to date for the files that a result names. If
 	// it says that the table changed, the call is judged again.
 	Refresh func(*toolcall.Result) (changed bool, err error)
+	// Narrow returns the decision of other policies on a result. The answer is no higher.
+	Narrow func(*toolcall.Result) checker.Decision
 	// Keep, if set, saves what a call that may run would lose. It returns an access
 	// that needs a person because that failed, or nil.
 	Keep func(*toolcall.Result) *toolcall.Access

@@ -67,6 +67,8 @@ func Protect(table *checker.Table, root, state string, opts worldpath.Options) (
 			guarded = append(guarded, id)
 		}
 	}
+	keys, settings := harnessFiles(disk)
+	hidden, guarded = append(hidden, keys...), append(guarded, settings...)
 	if len(hidden)+len(guarded) == 0 {
 		return table, nil
 	}

@@ -41,7 +41,14 @@ projections:
 		fmt.Fprintf(&b, "  - %s\n", mount)
 	}
 	for _, folder := range harness.OwnFolders() {
-		fmt.Fprintf(&b, "  # %s\n  - %s\n", folder.Why, packs.Mount{At: folder.At, Root: folder.Root})
+		if folder.Why != "" {
+			fmt.Fprintf(&b, "  # %s\n", folder.Why)
+		}
+		entry := packs.Mount{At: folder.At, Root: folder.Root}.String()
+		if folder.Match != "" {
+			entry = fmt.Sprintf("%s, match: %q}", strings.TrimSuffix(entry, "}"), folder.Match)
+		}
+		fmt.Fprintf(&b, "  - %s\n", entry)
 	}
 	if len(s.imported.Mounts) > 0 {
 		b.WriteString("  # Claude Code's additional folders.\n")

@@ -39,6 +39,7 @@ const (
 func Kinds() []Kind {
 	return []Kind{
 		{deadGrant, "A grant never takes effect, because a denial ties with it"},
+		{"stale-harness-rules", "A harness's own rules no longer say what the policy hides"},
 		{liftedDenial, "A layer, !important or a use rule lifts a denial"},
 		{exceptedDenial, "A grant in another file is an exception to a denial"},
 		{misspelt, "A subcommand, a flag, a program or a tool looks misspelt"},

@@ -26,23 +26,38 @@ type process struct {
 // launcher. No other process, earlier or later, has that name.
 func Find() (string, error) { return find(os.Getppid(), inspect) }
 
+// Describe returns the command line of that ancestor, and whether it reads from a
+// terminal and writes to one. What cannot be told is left out.
+func Describe() (argv []string, onTerminal bool) {
+	pid, p, err := nearest(os.Getppid(), inspect)
+	return p.argv, err == nil && hasTerminal(pid)
+}
+
 func find(pid int, inspect func(pid int) (process, error)) (string, error) {
+	pid, p, err := nearest(pid, inspect)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%d started %s", pid, p.started), nil
+}
+
+func nearest(pid int, inspect func(pid int) (process, error)) (int, process, error) {
 	for range maxLaunchers {
 		// A parent in another container has no pid here.
 		if pid <= 0 {
-			return "", errors.New("the process that started umwelt cannot be seen from here")
+			return 0, process{}, errors.New("the process that started umwelt cannot be seen from here")
 		}
 		p, err := inspect(pid)
 		if err != nil {
-			return "", fmt.Errorf("cannot inspect process %d: %w", pid, err)
+			return 0, process{}, fmt.Errorf("cannot inspect process %d: %w", pid, err)
 		}
 		// A launcher that the system itself started stands for nobody else.
 		if !isLauncher(p.argv) || p.parent <= 0 {
-			return fmt.Sprintf("%d started %s", pid, p.started), nil
+			return pid, p, nil
 		}
 		pid = p.parent
 	}
-	return "", fmt.Errorf("more than %d shells and launchers stand before umwelt", maxLaunchers)
+	return 0, process{}, fmt.Errorf("more than %d shells and launchers stand before umwelt", maxLaunchers)
 }
 
 // isLauncher says whether a command line only starts a program for its parent.

@@ -28,3 +28,10 @@ func inspect(pid int) (process, error) {
 	}
 	return p, nil
 }
+
+// hasTerminal can tell only that the process has one, and not where its input comes from.
+func hasTerminal(pid int) bool {
+	const noDevice = -1
+	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	return err == nil && info.Eproc.Tdev != noDevice
+}

@@ -35,3 +35,13 @@ func inspect(pid int) (process, error) {
 		argv:    strings.FieldsFunc(string(cmdline), func(r rune) bool { return r == 0 }),
 	}, err
 }
+
+func hasTerminal(pid int) bool {
+	for _, descriptor := range []string{"0", "1"} {
+		file, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%s", pid, descriptor)) // then it is no terminal
+		if !strings.HasPrefix(file, "/dev/pts/") && !strings.HasPrefix(file, "/dev/tty") {
+			return false
+		}
+	}
+	return true
+}

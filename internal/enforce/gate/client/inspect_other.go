@@ -5,3 +5,5 @@ package client
 import "errors"
 
 func inspect(int) (process, error) { return process{}, errors.ErrUnsupported }
+
+func hasTerminal(int) bool { return false }

@@ -33,3 +33,5 @@ func inspect(pid int) (process, error) {
 	argv, err := windows.DecomposeCommandLine(line.header.String())
 	return process{parent: int(basic.InheritedFromUniqueProcessId), started: strconv.FormatInt(created.Nanoseconds(), 10), argv: argv}, err
 }
+
+func hasTerminal(int) bool { return false }

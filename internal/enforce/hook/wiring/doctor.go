@@ -142,6 +142,11 @@ func (d *doctor) harness(h *harness.Harness, wanted bool) string {
 			d.confirm(h, s, files)
 		}
 	}
+	d.ownRules(h, files)
+	hooksPrompts := slices.ContainsFunc(files, func(s *settings) bool { return len(s.entries(h, h.Protocol.PromptEvent)) > 0 })
+	if h.Imports != nil && !hooksPrompts {
+		d.say(Note, "%s: nothing checks what its instructions import when it starts; run `umwelt hook install %s`", h, h)
+	}
 	return command
 }
 

@@ -48,7 +48,7 @@ func (p Plan) group(event, bare string) group {
 	form := &p.Harness.Settings
 	one, matcher := dressed(p.Harness, bare), form.Matcher
 	// A failure to note a prompt grants nothing, so it need not stop the person.
-	if event == p.Harness.Protocol.PromptEvent {
+	if !slices.Contains(p.Harness.Protocol.CallEvents, event) {
 		one, matcher = handler{Command: bare}, ""
 	}
 	if timeout := float64(timeoutFor(bare) / form.TimeoutUnit); form.Form == harness.PerShell {
@@ -91,9 +91,17 @@ func Install(path string, p Plan) (bool, error) {
 	return changed || added, err
 }
 
+// importsOnly is the flag of a hook at the prompt that is not there for `:requested`.
+const importsOnly = "--imports-only"
+
+// notesRequests says that what the operator types is hooked for `:requested`.
+func (s *settings) notesRequests(h *harness.Harness) bool {
+	return slices.ContainsFunc(s.entries(h, h.Protocol.PromptEvent), func(e entry) bool { return !strings.Contains(e.line(), importsOnly) })
+}
+
 // merged returns the text of a file with the hook in it.
 func (p Plan) merged(s *settings, bare string) (string, error) {
-	prompts := p.Prompts || len(s.entries(p.Harness, p.Harness.Protocol.PromptEvent)) > 0
+	prompts := p.Prompts || s.notesRequests(p.Harness)
 	if p.Harness.Settings.Form == harness.Plugin {
 		return pluginText(p.Harness, bare, prompts), nil
 	}
@@ -102,11 +110,21 @@ func (p Plan) merged(s *settings, bare string) (string, error) {
 	if p.Harness.Settings.Version != "" {
 		ed.member(&s.root, "version", p.Harness.Settings.Version, 0)
 	}
-	events := slices.Clone(p.Harness.Protocol.CallEvents)
-	if prompts {
-		events = append(events, p.Harness.Protocol.PromptEvent)
+	protocol := &p.Harness.Protocol
+	events := slices.Clone(protocol.CallEvents)
+	if prompts || p.Harness.Imports != nil {
+		events = append(events, protocol.PromptEvent)
+	}
+	// A conversation's sandbox lasts until it is told of the end.
+	confines := strings.Contains(bare, "--sandbox") && flagValue(bare, "--sandbox") != "false"
+	if protocol.EndEvent != "" && (confines || len(s.entries(p.Harness, protocol.EndEvent)) > 0) {
+		events = append(events, protocol.EndEvent)
 	}
 	for _, event := range events {
+		bare := bare
+		if event == protocol.PromptEvent && !prompts {
+			bare += " " + importsOnly
+		}
 		hooks := ed.member(&s.root, "hooks", "{}", 0)
 		if hooks.Value.Kind() != '{' {
 			return "", fmt.Errorf(`%s: "hooks" is not an object; repair the file, which was left as it is`, s.path)

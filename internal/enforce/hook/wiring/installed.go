@@ -121,7 +121,7 @@ func (s *settings) overrides(h *harness.Harness) []string {
 		if h.Settings.Version != "" && !s.is("/version", h.Settings.Version) {
 			faults = append(faults, "it has no version, so the file is skipped")
 		}
-		prompts := len(s.entries(h, h.Protocol.PromptEvent)) > 0
+		prompts := s.notesRequests(h)
 		if h.Settings.Form == harness.Plugin && s.text != pluginText(h, have[0].line(), prompts) {
 			faults = append(faults, "the plugin is not as this version of umwelt writes it")
 		}
