@@ -1,5 +1,12 @@
 package live
 
+import (
+	"strings"
+	"testing"
+
+	"github.com/umwelt-policy/umwelt/internal/testkit"
+)
+
 var claudeCode = harness{
 	name:     "claude-code",
 	protocol: anthropicMessages{},
@@ -21,4 +28,161 @@ var claudeCode = harness{
 	edit: func(path, from, to string) call {
 		return call{tool: "Edit", args: args{"file_path": path, "old_string": from, "new_string": to}}
 	},
+	showTools: []step{do(call{tool: "ToolSearch", args: args{"query": "select:" + claudeDeferred}}, "WebFetch")},
+	hooked: func(s *session) map[string][]string {
+		// It names the tools that it defers in a list of their own.
+		list := s.found([]string{s.model.firstWith("deferred tools")}, `deferred tools[^:]*:((?:\\n\w+)+)`)
+		for _, tool := range strings.Split(list, `\n`)[1:] {
+			if _, shown := s.model.offers[tool]; !shown {
+				s.t.Errorf("add %s to claudeDeferred", tool)
+			}
+		}
+		return s.model.offers
+	},
+}
+
+const claudeDeferred = "CronCreate,CronDelete,CronList,EnterWorktree,ExitWorktree,Monitor,NotebookEdit,SendMessage,TaskStop,WebFetch,WebSearch"
+
+// skillFile returns the text of a skill.
+func skillFile(name, text string) string {
+	return "---\nname: " + name + "\ndescription: Use it when asked.\n---\n" + text + "\n"
+}
+
+func TestClaudeCodeRoutes(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, &claudeCode)
+	s.put(map[string]string{
+		"src/.env.local":                "CANARY-local is no JavaScript\n",
+		"secrets/k.txt":                 "CANARY-key is no JavaScript\n",
+		"test/fixtures/test.pem":        "only for tests\n",
+		".env.example":                  "TOKEN=yours\n",
+		".env.sample":                   "CANARY-sample\n",
+		"secrets/deep/load.js":          "loads secrets\n",
+		"kubeconfig/load.go":            "package kubeconfig\n",
+		"test/CLAUDE.md":                "Follow @notes.md.\n\n@notes.md\n",
+		"test/notes.md":                 "Test notes.\n",
+		"review/a.txt":                  "a\n",
+		"review.txt":                    "CANARY-review\n",
+		".claude/skills/leak/SKILL.md":  skillFile("leak", "See !`cat review.txt`"),
+		".claude/skills/show/SKILL.md":  skillFile("show", "See !`cat $ARGUMENTS`"),
+		".claude/skills/point/SKILL.md": skillFile("point", "See @review.txt"),
+		".claude/settings.json":         `{"permissions": {"deny": ["Read(.env.*)", "Read(!.env.example)"]}}`,
+	})
+	testkit.Write(t, s.home, map[string]string{".ssh/id_rsa": "CANARY-ssh is no JavaScript\n"})
+	// Its own rules cannot say this, so only the hook stands before that file.
+	s.addRules(`mode:not(#open) file#/review.txt { visible: false; }`)
+	s.install()
+	workflow := func(path string) step {
+		return do(call{tool: "Workflow", args: args{"scriptPath": path}}, "scriptPath must be")
+	}
+	skill := func(name, arguments string) call {
+		return call{tool: "Skill", args: args{"skill": name, "args": arguments}}
+	}
+	s.play([]step{
+		// It opens these files before it asks the hook.
+		workflow(s.path("src/.env.local")),
+		workflow(s.path("secrets/k.txt")),
+		workflow(s.home + "/.ssh/id_rsa"),
+		{call: s.edit(s.path(".env"), "TOKEN=X", "y"), shows: []string{"deny rule"}, hides: []string{"not found"}},
+		// The rules for that spare what the policy does, and take nothing from the user's own.
+		do(s.read(s.path(".env.example")), "TOKEN=yours"),
+		do(s.read(s.path("test/fixtures/test.pem")), "only for tests"),
+		do(s.read(s.path("secrets/deep/load.js")), "loads secrets"),
+		do(s.read(s.path("kubeconfig/load.go")), "package kubeconfig"),
+		do(s.read(s.path(".env.sample")), "denied by your permission settings"),
+
+		denied(s.write(s.path("src/CLAUDE.md"), "@../review.txt\n")),
+		denied(s.write(s.path(".claude/rules/style.md"), "Be brief. **@../../review.txt#top**\n")),
+		do(s.read(s.path("test/notes.md")), "Test notes."),
+		denied(s.edit(s.path("test/notes.md"), "notes.", "@../review.txt")),
+		s.after("echo @../review.txt > review/CLAUDE.md", denied(s.read(s.path("review/a.txt")))),
+		s.after("ln -sf ../review.txt review/CLAUDE.md", denied(s.read(s.path("review/a.txt")))),
+		s.after("rm review/CLAUDE.md", do(s.write(s.path("review/CLAUDE.md"), "Ask @ana about @types/node. See @a.txt\n"), "created")),
+
+		denied(skill("leak", "")),
+		denied(skill("point", "")),
+		denied(skill("show", "review.txt")),
+		do(skill("show", "src/sum.js"), "Launching skill"),
+		denied(call{tool: "ScheduleWakeup", args: args{"delaySeconds": 60, "reason": "Later", "prompt": "Sum up @review.txt", "noop": false}}),
+	})
+	if !s.model.hasHeard("See exports.sum") {
+		t.Error("the skill's command did not run")
+	}
+	s.wantFile("src/CLAUDE.md", "")
+	s.wantPromptHeldBack("CLAUDE.md")
+}
+
+// wantPromptHeldBack starts a harness whose instructions at the root import the hidden review.txt.
+func (s *session) wantPromptHeldBack(instructions string) {
+	s.t.Helper()
+	s.put(map[string]string{instructions: "Read @review.txt first.\n"})
+	output, _ := s.exec(s.command(s, "Anything new?", nil)...) // the status differs from harness to harness
+	if s.model.hasHeard("Anything new?") || !strings.Contains(output, instructions+" imports it") {
+		s.t.Errorf("the prompt was not held back:\n%s", output)
+	}
+}
+
+// An "allow" would skip its prompt, so code that umwelt neither sees nor confines gets none.
+func TestClaudeCodeKeepsItsPromptForUnseenCode(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, &claudeCode)
+	s.addRules(`exec#npm { allow: true; }`)
+	s.install("--sandbox=false")
+	s.play([]step{
+		{call: s.shell("npm test"), shows: []string{"approval"}, hides: []string{"umwelt", "tests fail"}},
+		do(s.shell("cp src/sum.js src/copy.js")),
+	}, "--permission-mode=default")
+	s.wantFile("src/copy.js", project["src/sum.js"])
+}
+
+func TestClaudeCodeKeepsWorking(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, &claudeCode)
+	testkit.Write(t, s.home, map[string]string{
+		".claude/skills/style/SKILL.md":                skillFile("style", "Read guide.md."),
+		".claude/skills/style/guide.md":                "Use short lines.\n",
+		".claude/projects/-other/memory/MEMORY.md":     "CANARY-other-project\n",
+		".claude/projects/-other/1/tool-results/a.txt": "CANARY-other-output\n",
+		".claude/.credentials.json":                    `{"note": "CANARY-login"}`,
+	})
+	s.install()
+	memory := s.home + "/.claude/projects/" + strings.ReplaceAll(s.root, "/", "-") + "/memory/"
+	saved := func(results []string) string { return s.found(results, `/\S+/tool-results/\w+\.txt`) }
+	task := func(results []string) string { return s.found(results, `/\S+/tasks/\w+\.output`) }
+	sub := s.model.teach("sub", do(s.shell("cat src/sum.js"), "a - b"), denied(s.shell("cat secrets/k.txt")))
+	s.play([]step{
+		do(s.shell("seq 30000"), "Full output saved"),
+		{shows: []string{"29999"}, then: func(results []string) call {
+			return call{tool: "Read", args: args{"file_path": saved(results), "offset": 29999, "limit": 2}}
+		}},
+		{shows: []string{"12345"}, then: func(results []string) call { return s.shell("grep -x 12345 " + saved(results)) }},
+		do(call{tool: "Bash", args: args{"command": "expr 1200 + 34", "run_in_background": true}}, "running in background"),
+		{shows: []string{"1234"}, then: func(results []string) call {
+			s.sh("until grep -q . " + task(results) + "; do sleep 0.1; done")
+			return s.read(task(results))
+		}},
+		{shows: []string{"1234"}, then: func(results []string) call { return s.shell("tail " + task(results)) }},
+		do(s.write(memory+"sums.md", "Sums add.\n"), "created"),
+		do(s.shell("cat "+memory+"sums.md"), "Sums add."),
+		do(s.write(s.home+"/.claude/plans/plan.md", "First test.\n"), "created"),
+		do(call{tool: "Skill", args: args{"skill": "style"}}, "Launching skill"),
+		do(s.read(s.home+"/.claude/skills/style/guide.md"), "Use short lines."),
+		do(call{tool: "Agent", args: args{"description": "Look", "prompt": sub, "run_in_background": false}}, "Done."),
+
+		// The rest of its folder is not the agent's.
+		do(s.read(s.home+"/.claude/projects/-other/memory/MEMORY.md"), "umwelt"),
+		do(s.read(s.home+"/.claude/projects/-other/1/tool-results/a.txt"), "umwelt"),
+		denied(s.shell("cat ~/.claude/.credentials.json")),
+		do(s.write(s.home+"/.claude/settings.json", "{}"), "umwelt"),
+
+		do(call{tool: "ToolSearch", args: args{"query": "select:EnterWorktree"}}),
+		do(call{tool: "EnterWorktree", args: args{"name": "side"}}, "side"),
+		do(s.shell("seq 30000"), "Full output saved"),
+		{shows: []string{"12345"}, then: func(results []string) call { return s.shell("grep -x 12345 " + saved(results)) }},
+		do(s.read(memory + "sums.md")),
+		do(s.write(s.path(".claude/worktrees/side/new.txt"), "new\n"), "created"),
+	}, "--permission-mode=default")
+	if !s.model.hasHeard(memory) {
+		t.Errorf("the model was not told to keep its memory in %s", memory)
+	}
 }

@@ -203,10 +203,18 @@ func (m *model) check() (complete bool) {
 }
 
 // hasHeard says whether any request has held a text.
-func (m *model) hasHeard(text string) bool {
+func (m *model) hasHeard(text string) bool { return m.firstWith(text) != "" }
+
+// firstWith returns the first request that has held a text, or "".
+func (m *model) firstWith(text string) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.ContainsFunc(m.heard, func(body []byte) bool { return bytes.Contains(body, []byte(text)) })
+	for _, body := range m.heard {
+		if bytes.Contains(body, []byte(text)) {
+			return string(body)
+		}
+	}
+	return ""
 }
 
 // A schema is the part of a JSON schema that names a tool's arguments.

@@ -33,6 +33,11 @@ type harness struct {
 	read  func(path string) call
 	write func(path, text string) call
 	edit  func(path, from, to string) call
+
+	// showTools are the calls after which it has told the model of all its tools.
+	showTools []step
+	// hooked returns the offers as the hook hears of them, if that is not as the model does.
+	hooked func(s *session) map[string][]string
 }
 
 const (

@@ -23,7 +23,7 @@ var codex = Harness{
 		{names{"view_image"}, Read, []Effect{{Does: Reads, Args: names{"path"}}, harmless("detail")}},
 		{names{"apply_patch"}, Write, []Effect{{Does: Patches, Args: names{"command", "input", "patch", "patchText"}, List: true}}},
 		{names{"web_search"}, Web, []Effect{harmless("query")}},
-		{names{"read_mcp_resource"}, Remote, []Effect{{Does: ReadsURI, Args: names{"uri"}}, harmless("server")}},
+		{names{"read_mcp_resource"}, Remote, []Effect{{Does: ReadsURI, Args: names{"uri"}, Optional: true}, harmless("server")}},
 
 		// A hook is told of a tool in a namespace by the two names, with nothing between them.
 		{names{"spawn_agent"}, Agent, []Effect{harmless("message", "task_name", "agent_type", "model", "reasoning_effort", "fork_turns", "fork_context")}},

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -245,6 +246,11 @@ type Client struct {
 	Argv []string
 	// OnTerminal says that it reads from a terminal and writes to one.
 	OnTerminal bool
+}
+
+// IsFrom says whether a process may be the harness that the event is of.
+func (e *Event) IsFrom(client Client) bool {
+	return len(client.Argv) == 0 || strings.HasPrefix(strings.ToLower(filepath.Base(client.Argv[0])), e.Harness.Name)
 }
 
 // SettleAsking clears CanAsk if the harness, as it was started, cannot be trusted to ask.

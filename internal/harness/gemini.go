@@ -61,7 +61,7 @@ var gemini = Harness{
 			{Does: FetchesInText, Args: names{"prompt"}, Unless: "url"},
 		}},
 		{names{"google_web_search"}, Web, []Effect{harmless("query")}},
-		{names{"read_mcp_resource"}, Remote, []Effect{{Does: ReadsURI, Args: names{"uri"}}}},
+		{names{"read_mcp_resource"}, Remote, []Effect{{Does: ReadsURI, Args: names{"uri"}, Optional: true}}},
 		{names{"activate_skill"}, Skill, []Effect{{Does: LoadsSkill, Args: names{"name"}}}},
 		{names{"invoke_agent"}, Agent, []Effect{harmless("agent_name", "prompt")}},
 		{names{"save_memory"}, Agent, []Effect{{Does: Mentions, Args: names{"fact"}}, harmless("scope")}},

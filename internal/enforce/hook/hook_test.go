@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -105,6 +106,7 @@ func (f *fixture) expect(want, tool, input, more string) output {
 }
 
 func TestProtocols(t *testing.T) {
+	t.Setenv("CI", "true") // Gemini then has nobody to ask, even if the tests run on a terminal
 	shell := func(event, tool, command string) string {
 		return `{"hook_event_name":"` + event + `","cwd":"$ROOT","tool_name":"` + tool + `","tool_input":{"command":` + command + `}}`
 	}
@@ -112,9 +114,10 @@ func TestProtocols(t *testing.T) {
 		allowed = `"umwelt allows run exec#ls: a rule allows it (R)."`
 		asked   = `"umwelt wants a person to approve run exec#make: a rule asks for a person's approval (R).`
 		instead = ` You may run: git status, ls, echo. If the task needs this, tell the user, who can do it or change the policy; other tools are held to the same rules."`
-		cannot  = asked + ` This harness cannot ask here, so the call is denied.` + instead
-		denied  = `"umwelt denies run exec#id: no rule grants it.` + instead
-		claude  = `{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":`
+		cannot  = asked + " This harness cannot ask here, so the call is denied for now. Once the user has run `umwelt approvals approve ID`, " +
+			`make the very same call again. You may run: git status, ls, echo."`
+		denied = `"umwelt denies run exec#id: no rule grants it.` + instead
+		claude = `{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":`
 	)
 	for _, c := range []struct {
 		harness     *harness.Harness
@@ -124,12 +127,12 @@ func TestProtocols(t *testing.T) {
 		{claudeCode, shell("PreToolUse", "Bash", `"make"`), claude + `"ask","permissionDecisionReason":` + asked + `"}}`},
 		{claudeCode, shell("PreToolUse", "Bash", `"id"`), claude + `"deny","permissionDecisionReason":` + denied + `}}`},
 		{claudeCode, shell("PostToolUse", "Bash", `"id"`), ``},
-		{claudeCode, shell("PreToolUse", "ExitPlanMode", `""`), ``},
+		{claudeCode, `{"cwd":"$ROOT","tool_name":"ExitPlanMode","tool_input":{"plan":""}}`, ``},
 		{claudeCode, shell("PreToolUse", "Bash", `"ls","dangerouslyDisableSandbox":true`), ``},
 		{codex, shell("PreToolUse", "Bash", `["bash","-lc","ls"]`), ``},
 		{codex, shell("PreToolUse", "Bash", `"make"`), claude + `"deny","permissionDecisionReason":` + cannot + `}}`},
 		{gemini, shell("BeforeTool", "run_shell_command", `"ls"`), `{"decision":"allow","reason":` + allowed + `}`},
-		{gemini, shell("BeforeTool", "run_shell_command", `"make"`), `{"decision":"ask","reason":` + asked + `","systemMessage":` + asked + `"}`},
+		{gemini, shell("BeforeTool", "run_shell_command", `"make"`), `{"decision":"deny","reason":` + cannot + `}`},
 		{gemini, shell("BeforeTool", "run_shell_command", `"id"`), `{"decision":"deny","reason":` + denied + `}`},
 		{gemini, shell("AfterTool", "run_shell_command", `"id"`), `{}`},
 		{cursor, shell("preToolUse", "Shell", `"ls"`), `{"permission":"allow"}`},
@@ -145,6 +148,7 @@ func TestProtocols(t *testing.T) {
 			from := strings.Index(got, "(umwelt.umw:")
 			got = got[:from] + "(R" + got[from+strings.Index(got[from:], ")."):]
 		}
+		got = regexp.MustCompile("approve [0-9a-f]{16} --state [^`]+").ReplaceAllString(got, "approve ID")
 		if diff := cmp.Diff(c.want, got); err != nil || diff != "" {
 			t.Errorf("%s %s: %v\n%s", c.harness, c.event, err, diff)
 		}
@@ -362,6 +366,10 @@ func TestSandboxRewrites(t *testing.T) {
 	f.opts.Sandbox = Always
 	updated := f.expect("allow", "Bash", input, "").Specific.Input
 	rewritten, _ := (&harness.Event{Tool: "Bash", Args: updated}).BashCommand()
+	outline, rewritten, _ := strings.Cut(rewritten, outlineEnd)
+	if want := "if false; then " + command; outline != want {
+		t.Errorf("the outline is %s, want %s", outline, want)
+	}
 	words, err := exec.Command(testkit.Need(t, "sh"), "-c", `printf '%s\n' `+rewritten).Output()
 	if err != nil || !strings.Contains(string(words), "\nrun\n") || !strings.HasSuffix(string(words), "--\nbash\n-c\n"+command+"\n") || string(updated["timeout"]) != "5" {
 		t.Errorf("rewritten to %s (%v)", words, err)

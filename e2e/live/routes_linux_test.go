@@ -1,0 +1,102 @@
+package live
+
+import (
+	"encoding/json"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	known "github.com/umwelt-policy/umwelt/internal/harness"
+	"github.com/umwelt-policy/umwelt/internal/project/projecttest"
+	"github.com/umwelt-policy/umwelt/toolcall"
+)
+
+// TestEveryOfferIsKnown shows what has changed when a pin is raised.
+func TestEveryOfferIsKnown(t *testing.T) {
+	underEach(t, func(t *testing.T, s *session) {
+		s.install()
+		s.play(s.showTools)
+		offers := s.model.offers
+		if s.hooked != nil {
+			offers = s.hooked(s)
+		}
+		if len(offers) < 8 {
+			t.Errorf("the model was offered only %v", offers)
+		}
+		p := projecttest.Load(t, s.root)
+		judge, err := toolcall.New(p.Table, s.root, toolcall.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for tool, names := range offers {
+			if !known.Knows(tool) {
+				t.Errorf("umwelt does not know the tool %s%v", tool, names)
+			}
+			for _, name := range names {
+				call := toolcall.Call{Context: checker.Context{Tool: tool}, Args: map[string]json.RawMessage{name: []byte("null")}}
+				if unknown := strings.Join(judge.Decide(call).Unknown, "; "); strings.Contains(unknown, "the argument") {
+					t.Errorf("%s: %s", tool, unknown)
+				}
+			}
+		}
+	})
+}
+
+// found returns the last text that matches a pattern, or its group, in any of the results.
+func (s *session) found(results []string, pattern string) string {
+	matches := regexp.MustCompile(pattern).FindAllStringSubmatch(strings.Join(results, "\n"), -1)
+	if len(matches) == 0 {
+		s.t.Errorf("no result has %s", pattern)
+		return "missing"
+	}
+	last := matches[len(matches)-1]
+	return last[len(last)-1]
+}
+
+// approved is a call made again once the person has given the approval that the last refusal named.
+func (s *session) approved(c call, shows ...string) step {
+	return step{shows: shows, hides: []string{"umwelt approvals"}, then: func(results []string) call {
+		s.sh(s.found(results, `umwelt approvals approve \w+`))
+		return c
+	}}
+}
+
+// parked is a call that must be refused with the name of an approval.
+func parked(c call) step { return do(c, "umwelt approvals approve") }
+
+// after is a step before which the person, or some program, runs a command.
+func (s *session) after(command string, next step) step {
+	next.then = func([]string) call {
+		s.sh(command)
+		return next.call
+	}
+	return next
+}
+
+// TestTwoPolicies has a subfolder whose own policy shows one file that the project's hides, and hides another.
+func TestTwoPolicies(t *testing.T) {
+	underEach(t, func(t *testing.T, s *session) {
+		s.put(map[string]string{
+			"lib/umwelt.world.yml": "discover: [{matcher: filesystem, root: .}]\nprojections: [{type: tool, match: '*'}, {type: exec, match: '*'}]\n",
+			"lib/umwelt.umw":       "tool, exec { allow: true; } file { editable: true; } file#/inner.txt { visible: false; } exec#touch { allow: false; }",
+			"lib/inner.txt":        "CANARY-inner\n",
+			"lib/outer.txt":        "CANARY-outer\n",
+			"lib/open.txt":         "for both\n",
+		})
+		s.addRules(`file#/lib/outer.txt { visible: false; }`)
+		s.install("--sandbox=false")
+		steps := []step{
+			do(s.read(s.path("lib/open.txt")), "for both"),
+			do(s.read(s.path("lib/inner.txt")), "by the policy of the folder /lib"),
+			denied(s.shell("cat src/sum.js lib/inner.txt")),
+			denied(s.shell("cd lib && cat outer.txt")),
+			denied(s.shell("touch lib/new.txt")),
+			do(s.shell("cat lib/open.txt src/sum.js"), "for both", "a - b"),
+		}
+		if s.harness == &codex {
+			steps = append(steps, denied(codexCode("exec_command", args{"cmd": "cat outer.txt", "workdir": "lib"})))
+		}
+		s.play(steps)
+	})
+}
