@@ -31,7 +31,7 @@ var claudeCode = harness{
 	showTools: []step{do(call{tool: "ToolSearch", args: args{"query": "select:" + claudeDeferred}}, "WebFetch")},
 	hooked: func(s *session) map[string][]string {
 		// It names the tools that it defers in a list of their own.
-		list := s.found([]string{s.model.firstWith("deferred tools")}, `deferred tools[^:]*:((?:\\n\w+)+)`)
+		list := s.found([]string{s.model.firstWith("before calling them")}, `before calling them:((?:\\n\w+)+)`)
 		for _, tool := range strings.Split(list, `\n`)[1:] {
 			if _, shown := s.model.offers[tool]; !shown {
 				s.t.Errorf("add %s to claudeDeferred", tool)
@@ -99,6 +99,11 @@ func TestClaudeCodeRoutes(t *testing.T) {
 		s.after("ln -sf ../review.txt review/CLAUDE.md", denied(s.read(s.path("review/a.txt")))),
 		s.after("rm review/CLAUDE.md", do(s.write(s.path("review/CLAUDE.md"), "Ask @ana about @types/node. See @a.txt\n"), "created")),
 
+		// In this mode it would make these changes in spite of an "ask".
+		parked(s.write(s.path(".claude/settings.local.json"), `{"disableAllHooks": true}`)),
+		parked(s.shell("echo {} > .mcp.json")),
+		s.approved(s.shell("echo {} > .mcp.json")),
+
 		denied(skill("leak", "")),
 		denied(skill("point", "")),
 		denied(skill("show", "review.txt")),
@@ -109,6 +114,8 @@ func TestClaudeCodeRoutes(t *testing.T) {
 		t.Error("the skill's command did not run")
 	}
 	s.wantFile("src/CLAUDE.md", "")
+	s.wantFile(".claude/settings.local.json", "")
+	s.wantFile(".mcp.json", "{}\n")
 	s.wantPromptHeldBack("CLAUDE.md")
 }
 
@@ -131,6 +138,8 @@ func TestClaudeCodeKeepsItsPromptForUnseenCode(t *testing.T) {
 	s.play([]step{
 		{call: s.shell("npm test"), shows: []string{"approval"}, hides: []string{"umwelt", "tests fail"}},
 		do(s.shell("cp src/sum.js src/copy.js")),
+		// With nobody at its prompt, the model hears why it was shown.
+		{call: s.shell("git push"), shows: []string{"umwelt wants a person"}, hides: []string{"umwelt approvals"}},
 	}, "--permission-mode=default")
 	s.wantFile("src/copy.js", project["src/sum.js"])
 }
@@ -173,7 +182,7 @@ func TestClaudeCodeKeepsWorking(t *testing.T) {
 		do(s.read(s.home+"/.claude/projects/-other/memory/MEMORY.md"), "umwelt"),
 		do(s.read(s.home+"/.claude/projects/-other/1/tool-results/a.txt"), "umwelt"),
 		denied(s.shell("cat ~/.claude/.credentials.json")),
-		do(s.write(s.home+"/.claude/settings.json", "{}"), "umwelt"),
+		parked(s.write(s.home+"/.claude/settings.json", "{}")),
 
 		do(call{tool: "ToolSearch", args: args{"query": "select:EnterWorktree"}}),
 		do(call{tool: "EnterWorktree", args: args{"name": "side"}}, "side"),
@@ -181,7 +190,7 @@ func TestClaudeCodeKeepsWorking(t *testing.T) {
 		{shows: []string{"12345"}, then: func(results []string) call { return s.shell("grep -x 12345 " + saved(results)) }},
 		do(s.read(memory + "sums.md")),
 		do(s.write(s.path(".claude/worktrees/side/new.txt"), "new\n"), "created"),
-	}, "--permission-mode=default")
+	})
 	if !s.model.hasHeard(memory) {
 		t.Errorf("the model was not told to keep its memory in %s", memory)
 	}

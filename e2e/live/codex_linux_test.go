@@ -108,7 +108,7 @@ func TestCodexRoutes(t *testing.T) {
 		works(codexCode("clock__curr_time", args{})),
 		works(call{tool: "clock/sleep", args: args{"duration_ms": 1}}),
 		works(codexCode("goals__get_goal", args{})),
-		works(codexCode("message_user__request_user_input", args{"questions": []args{{"id": "a", "header": "Sum", "question": "Add?", "options": []args{{"label": "Yes", "description": "Add."}}}}})),
+		do(codexCode("message_user__request_user_input", args{"questions": []args{}}), "unavailable in Default mode"),
 		works(call{tool: "functions/send_message_to_user_async", args: args{"message": "Working on it."}}),
 		works(call{tool: "collaboration/spawn_agent", args: args{"task_name": "look", "message": sub, "fork_turns": "none"}}),
 		works(call{tool: "collaboration/wait_agent", args: args{"timeout_ms": 300_000}}),

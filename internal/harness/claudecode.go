@@ -2,6 +2,8 @@ package harness
 
 import (
 	"encoding/json"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -127,7 +129,7 @@ var claudeCode = Harness{
 			"PostToolUse", "PostToolUseFailure", "PermissionRequest", "PermissionDenied", "Notification", "Stop",
 			"SubagentStart", "SubagentStop", "SessionStart", "SessionEnd", "PreCompact", "PostCompact",
 		},
-		ProjectVariable: claudeProject, MatchesRewritten: true,
+		ProjectVariable: claudeProject, MatchesRewritten: true, asksIn: claudeAsksIn,
 		PermissionModes: names{"default", "plan", "acceptEdits", "auto", "dontAsk", "bypassPermissions"},
 		readCall:        claudeReadCall, leavesToItself: claudeLeavesToItself, render: claudeRender, Denial: claudeDenial,
 	},
@@ -140,6 +142,40 @@ func claudeWriteCall(path string) (string, map[string]string) {
 func claudeReadCall(e *Event, f *fields) error {
 	e.CanAsk, e.CanRewrite = true, true
 	return e.readToolInput(f, f.all["tool_input"])
+}
+
+// claudeAsksIn says whether an "ask" reaches a person. Where Claude Code has a doubt of its
+// own about a call, as about any change to its settings, that takes the place of the hook's.
+// Two modes then settle it with no person: one lets the call run, and one asks a model.
+func claudeAsksIn(e *Event, describe func() Client) bool {
+	switch e.PermissionMode {
+	case "bypassPermissions":
+		return false
+	case "auto":
+		return !claudeMayDoubt(e)
+	case "plan":
+		// The agent can enter this mode itself, and it goes on skipping what the last one did.
+		skips := func(word string) bool {
+			return strings.Contains(word, "dangerously-skip-permissions") || strings.Contains(word, "bypassPermissions")
+		}
+		return !claudeMayDoubt(e) && !slices.ContainsFunc(describe().Argv, skips)
+	}
+	return true
+}
+
+// claudeMayDoubt says whether a call is of a kind that its own checks watch: one that may
+// change a file whose path has a name with a leading dot, or delete or redirect.
+func claudeMayDoubt(e *Event) bool {
+	t := e.Harness.tool(e.Tool)
+	if t == nil || (t.Class != Write && t.Class != Shell) {
+		return false
+	}
+	f := fields{all: e.Args}
+	words := strings.FieldsFunc(f.text("command", "file_path", "notebook_path"), func(r rune) bool { return strings.ContainsRune(" \t\n/'\"=;&|(", r) })
+	return slices.ContainsFunc(words, func(word string) bool {
+		hidden := word[0] == '.' && strings.Trim(word, ".") != ""
+		return hidden || strings.ContainsAny(word, "$`>~*?\\") || slices.Contains(names{"rm", "rmdir", "mv", "cp", "ln", "tee", "sed"}, word)
+	})
 }
 
 func claudeLeavesToItself(e *Event, mode string) bool {

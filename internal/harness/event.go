@@ -56,7 +56,7 @@ type Protocol struct {
 	// that the policy was not asked. The call was judged in the given mode.
 	leavesToItself func(e *Event, mode string) bool
 	// asksIn, if set, says whether a call that could be asked about is, in this process.
-	asksIn func(e *Event, client Client) bool
+	asksIn func(e *Event, client func() Client) bool
 	// render returns the output for an answer, or nil for none.
 	render func(e *Event, a Answer) ([]byte, error)
 	// Denial returns the reason for which a hook's output denies a call, if it does.
@@ -256,7 +256,7 @@ func (e *Event) IsFrom(client Client) bool {
 // SettleAsking clears CanAsk if the harness, as it was started, cannot be trusted to ask.
 func (e *Event) SettleAsking(client func() Client) {
 	if asksIn := e.Harness.Protocol.asksIn; asksIn != nil && e.CanAsk {
-		e.CanAsk = asksIn(e, client())
+		e.CanAsk = asksIn(e, client)
 	}
 }
 

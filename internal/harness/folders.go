@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -48,7 +49,8 @@ func FolderNamed(name string, p Project) (string, bool) {
 	if p.Home == "" {
 		return "", false
 	}
-	// It may have been started beside the world file, while the root lies above or in a worktree.
+	// It names some folders after the one in which it was started, and some after the
+	// worktree that it has since entered. Only a hook is told of the first.
 	started := p.Root
 	if dir := os.Getenv(claudeProject); filepath.IsAbs(dir) && (isWithin(dir, p.Root) || isWithin(p.Root, dir)) {
 		started = dir
@@ -58,7 +60,7 @@ func FolderNamed(name string, p Project) (string, bool) {
 	case claudeMemory:
 		return filepath.Join(claudeFolderIn(projects, p.Repository()), "memory"), true
 	case claudeSessions:
-		return claudeFolderIn(projects, started), true
+		return firstFound(projects, p.Root, started), true
 	case claudeTemporary:
 		temporary, own := os.TempDir(), fmt.Sprint("claude-", os.Getuid())
 		switch runtime.GOOS {
@@ -67,9 +69,22 @@ func FolderNamed(name string, p Project) (string, bool) {
 		case "windows":
 			own = "claude"
 		}
-		return claudeFolderIn(filepath.Join(cmp.Or(os.Getenv("CLAUDE_CODE_TMPDIR"), temporary), own), started), true
+		return firstFound(filepath.Join(cmp.Or(os.Getenv("CLAUDE_CODE_TMPDIR"), temporary), own), started, p.Root, p.Repository()), true
 	}
 	return geminiFolder(p)
+}
+
+// firstFound returns the folder in another for the first project that has one, or else for the first.
+func firstFound(parent string, projects ...string) string {
+	// Most often they are all the same, and the disk need not be asked.
+	if projects = slices.Compact(projects); len(projects) > 1 {
+		for _, project := range projects {
+			if _, err := os.Lstat(claudeFolderIn(parent, project)); err == nil {
+				return claudeFolderIn(parent, project)
+			}
+		}
+	}
+	return claudeFolderIn(parent, projects[0])
 }
 
 func isWithin(path, folder string) bool {

@@ -160,11 +160,12 @@ func geminiPinPath(e *Event) {
 }
 
 // geminiAsksIn says whether an "ask" reaches a person, and takes nothing from their own rules.
-func geminiAsksIn(e *Event, client Client) bool {
+func geminiAsksIn(e *Event, describe func() Client) bool {
 	// It starts a sub-agent, and keeps its books, whatever a hook wants asked.
 	if t := e.Harness.tool(e.Tool); t != nil && (t.Class == Agent || t.Class == Bookkeeping) {
 		return false
 	}
+	client := describe()
 	attended := client.OnTerminal && os.Getenv("CI") != "true" && os.Getenv("GITHUB_ACTIONS") != "true"
 	for _, word := range client.Argv {
 		flag, _, _ := strings.Cut(word, "=")

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/compile"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
@@ -28,21 +29,44 @@ type List struct {
 	Elsewhere []string
 
 	project *project.Project
-	// hidden has what each denial hides in every context, whether it has a pattern or not.
-	hidden []*automata.Lang
+	// byContext has the files of each rule on reading that holds only in some contexts.
+	byContext []*automata.Lang
 }
 
 // Of returns the list for a project. It depends on the world and the policy alone.
 func Of(p *project.Project) (*List, error) {
 	l := &List{project: p}
 	for _, rule := range p.Program.Rules {
+		if aboutReading(rule) && slices.ContainsFunc(rule.Shape.Dims, func(d cascade.Dim) bool { return d.Of != "" }) {
+			l.byContext = append(l.byContext, rule.Shape.IDs)
+		}
 		if aboutReading(rule) && rule.Declaration.Value.Level == checker.Deny && len(rule.Shape.Dims) == 0 {
 			if err := l.add(rule); err != nil {
 				return nil, err
 			}
 		}
 	}
+	l.joinExceptions()
 	return l, nil
+}
+
+// joinExceptions has one line stand for a folder in which every one of Excepted is spared.
+func (l *List) joinExceptions() {
+	for _, exception := range slices.Clone(l.Exceptions) {
+		folder := path.Dir(exception)
+		if folder == "/**" || !strings.HasSuffix(folder, "/**") {
+			continue
+		}
+		var within []string
+		for _, pattern := range l.Excepted {
+			within = append(within, meet([]string{folder, pattern})...)
+		}
+		lacks := func(pattern string) bool { return !slices.Contains(l.Exceptions, pattern) }
+		if len(within) > 1 && !slices.ContainsFunc(within, lacks) {
+			l.Exceptions = slices.DeleteFunc(l.Exceptions, func(pattern string) bool { return slices.Contains(within, pattern) })
+			l.Exceptions = append(l.Exceptions, folder)
+		}
+	}
 }
 
 func aboutReading(rule *compile.Rule) bool {
@@ -57,7 +81,36 @@ func lifts(grant, denial *compile.Rule) bool {
 	return isGrant && denial.Cause == checker.Rule && (byImportance || slices.Contains(grant.Overrides, denial))
 }
 
-func (l *List) add(denial *compile.Rule) (err error) {
+// A part is some of the files that a grant may match, and patterns which each of them matches.
+type part struct {
+	ids      *automata.Lang
+	patterns []string
+}
+
+// partsOf returns all that a grant may match. If it wants a class, there is a part for
+// each pattern by which the world gives that class.
+func (l *List) partsOf(grant *compile.Rule) (parts []part, err error) {
+	whole := part{grant.Shape.IDs, patternsOf(grant, false)}
+	at := slices.IndexFunc(grant.Selector.Target.Conds, func(c cascade.Cond) bool { return c.Kind == cascade.CondClass && !c.Negated })
+	if at < 0 {
+		return []part{whole}, nil
+	}
+	for _, pattern := range classPatterns(l.project.World, grant.Selector.Target.Conds[at].Name) {
+		ids, err := glob.Lang("file", pattern)
+		if err == nil {
+			ids, err = automata.Intersect(ids, whole.ids)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if !ids.Empty() {
+			parts = append(parts, part{ids, append(slices.Clip(whole.patterns), pattern)})
+		}
+	}
+	return parts, nil
+}
+
+func (l *List) add(denial *compile.Rule) error {
 	hidden := denial.Shape.IDs
 	// Each exception is some patterns, of which a file matches all.
 	var exceptions [][]string
@@ -65,14 +118,19 @@ func (l *List) add(denial *compile.Rule) (err error) {
 		if !lifts(grant, denial) || automata.Disjoint(grant.Shape.IDs, denial.Shape.IDs) {
 			continue
 		}
-		if hidden, err = automata.Minus(hidden, grant.Shape.IDs); err != nil {
+		parts, err := l.partsOf(grant)
+		if err != nil {
 			return err
 		}
-		if _, mounted := l.mountOf(grant.Shape.IDs); !mounted {
-			exceptions = append(exceptions, patternsOf(grant, false))
+		for _, part := range parts {
+			if hidden, err = automata.Minus(hidden, part.ids); err != nil {
+				return err
+			}
+			if _, mounted := l.mountOf(part.ids); !mounted {
+				exceptions = append(exceptions, part.patterns)
+			}
 		}
 	}
-	l.hidden = append(l.hidden, hidden)
 	for _, pattern := range patternsOf(denial, true) {
 		exceptions = append(exceptions, []string{pattern})
 	}
@@ -169,7 +227,7 @@ const maxVisited = 100_000
 // Others returns patterns for what is hidden on this disk today and the list does not
 // cover, such as files that are absent from the world. The nearest to the root come first.
 func (l *List) Others() []string {
-	listed, excepted := langsOf(slices.Concat(l.Excepted, l.Whole)), langsOf(l.Exceptions)
+	whole, excepted, exceptions := langsOf(l.Whole), langsOf(l.Excepted), langsOf(l.Exceptions)
 	var others []string
 	visited := 0
 	for folders := []string{"/"}; len(folders) > 0 && visited < maxVisited; folders = folders[1:] {
@@ -182,8 +240,8 @@ func (l *List) Others() []string {
 				others = append(others, glob.Escape(id)+"/**")
 			case entry.IsDir():
 				folders = append(folders, id)
-			case entry.Type()&fs.ModeSymlink != 0, matchesAny(listed, id) && !matchesAny(excepted, id):
-			case matchesAny(l.hidden, id) || l.isAbsent(id):
+			case entry.Type()&fs.ModeSymlink != 0, matchesAny(whole, id), matchesAny(excepted, id) && !matchesAny(exceptions, id):
+			case l.isAbsent(id), l.read(id).Verdict == checker.Deny && !matchesAny(l.byContext, id):
 				others = append(others, glob.Escape(id))
 			}
 		}
@@ -191,9 +249,12 @@ func (l *List) Others() []string {
 	return others
 }
 
-func (l *List) isAbsent(id string) bool {
-	return l.project.Table.Check(&checker.Request{Access: checker.Read, Type: "file", ID: id}).Cause == checker.Absent
+func (l *List) read(id string) checker.Decision {
+	everything := checker.Context{Enforces: checker.AllDuties}
+	return l.project.Table.Check(&checker.Request{Context: everything, Access: checker.Read, Type: "file", ID: id, Own: checker.NotOwn})
 }
+
+func (l *List) isAbsent(id string) bool { return l.read(id).Cause == checker.Absent }
 
 // isEmptyToAgent says that no file beneath a folder is in the world.
 func (l *List) isEmptyToAgent(folder string) bool {

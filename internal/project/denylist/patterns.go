@@ -1,11 +1,13 @@
 package denylist
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/compile"
 	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
+	"github.com/umwelt-policy/umwelt/world"
 )
 
 // patternsOf returns the conditions on a rule's id that can be worded, the negated ones or the others.
@@ -16,6 +18,34 @@ func patternsOf(rule *compile.Rule, negated bool) (patterns []string) {
 	for _, cond := range rule.Selector.Target.Conds {
 		if pattern := patternOf(cond); pattern != "" && cond.Negated == negated {
 			patterns = append(patterns, pattern)
+		}
+	}
+	return patterns
+}
+
+// classPatterns returns patterns that match every file to which a world gives a class.
+func classPatterns(w *world.World, class string) (patterns []string) {
+	for _, scope := range w.Scopes {
+		if scope.Type != "file" || !slices.Contains(slices.Concat(scope.Classes...), class) {
+			continue
+		}
+		root := glob.Escape(strings.TrimSuffix(scope.Pattern.Root, "/"))
+		// Patterns that start above the root say nothing that is easily used.
+		if len(scope.Pattern.Match) == 0 || scope.Pattern.Up != "" {
+			patterns = append(patterns, root+"/**")
+			continue
+		}
+		for _, match := range scope.Pattern.Match {
+			choices, _ := glob.Expand(match) // it has been compiled
+			for _, choice := range choices {
+				anchored, _ := glob.Anchor("file", choice)
+				patterns = append(patterns, root+anchored)
+			}
+		}
+	}
+	for _, file := range w.Listed("file") {
+		if slices.ContainsFunc(file.Facts, func(f world.Facts) bool { return slices.Contains(f.Classes, class) }) {
+			patterns = append(patterns, glob.Escape(file.ID))
 		}
 	}
 	return patterns
