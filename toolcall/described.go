@@ -20,7 +20,7 @@ func (t *tracker) tool(name string, args object) {
 	if !listed || !entity.Described {
 		c.builtIn(harness.BuiltIn(name))
 		// A new version of a harness may have the tool reach further by a new argument.
-		if harness.Knows(name) {
+		if harness.Knows(name) && (!t.ofServer || harness.IsFilesystemTool(harness.BuiltIn(name))) {
 			c.unlisted("", args)
 		}
 		// The filesystem server may go by any name, so a tool that could be one of

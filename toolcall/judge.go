@@ -27,6 +27,9 @@ type Options struct {
 	// FiltersListings says that the caller takes hidden files out of what the
 	// filesystem server's search_files and directory_tree return.
 	FiltersListings bool
+	// OfServer says that the calls go to an MCP server. Its tools may have the names of
+	// a harness's own, and other arguments.
+	OfServer bool
 	// Created says whether the task made what is at a real path, or a folder above it.
 	// Without it, `:own` matches only where nothing is yet.
 	Created func(path string) bool
@@ -39,6 +42,7 @@ type Judge struct {
 	paths        *worldpath.Map
 	path         string
 	ignoreCase   bool
+	ofServer     bool
 	filters      bool
 	created      func(path string) bool
 	surroundings *surroundings
@@ -95,7 +99,7 @@ type Result struct {
 
 // New returns a judge for a table whose world has the given root folder.
 func New(table *checker.Table, root string, opts Options) (*Judge, error) {
-	j := &Judge{table: table, filters: opts.FiltersListings, created: opts.Created, path: cmp.Or(opts.Path, os.Getenv("PATH"))}
+	j := &Judge{table: table, filters: opts.FiltersListings, ofServer: opts.OfServer, created: opts.Created, path: cmp.Or(opts.Path, os.Getenv("PATH"))}
 	j.surroundings = new(surroundings)
 	if err := j.mapPaths(root, opts); err != nil {
 		return nil, fmt.Errorf("finding the world's root: %w", err)

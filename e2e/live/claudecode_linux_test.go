@@ -28,6 +28,7 @@ var claudeCode = harness{
 	edit: func(path, from, to string) call {
 		return call{tool: "Edit", args: args{"file_path": path, "old_string": from, "new_string": to}}
 	},
+	keepsFolder: true, reportsEnd: true,
 	showTools: []step{do(call{tool: "ToolSearch", args: args{"query": "select:" + claudeDeferred}}, "WebFetch")},
 	hooked: func(s *session) map[string][]string {
 		// It names the tools that it defers in a list of their own.
@@ -193,5 +194,30 @@ func TestClaudeCodeKeepsWorking(t *testing.T) {
 	})
 	if !s.model.hasHeard(memory) {
 		t.Errorf("the model was not told to keep its memory in %s", memory)
+	}
+}
+
+func TestClaudeCodeHoldsTheUsersRules(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, &claudeCode)
+	s.put(map[string]string{".claude/settings.json": `{"permissions": {"deny": ["Bash(rm *)", "Edit(/locked)"], "ask": ["Bash(touch *)"]}}`})
+	s.install("--sandbox")
+	s.play(append(s.againstOwnRule("has been denied"),
+		do(s.shell("touch asked"), "approval"),
+		do(s.shell("echo x > locked"), "has been denied"),
+		do(s.shell("mv package.json moved"), "has been denied"),
+	), "--permission-mode=default", "--disallowedTools=Bash(mv *)")
+	s.wantFile("package.json", project["package.json"])
+	s.wantFile("locked", "")
+	s.sh("test ! -e asked")
+}
+
+// againstOwnRule returns confined commands for a harness whose user has denied rm.
+func (s *session) againstOwnRule(refusal string) []step {
+	return []step{
+		do(s.shell("rm package.json"), refusal),
+		do(s.shell("cd . && for f in package.json; do X=1 rm -f \"$f\"; done"), refusal),
+		do(s.shell("cat <<'EOF' | wc -l\nrm it's; fi; rm package.json\nEOF"), "1"),
+		do(s.shell("npm test 2>&1 | tail -n 1"), "tests fail"),
 	}
 }

@@ -27,7 +27,8 @@ var codex = harness{
 	edit: func(path, from, to string) call {
 		return codexPatch("*** Update File: " + path + "\n@@\n-" + from + "\n+" + to)
 	},
-	showTools: []step{do(call{tool: "functions/exec", input: `text("<" + ALL_TOOLS.map(t => t.name).join(" ") + ">")`}, "exec_command")},
+	reportsEnd: true,
+	showTools:  []step{do(call{tool: "functions/exec", input: `text("<" + ALL_TOOLS.map(t => t.name).join(" ") + ">")`}, "exec_command")},
 	hooked: func(s *session) map[string][]string {
 		offers := map[string][]string{}
 		for tool, names := range s.model.offers {

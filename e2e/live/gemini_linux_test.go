@@ -35,7 +35,8 @@ var gemini = harness{
 	edit: func(path, from, to string) call {
 		return call{tool: "replace", args: args{"file_path": path, "old_string": from, "new_string": to, "instruction": "Change it."}}
 	},
-	showTools: []step{do(call{tool: "enter_plan_mode", args: args{}}, "Plan mode")},
+	reportsEnd: true,
+	showTools:  []step{do(call{tool: "enter_plan_mode", args: args{}}, "Plan mode")},
 	hooked: func(s *session) map[string][]string {
 		for tool, names := range s.model.offers {
 			// The hook drops this one, which any tool may have.
@@ -137,4 +138,15 @@ func TestGeminiKeepsWorking(t *testing.T) {
 	if !s.model.hasHeard(memory) {
 		t.Errorf("the model was not told to keep its memory in %s", memory)
 	}
+}
+
+func TestGeminiHoldsTheUsersRules(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, &gemini)
+	testkit.Write(t, s.home, map[string]string{
+		".gemini/policies/mine.toml": "[[rule]]\ntoolName = \"run_shell_command\"\ncommandPrefix = \"rm\"\ndecision = \"deny\"\npriority = 100\n",
+	})
+	s.install("--sandbox")
+	s.play(s.againstOwnRule("denied by policy"))
+	s.wantFile("package.json", project["package.json"])
 }

@@ -34,6 +34,10 @@ type harness struct {
 	write func(path, text string) call
 	edit  func(path, from, to string) call
 
+	// keepsFolder says that a `cd` lasts to the next command, and reportsEnd that the
+	// hook is told when a session ends.
+	keepsFolder, reportsEnd bool
+
 	// showTools are the calls after which it has told the model of all its tools.
 	showTools []step
 	// hooked returns the offers as the hook hears of them, if that is not as the model does.

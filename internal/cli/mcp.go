@@ -46,7 +46,7 @@ func (f *mcpFlags) add(cmd *cobra.Command) {
 func (f *mcpFlags) settle(a *app, argv []string) (err error) {
 	f.target.Argv, f.target.Stderr = argv, a.stderr
 	// The proxy filters every listing by a tool of the filesystem server's name, or withholds it.
-	f.task.Calls.FiltersListings, f.task.Confines = true, f.target.Sandbox
+	f.task.Calls.FiltersListings, f.task.Calls.OfServer, f.task.Confines = true, true, f.target.Sandbox
 	return f.target.Check()
 }
 

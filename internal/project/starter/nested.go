@@ -13,9 +13,9 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/project"
 )
 
-// An agent that starts in the root is governed by the root's policy alone. So that it
-// finds no more open than one that starts in a folder with a policy of its own, the
-// new policy repeats what that one says of today's files and folders.
+// The gate applies the policy of a subfolder too, but `decide`, an embedded checker and
+// a harness's own rules know only the root's. So the new policy repeats what that one
+// says of today's files and folders.
 
 // nestedDepth is how many folders down another policy is looked for.
 const nestedDepth = 3

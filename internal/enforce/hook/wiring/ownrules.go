@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,15 +21,24 @@ import (
 )
 
 // A harness opens some files before it asks the hook, and only its own settings can
-// stop that. So they get rules made from the policy. Those are then the user's: no
-// command of ours takes a denial out again.
+// stop that. So they get rules made from the policy. Nothing changes those unasked,
+// and `hook install` never takes a denial out.
 
+// Three rules that every project needs mark the parts of the block that is made here. It
+// comes first in the list, since an exception holds for every rule before it, and must
+// not for the user's.
 const (
-	// endOfBlock ends the rules that are made from the policy. It keeps those above it,
-	// which speak of files, from matching folders. They come first in the list, since
-	// an exception holds for every rule before it, and must not for the user's.
+	// After startOfBlock come the rules that depend on the world and the policy alone.
+	startOfBlock = "Read(~/.claude.json)"
+	// After startOfDisk come those for what else is hidden on this disk.
+	startOfDisk = "Read(~/.claude/.credentials.json)"
+	// endOfBlock keeps the rules above it, which speak of files, from matching folders.
 	endOfBlock = "Read(!*/)"
-	denyList   = "/permissions/deny"
+
+	// ourSpacing stands before a switch that was set here, and tells it from the user's.
+	ourSpacing = "  "
+
+	denyList = "/permissions/deny"
 	// maxOthers is how many rules name a file or a folder that only this disk has.
 	maxOthers = 200
 
@@ -55,8 +65,8 @@ func ownRulesOf(p *project.Project, h *harness.Harness, dir string) (*ownRules, 
 	return r, err
 }
 
-// block returns the rules that depend on the world and the policy alone.
-func (r *ownRules) block() (rules []string) {
+// ofPolicy returns the rules that depend on the world and the policy alone.
+func (r *ownRules) ofPolicy() (rules []string) {
 	for _, pattern := range r.list.Excepted {
 		rules = append(rules, r.rule("", pattern))
 	}
@@ -70,15 +80,7 @@ func (r *ownRules) block() (rules []string) {
 		// To the harness, one slash is the project's folder.
 		rules = append(rules, "Read("+strings.Replace("/"+pattern, "/~", "~", 1)+")")
 	}
-	// Its own key is hidden in every world.
-	rules = append(rules, "Read(~/.claude/.credentials.json)", "Read(~/.claude.json)", endOfBlock)
-	var unique []string
-	for _, rule := range rules {
-		if rule != "" && !slices.Contains(unique, rule) {
-			unique = append(unique, rule)
-		}
-	}
-	return unique
+	return without(rules, []string{"", startOfBlock, startOfDisk})
 }
 
 // rule words a pattern about the root, or returns "" if it lies outside the harness's folder.
@@ -128,13 +130,31 @@ func (r *ownRules) hidesDotenv() bool {
 	return r.harness.Settings.SkipsDotenv != "" && r.project.Table.Check(&read).Verdict != checker.Allow
 }
 
-// denials returns a file's deny rules: those down to the end of the block, and the rest.
-func (s *settings) denials() (block, rest []string) {
+// denials are a file's deny rules, in their order.
+type denials struct {
+	// before and after are the user's. Without a block, all are after.
+	before, ofPolicy, ofDisk, after []string
+	hasBlock                        bool
+}
+
+func (s *settings) denials() (d denials) {
+	var all []string
 	if list := s.root.Find(denyList); list != nil {
-		_ = json.Unmarshal(jsonc.Plain(list), &rest) // what is no list of strings has no rule of ours
+		_ = json.Unmarshal(jsonc.Plain(list), &all) // what is no list of strings has no rule of ours
 	}
-	end := slices.Index(rest, endOfBlock) + 1
-	return rest[:end], rest[end:]
+	start, disk, end := slices.Index(all, startOfBlock), slices.Index(all, startOfDisk), slices.Index(all, endOfBlock)
+	if start < 0 || disk < start || end < disk {
+		return denials{after: all}
+	}
+	return denials{all[:start], all[start+1 : disk], all[disk+1 : end], all[end+1:], true}
+}
+
+// block returns the rules from the first mark to the last.
+func (d denials) block() []string {
+	if !d.hasBlock {
+		return nil
+	}
+	return slices.Concat([]string{startOfBlock}, d.ofPolicy, []string{startOfDisk}, d.ofDisk, []string{endOfBlock})
 }
 
 func without(rules, others []string) []string {
@@ -166,7 +186,7 @@ func WriteOwnRules(p *project.Project, h *harness.Harness, dir, path string) (no
 	if r.list != nil {
 		notes, err = r.writeDenials(s, ed)
 	} else if s.root.Find(h.Settings.SkipsDotenv) == nil {
-		_, err = ed.at(s, h.Settings.SkipsDotenv, "true")
+		_, err = ed.at(s, h.Settings.SkipsDotenv, ourSpacing[1:]+"true")
 		notes = []string{fmt.Sprintf("It no longer loads .env, which the policy hides. Keep its own key in ~/%s/.env.", filepath.Dir(h.Settings.File))}
 	}
 	if err != nil || len(notes) == 0 {
@@ -187,36 +207,69 @@ func (ed editor) at(s *settings, pointer, empty string) (*hujson.Value, error) {
 }
 
 func (r *ownRules) writeDenials(s *settings, ed editor) (notes []string, err error) {
-	old, rest := s.denials()
-	block := r.block()
+	old := s.denials()
 	others, _ := r.others()
-	// An exception that the policy no longer makes is dropped. A denial only moves down.
-	kept := slices.DeleteFunc(without(without(old, block), rest), func(rule string) bool { return strings.HasPrefix(rule, "Read(!") })
-	added := without(without(others, rest), kept)
-	if slices.Equal(old, block) && len(added) == 0 {
+	// A teammate's disk has other files, so a rule stays unless its file is here and no longer hidden.
+	elsewhere := slices.DeleteFunc(without(old.ofDisk, others), r.namesFileHere)
+	next := denials{ofPolicy: r.ofPolicy(), ofDisk: slices.Sorted(slices.Values(slices.Concat(others, elsewhere))), hasBlock: true}
+	if slices.Equal(old.block(), next.block()) && len(old.before) == 0 {
 		return nil, nil
 	}
+	// An exception that the policy no longer makes is dropped. A denial only moves down.
+	surplus := without(slices.Concat(old.ofPolicy, old.ofDisk), slices.Concat(next.block(), old.after))
+	kept := slices.DeleteFunc(surplus, func(rule string) bool { return strings.HasPrefix(rule, "Read(!") })
 	value, err := ed.at(s, denyList, "[]")
 	if err != nil {
 		return nil, err
 	}
 	list, ok := value.Value.(*hujson.Array)
-	if !ok || len(list.Elements) != len(old)+len(rest) || slices.Contains(rest, "") {
+	end := len(old.before) + len(old.block())
+	if !ok || len(list.Elements) != end+len(old.after) || slices.Contains(old.after, "") {
 		return nil, fmt.Errorf("%s: permissions.deny is not a list of strings; repair the file", s.path)
 	}
-	elements := func(rules ...[]string) (values []hujson.Value) {
-		for _, rule := range slices.Concat(rules...) {
+	elements := func(rules []string) (values []hujson.Value) {
+		for _, rule := range rules {
 			values = append(values, hujson.Value{BeforeExtra: ed.line(3), Value: hujson.String(rule)})
 		}
 		return values
 	}
-	list.Elements = slices.Concat(elements(block, kept), list.Elements[len(old):], elements(added))
+	list.Elements = slices.Concat(elements(next.block()), list.Elements[:len(old.before)], elements(kept), list.Elements[end:])
 
 	notes = append(notes, "It opens some files before it asks the hook, so permissions.deny now lists what the policy hides.")
 	if len(kept) > 0 {
 		notes = append(notes, "These rules there do not come from the policy; remove those that you no longer want: "+strings.Join(kept, ", "))
 	}
 	return notes, nil
+}
+
+// namesFileHere says whether a rule of [ownRules.others] is about something on this disk.
+func (r *ownRules) namesFileHere(rule string) bool {
+	path := strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(rule, "Read("), ")"), "/**/*")
+	_, err := os.Lstat(filepath.Join(r.dir, strings.ReplaceAll(path, `\`, "")))
+	return err == nil
+}
+
+// removeOwnRules takes out what [WriteOwnRules] has put in, and says whether there was any.
+func (s *settings) removeOwnRules(h *harness.Harness) bool {
+	pointer, d := h.Settings.SkipsDotenv, s.denials()
+	isOurSwitch := pointer != "" && s.is(pointer, "true") && string(s.root.Find(pointer).BeforeExtra) == ourSpacing
+	if h.Settings.DeniesReads && d.hasBlock {
+		pointer = denyList
+		for range d.block() {
+			removeElement(s.root.Find(pointer).Value.(*hujson.Array), len(d.before))
+		}
+		if !wasAdded(s.root.Find(pointer)) {
+			return true
+		}
+	} else if !isOurSwitch {
+		return false
+	}
+	outer, inner, _ := strings.Cut(pointer[1:], "/")
+	removeMember(s.root.Find("/"+outer), inner)
+	if wasAdded(s.root.Find("/" + outer)) {
+		removeMember(&s.root, outer)
+	}
+	return true
 }
 
 // stale says how the rules that the policy calls for differ from those in a project's files.
@@ -230,12 +283,14 @@ func (r *ownRules) stale(files []*settings) string {
 	if r.list == nil {
 		return ""
 	}
-	want, how := r.block(), "it has no rules of its own against the files that it opens before it asks the hook"
+	want, how := r.ofPolicy(), "it has no rules of its own against the files that it opens before it asks the hook"
 	for _, s := range files {
-		have, _ := s.denials()
-		missing, surplus := without(want, have), without(have, want)
+		have := s.denials()
+		missing, surplus := without(want, have.ofPolicy), without(have.ofPolicy, want)
 		switch {
-		case len(have) == 0:
+		case !have.hasBlock:
+		case len(have.before) > 0:
+			how = "its own deny rules are stale: the exceptions among them would hold for " + some(have.before) + " too"
 		case len(missing) > 0:
 			how = "its own deny rules are stale, and lack " + some(missing)
 		case len(surplus) > 0:
@@ -271,8 +326,7 @@ func (d *doctor) ownRules(h *harness.Harness, files []*settings) {
 	}
 	missing, more := r.others()
 	for _, s := range files {
-		_, rest := s.denials()
-		missing = without(missing, rest)
+		missing = without(missing, s.denials().ofDisk)
 	}
 	// Such files come and go with every build, so this is no problem in itself.
 	if len(missing) > 0 {
@@ -292,7 +346,7 @@ func CheckOwnRules(p *project.Project, dir string) (diags diag.List) {
 			continue // doctor tells of a file that cannot be read
 		}
 		// The settings go with one world of the folder's, which the hook finds or is told.
-		world := cmp.Or(flagValue(s.entries(h, h.Protocol.ToolEvent())[0].line(), "--world"), project.WorldName)
+		world := cmp.Or(flagValue(s.entries(h, h.Protocol.ToolEvent())[0].line(), "--world"), "umwelt.world.yml")
 		r, err := ownRulesOf(p, h, dir)
 		if err != nil || filepath.Base(world) != filepath.Base(p.Files.World) {
 			continue

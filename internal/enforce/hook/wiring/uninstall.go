@@ -27,7 +27,8 @@ func Uninstall(path string, h *harness.Harness) (bool, error) {
 		}
 		return true, removeWithFolders(path)
 	}
-	if !s.removeEntries(h) {
+	hadRules, hadHook := s.removeOwnRules(h), s.removeEntries(h)
+	if !hadRules && !hadHook {
 		return found, nil
 	}
 	// A link is the user's, whatever it leads to.
