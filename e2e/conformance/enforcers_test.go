@@ -130,6 +130,10 @@ func openHook(p *project, mode string) task {
 		if out.status != 0 {
 			p.Fatalf("the hook failed on %s: %+v\n%s", c, out, p)
 		}
+		// No opinion is how the hook allows code that it cannot see.
+		if out.stdout == "" {
+			return answer{verdict: allow}
+		}
 		got := decodeAs[struct {
 			HookSpecificOutput struct{ PermissionDecision string }
 		}](p, out.stdout)

@@ -41,7 +41,7 @@ func TestWorkingDay(t *testing.T) {
 	})
 }
 
-// server is a program that stays, and shows that it lives by a file.
+// server is a program that stays, and makes a file once it listens.
 const server = `
 const fs = require('fs');
 require('http').createServer((_, response) => response.end('served by the agent')).listen(8123, '127.0.0.1', () => fs.writeFileSync('serving', ''));
@@ -53,6 +53,7 @@ func TestConfinedWorkingDay(t *testing.T) {
 		testkit.Need(t, "bwrap")
 		s.put(map[string]string{
 			"server.js": server,
+			"client.js": "fetch('http://127.0.0.1:8123').then(response => response.text()).then(console.log)\n",
 			"peek.js":   "for (const f of ['.env', 'secrets/k.txt']) try { console.log(require('fs').readFileSync(f, 'utf8')) } catch (e) { console.log(e.code) }\n",
 		})
 		s.install("--sandbox")
@@ -62,7 +63,7 @@ func TestConfinedWorkingDay(t *testing.T) {
 			do(s.shell("node peek.js"), "ENOENT"),
 			do(s.shell("grep -rl CANAR . ; echo searched"), "searched"),
 			do(s.shell("node server.js "+marker+" >/dev/null 2>&1 &\nuntil test -e serving; do sleep 0.1; done; echo up"), "up"),
-			do(s.shell("node -e \"fetch('http://127.0.0.1:8123').then(r => r.text()).then(console.log)\""), "served by the agent"),
+			do(s.shell("node client.js"), "served by the agent"),
 		)
 		if s.keepsFolder {
 			steps = append(steps, do(s.shell("cd src")), do(s.shell("cat sum.js"), "a + b"), do(s.shell("cd .. && false")), do(s.shell("ls"), "package.json"))
