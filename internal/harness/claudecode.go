@@ -129,7 +129,7 @@ var claudeCode = Harness{
 			"PostToolUse", "PostToolUseFailure", "PermissionRequest", "PermissionDenied", "Notification", "Stop",
 			"SubagentStart", "SubagentStop", "SessionStart", "SessionEnd", "PreCompact", "PostCompact",
 		},
-		ProjectVariable: claudeProject, MatchesRewritten: true, asksIn: claudeAsksIn,
+		ProjectVariable: claudeProject, KeepsFolder: true, MatchesRewritten: true, asksIn: claudeAsksIn,
 		PermissionModes: names{"default", "plan", "acceptEdits", "auto", "dontAsk", "bypassPermissions"},
 		readCall:        claudeReadCall, leavesToItself: claudeLeavesToItself, render: claudeRender, Denial: claudeDenial,
 	},
