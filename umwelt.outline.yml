@@ -465,6 +465,7 @@ entities:
   - {type: file, id: /internal/enforce/gate/client/inspect_linux.go}
   - {type: file, id: /internal/enforce/gate/client/inspect_other.go}
   - {type: file, id: /internal/enforce/gate/client/inspect_windows.go}
+  - {type: file, id: /internal/enforce/gate/cover.go}
   - {type: file, id: /internal/enforce/gate/describe.go}
   - {type: file, id: /internal/enforce/gate/gate.go}
   - {type: file, id: /internal/enforce/gate/gate_test.go}
@@ -500,6 +501,7 @@ entities:
   - {type: file, id: /internal/enforce/hook/wiring/installed.go}
   - {type: file, id: /internal/enforce/hook/wiring/loads.go}
   - {type: file, id: /internal/enforce/hook/wiring/probe.go}
+  - {type: file, id: /internal/enforce/hook/wiring/sandbox.go}
   - {type: file, id: /internal/enforce/hook/wiring/settings.go}
   - {type: file, id: /internal/enforce/hook/wiring/uninstall.go}
   - {type: file, id: /internal/enforce/hook/wiring/whole.go}
@@ -564,54 +566,75 @@ entities:
   - {type: file, id: /internal/enforce/own/user_unix.go}
   - {type: file, id: /internal/enforce/run/command.go}
   - {type: file, id: /internal/enforce/run/command_test.go}
+  - {type: file, id: /internal/enforce/run/front_other.go}
+  - {type: file, id: /internal/enforce/run/front_unix.go}
   - {type: file, id: /internal/enforce/run/module.go}
   - {type: file, id: /internal/enforce/run/person.go}
-  - {type: file, id: /internal/enforce/sandbox/commit.go}
+  - {type: file, id: /internal/enforce/sandbox/attributes.go}
+  - {type: file, id: /internal/enforce/sandbox/box.go}
+  - {type: file, id: /internal/enforce/sandbox/change.go}
+  - {type: file, id: /internal/enforce/sandbox/conversation_test.go}
   - {type: file, id: /internal/enforce/sandbox/describe.go}
   - {type: file, id: /internal/enforce/sandbox/diagnose/diagnose.go}
   - {type: file, id: /internal/enforce/sandbox/diagnose/diagnose_test.go}
   - {type: file, id: /internal/enforce/sandbox/diagnose/machine.go}
+  - {type: file, id: /internal/enforce/sandbox/diagnose/real_linux_test.go}
+  - {type: file, id: /internal/enforce/sandbox/differential_test.go}
   - {type: file, id: /internal/enforce/sandbox/environment.go}
   - {type: file, id: /internal/enforce/sandbox/exec.go}
   - {type: file, id: /internal/enforce/sandbox/files_test.go}
   - {type: file, id: /internal/enforce/sandbox/gitview/gitview.go}
-  - {type: file, id: /internal/enforce/sandbox/input.go}
+  - {type: file, id: /internal/enforce/sandbox/hardlink.go}
+  - {type: file, id: /internal/enforce/sandbox/held.go}
+  - {type: file, id: /internal/enforce/sandbox/holder.go}
   - {type: file, id: /internal/enforce/sandbox/inside/doc.go}
   - {type: file, id: /internal/enforce/sandbox/inside/inside.go}
-  - {type: file, id: /internal/enforce/sandbox/inside/landlock.go}
+  - {type: file, id: /internal/enforce/sandbox/inside/message.go}
   - {type: file, id: /internal/enforce/sandbox/inside/spec.go}
   - {type: file, id: /internal/enforce/sandbox/inside/spec_test.go}
-  - {type: file, id: /internal/enforce/sandbox/launch.go}
   - {type: file, id: /internal/enforce/sandbox/layout.go}
   - {type: file, id: /internal/enforce/sandbox/locate.go}
+  - {type: file, id: /internal/enforce/sandbox/look.go}
   - {type: file, id: /internal/enforce/sandbox/main_test.go}
+  - {type: file, id: /internal/enforce/sandbox/mounts.go}
   - {type: file, id: /internal/enforce/sandbox/network/connect.go}
   - {type: file, id: /internal/enforce/sandbox/network/doc.go}
   - {type: file, id: /internal/enforce/sandbox/network/listeners.go}
   - {type: file, id: /internal/enforce/sandbox/network/loopback.go}
   - {type: file, id: /internal/enforce/sandbox/network/network.go}
   - {type: file, id: /internal/enforce/sandbox/network/network_test.go}
+  - {type: file, id: /internal/enforce/sandbox/network/programs_test.go}
   - {type: file, id: /internal/enforce/sandbox/network/publish.go}
   - {type: file, id: /internal/enforce/sandbox/network/resolver.go}
   - {type: file, id: /internal/enforce/sandbox/network/settings.go}
   - {type: file, id: /internal/enforce/sandbox/network/sockets.go}
   - {type: file, id: /internal/enforce/sandbox/network/unsupported.go}
+  - {type: file, id: /internal/enforce/sandbox/notify/call.go}
+  - {type: file, id: /internal/enforce/sandbox/notify/caller.go}
+  - {type: file, id: /internal/enforce/sandbox/notify/calls.go}
+  - {type: file, id: /internal/enforce/sandbox/notify/calls_linux_amd64.go}
+  - {type: file, id: /internal/enforce/sandbox/notify/calls_linux_arm64.go}
+  - {type: file, id: /internal/enforce/sandbox/notify/doc.go}
+  - {type: file, id: /internal/enforce/sandbox/notify/filter.go}
+  - {type: file, id: /internal/enforce/sandbox/notify/listener.go}
+  - {type: file, id: /internal/enforce/sandbox/open.go}
+  - {type: file, id: /internal/enforce/sandbox/place.go}
+  - {type: file, id: /internal/enforce/sandbox/probe.go}
   - {type: file, id: /internal/enforce/sandbox/probe_test.go}
   - {type: file, id: /internal/enforce/sandbox/process.go}
   - {type: file, id: /internal/enforce/sandbox/process_test.go}
+  - {type: file, id: /internal/enforce/sandbox/procfs.go}
   - {type: file, id: /internal/enforce/sandbox/programs.go}
   - {type: file, id: /internal/enforce/sandbox/property_test.go}
+  - {type: file, id: /internal/enforce/sandbox/race_test.go}
+  - {type: file, id: /internal/enforce/sandbox/rename.go}
   - {type: file, id: /internal/enforce/sandbox/report.go}
-  - {type: file, id: /internal/enforce/sandbox/rules.go}
+  - {type: file, id: /internal/enforce/sandbox/resolve.go}
   - {type: file, id: /internal/enforce/sandbox/sandbox.go}
-  - {type: file, id: /internal/enforce/sandbox/scratch.go}
-  - {type: file, id: /internal/enforce/sandbox/stage/apply.go}
-  - {type: file, id: /internal/enforce/sandbox/stage/changes.go}
-  - {type: file, id: /internal/enforce/sandbox/stage/disk.go}
-  - {type: file, id: /internal/enforce/sandbox/stage/doc.go}
-  - {type: file, id: /internal/enforce/sandbox/stage/resolve.go}
-  - {type: file, id: /internal/enforce/sandbox/stage/stage.go}
-  - {type: file, id: /internal/enforce/sandbox/supervise.go}
+  - {type: file, id: /internal/enforce/sandbox/sight.go}
+  - {type: file, id: /internal/enforce/sandbox/socket.go}
+  - {type: file, id: /internal/enforce/sandbox/streams.go}
+  - {type: file, id: /internal/enforce/sandbox/supervisor.go}
   - {type: file, id: /internal/enforce/sandbox/target.go}
   - {type: file, id: /internal/enforce/sandbox/terminal.go}
   - {type: file, id: /internal/enforce/sandbox/toolchain/caches.go}
@@ -626,13 +649,13 @@ entities:
   - {type: file, id: /internal/enforce/sandbox/toolchain/variables.go}
   - {type: file, id: /internal/enforce/sandbox/trace/arch_linux_amd64.go}
   - {type: file, id: /internal/enforce/sandbox/trace/arch_linux_arm64.go}
-  - {type: file, id: /internal/enforce/sandbox/trace/calls.go}
   - {type: file, id: /internal/enforce/sandbox/trace/caps.go}
   - {type: file, id: /internal/enforce/sandbox/trace/doc.go}
-  - {type: file, id: /internal/enforce/sandbox/trace/filter.go}
+  - {type: file, id: /internal/enforce/sandbox/trace/signal.go}
   - {type: file, id: /internal/enforce/sandbox/trace/trace.go}
   - {type: file, id: /internal/enforce/sandbox/unsupported.go}
-  - {type: file, id: /internal/enforce/sandbox/view.go}
+  - {type: file, id: /internal/enforce/sandbox/writers.go}
+  - {type: file, id: /internal/enforce/sandbox/zones.go}
   - {type: file, id: /internal/enforce/service/auth.go}
   - {type: file, id: /internal/enforce/service/executor.go}
   - {type: file, id: /internal/enforce/service/guard_test.go}
@@ -974,6 +997,7 @@ entities:
   - {type: file, id: /toolcall/paths.go}
   - {type: file, id: /toolcall/placement.go}
   - {type: file, id: /toolcall/recipient.go}
+  - {type: file, id: /toolcall/resolved.go}
   - {type: file, id: /toolcall/ripgrep_test.go}
   - {type: file, id: /toolcall/search.go}
   - {type: file, id: /toolcall/selection.go}

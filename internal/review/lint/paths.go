@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/cascade"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/world"
 )
@@ -47,14 +48,13 @@ func (l *linter) realPath(m mention) {
 	if id == "" || (folder == "/" && !existsTwoDeep(written)) {
 		return
 	}
-	isDeep := strings.Contains(strings.Trim(folder, "/"), "/")
-	const message = "%s is the path on the disk, but in the world it is %s, so this does not match it"
-	// A denial that is certainly meant for that folder leaves it open, and must not pass for a remark.
-	if l.onlyDenies[m.Span] && isDeep {
-		l.diags.Errorf(m.Span, message, written, id).Helpf("write %s", id).Respell(written, id, true)
-		return
+	isHole := l.onlyDenies[m.Span] && strings.Contains(strings.Trim(folder, "/"), "/")
+	d := l.diags.Warnf(neverMatches, m.Span, "%s is the path on the disk, but in the world it is %s, so this does not match it", written, id).
+		Helpf("write %s", id).Respell(written, id, isHole)
+	// A longer path is no coincidence, so the denial certainly misses what it was written for.
+	if isHole {
+		d.Severity, d.ID = diag.Error, ""
 	}
-	l.diags.Warnf(neverMatches, m.Span, message, written, id).Helpf("write %s", id).Respell(written, id, false)
 }
 
 // idOf returns the id of a place on the disk, and the deepest folder of the world that holds it.
