@@ -189,7 +189,7 @@ func (q *question) putTo(judge *toolcall.Judge, taints []string) toolcall.Result
 	call := q.call
 	call.Context.Task = union(call.Context.Task, taints)
 	// A table denies what has a cap or a taint, unless its caller says that it enforces them.
-	call.Context.Enforces |= checker.Counters | checker.Taints
+	call.Context.Enforces |= checker.Counters | checker.Sums | checker.Taints
 	call.Requested = q.lineage.requested
 	result := q.putAs(call, judge)
 	if q.parent == "" || result.Decision.Verdict == checker.Deny {
@@ -283,13 +283,15 @@ func (j *judgement) addCharges(table *checker.Table, request *checker.Request, b
 			continue // it bounds one call, so it has no counter in the store
 		}
 		// A counter counts calls, so it is charged once however many accesses it matches.
-		key := counterPrefix + budget + "/" + limit.Counter
-		i := slices.IndexFunc(j.charges, func(c charge) bool { return c.key == key })
+		c := charge{limit: limit, entity: refOf(request), context: &request.Context, amount: amountOf(limit, request)}
+		c.key = counterPrefix + budget + "/" + limit.Counter
+		// An agent may have written a task's grants, so they never reach another's counters.
+		if !strings.HasSuffix(budget, grantsBudget) {
+			c.budgets = budgetsOf(limit, &request.Context, budget)
+			c.key = counterPrefix + c.budgets[0] + "/" + limit.Counter
+		}
+		i := slices.IndexFunc(j.charges, func(other charge) bool { return other.key == c.key })
 		if i < 0 {
-			c := charge{key: key, limit: limit, entity: refOf(request), context: &request.Context}
-			if !strings.HasSuffix(budget, grantsBudget) {
-				c.family = budget
-			}
 			i, j.charges = len(j.charges), append(j.charges, c)
 		}
 		j.charges[i].note(request)

@@ -100,6 +100,9 @@ func loadUsage(ctx context.Context, tx *ledger.Tx, family string, table *checker
 			continue // it is empty, or it is a counter of the task's grants
 		}
 		property := "max-calls"
+		if calls[0].Sum != "" {
+			continue // it came with a client's task, and its argument is not known
+		}
 		if calls[0].At != 0 {
 			property = "max-rate"
 		}
@@ -125,7 +128,7 @@ func (u *usage) inherited(table *checker.Table, c *charge) (keys []string) {
 		g := &u.Groups[i]
 		// A cap that was there at the time has counted the calls itself, if it matched them.
 		isNew := !slices.Contains(u.Tables[g.Table], c.limit.Counter)
-		if isNew && g.Property == c.limit.Property && g.passesTo(table, c) {
+		if isNew && g.Property == measureOf(c.limit) && g.passesTo(table, c) {
 			keys = append(keys, u.callsKey(i))
 		}
 	}
@@ -152,7 +155,7 @@ func (g *group) passesTo(table *checker.Table, c *charge) bool {
 // place returns the key of the group for a call that pays some caps of one
 // property, and adds that group if it is the first such call.
 func (u *usage) place(table *checker.Table, charges []*charge) string {
-	g := group{Property: charges[0].limit.Property}
+	g := group{Property: measureOf(charges[0].limit)}
 	g.Table = slices.IndexFunc(u.Tables, func(names []string) bool { return slices.Equal(names, table.Counters()) })
 	if g.Table < 0 {
 		g.Table, u.Tables = len(u.Tables), append(u.Tables, table.Counters())
@@ -176,25 +179,29 @@ func (u *usage) place(table *checker.Table, charges []*charge) string {
 	return u.callsKey(i)
 }
 
-// add counts a call once for each property among the caps that it pays, and
-// puts the groups' new counts into counters.
-func (u *usage) add(ctx context.Context, tx *ledger.Tx, table *checker.Table, due []*charge, counters map[string]counter) error {
-	for _, property := range checker.CapNames(checker.PerTask) {
-		charges := slices.DeleteFunc(slices.Clone(due), func(c *charge) bool { return c.limit.Property != property })
-		if len(charges) == 0 {
-			continue
-		}
+// measureOf names what a cap counts. Only caps that count the same take on each other's calls.
+func measureOf(limit checker.Limit) string {
+	return strings.TrimSpace(limit.Property + " " + limit.Argument)
+}
+
+// add counts a call once for each measure among the caps that it pays.
+func (u *usage) add(ctx context.Context, t *tab, due []*charge) error {
+	for len(due) > 0 {
+		measure := measureOf(due[0].limit)
+		charges := slices.DeleteFunc(slices.Clone(due), func(c *charge) bool { return measureOf(c.limit) != measure })
+		due = without(due, charges)
 		// A group refuses nothing, and keeps a call for the longest of its windows.
 		keep := checker.Limit{Count: math.MaxInt64}
 		for _, c := range charges {
 			keep.Per = max(keep.Per, c.limit.Per)
+			if c.limit.Per == 0 && c.limit.Argument != "" {
+				keep.Per = 0 // this sum never forgets
+				break
+			}
 		}
-		key := u.place(table, charges)
-		calls, err := ledger.Get[counter](ctx, tx, key)
-		if err != nil {
+		if err := t.add(ctx, u.place(t.table, charges), keep, charges[0].amount); err != nil {
 			return err
 		}
-		counters[key], _ = calls.add(keep, tx.Now)
 	}
 	return nil
 }

@@ -71,7 +71,7 @@ func (r *resolver) canonical(entityType string, c *Cond) {
 		program, rest, _ := strings.Cut(c.Value, " ")
 		r.doubt(c.Span, "the id of an exec is the program alone").Helpf("write exec#%s:command(%s)", program, rest)
 	}
-	if len(r.diags) == before && !r.generated && c.Op == "=" && (isID || files && c.Name == "path") {
+	if len(r.diags) == before && !r.generated && c.Exactly() && (isID || files && c.Name == "path") {
 		r.checkReal(entityType, c)
 	}
 }

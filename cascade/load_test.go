@@ -280,7 +280,8 @@ func TestValues(t *testing.T) {
 		{`file { reason: "it's \"so\"" }`, `{it's "so" deny 0  0s []}`},
 		{`file { --Ticket: https://a.test/1 }`, `{https://a.test/1 deny 0  0s []}`},
 	} {
-		if got := fmt.Sprint(mustLoad(t, w, c[0]+declared).Rules[0].Declarations[0].Value); got != c[1] {
+		v := mustLoad(t, w, c[0]+declared).Rules[0].Declarations[0].Value
+		if got := fmt.Sprintf("{%s %v %v %s %v %v}", v.Text, v.Level, v.Amount, v.Unit, v.Per, v.Items); got != c[1] {
 			t.Errorf("%s: got %s, want %s", c[0], got, c[1])
 		}
 	}

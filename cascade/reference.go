@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/format/decimal"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/world"
 )
@@ -275,6 +276,17 @@ func (e *evaluation) enforce(o *Outcome) {
 			if e.req.Enforces&checker.Taints != 0 {
 				continue
 			}
+		case m.Declaration.Value.Argument != "":
+			admitted := e.admits(m.Declaration.Value)
+			if admitted == Certain && e.req.Enforces&checker.Sums != 0 {
+				continue
+			}
+			if admitted != Certain {
+				ruling.Cause = m.Cause
+			}
+			if admitted == NoMatch && m.Certainty != Might {
+				ruling.Verdict = checker.Deny
+			}
 		case none && (perCall || m.Certainty == Might):
 			ruling.Cause = m.Cause
 		case none:
@@ -286,6 +298,23 @@ func (e *evaluation) enforce(o *Outcome) {
 			o.Ruling = ruling
 		}
 	}
+}
+
+// admits says whether the call's own amount lies between zero and a `max-sum`.
+func (e *evaluation) admits(limit Value) Certainty {
+	for _, arg := range e.req.Args {
+		if arg.Name != limit.Argument {
+			continue
+		}
+		fits := func(n string) bool {
+			return decimal.IsPlain(n) && compareNumbers(n, ">=", "0") && compareNumbers(n, "<=", limit.Sum)
+		}
+		return certainIf(!arg.Unknown && fits(arg.Value) && fits(arg.Amount()))
+	}
+	if e.req.ArgsKnown {
+		return NoMatch
+	}
+	return Might
 }
 
 // matches returns the declarations of a property that match, in source order,
@@ -391,6 +420,10 @@ func (e *evaluation) try(found []*Match, on inCall, m Match, more ...Cond) []*Ma
 		if m.Certainty != NoMatch {
 			shape, err := ShapeOf(s)
 			e.fail(err)
+			if err != nil || (shape.Empty && m.Certainty == Might) {
+				// Each condition might hold, but no call could meet them all.
+				continue
+			}
 			match := m
 			match.Entry = &Entry{Rule: m.Rule, Selector: s, Declaration: m.Declaration, Shape: shape.under(m.Declaration)}
 			found = append(found, &match)

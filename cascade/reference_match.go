@@ -2,6 +2,7 @@ package cascade
 
 import (
 	"encoding/hex"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/cssparse"
+	"github.com/umwelt-policy/umwelt/internal/format/decimal"
 	"github.com/umwelt-policy/umwelt/world"
 )
 
@@ -42,6 +44,8 @@ type element struct {
 	node       *html.Node
 	// unknown holds the attributes that are there, with no known value.
 	unknown []string
+	// aliases holds the second texts of arguments, by attribute.
+	aliases map[string]string
 	req     *checker.Request
 	// anySpelling says that a path matches however Unicode spells it.
 	anySpelling bool
@@ -86,7 +90,9 @@ func newElement(entityType, id string, facts world.Facts, req *checker.Request, 
 			condition(name, value, value != "")
 		}
 	case "tool":
+		e.aliases = map[string]string{}
 		for _, arg := range req.Args {
+			e.aliases["arg-"+arg.Name] = arg.Alias
 			condition("arg-"+arg.Name, arg.Value, !arg.Unknown)
 		}
 	}
@@ -172,7 +178,7 @@ func (e *element) holds(c Cond) (Certainty, error) {
 	case CondCommand, CondFlag, CondArgs:
 		return commandMeets(e.req.Command, c), nil
 	case CondAttr:
-		_, present := nodeAttribute(e.node, c.Name)
+		value, present := nodeAttribute(e.node, c.Name)
 		always := c.Op == "" || c.Name == "path" && c.Value == "/" && (c.Op == "^=" || c.Op == "*=")
 		switch {
 		case c.Void():
@@ -181,6 +187,10 @@ func (e *element) holds(c Cond) (Certainty, error) {
 			return Certain, nil
 		case slices.Contains(e.unknown, c.Name), e.entityType == "tool" && strings.HasPrefix(c.Name, "arg-") && !present && !e.req.ArgsKnown:
 			return Might, nil
+		case c.Compares() && present && !decimal.IsPlain(value):
+			return Might, nil
+		case !c.Compares() && e.aliases[c.Name] != "" && c.meets(value) != c.meets(e.aliases[c.Name]):
+			return AsDenial, nil
 		}
 	default:
 	}
@@ -226,6 +236,10 @@ func (e *element) css(tag string, conds []Cond) string {
 				}
 			}
 		default:
+			if c.Compares() || (c.AnyCase && !c.Void()) {
+				simple = e.mark(c)
+				break
+			}
 			if c.Void() {
 				c.Name = "" // cascadia's [a^=""] matches everything, and no node has this attribute
 			}
@@ -240,6 +254,18 @@ func (e *element) css(tag string, conds []Cond) string {
 		own += simple
 	}
 	return above + own
+}
+
+// mark marks the nodes that meet a condition which cascadia reads otherwise or not
+// at all, as for a glob, and returns the selector for them.
+func (e *element) mark(c Cond) string {
+	key := nodeKey("glob", fmt.Sprintf("\x00%q%q%q", c.Name, c.Op, c.Value))
+	for n := e.node; n != nil; n = n.Parent {
+		if value, has := nodeAttribute(n, c.Name); has && c.meets(value) {
+			n.Attr = append(n.Attr, html.Attribute{Key: key})
+		}
+	}
+	return "[" + key + "]"
 }
 
 func commandMeets(command *checker.Command, c Cond) Certainty {

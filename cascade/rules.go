@@ -154,13 +154,14 @@ func (l *loader) rule(n *cssparse.Rule, at place) {
 		d := l.declaration(rule, written)
 		switch {
 		case d == nil:
-		case d.Property.Kind == Fact && d.Property.Name != "reason" && len(*at.into) > count:
+		case d.Property.Kind == Fact && !d.Property.IsAboutRule() && len(*at.into) > count:
 			late = append(late, d)
 		default:
 			rule.Declarations = append(rule.Declarations, d)
 		}
 	}
 	rule.Reason = ownReason(rule.Declarations)
+	l.shareCounters(rule)
 	if late != nil {
 		rest := *rule
 		rest.Declarations = late
@@ -213,7 +214,7 @@ func (l *loader) fixed(f *world.Fixed) {
 	l.selectorList(rule, list, place{frame: f.Frame}, true)
 	for _, clamp := range f.Clamps {
 		name := clamp.Property
-		if p := l.vocab.property(name.Text); p != nil && p.Kind == Fact && p.Name != "reason" {
+		if p := l.vocab.property(name.Text); p != nil && p.Kind == Fact && !p.IsAboutRule() {
 			l.diags.Errorf(name.Span, "%q is a fact, which has no stricter value to clamp to", name.Text).Helpf("set it in the policy")
 			continue
 		}
@@ -226,5 +227,6 @@ func (l *loader) fixed(f *world.Fixed) {
 		}
 	}
 	rule.Reason = ownReason(rule.Declarations)
+	l.shareCounters(rule)
 	l.sheet.Fixed = append(l.sheet.Fixed, rule)
 }

@@ -70,6 +70,9 @@ type Dim struct {
 	Values *a.Lang
 	// Absent says that having no value is accepted.
 	Absent bool
+	// Doubtful is nil unless the dimension has a comparison. It then holds the values
+	// that are no numbers and meet the other conditions, and so only might match.
+	Doubtful *a.Lang
 	// Sample is one of Values, if HasValues.
 	Sample    string
 	HasValues bool
@@ -202,13 +205,30 @@ func (s *Shape) add(of string, compound Compound, anySpelling bool) error {
 			}
 			d := &s.Dims[i]
 			d.Absent = d.Absent && c.Negated
-			d.Values, err = narrow(d.Values, values)
+			err = d.narrow(narrow, values, c.Compares())
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// narrow applies one more condition to a dimension.
+func (d *Dim) narrow(by func(x, y *a.Lang) (*a.Lang, error), values *a.Lang, compares bool) (err error) {
+	switch {
+	case compares && d.Doubtful == nil:
+		// A comparison says nothing of what is no number, and neither does its opposite.
+		if d.Doubtful, err = a.Minus(d.Values, numbers()); err == nil {
+			d.Values, err = a.Intersect(d.Values, numbers())
+		}
+	case !compares && d.Doubtful != nil:
+		d.Doubtful, err = by(d.Doubtful, values)
+	}
+	if err == nil {
+		d.Values, err = by(d.Values, values)
+	}
+	return err
 }
 
 // anchored reports whether a compound speaks of a path from the root, and not

@@ -19,6 +19,10 @@ func meaning(entityType string, c Cond, anySpelling bool) (DimKey, *a.Lang, erro
 	if anySpelling {
 		text, pattern = spelling.Text, glob.AnySpelling
 	}
+	if c.AnyCase {
+		exact := text
+		text = func(value string) a.Expr { return inAnyCase(value, exact) }
+	}
 	var l *a.Lang
 	var err error
 	key := DimKey{Kind: DimID}
@@ -47,9 +51,11 @@ func meaning(entityType string, c Cond, anySpelling bool) (DimKey, *a.Lang, erro
 		switch {
 		case c.Void():
 			l = a.None()
+		case c.Compares():
+			l, err = compared(c.Op, c.Value)
 		case (entityType == "file" || entityType == "dir") && (c.Name == "name" || c.Name == "ext"):
 			l, err = lastPart(c, text(c.Value))
-		case anySpelling && glob.IsPath(entityType) && key.Kind == DimID && !spelling.IsASCII(c.Value):
+		case c.AnyCase, anySpelling && glob.IsPath(entityType) && key.Kind == DimID && !spelling.IsASCII(c.Value):
 			l, err = a.Build(operator(c.Op, text(c.Value), a.AnyText()))
 		default:
 			l, err = attrValues(c)

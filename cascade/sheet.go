@@ -4,6 +4,7 @@ package cascade
 
 import (
 	"cmp"
+	"math"
 	"strings"
 	"time"
 
@@ -79,12 +80,27 @@ type Value struct {
 	Unit   string
 	Per    time.Duration
 	Items  []string
+	// Argument is the one whose total a `max-sum` caps, and Sum is Amount as an exact decimal.
+	Argument, Sum string
+	// CountedPer says who shares a cap's counter. It is empty for a task.
+	CountedPer string
+}
+
+// forever is the window of a `max-sum` that has none.
+const forever = time.Duration(math.MaxInt64)
+
+// Window returns the time for which a call counts towards a cap.
+func (v Value) Window() time.Duration { return cmp.Or(v.Per, forever) }
+
+// Shares reports whether any calls that share a counter under the cap other share one under v too.
+func (v Value) Shares(other Value) bool {
+	return v.CountedPer == other.CountedPer || v.CountedPer == checker.CountedPerAll || other.CountedPer == ""
 }
 
 // Rank is what a cap is compared by: its amount, or for a rate the calls in a second.
 func (v Value) Rank() float64 {
-	if v.Per > 0 {
-		return v.Amount / v.Per.Seconds()
+	if v.Per > 0 || v.Argument != "" {
+		return v.Amount / v.Window().Seconds()
 	}
 	return v.Amount
 }
@@ -185,8 +201,10 @@ type Cond struct {
 	Kind    CondKind
 	Negated bool
 	Name    string
-	// Op is "", "=", "^=", "$=", "*=" or "~=".
+	// Op is "", "=", "^=", "$=", "*=" or "~=", or for an argument "<", "<=", ">" or ">=".
 	Op string
+	// AnyCase says that Value matches whatever the case of its ASCII letters.
+	AnyCase bool
 	// Value is canonical. A file's "id" or "path" has a leading slash under =
 	// and ^=, and is matched against the id. Hosts, addresses and schemes are
 	// in lower case, methods in upper case.
@@ -198,6 +216,12 @@ type Cond struct {
 	Also, Except []string
 	Span         diag.Span
 }
+
+// Compares reports whether the condition compares an argument as a number.
+func (c Cond) Compares() bool { return c.Kind == CondAttr && strings.ContainsAny(c.Op, "<>") }
+
+// Exactly reports whether the condition accepts one value alone.
+func (c Cond) Exactly() bool { return c.Kind == CondAttr && c.Op == "=" && !c.AnyCase }
 
 // Void reports whether the condition is one that, as in CSS, nothing meets:
 // [a^=""], or [a~="two words"].

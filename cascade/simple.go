@@ -101,15 +101,24 @@ func (r *resolver) attribute(of subject, p *cssparse.Part) Cond {
 	}
 	builtIn := slices.Contains(builtInAttributes(of.entityType), c.Name)
 	argument := of.entityType == "tool" && strings.HasPrefix(c.Name, "arg-") && c.Name != "arg-"
+	if p.AnyCase {
+		r.anyCase(of.entityType, &c)
+	}
 	switch {
 	case !builtIn && !argument && !r.vocab.attributes[of.entityType][c.Name]:
 		r.unknownAttribute(of.entityType, p)
+	case c.Compares():
+		r.checkComparison(c, argument)
 	case c.Void() && c.Value == "":
 		r.doubt(p.Span, "%s with an empty value matches nothing", c.Op).Helpf("give a value, or remove the condition")
 	case c.Void():
 		r.doubt(p.Span, "~= matches one word, so a value with a space matches nothing").Helpf("use *= for a piece of text")
 	case !builtIn || c.Op == "":
-	case c.Op == "=" && (c.Name == "id" || c.Name == "name" && of.entityType != "file" && of.entityType != "dir"):
+	case c.AnyCase && c.Op == "=" && c.Name == "id" && glob.IsPath(of.entityType) && !strings.Contains(c.Value, "/"):
+		// As with #README.md, that is a name in any folder.
+		c.Name = "name"
+		r.canonical(of.entityType, &c)
+	case c.Exactly() && (c.Name == "id" || c.Name == "name" && of.entityType != "file" && of.entityType != "dir"):
 		r.doubtWildcard(&c)
 		return r.id(of.entityType, c.Value, p.Span)
 	default:

@@ -18,7 +18,7 @@ func (r *resolver) respellTool(c *Cond) {
 	if !onID || len(r.real.spelt) == 0 {
 		return
 	}
-	if !isPattern && c.Op == "=" {
+	if c.Exactly() {
 		for _, tool := range r.real.spelt {
 			if slices.Contains(tool.Spellings, c.Value) {
 				c.Value = tool.ID

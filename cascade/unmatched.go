@@ -129,7 +129,7 @@ func (c *census) warn(m mention, message, help string, candidates func() []strin
 }
 
 func (m mention) exact() bool {
-	return m.Kind == CondAttr && m.Op == "=" && (m.Name == "id" || m.Name == "name" || m.Name == "path" && m.entityType != "network")
+	return m.Exactly() && (m.Name == "id" || m.Name == "name" || m.Name == "path" && m.entityType != "network")
 }
 
 func (c *census) check(m mention, in Compound) {
@@ -219,7 +219,7 @@ func (c *census) checkAttribute(m mention) {
 	for _, e := range c.world.Listed(m.entityType) {
 		for _, facts := range e.Facts {
 			value, has := facts.Attributes[m.Name]
-			if has && compare(value, m.Op, m.Value) {
+			if has && m.meets(value) {
 				return
 			}
 			values = append(append(values, value), strings.Fields(value)...)

@@ -116,7 +116,7 @@ func (c *census) checkStart(m mention) bool {
 	if m.Kind == CondGlob {
 		start, _ = glob.Anchor("file", m.Value)
 		start = start[:strings.IndexAny(start+"*", `*?[\`)]
-	} else if m.Op == "^=" && (m.Name == "path" || m.Name == "id") {
+	} else if m.Op == "^=" && !m.AnyCase && (m.Name == "path" || m.Name == "id") {
 		start = m.Value
 	}
 	folder := start[:max(strings.LastIndexByte(start, '/'), 0)]

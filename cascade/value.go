@@ -30,6 +30,7 @@ const (
 	sizeSyntax
 	durationSyntax
 	rateSyntax
+	sumSyntax      // an argument, a number and perhaps a window
 	quantitySyntax // a size, a duration or a number
 )
 
@@ -177,6 +178,8 @@ func parseCap(syntax valueSyntax, text string) (Value, error) {
 	case rateSyntax:
 		v.Unit, help = "rate", "write a number of calls in a time, such as 10/min, 100/h or 5/30s"
 		v.Amount, v.Per, ok = parseRate(text)
+	case sumSyntax:
+		return parseSum(text)
 	default:
 		for _, each := range []valueSyntax{sizeSyntax, durationSyntax, numberSyntax} {
 			if v, err := parseCap(each, text); err == nil && v.Amount >= 0 {
@@ -253,15 +256,21 @@ func parseSeconds(s string) (float64, bool) {
 
 func parseRate(s string) (calls float64, per time.Duration, ok bool) {
 	count, window, _ := strings.Cut(s, "/")
+	calls, isCount := parseCount(strings.TrimSpace(count))
+	per, ok = parseWindow(window)
+	return calls, per, ok && isCount
+}
+
+// parseWindow reads what follows the slash in "10/min" or "5/30s".
+func parseWindow(window string) (time.Duration, bool) {
 	window = strings.TrimSpace(window)
 	if number, _ := cutUnit(window); number == "" {
 		window = "1" + window
 	}
-	calls, ok = parseCount(strings.TrimSpace(count))
 	seconds, valid := parseSeconds(window)
-	if !ok || !valid || seconds*float64(time.Second) >= math.MaxInt64 {
-		return 0, 0, false
+	if !valid || seconds*float64(time.Second) >= math.MaxInt64 {
+		return 0, false
 	}
-	per = time.Duration(math.Round(seconds * float64(time.Second)))
-	return calls, per, per > 0
+	per := time.Duration(math.Round(seconds * float64(time.Second)))
+	return per, per > 0
 }

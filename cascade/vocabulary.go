@@ -25,7 +25,7 @@ type vocabulary struct {
 
 // onEveryTarget names the properties that a declared type gains.
 func onEveryTarget() []string {
-	return []string{"allow", "max-calls", "max-rate", "ask-above", "taints"}
+	return []string{"allow", "max-calls", "max-rate", countedPer, "ask-above", "taints"}
 }
 
 func newVocabulary(w *world.World) *vocabulary {
@@ -57,6 +57,8 @@ func newVocabulary(w *world.World) *vocabulary {
 	add("deny", hostsSyntax, "network", nil)
 	add("max-calls", countSyntax, accessed, nil)
 	add("max-rate", rateSyntax, accessed, nil)
+	add("max-sum", sumSyntax, "tool", nil)
+	add(countedPer, textSyntax, accessed, nil)
 	add("ask-above", countSyntax, accessed, nil)
 	add("memory", sizeSyntax, "resource", nil)
 	add("wall-time", durationSyntax, "resource", nil)
@@ -122,6 +124,9 @@ func (v *vocabulary) property(name string) *Property {
 func (p *Property) On(entityType string) bool {
 	return p.Types == nil || slices.Contains(p.Types, entityType)
 }
+
+// IsAboutRule reports whether a fact speaks of the other declarations in its block.
+func (p *Property) IsAboutRule() bool { return p.Name == "reason" || p.Name == countedPer }
 
 // Word spells one level of a permission.
 func (p *Property) Word(level checker.Verdict) string {

@@ -20,8 +20,8 @@ type Cap struct {
 type CapScope uint8
 
 const (
-	// PerTask counts a task's calls. It is on every type that is called or
-	// accessed, and a caller that takes on [Counters] enforces it.
+	// PerTask counts a task's calls, or those of all who share the counter. A caller
+	// that takes on [Counters] and [Sums] enforces it.
 	PerTask CapScope = iota + 1
 	// PerCall counts the accesses of one call. It is on the same types, and a [Tally] enforces it.
 	PerCall
@@ -34,10 +34,10 @@ const (
 // is named after, as in `resource#memory { limit: 1GB; }`.
 const AnyCap = "limit"
 
-// The caps that are counted come first, in the order of their places in a table.
 var builtinCaps = [...]Cap{
 	{Name: "max-calls", Scope: PerTask, Example: "20"},
 	{Name: "max-rate", Scope: PerTask, Unit: "rate", Example: "10/min"},
+	{Name: "max-sum", Scope: PerTask, Example: "amount 500/d"},
 	{Name: "ask-above", Scope: PerCall, Example: "25"},
 	{Name: "memory", Scope: PerProcess, Unit: "bytes", Example: "512MB"},
 	{Name: "wall-time", Scope: PerProcess, Unit: "seconds", Example: "90s"},
@@ -108,6 +108,17 @@ func (q *query) unenforced(hits []hit) outcome {
 		case r.property == askAbove:
 			// One access is within the cap. A Tally adds up those of a call.
 			continue
+		case r.bit == maxSum:
+			switch admitted := r.admits(&q.req.Context); {
+			case admitted == no:
+				// No counter is needed to know that this amount cannot be added.
+				restriction.verdict, restriction.cause = Deny, r.cause
+			case admitted == maybe && q.assume != bestCase:
+				restriction.verdict, restriction.cause = q.assume.soften(Deny), r.cause
+			case q.req.Enforces&Sums != 0:
+				// The caller adds up the amounts.
+				continue
+			}
 		case r.count == 0:
 			// No counter is needed to know that a budget of zero is spent.
 			restriction.verdict, restriction.cause = Deny, r.cause
@@ -121,6 +132,20 @@ func (q *query) unenforced(hits []hit) outcome {
 		out = out.lower(restriction)
 	}
 	return out
+}
+
+// admits says whether a call's own amount lies between zero and a `max-sum`.
+func (r *rule) admits(c *Context) certainty {
+	for _, arg := range c.Args {
+		if arg.Name == r.argument {
+			return min(certainly(!arg.Unknown), r.admitted.holds(arg.Value, false), r.admitted.holds(arg.Amount(), false))
+		}
+	}
+	if c.ArgsKnown {
+		// The tool would choose an amount itself, which could be any.
+		return no
+	}
+	return maybe
 }
 
 // UnconfinedReason is the reason of a verdict that a cap on processes has lowered.

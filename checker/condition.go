@@ -41,6 +41,9 @@ type test struct {
 	name string
 	// values holds the texts that pass.
 	values *language
+	// doubtful is set if an argument is compared. It holds the texts that are no
+	// numbers, and so only might pass.
+	doubtful *language
 }
 
 // test says whether the request meets one condition.
@@ -231,7 +234,15 @@ func (t *test) argument(c *Context) certainty {
 			// It is there, so only a test that any value passes is certain.
 			return t.values.holds("", true)
 		}
-		return t.values.holds(arg.Value, false)
+		passes := t.values.holds(arg.Value, false)
+		switch {
+		case t.doubtful != nil && t.doubtful.holds(arg.Value, false) == yes:
+			return maybe
+		case t.doubtful == nil && arg.Alias != "" && t.values.holds(arg.Alias, false) != passes:
+			// The tool may read the number either way, so neither may gain a grant.
+			return denialOnly
+		}
+		return passes
 	}
 	if !c.ArgsKnown {
 		// The caller may have left it out, though the call has it.

@@ -65,17 +65,26 @@ type Value struct {
 	Source string
 }
 
-// Limit is one `max-calls`, `max-rate` or `ask-above` rule that applies.
+// Limit is one `max-calls`, `max-rate`, `max-sum` or `ask-above` rule that applies.
 type Limit struct {
 	Property string
 	// Counter is shared by all that the rule matches, and stays the same from
 	// table to table while the rule's text does.
 	Counter string
 	Count   int64
-	// Per is the window of a `max-rate`.
+	// Per is the window of a `max-rate` or a `max-sum`.
 	Per                  time.Duration
 	Source, Rule, Reason string
+	// CountedPer says who shares the counter: "principal", [CountedPerAll] or a declared
+	// context type. It is empty where each task has its own.
+	CountedPer string
+	// Argument names the argument whose total a `max-sum` holds to Sum, a plain
+	// decimal. Count then means nothing.
+	Argument, Sum string
 }
+
+// CountedPerAll is the [Limit.CountedPer] of a counter that all tasks share.
+const CountedPerAll = "all"
 
 // Entity is an entity that the world lists, as its outermost file sees it.
 type Entity struct {

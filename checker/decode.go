@@ -186,7 +186,10 @@ func (d *decoder) language() *language { return pick(&d.reader, d.languages) }
 func (d *decoder) rule() rule {
 	r := rule{property: int32(d.below(len(d.t.properties))), level: d.verdict(), cause: Cause(d.below(int(Guard) + 1))}
 	r.details = new(details)
-	r.bit, r.clamp = bitOf(r.property), r.cause != Rule
+	if d.failed {
+		return r // there may be no property to look up
+	}
+	r.bit, r.clamp = d.t.bitOf(r.property), r.cause != Rule
 	r.important, r.named = d.bool(), d.bool()
 	if d.t.version >= 2 {
 		r.namesAddress = d.bool()
@@ -196,6 +199,12 @@ func (d *decoder) rule() rule {
 	r.value, r.items = d.value(), list(&d.reader, d.string)
 	r.value.Source = r.source
 	r.count, r.per, r.counter = int64(d.uint64()), time.Duration(d.uint64()), d.string()
+	if r.counter != "" && d.t.version >= 2 {
+		r.countedPer = d.string()
+	}
+	if r.bit == maxSum {
+		r.argument, r.sum, r.admitted = d.string(), d.string(), d.language()
+	}
 	r.layer, r.layered = int(d.int32()), d.bool()
 	r.positive, r.except = d.language(), d.language()
 	if r.property == visible || r.property == available {
@@ -206,6 +215,9 @@ func (d *decoder) rule() rule {
 
 func (d *decoder) test() test {
 	t := test{field: field(d.below(int(fields))), slot: d.slot(), absent: d.bool(), fact: d.int32(), name: d.string(), values: d.language()}
+	if t.field == argField && d.t.version >= 2 && d.bool() {
+		t.doubtful = d.language()
+	}
 	// A target's id is matched by its atom, never by a test.
 	d.require(t.field != idField || t.slot != target)
 	return t

@@ -35,6 +35,9 @@ func (t *Table) describe(d *Decision, req *Request, out outcome) {
 		return
 	}
 	d.Source, d.Rule = r.source, r.text
+	if r.bit == maxSum && out.cause != Unenforced {
+		d.Reason = "the argument that this cap adds up must be a number from zero to the cap"
+	}
 	// A rule's reason says why it sets a cap, not why the cap cannot be enforced here.
 	if r.reason != "" && out.cause != Unenforced {
 		d.Reason = r.reason

@@ -90,9 +90,11 @@ const (
 	// ProcessCaps stands for `memory`, `wall-time` and the other [PerProcess]
 	// caps, which bear on every Run; see [Table.Unconfined].
 	ProcessCaps
+	// Sums stands for `max-sum`; see [Table.Limits] and [Arg.Amount].
+	Sums
 
 	// AllDuties is for a caller that enforces everything, or asks what one would answer.
-	AllDuties = Counters | Taints | ProcessCaps
+	AllDuties = Counters | Taints | ProcessCaps | Sums
 )
 
 // Ref names an entity.
@@ -103,6 +105,19 @@ type Ref struct{ Type, ID string }
 type Arg struct {
 	Name, Value string
 	Unknown     bool
+	// Alias is a second text that denials match and grants do not: that of a number
+	// as a tool may round it. A comparison sees only Value.
+	Alias string
+	// Total is the sum of a list's numbers, if Value is one item of that list.
+	Total string
+}
+
+// Amount returns what the argument adds to a `max-sum`.
+func (a Arg) Amount() string {
+	if a.Total != "" {
+		return a.Total
+	}
+	return a.Value
 }
 
 // Request is one access. A condition that is left at its zero value is

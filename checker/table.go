@@ -57,10 +57,19 @@ const (
 // mask is a set of the first properties, with one bit for all the others.
 type mask uint16
 
-func bitOf(property int32) mask { return 1 << min(property, otherProperties) }
+func (t *Table) bitOf(property int32) mask {
+	// In version 1 that name could only be one that the policy had declared.
+	if t.version >= 2 && t.properties[property].name == "max-sum" {
+		return maxSum
+	}
+	return 1 << min(property, otherProperties)
+}
 
 // stateful holds the properties that one check cannot enforce alone.
-const stateful mask = 1<<maxCalls | 1<<maxRate | 1<<askAbove | 1<<taints
+const stateful mask = 1<<maxCalls | 1<<maxRate | 1<<askAbove | 1<<taints | maxSum
+
+// maxSum is the bit of `max-sum`, which has no fixed place among the properties.
+const maxSum mask = 1 << (otherProperties + 1)
 
 const (
 	permissionKind = iota
@@ -168,6 +177,9 @@ type details struct {
 	count   int64
 	per     time.Duration
 	counter string
+	// countedPer, argument and sum are too. admitted holds the amounts from zero to sum.
+	countedPer, argument, sum string
+	admitted                  *language
 	// layer is the rule's place in the order of layers, which one in no layer has too.
 	layer   int
 	layered bool

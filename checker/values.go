@@ -37,7 +37,7 @@ func (t *Table) applicable(req *Request, want mask) []*rule {
 	return slices.Compact(rules)
 }
 
-// Limits returns the `max-calls`, `max-rate` and `ask-above` rules that apply
+// Limits returns the `max-calls`, `max-rate`, `max-sum` and `ask-above` rules that apply
 // to the request's entity, each once. One that might apply does.
 func (t *Table) Limits(req *Request) []Limit { return t.limits(req, stateful&^(1<<taints)) }
 
@@ -48,7 +48,10 @@ func (t *Table) limits(req *Request, want mask) []Limit {
 	var limits []Limit
 	for _, r := range t.applicable(req, want) {
 		if !slices.ContainsFunc(limits, func(l Limit) bool { return l.Counter == r.counter }) {
-			limits = append(limits, Limit{t.properties[r.property].name, r.counter, r.count, r.per, r.source, r.text, r.reason})
+			limits = append(limits, Limit{
+				Property: t.properties[r.property].name, Counter: r.counter, Count: r.count, Per: r.per,
+				CountedPer: r.countedPer, Argument: r.argument, Sum: r.sum, Source: r.source, Rule: r.text, Reason: r.reason,
+			})
 		}
 	}
 	return limits
@@ -157,7 +160,7 @@ func (t *Table) Value(req *Request, name string) (Value, bool) {
 		return p.valueOf(winningFact(hits))
 	}
 
-	rules := slices.DeleteFunc(t.applicable(req, bitOf(index)), func(r *rule) bool { return r.property != index })
+	rules := slices.DeleteFunc(t.applicable(req, t.bitOf(index)), func(r *rule) bool { return r.property != index })
 	if p.fallback.Text != "" && q.keepsInitial(found, index) {
 		rules = append(rules, &rule{details: &details{value: p.fallback, items: strings.Split(p.fallback.Text, ", ")}})
 	}
@@ -193,7 +196,7 @@ func (p *property) strictest(caps []*rule) *rule {
 
 // hitsOn returns the rules that set one property on the target, in a view.
 func (q *query) hitsOn(found []match, property, view int32) []hit {
-	hits, _ := q.hits(nil, found, search{target, view, q.req.Access, bitOf(property)})
+	hits, _ := q.hits(nil, found, search{target, view, q.req.Access, q.t.bitOf(property)})
 	return slices.DeleteFunc(hits, func(h hit) bool { return h.rule.property != property })
 }
 
@@ -223,7 +226,7 @@ func (q *query) permissionValue(found []match, index int32) outcome {
 	var out outcome
 	for view := range q.t.views {
 		for i, property := range needs {
-			hits, _ := q.hits(nil, found, search{target, view, access, bitOf(property)})
+			hits, _ := q.hits(nil, found, search{target, view, access, q.t.bitOf(property)})
 			next := q.permission(hits, property, q.t.properties[property].initial)
 			isFirst, isPrerequisite := view == 0 && i == 0, i > 0
 			if isFirst || next.verdict < out.verdict {
@@ -231,7 +234,7 @@ func (q *query) permissionValue(found []match, index int32) outcome {
 			}
 			if index == editable && isPrerequisite && q.t.hidesByAccess {
 				// A file that cannot be read must not be changed.
-				hits, _ = q.hits(nil, found, search{target, view, Read, bitOf(property)})
+				hits, _ = q.hits(nil, found, search{target, view, Read, q.t.bitOf(property)})
 				out = out.lower(q.permission(hits, property, Allow))
 			}
 		}

@@ -40,6 +40,8 @@ type Rule struct {
 	// Overrides holds the stricter permissions, or the caps, that this rule
 	// overrides, less those that it overrides just by being important.
 	Overrides []*Rule
+	// Admitted is set for a `max-sum`, and holds the amounts that one call may have.
+	Admitted *automata.Lang
 
 	number int
 }
@@ -81,6 +83,12 @@ func (p *Program) addRules(rules []*cascade.Rule, cause checker.Cause, diags *di
 		r := &Rule{Entry: e, Cause: cause}
 		if cause == checker.Clamp && e.Rule.Guard {
 			r.Cause = checker.Guard
+		}
+		if e.Declaration.Value.Argument != "" {
+			var err error
+			if r.Admitted, err = e.Declaration.Value.Admitted(); err != nil {
+				diags.Errorf(e.Declaration.Span, "%s: %v", e.Declaration, err)
+			}
 		}
 		p.Rules = append(p.Rules, r)
 		if e.Declaration.Property.Name == "deny" {

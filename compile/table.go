@@ -78,6 +78,9 @@ func (e *encoder) head(w *writer) {
 	for _, kind := range []cascade.DimKind{cascade.DimArg, cascade.DimFlag} {
 		var names []string
 		for _, r := range e.program.Rules {
+			if kind == cascade.DimArg && r.Admitted != nil {
+				names = append(names, r.Declaration.Value.Argument)
+			}
 			for _, d := range r.Shape.Dims {
 				if d.Kind == kind {
 					names = append(names, d.Name)
@@ -132,13 +135,20 @@ func (e *encoder) rule(w *writer, r *Rule, property int) {
 	list(w, d.Value.Items, w.string)
 
 	var counter string
-	if name := d.Property.Name; name == "max-calls" || name == "max-rate" || name == "ask-above" {
+	if scope := checker.ScopeOf(d.Property.Name); scope == checker.PerTask || scope == checker.PerCall {
 		sum := sha256.Sum256([]byte(r.Counter()))
 		counter = hex.EncodeToString(sum[:12])
 	}
 	w.uint64(uint64(min(max(d.Value.Amount, 0), 1<<62)))
 	w.uint64(uint64(d.Value.Per))
 	w.string(counter)
+	if counter != "" {
+		w.string(d.Value.CountedPer)
+	}
+	if r.Admitted != nil {
+		w.strings(d.Value.Argument, d.Value.Sum)
+		w.lang(r.Admitted)
+	}
 	w.int(max(r.Rule.Layer.Position, 0))
 	w.bool(r.Rule.Layer.Name != "")
 
@@ -178,6 +188,12 @@ func (e *encoder) test(w *writer, r *Rule, d cascade.Dim) {
 	w.int(fact)
 	w.string(d.Name)
 	w.lang(d.Values)
+	if d.Kind == cascade.DimArg {
+		w.bool(d.Doubtful != nil)
+	}
+	if d.Doubtful != nil {
+		w.lang(d.Doubtful)
+	}
 }
 
 // slot is zero for the target, and for the task, which has none.
@@ -256,5 +272,9 @@ func (e *encoder) bucket(w *writer, b *bucket) {
 // Counter is the same text for the rules that draw on one budget. It has no
 // position, and stored counters are named after it. The broker carries counts over an edit.
 func (r *Rule) Counter() string {
-	return strings.Join([]string{r.Rule.Layer.Name, r.Rule.Text, r.Declaration.Property.Name, r.Declaration.Value.Text}, "\x00")
+	parts := []string{r.Rule.Layer.Name, r.Rule.Text, r.Declaration.Property.Name, r.Declaration.Value.Text}
+	if r.Declaration.Value.CountedPer != "" {
+		parts = append(parts, r.Declaration.Value.CountedPer)
+	}
+	return strings.Join(parts, "\x00")
 }

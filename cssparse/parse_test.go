@@ -130,7 +130,7 @@ var malformed = [][2]string{
 	{"a:not(.b { }", `1:6 this "(" is never closed`},
 	{"a[b { }", `1:2 this "[" is never closed`},
 	{"a[b|=c] { }", `expected an operator`},
-	{`a[b="c" i] { }`, `no flags`},
+	{`a[b="c" s] { }`, `the flag i`},
 	{`a[b="src\gen"] { }`, `forward slashes`},
 	{`a[b="src\a.py"] { }`, `forward slashes`},
 	{`a[b="src\data"] { }`, `forward slashes`},

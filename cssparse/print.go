@@ -53,6 +53,9 @@ func (p *Part) write(b *strings.Builder) {
 		writeName(b, p.Name)
 		b.WriteString(p.Op)
 		writeValues(b, p.Args)
+		if p.AnyCase {
+			b.WriteString(" i")
+		}
 		b.WriteByte(']')
 	case Pseudo:
 		b.WriteByte(':')

@@ -168,6 +168,19 @@ func (p *parser) attribute() Part {
 		part.Op = p.raw(op)
 		p.i++
 		part.Args = []Value{p.attributeValue()}
+		if flag := p.peek(); flag.kind == css.IdentToken && strings.EqualFold(p.raw(flag), "i") {
+			part.AnyCase = true
+			p.i++
+		}
+	case "<", ">":
+		part.Op = p.raw(op)
+		p.i++
+		// The lexer knows no "<=", and makes two tokens of it.
+		if equals := p.peek(); p.isDelim(equals, '=') && equals.start == op.end {
+			part.Op += "="
+			p.i++
+		}
+		part.Args = []Value{p.attributeValue()}
 	}
 	switch t := p.peek(); {
 	case t.kind == css.RightBracketToken:
@@ -175,11 +188,11 @@ func (p *parser) attribute() Part {
 	case t.kind == css.ErrorToken:
 		p.unclosed(open)
 	case part.Op == "":
-		p.failAt(t, `expected an operator or "]"`).Helpf("the operators are =, ^=, $=, *= and ~=; for the opposite, use :not()")
+		p.failAt(t, `expected an operator or "]"`).Helpf("the operators are =, ^=, $=, *=, ~=, <, <=, > and >=; for the opposite, use :not()")
 	case part.Args[0].Kind == Word:
 		p.failAt(t, "unexpected %q in an attribute's value", p.raw(t)).Helpf("put the value in quotes")
 	default:
-		p.failAt(t, `expected "]" after the value`).Helpf("an attribute selector takes one value and no flags")
+		p.failAt(t, `expected "]" after the value`).Helpf("an attribute selector takes one value, which the flag i may follow")
 	}
 	return part
 }

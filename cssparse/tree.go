@@ -151,6 +151,8 @@ type Part struct {
 	Name string
 	// Op is an attribute's operator, if any.
 	Op string
+	// AnyCase says that an attribute has the flag `i`.
+	AnyCase bool
 	// Args holds an id as a Word, an attribute's value, or the arguments of a
 	// pseudo-class other than `:is` and `:not`, which have Selectors.
 	Args      []Value

@@ -38,7 +38,7 @@ var parts = []part{
 	{"checker", ""},
 	{"internal/base/{atomicfile,diag,textfile,version,walk}", "internal/base/..."},
 	{"internal/pattern/{automata,gitignore,glob,ripgrep,spelling}", "internal/base/... internal/pattern/..."},
-	{"internal/format/{acc,argeffect,gitindex,gitconfig,jsonc,secretsource,snapshot,strictjson}", "internal/base/... internal/format/..."},
+	{"internal/format/{acc,argeffect,decimal,gitindex,gitconfig,jsonc,secretsource,snapshot,strictjson}", "internal/base/... internal/format/..."},
 	{"internal/harness", "internal/base/... checker"},
 	{"internal/worldpath", "internal/base/... checker internal/harness"},
 	{"internal/shell internal/shell/{gitrepo,usage}", foundation + " internal/shell/..."},

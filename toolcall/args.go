@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/big"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/format/decimal"
 	"github.com/umwelt-policy/umwelt/internal/format/strictjson"
 )
 
@@ -137,16 +139,41 @@ func textOf(raw json.RawMessage) (string, bool) {
 	case text == "true", text == "false":
 		return text, true
 	}
-	n, err := strconv.ParseFloat(text, 64)
-	switch {
-	case err != nil:
-		return "", false
-	case n == 0:
-		return "0", true
-	case strings.ContainsAny(text, ".eE"):
-		return strconv.FormatFloat(n, 'f', -1, 64), true
+	return decimal.FromJSON(text)
+}
+
+// Arg returns one value of an argument as rules see it. A list or an object is unknown.
+func Arg(name string, raw json.RawMessage) checker.Arg {
+	text, ok := textOf(raw)
+	arg := checker.Arg{Name: name, Value: text, Unknown: !ok}
+	// Most tools read a number with a point or an exponent into 64 bits, and so round it.
+	if ok && kind(raw) != '"' && bytes.ContainsAny(raw, ".eE") {
+		n, err := strconv.ParseFloat(text, 64)
+		rounded, _ := decimal.FromJSON(strconv.FormatFloat(n, 'f', -1, 64))
+		if err == nil && rounded != text {
+			arg.Alias = rounded
+		}
 	}
-	return text, true
+	return arg
+}
+
+// totalOf adds up those values that a `max-sum` would take, if there are several.
+func totalOf(values []json.RawMessage) string {
+	if len(values) < 2 {
+		return ""
+	}
+	total := new(big.Rat)
+	for _, raw := range values {
+		text, _ := textOf(raw)
+		n, ok := decimal.Parse(text)
+		switch {
+		case !ok && decimal.IsPlain(text):
+			return "too long" // which is no number, so the cap refuses it
+		case ok && n.Sign() > 0:
+			total.Add(total, n)
+		}
+	}
+	return decimal.Format(total)
 }
 
 // argContexts returns one context for each choice of one item from each
@@ -158,9 +185,11 @@ func argContexts(base checker.Context, args object, tested []string) []checker.C
 		values, err := lookupItems(args, name)
 		var choices []checker.Arg
 		seen := map[checker.Arg]bool{}
+		total := totalOf(values)
 		for _, raw := range values {
-			text, ok := textOf(raw)
-			if arg := (checker.Arg{Name: name, Value: text, Unknown: !ok}); !seen[arg] {
+			arg := Arg(name, raw)
+			arg.Total = total
+			if !seen[arg] {
 				seen[arg], choices = true, append(choices, arg)
 			}
 		}

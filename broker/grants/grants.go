@@ -56,6 +56,9 @@ func Compiler(w *world.World, policy *cascade.Sheet) broker.Compiler {
 		if err := failure(diags); err != nil {
 			return nil, err
 		}
+		if err := sharesNoCounter(sheet); err != nil {
+			return nil, err
+		}
 		program, diags := compile.Compile(bare, sheet)
 		if err := failure(diags); err != nil {
 			return nil, err
@@ -73,6 +76,19 @@ func selfContained(text string) error {
 	for _, node := range tree.Nodes {
 		if at, ok := node.(*cssparse.AtRule); ok && at.Name != "layer" {
 			diags.Errorf(at.Head, "a task's grants cannot use @%s", at.Name).Helpf("write only rules and layers here")
+		}
+	}
+	return failure(diags)
+}
+
+// sharesNoCounter refuses `counted-per`, by which one task could use up another's budget.
+func sharesNoCounter(sheet *cascade.Sheet) error {
+	var diags diag.List
+	for _, rule := range sheet.Rules {
+		for _, d := range rule.Declarations {
+			if d.Value.CountedPer != "" {
+				diags.Errorf(d.Span, "the counters of a task's grants are its own").Helpf("put a rule with counted-per in the policy")
+			}
 		}
 	}
 	return failure(diags)

@@ -30,7 +30,7 @@ A query is one of:
 Each may have the context "principal", "mode", "tool", "skill", "task" (a list of
 classes) and any declared context type, as a key or in "context": {"TYPE":"ID"}.
 
-This command keeps no state, so where max-calls or max-rate applies it says "ask".
+This command keeps no state, so where max-calls, max-rate or max-sum applies it says "ask".
 The state folder is hidden, as it is from an agent.`,
 		Example: `  echo '{"tool":"Bash","args":{"command":"git push"}}' | umwelt decide
   echo '{"mode":"review","access":"write","entity":"file#/src/a.py"}' | umwelt decide

@@ -16,7 +16,7 @@ import (
 )
 
 // taskDuties are the properties that the gate enforces with the task's state.
-const taskDuties = checker.Counters | checker.Taints
+const taskDuties = checker.Counters | checker.Sums | checker.Taints
 
 // hiddenFor is how long a folder that had nothing to show is taken to have nothing.
 const hiddenFor = time.Second

@@ -78,7 +78,7 @@ func (s *session) reason(judge *toolcall.Judge, result *toolcall.Result, approva
 // instead names what the table allows in the place of a refused request.
 func (s *session) instead(judge *toolcall.Judge, result *toolcall.Result, r checker.Request) string {
 	table, d := judge.Table(), result.Decision
-	r.Enforces = checker.Counters | checker.Taints
+	r.Enforces = checker.Counters | checker.Sums | checker.Taints
 	switch {
 	case d.Cause == checker.Malformed:
 		return "Correct the call and try again."

@@ -72,6 +72,7 @@ func condition(c cascade.Cond) string {
 	if namesID(c) {
 		return c.Value
 	}
-	verb := map[string]string{"": "is given", "=": "is", "^=": "starts with", "$=": "ends with", "*=": "contains", "~=": "has the word"}[c.Op]
+	verb := map[string]string{"": "is given", "=": "is", "^=": "starts with", "$=": "ends with", "*=": "contains", "~=": "has the word",
+		"<": "is below", "<=": "is at most", ">": "is above", ">=": "is at least"}[c.Op]
 	return strings.TrimSpace(c.Name + " " + verb + " " + c.Value)
 }

@@ -199,7 +199,7 @@ func (p *writer) readable() string {
 func (p *writer) limits() {
 	var lines []string
 	for _, t := range p.sheet.Types {
-		for _, property := range []string{"max-calls", "max-rate", "ask-above", "memory", "wall-time", "cpu-time", "max-fds", "limit"} {
+		for _, property := range []string{"max-calls", "max-rate", "max-sum", "ask-above", "memory", "wall-time", "cpu-time", "max-fds", "limit"} {
 			p.rules(t.Name, property, func(d *cascade.Declaration, text string, r *checker.Request, got checker.Decision, _ bool) {
 				value, ok := p.table.Value(r, property)
 				if ok && value.Source == d.Span.String() && (got.Verdict != checker.Deny || t.Name == "resource") {

@@ -45,12 +45,23 @@ func (c *comparison) capsAndLists(d direction) {
 					r.loose[i].When = c.And(r.loose[i].When, exists)
 				}
 			}
-			r.values()
-			if name == "max-calls" || name == "max-rate" {
+			if !r.mixesSums() {
+				r.values()
+			}
+			if checker.ScopeOf(name) == checker.PerTask {
 				r.counters()
 			}
 		}
 	}
+}
+
+// mixesSums says that the caps are on several arguments. A query for the value then
+// shows only one, so they are compared as budgets alone.
+func (r *restraint) mixesSums() bool {
+	argument := r.strict[0].Value(r.property).Argument
+	return slices.ContainsFunc(slices.Concat(r.strict, r.loose), func(t prove.Term) bool {
+		return t.Rule != nil && t.Rule.Declaration.Value.Argument != argument
+	})
 }
 
 func (r *restraint) looseWhere(test func(cascade.Value) bool) solve.Lit {
@@ -153,12 +164,21 @@ type counter struct {
 
 func (c counter) value() cascade.Value { return c.first.Rule.Declaration.Value }
 
-// admits is the most calls that a counter lets through in another's window.
-func (c counter) admits(window counter) float64 {
-	if c.value().Per == 0 {
-		return c.value().Amount
+// admits is the most that a counter lets through of what another counts, in that one's window.
+func (c counter) admits(other counter) float64 {
+	own, theirs := c.value(), other.value()
+	switch {
+	case own.Argument != theirs.Argument:
+		return math.Inf(1)
+	case own.Amount == 0:
+		return 0
+	case !own.Shares(theirs) || (own.Per > 0 && theirs.Per == 0):
+		// There may be any number of tasks, principals or windows, each with a budget of its own.
+		return math.Inf(1)
+	case own.Per == 0:
+		return own.Amount
 	}
-	return c.value().Amount * math.Ceil(float64(window.value().Per)/float64(c.value().Per))
+	return own.Amount * math.Ceil(float64(theirs.Per)/float64(own.Per))
 }
 
 func (r *restraint) group(terms []prove.Term) []counter {
@@ -233,7 +253,7 @@ func (c *comparison) spanning(d direction) {
 	typesOf := func(s *side) (map[*compile.Rule][]string, []*compile.Rule) {
 		byKey, types := map[string][]string{}, map[*compile.Rule][]string{}
 		rules := slices.DeleteFunc(slices.Clone(s.Program.Rules), func(r *compile.Rule) bool {
-			return r.Declaration.Property.Name != "max-calls" && r.Declaration.Property.Name != "max-rate"
+			return checker.ScopeOf(r.Declaration.Property.Name) != checker.PerTask
 		})
 		for _, r := range rules {
 			if key := r.Counter(); !slices.Contains(byKey[key], r.Shape.Type) {

@@ -70,6 +70,9 @@ func (n namer) shape(s *cascade.Shape) string {
 			name[len(name)-1] |= 0x80
 		}
 		name = n.lang(name, d.Values)
+		if d.Doubtful != nil {
+			name = n.lang(append(name, "doubtful"...), d.Doubtful)
+		}
 	}
 	return string(name)
 }
@@ -84,7 +87,7 @@ func (n namer) index(p *compile.Program) ruleIndex {
 		}
 		m := meaning{place{r.Shape.Type, d.Property.Name, n.shape(r.Shape), r.Cause}, d.Important, d.Value.Level, d.Value.Amount, ""}
 		if d.Property.Kind != cascade.Permission {
-			m.rest = fmt.Sprint(d.Value.Unit, d.Value.Per, slices.Sorted(slices.Values(d.Value.Items)))
+			m.rest = fmt.Sprint(d.Value.Unit, d.Value.Per, d.Value.CountedPer, slices.Sorted(slices.Values(d.Value.Items)))
 		}
 		x.meanings[r], x.byMeaning[m], x.byPlace[m.place] = m, append(x.byMeaning[m], r), append(x.byPlace[m.place], r)
 	}

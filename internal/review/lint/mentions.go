@@ -19,7 +19,7 @@ type mention struct {
 }
 
 // isID reports whether the condition names one entity, of a type other than file.
-func (m mention) isID() bool { return m.Kind == cascade.CondAttr && m.Op == "=" && m.Name == "id" }
+func (m mention) isID() bool { return m.Exactly() && m.Name == "id" }
 
 // mentions finds the conditions that no call can meet as they are spelt, and
 // returns their places. A denial with such a condition is a hole.

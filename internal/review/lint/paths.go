@@ -22,7 +22,7 @@ func (m mention) literalStart() string {
 	switch {
 	case m.Kind == cascade.CondGlob:
 		return m.Value[:strings.IndexAny(m.Value+"*", `*?[\`)]
-	case m.Kind == cascade.CondAttr && onID && (m.Op == "=" || m.Op == "^="):
+	case m.Kind == cascade.CondAttr && !m.AnyCase && onID && (m.Op == "=" || m.Op == "^="):
 		return m.Value
 	}
 	return ""

@@ -112,12 +112,12 @@ func stricter(d, g *compile.Rule) bool {
 	switch {
 	case !isCap(g):
 		return x.Level < y.Level
-	case x.Unit != y.Unit:
+	case x.Unit != y.Unit || !x.Shares(y):
 		return false
 	case g.Declaration.Property.Rising:
 		return x.Amount > y.Amount
 	}
-	return x.Amount < y.Amount && x.Per >= y.Per || x.Amount == y.Amount && x.Per > y.Per
+	return (x.Amount < y.Amount && x.Window() >= y.Window()) || (x.Amount == y.Amount && x.Window() > y.Window())
 }
 
 // needs returns the other permissions that a rule's own can never pass.

@@ -190,7 +190,7 @@ func (o *overview) state(requests ...*checker.Request) string {
 	var marks string
 	if capped {
 		marks += " capped"
-		o.explain("capped: max-calls, max-rate or ask-above applies.")
+		o.explain("capped: max-calls, max-rate, max-sum or ask-above applies.")
 	}
 	if taints {
 		marks += " taints"

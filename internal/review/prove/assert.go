@@ -32,7 +32,7 @@ func Assertions(p *project.Project) diag.List {
 	for _, rule := range p.Sheet.Asserts {
 		entries, found := cascade.Flatten([]*cascade.Rule{rule})
 		diags = append(diags, found...)
-		entries = slices.DeleteFunc(entries, func(e *cascade.Entry) bool { return e.Declaration.Property.Name == "reason" })
+		entries = slices.DeleteFunc(entries, func(e *cascade.Entry) bool { return e.Declaration.Property.IsAboutRule() })
 		// Each member of a list, as it was written, must match something.
 		meaningful := map[diag.Span]bool{}
 		failed := map[*cascade.Declaration]bool{}
@@ -127,8 +127,16 @@ func (s *Side) equals(of Subject, d *cascade.Declaration) solve.Lit {
 		return l
 	case cascade.Cap:
 		terms := s.Standing(of, p.Name)
-		return c.And(c.Where(p, terms, func(v cascade.Value) bool { return v.Unit == want.Unit && v.Rank() == want.Rank() }),
-			c.Where(p, terms, func(v cascade.Value) bool { return v.Unit != want.Unit || Stricter(p, v, want) }).Not())
+		isIt := func(v cascade.Value) bool {
+			sameWindow := want.Argument == "" || v.Per == want.Per
+			return v.Unit == want.Unit && v.Rank() == want.Rank() && sameWindow && v.Shares(want)
+		}
+		// A cap on another argument, or one that others share, is another budget.
+		takesItsPlace := func(v cascade.Value) bool {
+			sameBudget := v.Argument == want.Argument && (want.CountedPer == "" || v.CountedPer == want.CountedPer)
+			return sameBudget && (v.Unit != want.Unit || Stricter(p, v, want))
+		}
+		return c.And(c.Where(p, terms, isIt), c.Where(p, terms, takesItsPlace).Not())
 	case cascade.List:
 		terms := s.Standing(of, p.Name)
 		l := c.Where(p, terms, func(v cascade.Value) bool {
@@ -146,11 +154,23 @@ func (s *Side) equals(of Subject, d *cascade.Declaration) solve.Lit {
 func (s *Side) refuting(d *cascade.Declaration) Confirm {
 	return func(access query.Query) *Example {
 		e := s.space.Ask(ForProperty(access, d.Property.Name))
-		if text, ok := Said(e.Answers[0]); e.Answers[0].Decision == "" && (!ok || text != d.Value.Text) {
+		text, ok := Said(e.Answers[0])
+		differs := !ok || text != d.Value.Text || s.sharing(e.Answers[0], d.Property) != d.Value.CountedPer
+		if e.Answers[0].Decision == "" && differs {
 			return e
 		}
 		return nil
 	}
+}
+
+// sharing returns the `counted-per` of the cap that gave an answer, which does not show it.
+func (s *Side) sharing(answer query.Answer, p *cascade.Property) string {
+	for _, r := range s.Program.Rules {
+		if r.Declaration.Property == p && r.Declaration.Span.String() == answer.Source {
+			return r.Declaration.Value.CountedPer
+		}
+	}
+	return ""
 }
 
 func (s *Side) refuted(e *cascade.Entry, claim string, example *Example, diags *diag.List) {
@@ -158,6 +178,8 @@ func (s *Side) refuted(e *cascade.Entry, claim string, example *Example, diags *
 	text, ok := Said(answer)
 	if !ok {
 		text = "not set"
+	} else if e.Declaration.Value.CountedPer != "" {
+		text += ", counted per " + cmp.Or(s.sharing(answer, e.Declaration.Property), "task") + ","
 	}
 	message := fmt.Sprintf("assertion failed: %s does not hold: %s is %s for %s", claim, name, text, describe(example.Query))
 	if e.Rule.Reason != "" {

@@ -61,7 +61,7 @@ func (s *Side) cut(key partKey, initially bool) *Part {
 		denials := make(map[*compile.Rule]solve.Lit, len(part.Denials))
 		for i := range part.Denials {
 			d := &part.Denials[i]
-			l := s.limits(key.of, d.Rule.Shape, view)
+			l := s.limits(key.of, d.Rule.Shape, view, key.level)
 			if d.When = c.Or(d.When, l); d.Rule.Cause != checker.Rule {
 				clamps = append(clamps, l)
 				continue
@@ -156,21 +156,30 @@ func (s *Side) Gates(level checker.Verdict) solve.Lit {
 	return all
 }
 
-// Spent says that a cap of zero keeps a subject below a level.
+// Spent says that a cap keeps a subject below a level with nothing counted yet: it is
+// zero, or it does not admit the call's own amount.
 func (s *Side) Spent(of Subject, level checker.Verdict) solve.Lit {
+	c := s.space
 	var spent []solve.Lit
-	for _, property := range []string{"max-calls", "max-rate", "ask-above"} {
-		zero := func(r *compile.Rule) bool { return r != nil && r.Declaration.Value.Amount == 0 }
-		if property == "ask-above" && level != checker.Allow || !slices.ContainsFunc(s.Rules(of.Type, property), zero) {
+	for _, property := range checker.CapNames(checker.PerTask, checker.PerCall) {
+		canRefuse := func(r *compile.Rule) bool { return r != nil && (r.Admitted != nil || r.Declaration.Value.Amount == 0) }
+		onlyAsks := checker.ScopeOf(property) == checker.PerCall
+		if (onlyAsks && level != checker.Allow) || !slices.ContainsFunc(s.Rules(of.Type, property), canRefuse) {
 			continue
 		}
 		for _, t := range s.Standing(of, property) {
-			if zero(t.Rule) {
-				spent = append(spent, t.When)
+			if !canRefuse(t.Rule) {
+				continue
 			}
+			l := c.And(t.When, s.inSomeView(func(view int) solve.Lit { return s.limits(of, t.Rule.Shape, view, level) }))
+			if t.Rule.Admitted != nil {
+				amount := c.variable(cascade.DimKey{Kind: cascade.DimArg, Name: t.Rule.Declaration.Value.Argument})
+				l = c.And(l, c.In(amount, t.Rule.Admitted).Not())
+			}
+			spent = append(spent, l)
 		}
 	}
-	return s.space.Or(spent...)
+	return c.Or(spent...)
 }
 
 // Standing returns where each rule for a cap or a list applies, and where the
@@ -205,13 +214,17 @@ func (s *Side) Standing(of Subject, property string) []Term {
 	terms, all := make([]Term, len(rules)), make([]solve.Lit, len(rules))
 	for i, r := range rules {
 		all[i] = s.inSomeView(func(view int) solve.Lit {
-			l := s.limits(of, r.Shape, view)
+			l := s.limits(of, r.Shape, view, checker.Allow)
 			if p.Kind == cascade.Cap && r.Cause == checker.Rule && !r.Declaration.Important {
 				l = c.And(l, outranked[view].Not())
 			}
 			return c.And(l, anyOf(overriders[r], view).Not())
 		})
 		terms[i] = Term{r, all[i]}
+		if s.orMight(r.Shape) != r.Shape {
+			// A rule that only might match stands beside the initial value.
+			all[i] = c.And(all[i], s.inSomeView(func(view int) solve.Lit { return s.limits(of, r.Shape, view, checker.Ask) }))
+		}
 	}
 	if p.Initial != nil {
 		terms = append(terms, Term{When: c.Or(all...).Not()})

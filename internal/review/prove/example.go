@@ -17,9 +17,11 @@ import (
 	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/format/decimal"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/review/query"
 	"github.com/umwelt-policy/umwelt/internal/review/solve"
+	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 // Example is a query, and what `umwelt decide` answers on each side.
@@ -145,7 +147,12 @@ func (s *Space) access(m *solve.Model, entityType string, args []string) query.Q
 	}
 	q.Task, q.Requested = s.present(m, cascade.DimClass), len(s.present(m, cascade.DimRequested)) > 0
 	for _, name := range s.present(m, cascade.DimArg) {
-		q.Args[name] = JSON(m.Get(s.vars[cascade.DimKey{Kind: cascade.DimArg, Name: name}]).Text)
+		text := m.Get(s.vars[cascade.DimKey{Kind: cascade.DimArg, Name: name}]).Text
+		q.Args[name] = JSON(text)
+		// A number goes without its quotes, if rules see the same text then.
+		if decimal.IsPlain(text) && toolcall.Arg(name, json.RawMessage(text)) == (checker.Arg{Name: name, Value: text}) {
+			q.Args[name] = json.RawMessage(text)
+		}
 	}
 	builtin := map[string]*string{"principal": &q.Principal, "mode": &q.Mode, "tool": &q.Tool, "skill": &q.Skill}
 	for _, t := range s.Contexts {

@@ -32,6 +32,7 @@ type Side struct {
 	facts   map[factKey]solve.Lit
 	matches map[matchKey]solve.Lit
 	parts   map[partKey]*Part
+	widened map[*cascade.Shape]*cascade.Shape
 	// regions holds, by type, the numbers of the rules in each [Region].
 	regions map[string]*prefixMap[*prefixMap[[]int]]
 }
@@ -58,6 +59,7 @@ func newSide(space *Space, p *project.Project) (*Side, error) {
 	s := &Side{
 		Project: p, Judge: judge, space: space, rules: map[[2]string][]*compile.Rule{},
 		exists: map[Subject]solve.Lit{}, facts: map[factKey]solve.Lit{}, matches: map[matchKey]solve.Lit{}, parts: map[partKey]*Part{},
+		widened: map[*cascade.Shape]*cascade.Shape{},
 		regions: map[string]*prefixMap[*prefixMap[[]int]]{},
 	}
 	for _, r := range p.Program.Rules {
@@ -278,8 +280,35 @@ func (s *Side) match(of Subject, shape *cascade.Shape, view int) solve.Lit {
 	return l
 }
 
-// limits is match for a rule that restricts, which also holds under a base name.
-func (s *Side) limits(of Subject, shape *cascade.Shape, view int) solve.Lit {
+// orMight returns a shape that also matches where it only might, because an argument
+// that it compares is no number.
+func (s *Side) orMight(shape *cascade.Shape) *cascade.Shape {
+	if known := s.widened[shape]; known != nil {
+		return known
+	}
+	wide := shape
+	for i, d := range shape.Dims {
+		if d.Doubtful == nil {
+			continue
+		}
+		values, err := automata.Union(d.Values, d.Doubtful)
+		if err != nil {
+			s.space.err, values = solve.ErrBudget, automata.All()
+		}
+		wide = new(*wide)
+		wide.Dims = slices.Clone(wide.Dims)
+		wide.Dims[i].Values = values
+	}
+	s.widened[shape] = wide
+	return wide
+}
+
+// limits is match for a rule that keeps a call below a level. It also holds under a
+// base name. A rule that only might match asks, so it keeps a call only from Allow.
+func (s *Side) limits(of Subject, shape *cascade.Shape, view int, level checker.Verdict) solve.Lit {
+	if level == checker.Allow {
+		shape = s.orMight(shape)
+	}
 	l := s.match(of, shape, view)
 	if of.Type == "exec" && slices.ContainsFunc(s.space.Sides, func(side *Side) bool { return side.byPath }) {
 		l = s.space.Or(l, s.match(of.ByBaseName(), shape, view))

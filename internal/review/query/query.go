@@ -181,10 +181,8 @@ func (q *Query) Request() (*checker.Request, error) {
 	}
 	req.ArgsKnown = q.Args != nil
 	for _, name := range slices.Sorted(maps.Keys(q.Args)) {
-		arg := checker.Arg{Name: name}
 		// Only a whole call is judged item by item; here a list has no one text.
-		arg.Unknown = !bytes.HasPrefix(q.Args[name], []byte(`"`)) || json.Unmarshal(q.Args[name], &arg.Value) != nil
-		req.Args = append(req.Args, arg)
+		req.Args = append(req.Args, toolcall.Arg(name, q.Args[name]))
 	}
 	return req, err
 }

@@ -137,7 +137,10 @@ func extras(entityType string) [][]string {
 	case "pipeline":
 		all = append(all, []string{"retries", "0", "3", "10"}, []string{"reviewers", "0", "2", "3"},
 			[]string{"frozen", "true", "false"}, []string{"notify", "ana", "ops"})
-	case "tool", "file":
+	case "tool":
+		all = append(all, []string{"max-sum", "n 100", "n 500/d", "n 100/h"})
+		fallthrough
+	case "file":
 		all = append(all, []string{"max-calls", "1", "5"}, []string{"max-rate", "10/min", "1/s"}, []string{"ask-above", "2", "10"}, []string{"taints", "dirty"})
 	}
 	return all
@@ -219,7 +222,7 @@ func (g *Gen) onID(entityType string) string {
 	}
 	switch entityType {
 	case "file":
-		return g.pick("#a.py", "#.env", `[name^=".env"]`, `[name$=".py"]`, `[name*="a"]`, `[name~="b.py"]`, "[ext=py]", "[ext=md]", `[ext^="l"]`, "[ext]",
+		return g.pick("#a.py", "#.env", `[name^=".env"]`, `[name$=".py"]`, `[name*="a"]`, `[name~="b.py"]`, `[name="A.PY" i]`, `[path^="SRC/" i]`, "[ext=py]", "[ext=md]", `[ext^="l"]`, "[ext]",
 			`[path^="src/"]`, `[path^="./src/gen/"]`, `[path^="src"]`, `[path$="/a.py"]`, `[path*="/gen/"]`, `[path="a.py"]`,
 			`:glob("/src/")`, `:glob("src/**")`, `:glob("src/gen/")`, `:glob("**/gen/")`, `:glob("*.py")`, `:glob("src/*.py")`, `:glob("src/**/*.py")`,
 			`:glob(".env*")`, `:glob("*.{py,md}")`, `:glob("/{src,docs}/")`, `:glob("[a-b].*")`, `:glob("?.md")`, `:glob("**")`, `:glob("/*")`, `:glob("/s**.py")`)
@@ -236,7 +239,8 @@ func otherConditions(entityType string) []string {
 	case "file":
 		return []string{"[access=delete]", "[access=write]", "[access=read]", ":own", ":ignored"}
 	case "tool":
-		return []string{"[vendor]", "[vendor=acme]", "[vendor~=labs]", "[vendor^=acme]", "[arg-env=prod]", "[arg-env]", "[arg-env^=p]"}
+		return []string{"[vendor]", "[vendor=acme]", "[vendor~=labs]", "[vendor^=acme]", "[arg-env=prod]", "[arg-env]", "[arg-env^=p]", "[arg-env=PROD i]", "[vendor*=Cm i]",
+			"[arg-n<=100]", "[arg-n>100]", "[arg-n<0.5]", "[arg-n>=-2]", "[arg-n=100]"}
 	case "exec":
 		return []string{":command(push)", ":command(stash)", ":command(stash drop)", ":flag(-f)", ":flag(-f, --force)", ":flag(-r)", `:args("*--force*")`, `:args("push *")`}
 	case "network":

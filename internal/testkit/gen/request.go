@@ -28,6 +28,9 @@ func (g *Gen) Request() *checker.Request {
 	if !g.Plain && g.oneIn(2) {
 		r.Task = g.some("dirty", "secret", checker.Confined)
 		r.Args = []checker.Arg{{Name: "env", Value: g.pick("prod", "preview", "dev")}}[:g.IntN(2)]
+		if g.oneIn(2) {
+			r.Args = append(r.Args, checker.Arg{Name: "n", Value: g.pick("-3", "-2", "0", "0.49", "100", "100.0", "100.01", "501", "many")})
+		}
 	}
 	switch r.Type {
 	case "file":
