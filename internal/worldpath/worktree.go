@@ -249,3 +249,14 @@ func CheckoutOf(gitDir string) (string, bool) {
 	top, err := filepath.EvalSymlinks(filepath.Dir(marker))
 	return top, marker != "" && err == nil
 }
+
+// EnclosingCheckout returns the real paths of the nearest checkout at or above a
+// folder, and of the git folder that holds its index.
+func EnclosingCheckout(dir string) (top, gitDir string, ok bool) {
+	found, ok := enclosing(dir, func(checkout) bool { return true })
+	if !found.linked {
+		return found.top, found.repository, ok
+	}
+	name := filepath.Base(readPointer(filepath.Join(found.top, ".git"), "gitdir:"))
+	return found.top, filepath.Join(found.repository, "worktrees", name), ok
+}

@@ -1,37 +1,198 @@
-// Package gitview lets git work in the sandbox although tracked files are hidden.
+//go:build linux
+
 package gitview
 
 import (
+	"fmt"
 	"os"
 	"path"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
+
+// Options describe a run. All paths in this package are real and absolute.
+type Options struct {
+	Root string
+	// State is a folder that no confined command can reach. What is learnt of a history is kept there.
+	State string
+	// Hidden says whether the run cannot see a file, whether or not it exists.
+	Hidden func(path string) bool
+	// Installed says whether a program is the host's own, which no confined command can have written.
+	Installed func(path string) bool
+}
 
 // View is what a run sees of the git folders in a world. It is safe for concurrent use.
 type View struct {
-	root   string
-	hidden func(path string) bool
+	Options
+	// outside is the root's git folder if that lies elsewhere, with a final slash.
+	outside string
+	// tampered says that a git of this run was started with code of the command's choosing.
+	tampered atomic.Bool
+	// elsewhere has the checkout of each index that GIT_INDEX_FILE has named. It is replaced, never changed.
+	elsewhere atomic.Pointer[map[string]string]
+
+	mu sync.Mutex
+	// scans are by an index's path, and stores by their repository's.
+	scans  map[string]*scan
+	stores map[string]*store
 }
 
-// New returns the view for a world's root. Paths are real and absolute. hidden
-// says whether the run cannot see a file, whether or not it exists.
-func New(root string, hidden func(path string) bool) *View {
-	return &View{root: root, hidden: hidden}
-}
-
-// Concerns reports whether [View.Open] and [View.Replace] must be called for a path.
-func (v *View) Concerns(name string) bool { return strings.Contains(name, "/.git/objects/") }
-
-// Open is called for a read that the table allows. It returns a file to serve in
-// place of the real one, nil for the real one, or an error that wraps an errno.
-// program returns the path of the caller's executable.
-func (v *View) Open(name string, _ *os.File, program func() string) (*os.File, error) {
-	if v.hidden(name) && path.Base(program()) != "git" {
-		return nil, syscall.EACCES
+// New returns the view for a run. It walks nothing.
+func New(opts Options) *View {
+	v := &View{Options: opts, scans: map[string]*scan{}, stores: map[string]*store{}}
+	if folder, ok := worldpath.GitFolder(opts.Root); ok {
+		v.outside = folder + "/"
 	}
-	return nil, nil
+	return v
 }
 
-// Replace is called just before an allowed rename or link onto a path that concerns the view.
-func (v *View) Replace(_, _ string) error { return nil }
+// Refusal is the error for something that the table allows and the view does not.
+type Refusal struct{ Reason string }
+
+func (r Refusal) Error() string { return r.Reason }
+
+// Unwrap gives the number that the program gets.
+func (Refusal) Unwrap() error { return syscall.EACCES }
+
+var errHolds = Refusal{"it holds a version of a hidden file"}
+
+// Concerns reports whether the view's other methods must be called for a path. It reads no file.
+func (v *View) Concerns(name string) bool { return v.gitTop(name) != "" || v.checkoutFor(name) != "" }
+
+// gitTop returns the outermost git folder in which a path lies, or "".
+func (v *View) gitTop(name string) string {
+	if v.outside != "" && strings.HasPrefix(name, v.outside) {
+		return v.outside[:len(v.outside)-1]
+	}
+	if at := strings.LastIndex(name, "/.git/"); at >= 0 {
+		return name[:at+len("/.git")]
+	}
+	return ""
+}
+
+// Open is called for a read that the table allows, with the real file. It returns
+// a file to serve in its place, nil for the real one, or an error. That wraps an
+// errno if the program is to get a particular one.
+func (v *View) Open(name string, real *os.File, caller Caller) (*os.File, error) {
+	if s, rest := v.storeOf(name); s != nil {
+		return s.open(rest, real, caller)
+	}
+	if v.checkoutFor(name) == "" && !isIndexName(path.Base(name)) {
+		return nil, nil
+	}
+	scanned, err := v.scan(name, real)
+	if err != nil || scanned.standIn == nil {
+		return nil, err
+	}
+	// Git compares the index's time with its files' to find those that changed in the same moment.
+	return standIn(scanned.standIn, &scanned.stamp.modified)
+}
+
+// Change is called before a file is made, or opened for writing or truncated.
+func (v *View) Change(name string, caller Caller) error {
+	if strings.HasPrefix(path.Base(name), draftPrefix) {
+		return Refusal{"the name is the sandbox's own"}
+	}
+	if s, rest := v.storeOf(name); s != nil {
+		return s.change(rest, caller)
+	}
+	return v.Remove(name)
+}
+
+// Remove is called before a file is deleted. It notes what is hidden while
+// the index and the commits that tell it are still there.
+func (v *View) Remove(name string) error {
+	s, _ := v.storeOf(name)
+	if s == nil && isIndexPart(name) {
+		s = v.store(repositoryOf(path.Dir(name)))
+	}
+	if s == nil {
+		return nil
+	}
+	return s.learn()
+}
+
+// Move is called before a rename or a hard link of which either end concerns the
+// view. It may rewrite the file at from.
+func (v *View) Move(from, to string, caller Caller) error {
+	for _, name := range []string{from, to} {
+		if err := v.Change(name, caller); err != nil {
+			return err
+		}
+	}
+	if s, rest := v.storeOf(from); s != nil {
+		return s.leave(rest, to)
+	}
+	if path.Base(to) == "index" && v.gitTop(to) != "" {
+		return v.unmark(from, to)
+	}
+	return nil
+}
+
+// standIn returns a file in memory that holds some bytes, open for reading.
+func standIn(content []byte, modified *unix.Timespec) (*os.File, error) {
+	fd, err := unix.MemfdCreate("git", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), "git")
+	defer file.Close()
+	name := fmt.Sprintf("/proc/self/fd/%d", fd)
+	if _, err = file.Write(content); err == nil && modified != nil {
+		err = unix.UtimesNano(name, []unix.Timespec{*modified, *modified})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(name)
+}
+
+// openExactly opens a regular file through no link, since a confined command may be swapping its path.
+func openExactly(name string, flags int) (*os.File, error) {
+	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC | unix.O_NONBLOCK), Resolve: unix.RESOLVE_NO_SYMLINKS}
+	if flags&unix.O_CREAT != 0 {
+		how.Mode = 0o666
+	}
+	fd, err := unix.Openat2(unix.AT_FDCWD, name, &how)
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: name, Err: err}
+	}
+	file := os.NewFile(uintptr(fd), name)
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		_ = file.Close() // nothing was written
+		return nil, &os.PathError{Op: "open", Path: name, Err: syscall.EINVAL}
+	}
+	return file, nil
+}
+
+// maxFile is the size in bytes of the largest index that is read, which is for some ten million files.
+const maxFile = 1 << 30
+
+// readAll reads an open file without moving its position, which the program may share.
+func readAll(file *os.File) ([]byte, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() > maxFile {
+		return nil, fmt.Errorf("%s is larger than %d bytes", file.Name(), maxFile)
+	}
+	content := make([]byte, info.Size())
+	_, err = file.ReadAt(content, 0)
+	return content, err
+}
+
+func readExactly(name string) ([]byte, error) {
+	file, err := openExactly(name, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return readAll(file)
+}

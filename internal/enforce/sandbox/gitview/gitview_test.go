@@ -1,0 +1,129 @@
+//go:build linux
+
+package gitview
+
+import (
+	"crypto/sha1"
+	"os"
+	"os/exec"
+	"path"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/umwelt-policy/umwelt/internal/testkit"
+)
+
+// What git does with the view in a real sandbox is tested in e2e/realwork.
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func sh(t *testing.T, dir, script string) string {
+	t.Helper()
+	testkit.Need(t, "git")
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+	return string(out)
+}
+
+func newView(t *testing.T, root string) *View {
+	return New(Options{
+		Root: root, State: t.TempDir(), Installed: func(string) bool { return true },
+		Hidden: func(name string) bool { return path.Ext(name) == ".key" },
+	})
+}
+
+func TestMarksComeAndGo(t *testing.T) {
+	for name, c := range map[string]struct{ init, then string }{
+		"version 2": {"", ""},
+		"version 3": {"", "touch later; git add -N later"},
+		"version 4": {"", "git update-index --index-version 4"},
+		"SHA-256":   {"--object-format=sha256", ""},
+		"split":     {"", "git -c splitIndex.maxPercentChange=100 update-index --split-index; echo 2 > a.key; echo 2 > f7; git -c splitIndex.maxPercentChange=100 add -A; git rm -qf f9"},
+		"offsets":   {"", "git -c index.threads=2 -c index.recordOffsetTable=true update-index --force-write-index --untracked-cache"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			long := strings.Repeat("d", 200)
+			root := testkit.Tree(t, map[string]string{"a.key": "1", long + "/b.key": "1", "own.key": "1", "z": "1"})
+			sh(t, root, "git init -q "+c.init+"; for i in $(seq 150); do echo $i > f$i; done; git add -A; git update-index --skip-worktree own.key\n"+c.then)
+			want := sh(t, root, "git ls-files -ts")
+			v, name := newView(t, root), root+"/.git/index"
+			real, err := os.Open(name)
+			must(t, err)
+			defer real.Close()
+			served, err := v.Open(name, real, Caller{})
+			must(t, err)
+			content, err := readAll(served)
+			must(t, err)
+			must(t, os.WriteFile(name+".lock", content, 0o644))
+			if diff := cmp.Diff("a.key\n"+long+"/b.key\nown.key\n", sh(t, root, "GIT_INDEX_FILE=.git/index.lock git ls-files -t | sed -n 's/^S //p'")); diff != "" {
+				t.Errorf("marked (-want +got):\n%s", diff)
+			}
+			must(t, v.Move(name+".lock", name, Caller{}))
+			must(t, os.Rename(name+".lock", name))
+			if diff := cmp.Diff(want, sh(t, root, "git fsck >/dev/null 2>&1; git ls-files -ts")); diff != "" {
+				t.Errorf("the host's index (-before +after):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestVouch(t *testing.T) {
+	const before = "[core]\n\tbare = false\n[remote \"origin\"]\n\turl = https://example.com/a\n[branch \"old\"]\n\tremote = origin\n"
+	for after, want := range map[string]bool{
+		before + "[branch \"x\"]\nremote = origin\nmerge = refs/heads/x\n[user]\nname = A": true,
+		strings.Split(before, "[branch")[0]:                                                true,
+		before + "[branch \"x\"]\nremote = ext::sh":                                        false,
+		before + "[user] name = A\n[core] fsmonitor = ./x":                                 false,
+		before + "[user]\nname = A \\\\\n[include]\npath = x":                              false,
+		strings.Replace(before, "example.com", "other.net", 1):                             false,
+		before + "[": false,
+	} {
+		root := testkit.Tree(t, map[string]string{".git/config": before, ".git/config.lock": after})
+		name := root + "/.git/config"
+		held, err := os.OpenFile(name+".lock", os.O_WRONLY|os.O_APPEND, 0)
+		must(t, err)
+		got, err := newView(t, root).Vouch(name+".lock", name)
+		must(t, err)
+		_, err = held.WriteString("\n[core]\npager = late")
+		must(t, err)
+		must(t, held.Close())
+		text, _ := os.ReadFile(name)
+		if wantText := map[bool]string{true: after, false: before}[want]; got != want || string(text) != wantText {
+			t.Errorf("for\n%s\ngot %v and\n%s", after, got, text)
+		}
+	}
+}
+
+func FuzzIndex(f *testing.F) {
+	head := make([]byte, statSize+sha1.Size)
+	for version := range uint32(3) {
+		x := index{version: 2 + version, hash: sha1.Size, entries: []entry{{head: head, name: "a/b"}, {head: head, name: "a/c", extended: skipWorktree}}}
+		f.Add(x.format())
+		x.extensions = append([]byte("link\x00\x00\x00\x2c\x01"), make([]byte, 43)...)
+		f.Add(x.format())
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		if p, err := parsePackIndex(content, sha1.Size); err == nil {
+			p.inPackOrder()
+		}
+		x, err := parseIndex(content, sha1.Size, func(string) ([]byte, error) { return content, nil })
+		if err != nil {
+			return
+		}
+		again, err := parseIndex(x.format(), sha1.Size, nil)
+		if err != nil || !cmp.Equal(x.format(), again.format()) {
+			t.Errorf("written and read again, it differs: %v", err)
+		}
+	})
+}

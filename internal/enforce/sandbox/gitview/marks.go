@@ -1,0 +1,232 @@
+//go:build linux
+
+package gitview
+
+import (
+	"bytes"
+	"crypto/sha1"
+	"crypto/sha256"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-policy/umwelt/internal/format/gitconfig"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
+)
+
+// isIndexName fits the index, and those that git makes beside it for a moment,
+// such as index.stash.12 and next-index-12.lock.
+func isIndexName(name string) bool {
+	return strings.HasPrefix(name, "index") || strings.HasPrefix(name, "next-index")
+}
+
+// isIndexPart reports whether a file may be a checkout's own index, or the shared half of it.
+func isIndexPart(name string) bool {
+	return path.Base(name) == "index" || strings.HasPrefix(path.Base(name), "sharedindex.")
+}
+
+// repositoryOf returns the git folder that a worktree's shares, and any other as it is.
+func repositoryOf(gitDir string) string {
+	if parent := path.Dir(gitDir); path.Base(parent) == "worktrees" {
+		return path.Dir(parent)
+	}
+	return gitDir
+}
+
+// A checkout is a working tree with its own git folder.
+type checkout struct{ top, gitDir string }
+
+func (c checkout) hashSize() hashSize {
+	text, _ := readExactly(repositoryOf(c.gitDir) + "/config")
+	// With settings that cannot be read, git stops before it opens the index.
+	settings, _ := gitconfig.Parse(text)
+	if gitconfig.Last(settings, "extensions.objectformat") == "sha256" {
+		return sha256.Size
+	}
+	return sha1.Size
+}
+
+func (c checkout) parse(content []byte) (*index, error) {
+	return parseIndex(content, c.hashSize(), func(name string) ([]byte, error) { return readExactly(c.gitDir + "/" + name) })
+}
+
+// checkoutOfIndex returns the checkout that an index describes.
+func (v *View) checkoutOfIndex(name string) (checkout, bool) {
+	gitDir := v.checkoutFor(name)
+	if gitDir == "" {
+		gitDir = path.Dir(name)
+	}
+	top, ok := worldpath.CheckoutOf(gitDir)
+	return checkout{top, gitDir}, ok
+}
+
+// A stamp tells one version of a file from the next.
+type stamp struct {
+	inode             uint64
+	size              int64
+	modified, changed unix.Timespec
+}
+
+func stampOf(file *os.File) (stamp, error) {
+	var info unix.Stat_t
+	err := unix.Fstat(int(file.Fd()), &info)
+	if info.Mode&unix.S_IFMT != unix.S_IFREG {
+		info.Size = 0
+	}
+	return stamp{info.Ino, info.Size, info.Mtim, info.Ctim}, err
+}
+
+// A scan is what one version of an index says of hidden files.
+type scan struct {
+	stamp  stamp
+	hidden []entry
+	// twins are the visible files that have the same content as another entry that is hidden.
+	twins []entry
+	// standIn is the index with its marks, or nil if it needs none.
+	standIn []byte
+}
+
+// scan reads an open index, unless it has read that version already.
+func (v *View) scan(name string, file *os.File) (*scan, error) {
+	now, err := stampOf(file)
+	if err != nil {
+		return nil, err
+	}
+	v.mu.Lock()
+	last := v.scans[name]
+	v.mu.Unlock()
+	if last != nil && last.stamp == now {
+		return last, nil
+	}
+	scanned := &scan{stamp: now}
+	c, ok := v.checkoutOfIndex(name)
+	if !ok || now.size == 0 {
+		return scanned, nil
+	}
+	content, err := readAll(file)
+	if err != nil || !bytes.HasPrefix(content, []byte(indexMagic)) {
+		return scanned, err
+	}
+	x, err := c.parse(content)
+	if err != nil {
+		return nil, err
+	}
+	v.mark(x, c.top, scanned)
+	// Git's passing indexes are each read once or twice, and would only pile up here.
+	if path.Base(name) == "index" {
+		v.mu.Lock()
+		v.scans[name] = scanned
+		v.mu.Unlock()
+	}
+	return scanned, nil
+}
+
+// mark sets skip-worktree on the hidden entries, and fills in a scan.
+func (v *View) mark(x *index, top string, scanned *scan) {
+	marked, ids := false, map[string]bool{}
+	for i := range x.entries {
+		e := &x.entries[i]
+		if strings.HasSuffix(e.name, "/") || !v.Hidden(top+"/"+e.name) {
+			continue
+		}
+		scanned.hidden, ids[e.id()] = append(scanned.hidden, *e), true
+		// A file with a conflict stays one, so that nobody commits over it.
+		if !e.skipped() && e.flags&stageMask == 0 {
+			e.extended |= skipWorktree
+			marked = true
+		}
+	}
+	if marked {
+		scanned.standIn = x.format()
+	}
+	for _, e := range x.entries {
+		if len(ids) > 0 && ids[e.id()] && !v.Hidden(top+"/"+e.name) {
+			scanned.twins = append(scanned.twins, e)
+		}
+	}
+}
+
+// unmark takes the view's marks out of a new index at from, which is about to replace the one at to.
+func (v *View) unmark(from, to string) error {
+	c, ok := v.checkoutOfIndex(to)
+	if !ok {
+		return nil
+	}
+	file, err := openExactly(from, os.O_RDWR)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	content, err := readAll(file)
+	if err != nil {
+		return err
+	}
+	x, err := c.parse(content)
+	if err != nil {
+		return err
+	}
+	changed, err := v.restore(x, c)
+	// Git's cache of untracked files lacks the hidden ones, so the host must not believe it.
+	if err != nil || !(changed || x.untracked) {
+		return err
+	}
+	content = x.format()
+	if _, err := file.WriteAt(content, 0); err != nil {
+		return err
+	}
+	return file.Truncate(int64(len(content)))
+}
+
+// restore gives each hidden entry the skip-worktree flag that the host's index has for it.
+func (v *View) restore(x *index, c checkout) (changed bool, err error) {
+	var old *index
+	var written int64
+	for i := range x.entries {
+		e := &x.entries[i]
+		if !e.skipped() || strings.HasSuffix(e.name, "/") || !v.Hidden(c.top+"/"+e.name) {
+			continue
+		}
+		if old == nil {
+			if old, written, err = c.current(); err != nil {
+				return false, err
+			}
+		}
+		before := old.find(e.name)
+		if before != nil && before.skipped() {
+			continue
+		}
+		// A new entry whose file is not there was left out by a sparse checkout.
+		if _, err := os.Lstat(c.top + "/" + e.name); before == nil && err != nil {
+			continue
+		}
+		e.extended &^= skipWorktree
+		changed = true
+		// The file may have changed again in the second in which the old index was
+		// written. Git would look; with a size of zero, the host's git will.
+		if int64(be.Uint32(e.head[modifiedAt:])) >= written {
+			be.PutUint32(e.head[sizeAt:], 0)
+		}
+	}
+	return changed, nil
+}
+
+// current returns a checkout's index, and the second in which it was written.
+func (c checkout) current() (*index, int64, error) {
+	info, err := os.Lstat(c.gitDir + "/index")
+	if errors.Is(err, fs.ErrNotExist) {
+		return &index{}, 0, nil
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	content, err := readExactly(c.gitDir + "/index")
+	if err != nil {
+		return nil, 0, err
+	}
+	x, err := c.parse(content)
+	return x, info.ModTime().Unix(), err
+}
