@@ -28,6 +28,9 @@ type surroundings struct {
 // ResolvedID returns the id of a path that is absolute and free of links.
 func (j *Judge) ResolvedID(path string) (string, bool) { return j.paths.ID(path) }
 
+// GitFolder returns the path of the git folder that has the id /.git although it lies outside the root, or "".
+func (j *Judge) GitFolder() string { return j.paths.GitFolder() }
+
 // CheckResolved is [Judge.Check], [Judge.CheckFolder] or [Judge.CheckLink], by the
 // type in mode, for a caller that has followed the links itself and judges the
 // names that it passed. It looks at the disk far less.

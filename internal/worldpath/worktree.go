@@ -221,23 +221,20 @@ func (w *Worktrees) originalOf(folder string) (string, bool) {
 	return main, ok && Within(main, w.m.Root())
 }
 
-// GitFolderID is the id of the folder that [GitFolder] returns. A policy thus
-// says the same of git's files in every kind of checkout.
-const GitFolderID = "/.git"
+const gitFolderID = "/.git"
 
-// GitFolder returns the real path of the git folder of a root that is a linked
-// worktree or a submodule, which lies outside the root. That folder must point
-// back at the root, so a .git file that someone else wrote opens nothing.
-func GitFolder(root string) (string, bool) {
+// gitFolder finds [Map.GitFolder]. The folder must point back at the root, so a
+// .git file that someone else wrote opens nothing.
+func gitFolder(root string) string {
 	own, ok := checkoutAt(root)
-	if !ok || Within(own.repository, root) {
-		return "", false
+	// A bare repository that holds the root would bring the other worktrees in it along.
+	if !ok || Within(own.repository, root) || Within(root, own.repository) {
+		return ""
 	}
-	if own.linked {
-		return own.repository, true
+	if top, ok := own.main(); own.linked || (ok && top == own.top && filepath.Base(own.repository) != ".git") {
+		return own.repository
 	}
-	top, ok := own.main()
-	return own.repository, ok && top == own.top
+	return ""
 }
 
 // CheckoutOf returns the real path of the checkout whose index lies in a git folder.

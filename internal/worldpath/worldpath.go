@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 )
 
 // Options describe the machine and the world. The zero value is fine for most.
@@ -35,6 +36,8 @@ type Map struct {
 	opts Options
 	// areas start with the root.
 	areas []area
+	// git gives [Map.GitFolder]. Few calls need it, so it is found on first use.
+	git func() string
 }
 
 // New returns the map of a world whose root has the given real path.
@@ -44,6 +47,7 @@ func New[M Mount](root string, mounts []M, opts Options) *Map {
 		opts.Home, _ = os.UserHomeDir()
 	}
 	m := &Map{opts: opts, areas: []area{{At: "/", Root: root}}}
+	m.git = sync.OnceValue(func() string { return gitFolder(root) })
 	for _, each := range mounts {
 		mount := area(each)
 		// Nothing can be reached in a folder that cannot be found.
@@ -60,6 +64,19 @@ func New[M Mount](root string, mounts []M, opts Options) *Map {
 
 // Root returns the real path of the world's root.
 func (m *Map) Root() string { return m.areas[0].Root }
+
+// GitFolder returns the real path of the root's git folder if that lies outside
+// it, as that of a linked worktree or a submodule does, and else "". Its id is
+// /.git, so that a policy says the same of git's files in every kind of checkout.
+func (m *Map) GitFolder() string { return m.git() }
+
+// gitID returns the id of a path in that folder, if the world has git's files.
+func (m *Map) gitID(realPath string) (string, bool) {
+	if m.git() == "" || (m.opts.Absent != nil && m.opts.Absent(gitFolderID+"/HEAD")) {
+		return "", false
+	}
+	return area{At: gitFolderID, Root: m.git()}.id(realPath)
+}
 
 // Home returns what "~" stands for, or "" if that is not known.
 func (m *Map) Home() string { return m.opts.Home }
@@ -83,6 +100,9 @@ func (m *Map) ID(realPath string) (string, bool) {
 	own, depth := id, 0
 	if inRoot {
 		depth = len(m.Root())
+	} else if inGit, ok := m.gitID(realPath); ok {
+		// A mount of that very folder still gives it its own name.
+		id, depth = inGit, len(m.git())-1
 	}
 	for _, mount := range m.areas[1:] {
 		mounted, ok := mount.id(realPath)
@@ -106,6 +126,9 @@ func (m *Map) IDs(realPath string) []string {
 		if id, ok := area.id(realPath); ok && id != "/" {
 			ids = append(ids, id)
 		}
+	}
+	if id, ok := m.gitID(realPath); ok {
+		ids = append(ids, id)
 	}
 	return ids
 }
@@ -143,6 +166,10 @@ func (m *Map) Path(id string) (string, bool) {
 	top, rest := m.Root(), id
 	if mount, inMount, ok := MountOf(m.areas[1:], id); ok {
 		top, rest = mount.Root, inMount
+	}
+	// The id /.git itself stays that of the file which points there.
+	if inGit, ok := strings.CutPrefix(id, gitFolderID+"/"); ok && Within(top, m.Root()) && m.git() != "" {
+		top, rest = m.git(), inGit
 	}
 	return filepath.Join(top, filepath.FromSlash(rest)), true
 }

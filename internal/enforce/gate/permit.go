@@ -77,6 +77,12 @@ func (r *Run) Permit(ctx context.Context, needs ...Need) error {
 	return nil
 }
 
+// Vouched logs a change to a file about which the table asks, and which was made
+// without a question because its content was found harmless.
+func (r *Run) Vouched(id, reason string) {
+	r.journal.add(inward.Entry{Access: checker.Write, Decision: checker.Decision{Verdict: checker.Allow, Entity: checker.Ref{Type: "file", ID: id}, Reason: reason}})
+}
+
 // Check decides an access of the run by the table alone. It counts and logs nothing.
 func (r *Run) Check(need Need) checker.Decision {
 	owner := r.partOf(need.Request)

@@ -69,6 +69,11 @@ func (s *supervisor) permitAttribute(c *notify.Call, n *node) error {
 	if err := s.permit(s.changeNeeds(n, checker.Write, n.kind())...); err != nil || !s.isChangedOnHost(n) {
 		return err
 	}
+	if c.Op == notify.Truncate {
+		if err := s.gitAllowsChange(c, n); err != nil {
+			return err
+		}
+	}
 	if c.Op == notify.Truncate && n.is(unix.S_IFREG) && s.run.Keep(s.ctx, s.idOf(n.path), gate.Overwritten) != nil {
 		return unix.EACCES
 	}

@@ -163,6 +163,9 @@ func (s *supervisor) permitNew(n *node, kind gate.Kind) error {
 
 // makeEntry judges a new entry, and has create make it.
 func (s *supervisor) makeEntry(c *notify.Call, n *node, kind gate.Kind, create func(parent int, base string) error) error {
+	if err := s.gitAllowsChange(c, n); err != nil {
+		return err
+	}
 	if err := s.permitNew(n, kind); err != nil {
 		return err
 	}
@@ -286,6 +289,9 @@ func (s *supervisor) remove(c *notify.Call, n *node) error {
 	case isFolder && s.isChangedOnHost(n) && !isEmpty(n.fd):
 		// Programs try this on each folder above a file, and nobody is to be asked about that.
 		return unix.ENOTEMPTY
+	}
+	if err := s.gitAllowsRemoval(n); err != nil {
+		return err
 	}
 	if err := s.permit(s.removalNeeds(n)...); err != nil {
 		return err

@@ -160,6 +160,7 @@ func (s *supervisor) Started(pid, thread int) bool {
 			return false
 		}
 	}
+	s.git.Started(pid, pathOf(n.fd))
 	return s.showsLoader(pid, &n) && s.admit(&plan, false, func() ([]string, error) {
 		line, err := os.ReadFile(proc + "/cmdline")
 		return strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00"), err

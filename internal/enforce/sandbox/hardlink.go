@@ -56,6 +56,9 @@ func (s *supervisor) hardLink(c *notify.Call, from *node) error {
 	case from.origin == standIn || s.isChangedOnHost(from) != s.isChangedOnHost(&to) || s.areaOf(from.path) != s.areaOf(to.path):
 		return unix.EXDEV
 	}
+	if err := s.gitAllowsMove(c, from, &to, false); err != nil {
+		return err
+	}
 	kind := from.kind()
 	// Whoever has the new name can write the file. A program that may only read it makes a copy instead.
 	if slices.ContainsFunc(s.changeNeeds(from, checker.Write, kind), func(n gate.Need) bool { return s.run.Check(n).Verdict != checker.Allow }) {

@@ -94,6 +94,10 @@ func (l *layout) findAreas(g *gate.Gate) error {
 			}
 		}
 	}
+	// A linked worktree or a submodule has its git folder elsewhere.
+	if folder := g.Judge().GitFolder(); folder != "" && g.Judge().Table().Exists("file", "/.git/HEAD") {
+		l.areas = append(l.areas, folder)
+	}
 	for _, area := range l.areas {
 		isKernels := withinAny(area, []string{"/proc", "/dev"}) && !within(parentOf(area), "/dev/shm")
 		holdsLibraries := slices.ContainsFunc(append(l.system, "/usr/lib", "/usr/lib64"), func(dir string) bool { return within(dir, area) })
@@ -256,6 +260,7 @@ func (l *layout) settle(hostTemp func() (string, error)) (err error) {
 	}
 	add(governed, l.areas...)
 	add(concealed, l.state)
+	add(concealed, l.toolchain.Concealed...)
 	add(lent, slices.DeleteFunc(slices.Clone(l.lent), func(name string) bool { return withinAny(name, l.system) })...)
 	for _, dir := range []string{"/usr/src", "/usr/local/src", "/usr/local/etc"} {
 		if l.governs(dir) {

@@ -5,7 +5,6 @@ package sandbox
 import (
 	"cmp"
 	"errors"
-	"os"
 	"strconv"
 	"sync"
 
@@ -98,7 +97,7 @@ func (s *supervisor) openNode(c *notify.Call, n *node, o opening) (int, error) {
 	case !n.is(unix.S_IFREG):
 		return s.openSpecial(c, n, o)
 	case o.writes:
-		return s.openToWrite(n, o)
+		return s.openToWrite(c, n, o)
 	}
 	return s.openToRead(c, n, o)
 }
@@ -115,28 +114,19 @@ func (s *supervisor) openToRead(c *notify.Call, n *node, o opening) (int, error)
 		return -1, unix.EACCES
 	}
 	fd, err := o.again(n.fd)
-	if err != nil || n.zone != governed || !s.git.Concerns(n.path) {
-		return fd, err
-	}
-	file := os.NewFile(uintptr(fd), n.path)
-	defer file.Close()
-	served, err := s.git.Open(n.path, file, func() string {
-		program, _ := c.Link("exe")
-		return program
-	})
 	if err != nil {
 		return -1, err
-	} else if served != nil {
-		defer served.Close()
-		file = served
 	}
-	return unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	return s.throughGit(c, n, fd)
 }
 
-func (s *supervisor) openToWrite(n *node, o opening) (int, error) {
+func (s *supervisor) openToWrite(c *notify.Call, n *node, o opening) (int, error) {
 	if n.origin == standIn && n.zone == private {
 		// The command takes one of the user's settings over, as it is.
 		return s.adoptSetting(n, o)
+	}
+	if err := s.gitAllowsChange(c, n); err != nil {
+		return -1, err
 	}
 	needs := s.changeNeeds(n, checker.Write, gate.Regular)
 	if o.reads {

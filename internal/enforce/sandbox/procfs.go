@@ -147,7 +147,7 @@ func (s *supervisor) byName(n *node) bool {
 		return false
 	}
 	n.close()
-	*n = named
+	*n, n.isLinked = named, true
 	return true
 }
 

@@ -29,6 +29,12 @@ func (s *supervisor) rename(c *notify.Call, from *node) error {
 	if err := s.checkRename(from, &to, flags); err != nil {
 		return err
 	}
+	if err := s.gitAllowsMove(c, from, &to, exchanges); err != nil {
+		return err
+	}
+	if done, err := s.gitVouches(from, &to, flags); done || err != nil {
+		return err
+	}
 	switch {
 	case s.shows(&to) && inodeOf(&from.info) == inodeOf(&to.info):
 		return nil // as in the kernel, both names stay
@@ -55,7 +61,7 @@ func (s *supervisor) rename(c *notify.Call, from *node) error {
 		err = s.keep(&to)
 	}
 	if err == nil && s.git.Concerns(to.path) {
-		err = s.git.Replace(from.path, to.path)
+		err = s.gitError(checker.Write, &to, s.git.Replace(from.path, to.path))
 	}
 	if err != nil {
 		return err

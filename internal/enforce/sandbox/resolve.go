@@ -53,6 +53,8 @@ type node struct {
 	// hasSlash says that the path ended in a slash, and last is its last name.
 	hasSlash bool
 	last     string
+	// isRelative says that the caller gave a relative path, and isLinked that a link lay on the way.
+	isRelative, isLinked bool
 }
 
 func (n *node) exists() bool        { return n.origin != missing }
@@ -125,6 +127,9 @@ func (s *supervisor) lookup(name string) (n node, err error) {
 			root = s.host // a mount would go on showing a file that the host has replaced
 		}
 		fd, err := openBeneath(root, name, unix.O_PATH)
+		if errors.Is(err, unix.ENOENT) && within(name, s.cache) && s.toolchain.Fill(name) {
+			fd, err = openBeneath(root, name, unix.O_PATH)
+		}
 		if err == nil {
 			return n, n.adopt(fd, onDisk)
 		} else if !errors.Is(err, unix.ENOENT) {
@@ -244,6 +249,7 @@ func (s *supervisor) resolve(c *notify.Call, start, text string, end ending) (no
 		n.close()
 	}
 	n.aliases, n.program, n.hasSlash, n.last = w.aliases, w.program, w.hasSlash, w.last
+	n.isRelative, n.isLinked = text[0] != '/', w.passed > 0 || n.origin == descriptor
 	return n, err
 }
 

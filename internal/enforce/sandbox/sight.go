@@ -116,11 +116,18 @@ func (s *supervisor) lends(name string, kind gate.Kind) bool {
 
 // hides says whether the run could not see a file at a path, were it there.
 func (s *supervisor) hides(name string) bool {
-	kind := gate.Regular
-	if info, err := os.Lstat(name); err == nil && info.Mode()&os.ModeSymlink != 0 {
+	info, err := os.Lstat(name)
+	return s.hidesAs(name, err == nil && info.Mode()&os.ModeSymlink != 0)
+}
+
+// hidesAs is hides for a caller that knows whether it is a link.
+func (s *supervisor) hidesAs(name string, isLink bool) bool {
+	kind, z := gate.Regular, s.zoneOf(name)
+	if isLink {
 		kind = gate.Link
 	}
-	return s.zoneOf(name) == outside || (s.zoneOf(name) == governed && !s.showsInWorld(name, kind))
+	// On the host, a private folder's path is another folder.
+	return z == outside || (z == private && within(name, s.home)) || (z == governed && !s.showsInWorld(name, kind))
 }
 
 // absent returns ENOENT for a node that is not there for the command. An attempt

@@ -77,7 +77,7 @@ func newSupervisor(b *box) *supervisor {
 	s := &supervisor{box: b, host: -1, made: map[inode]bool{}, held: map[string]*heldFile{}, loading: map[int]loading{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.changing.fd = -1
-	s.git = gitview.New(b.root, s.hides)
+	s.git = s.newGitView()
 	return s
 }
 

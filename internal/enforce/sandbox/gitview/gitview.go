@@ -18,11 +18,12 @@ import (
 
 // Options describe a run. All paths in this package are real and absolute.
 type Options struct {
-	Root string
+	// Root is the world's root, and GitFolder its git folder if that lies elsewhere.
+	Root, GitFolder string
 	// State is a folder that no confined command can reach. What is learnt of a history is kept there.
 	State string
-	// Hidden says whether the run cannot see a file, whether or not it exists.
-	Hidden func(path string) bool
+	// Hidden says whether the run cannot see a file or link, whether or not it exists.
+	Hidden func(path string, isLink bool) bool
 	// Installed says whether a program is the host's own, which no confined command can have written.
 	Installed func(path string) bool
 }
@@ -30,7 +31,7 @@ type Options struct {
 // View is what a run sees of the git folders in a world. It is safe for concurrent use.
 type View struct {
 	Options
-	// outside is the root's git folder if that lies elsewhere, with a final slash.
+	// outside is GitFolder with a final slash.
 	outside string
 	// tampered says that a git of this run was started with code of the command's choosing.
 	tampered atomic.Bool
@@ -46,8 +47,8 @@ type View struct {
 // New returns the view for a run. It walks nothing.
 func New(opts Options) *View {
 	v := &View{Options: opts, scans: map[string]*scan{}, stores: map[string]*store{}}
-	if folder, ok := worldpath.GitFolder(opts.Root); ok {
-		v.outside = folder + "/"
+	if opts.GitFolder != "" {
+		v.outside = opts.GitFolder + "/"
 	}
 	return v
 }
@@ -63,7 +64,11 @@ func (Refusal) Unwrap() error { return syscall.EACCES }
 var errHolds = Refusal{"it holds a version of a hidden file"}
 
 // Concerns reports whether the view's other methods must be called for a path. It reads no file.
-func (v *View) Concerns(name string) bool { return v.gitTop(name) != "" || v.checkoutFor(name) != "" }
+func (v *View) Concerns(name string) bool { return v.gitTop(name) != "" || v.IsNamedIndex(name) }
+
+// IsNamedIndex reports whether GIT_INDEX_FILE has named a path. [View.Open] can
+// serve such a file from a private folder too.
+func (v *View) IsNamedIndex(name string) bool { return v.checkoutFor(name) != "" }
 
 // gitTop returns the outermost git folder in which a path lies, or "".
 func (v *View) gitTop(name string) string {
@@ -79,14 +84,14 @@ func (v *View) gitTop(name string) string {
 // Open is called for a read that the table allows, with the real file. It returns
 // a file to serve in its place, nil for the real one, or an error. That wraps an
 // errno if the program is to get a particular one.
-func (v *View) Open(name string, real *os.File, caller Caller) (*os.File, error) {
+func (v *View) Open(name string, actual *os.File, caller Caller) (*os.File, error) {
 	if s, rest := v.storeOf(name); s != nil {
-		return s.open(rest, real, caller)
+		return s.open(rest, actual, caller)
 	}
 	if v.checkoutFor(name) == "" && !isIndexName(path.Base(name)) {
 		return nil, nil
 	}
-	scanned, err := v.scan(name, real)
+	scanned, err := v.scan(name, actual)
 	if err != nil || scanned.standIn == nil {
 		return nil, err
 	}
@@ -102,12 +107,24 @@ func (v *View) Change(name string, caller Caller) error {
 	if s, rest := v.storeOf(name); s != nil {
 		return s.change(rest, caller)
 	}
-	return v.Remove(name)
+	return v.learn(name)
 }
 
-// Remove is called before a file is deleted. It notes what is hidden while
-// the index and the commits that tell it are still there.
+// Remove is called before a file is deleted.
 func (v *View) Remove(name string) error {
+	// Git takes a worktree that it cannot see for one that is gone, and prunes its index and HEAD.
+	if before, rest, ok := strings.Cut(name, "/worktrees/"); ok && before == v.gitTop(name) && !oneOf(".lock .new", path.Ext(name)) {
+		worktree, _, _ := strings.Cut(rest, "/")
+		top, ok := worldpath.CheckoutOf(before + "/worktrees/" + worktree)
+		if ok && v.Hidden(top+"/.git", false) && worldpath.MarksWorktree(top+"/.git") {
+			return Refusal{"it belongs to a worktree that still exists, outside the sandbox"}
+		}
+	}
+	return v.learn(name)
+}
+
+// learn notes what is hidden while the index or the commit at a path, which may tell it, is still there.
+func (v *View) learn(name string) error {
 	s, _ := v.storeOf(name)
 	if s == nil && isIndexPart(name) {
 		s = v.store(repositoryOf(path.Dir(name)))
@@ -119,7 +136,7 @@ func (v *View) Remove(name string) error {
 }
 
 // Move is called before a rename or a hard link of which either end concerns the
-// view. It may rewrite the file at from.
+// view.
 func (v *View) Move(from, to string, caller Caller) error {
 	for _, name := range []string{from, to} {
 		if err := v.Change(name, caller); err != nil {
@@ -129,6 +146,11 @@ func (v *View) Move(from, to string, caller Caller) error {
 	if s, rest := v.storeOf(from); s != nil {
 		return s.leave(rest, to)
 	}
+	return nil
+}
+
+// Replace is called when a rename has been allowed, just before it is made. It may rewrite the file at from.
+func (v *View) Replace(from, to string) error {
 	if path.Base(to) == "index" && v.gitTop(to) != "" {
 		return v.unmark(from, to)
 	}

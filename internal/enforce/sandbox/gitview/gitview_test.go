@@ -39,7 +39,7 @@ func sh(t *testing.T, dir, script string) string {
 func newView(t *testing.T, root string) *View {
 	return New(Options{
 		Root: root, State: t.TempDir(), Installed: func(string) bool { return true },
-		Hidden: func(name string) bool { return path.Ext(name) == ".key" },
+		Hidden: func(name string, _ bool) bool { return path.Ext(name) == ".key" },
 	})
 }
 
@@ -58,10 +58,10 @@ func TestMarksComeAndGo(t *testing.T) {
 			sh(t, root, "git init -q "+c.init+"; for i in $(seq 150); do echo $i > f$i; done; git add -A; git update-index --skip-worktree own.key\n"+c.then)
 			want := sh(t, root, "git ls-files -ts")
 			v, name := newView(t, root), root+"/.git/index"
-			real, err := os.Open(name)
+			actual, err := os.Open(name)
 			must(t, err)
-			defer real.Close()
-			served, err := v.Open(name, real, Caller{})
+			defer actual.Close()
+			served, err := v.Open(name, actual, Caller{})
 			must(t, err)
 			content, err := readAll(served)
 			must(t, err)
@@ -69,7 +69,7 @@ func TestMarksComeAndGo(t *testing.T) {
 			if diff := cmp.Diff("a.key\n"+long+"/b.key\nown.key\n", sh(t, root, "GIT_INDEX_FILE=.git/index.lock git ls-files -t | sed -n 's/^S //p'")); diff != "" {
 				t.Errorf("marked (-want +got):\n%s", diff)
 			}
-			must(t, v.Move(name+".lock", name, Caller{}))
+			must(t, v.Replace(name+".lock", name))
 			must(t, os.Rename(name+".lock", name))
 			if diff := cmp.Diff(want, sh(t, root, "git fsck >/dev/null 2>&1; git ls-files -ts")); diff != "" {
 				t.Errorf("the host's index (-before +after):\n%s", diff)
@@ -93,7 +93,7 @@ func TestVouch(t *testing.T) {
 		name := root + "/.git/config"
 		held, err := os.OpenFile(name+".lock", os.O_WRONLY|os.O_APPEND, 0)
 		must(t, err)
-		got, err := newView(t, root).Vouch(name+".lock", name)
+		got, err := newView(t, root).Vouch(name)
 		must(t, err)
 		_, err = held.WriteString("\n[core]\npager = late")
 		must(t, err)

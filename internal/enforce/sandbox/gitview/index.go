@@ -52,6 +52,8 @@ type entry struct {
 func (e *entry) id() string    { return string(e.head[statSize:]) }
 func (e *entry) skipped() bool { return e.extended&skipWorktree != 0 }
 
+func (e *entry) isLink() bool { return be.Uint32(e.head[modeAt:])>>12 == 0o12 }
+
 // isBlob tells a file or link from a submodule, and from a folder of a sparse index.
 func (e *entry) isBlob() bool {
 	kind := be.Uint32(e.head[modeAt:]) >> 12

@@ -130,7 +130,7 @@ func (v *View) mark(x *index, top string, scanned *scan) {
 	marked, ids := false, map[string]bool{}
 	for i := range x.entries {
 		e := &x.entries[i]
-		if strings.HasSuffix(e.name, "/") || !v.Hidden(top+"/"+e.name) {
+		if strings.HasSuffix(e.name, "/") || !v.Hidden(top+"/"+e.name, e.isLink()) {
 			continue
 		}
 		scanned.hidden, ids[e.id()] = append(scanned.hidden, *e), true
@@ -144,7 +144,7 @@ func (v *View) mark(x *index, top string, scanned *scan) {
 		scanned.standIn = x.format()
 	}
 	for _, e := range x.entries {
-		if len(ids) > 0 && ids[e.id()] && !v.Hidden(top+"/"+e.name) {
+		if len(ids) > 0 && ids[e.id()] && !v.Hidden(top+"/"+e.name, e.isLink()) {
 			scanned.twins = append(scanned.twins, e)
 		}
 	}
@@ -162,7 +162,7 @@ func (v *View) unmark(from, to string) error {
 	}
 	defer file.Close()
 	content, err := readAll(file)
-	if err != nil {
+	if err != nil || !bytes.HasPrefix(content, []byte(indexMagic)) {
 		return err
 	}
 	x, err := c.parse(content)
@@ -187,7 +187,7 @@ func (v *View) restore(x *index, c checkout) (changed bool, err error) {
 	var written int64
 	for i := range x.entries {
 		e := &x.entries[i]
-		if !e.skipped() || strings.HasSuffix(e.name, "/") || !v.Hidden(c.top+"/"+e.name) {
+		if !e.skipped() || strings.HasSuffix(e.name, "/") || !v.Hidden(c.top+"/"+e.name, e.isLink()) {
 			continue
 		}
 		if old == nil {

@@ -118,8 +118,8 @@ const nowhere = 4
 
 // maskedIndex returns a pack's index in which no hidden object leads to its bytes.
 // Other objects that are stored as changes to one go by offset, and can still be read.
-func (s *store) maskedIndex(p *pack, real *os.File, forViewing bool) (*os.File, error) {
-	content, err := readAll(real)
+func (s *store) maskedIndex(p *pack, actual *os.File, forViewing bool) (*os.File, error) {
+	content, err := readAll(actual)
 	if err != nil {
 		return nil, err
 	}

@@ -84,7 +84,7 @@ func (s *store) save() error {
 	return err
 }
 
-func (s *store) hides(name string) bool { return s.view.Hidden(s.top + "/" + name) }
+func (s *store) hides(name string) bool { return s.view.Hidden(s.top+"/"+name, false) }
 
 // readIndex adds the hidden files that the index has now to the record.
 func (s *store) readIndex() error {
@@ -108,7 +108,8 @@ func (s *store) readIndex() error {
 	}
 	s.scanned = scanned
 	for _, e := range scanned.hidden {
-		if !e.isBlob() {
+		// A link's blob holds only a name.
+		if !e.isBlob() || e.isLink() {
 			continue
 		}
 		// The history must be read again for a file that was not looked for.
@@ -180,7 +181,7 @@ func (s *store) mask() {
 	for _, twin := range s.scanned.twins {
 		// The index alone proves nothing, since a command can put any id in it.
 		name := path.Join(s.top, twin.name)
-		if content, err := readExactly(name); err == nil && !s.view.Hidden(name) {
+		if content, err := readExactly(name); err == nil && !s.view.Hidden(name, false) {
 			delete(s.masked, s.blobID(content))
 		}
 	}

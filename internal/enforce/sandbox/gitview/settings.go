@@ -18,16 +18,16 @@ import (
 // draftPrefix starts the name of a file that the view is writing, which no command may touch.
 const draftPrefix = ".umwelt-draft-"
 
-// Vouch does a rename onto a repository's settings in place of the caller, and
-// returns true, if the new settings differ from the old only in what can neither run
-// a program nor name a host. Call it where the table asks, since git rewrites
-// the whole file to delete a branch, or to note which one it follows.
-func (v *View) Vouch(from, to string) (bool, error) {
-	if path.Base(to) != "config" || from != to+".lock" || v.gitTop(to) == "" {
-		return false, nil
-	}
+// IsSettings reports whether a rename is that by which git saves a repository's settings.
+func IsSettings(from, to string) bool { return path.Base(to) == "config" && from == to+".lock" }
+
+// Vouch makes such a rename in place of the caller, and returns true, if the new
+// settings differ from the old only in what can neither run a program nor name a
+// host. Call it where the table asks, since git rewrites the whole file to delete
+// a branch, or to note which one it follows.
+func (v *View) Vouch(to string) (bool, error) {
 	before, oldErr := readExactly(to)
-	after, newErr := readExactly(from)
+	after, newErr := readExactly(to + ".lock")
 	if vouched := oldErr == nil && newErr == nil && differHarmlessly(before, after); !vouched {
 		return false, nil
 	}

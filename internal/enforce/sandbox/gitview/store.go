@@ -104,12 +104,12 @@ func (s *store) locked(do func() error) error {
 func (s *store) learn() error { return s.locked(func() error { return nil }) }
 
 // open decides a read of a file, given by its path from the git folder.
-func (s *store) open(name string, real *os.File, caller Caller) (served *os.File, err error) {
+func (s *store) open(name string, actual *os.File, caller Caller) (served *os.File, err error) {
 	err = s.locked(func() (err error) {
 		if id, ok := looseID(name); ok {
-			served, err = s.openLoose(id, real, caller)
+			served, err = s.openLoose(id, actual, caller)
 		} else if path.Dir(name) == "objects/pack" {
-			served, err = s.openPacked(path.Base(name), real, caller)
+			served, err = s.openPacked(path.Base(name), actual, caller)
 		}
 		return err
 	})
@@ -147,8 +147,8 @@ func isLooseBlob(file *os.File) bool {
 	return err == nil && string(kind) == "blob"
 }
 
-func (s *store) openLoose(id string, real *os.File, caller Caller) (*os.File, error) {
-	if masked, err := s.masks(id, real); err != nil || !masked {
+func (s *store) openLoose(id string, actual *os.File, caller Caller) (*os.File, error) {
+	if masked, err := s.masks(id, actual); err != nil || !masked {
 		return nil, err
 	}
 	git := s.view.commandOf(caller)
@@ -172,7 +172,7 @@ func (s *store) openLoose(id string, real *os.File, caller Caller) (*os.File, er
 }
 
 // openPacked decides a read of a file in objects/pack.
-func (s *store) openPacked(name string, real *os.File, caller Caller) (*os.File, error) {
+func (s *store) openPacked(name string, actual *os.File, caller Caller) (*os.File, error) {
 	git := s.view.commandOf(caller)
 	if git.opensAsObject(caller) && git.keepsWithin(s.checkout, caller) {
 		return nil, nil
@@ -197,7 +197,7 @@ func (s *store) openPacked(name string, real *os.File, caller Caller) (*os.File,
 	case len(p.masked) == 0:
 		return nil, nil
 	case ending == ".idx":
-		return s.maskedIndex(p, real, oneOf(viewers, git.name))
+		return s.maskedIndex(p, actual, oneOf(viewers, git.name))
 	case !git.opensAsObject(caller) || git.name == "pack-objects":
 		// pack-objects copies each object's bytes up to the next that it knows of.
 		return nil, errHolds

@@ -86,7 +86,7 @@ func (f *finder) placeCaches() {
 		}
 		at := f.resolve(host)
 		if at.isDir && !f.throughRoot(at) {
-			f.shared = append(f.shared, sharedCache{c, at.real})
+			f.shared = append(f.shared, sharedCache{c, at.realPath})
 		}
 		f.placeCache(c, host)
 	}
@@ -106,8 +106,8 @@ func (f *finder) placeCache(c *cache, host string) {
 	case c.linked:
 		link = host
 	}
-	if real, ok := f.placeForLink(link); ok && f.makeCache(c.name) {
-		f.links[real], inside = inside, link
+	if realPath, ok := f.placeForLink(link); ok && f.makeCache(c.name) {
+		f.links[realPath], inside = inside, link
 	}
 	if c.variable != "" {
 		f.env[c.variable] = inside
@@ -128,7 +128,7 @@ func (f *finder) placeForLink(name string) (string, bool) {
 	for dir := path.Dir(name); dir != "/"; dir = path.Dir(dir) {
 		if at := f.resolve(dir); at.isDir {
 			f.keepLinks(at)
-			name = at.real + name[len(dir):]
+			name = at.realPath + name[len(dir):]
 			break
 		}
 	}

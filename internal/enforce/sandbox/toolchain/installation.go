@@ -74,9 +74,9 @@ func (f *finder) isShared(dir string) bool {
 }
 
 // add shows a real path inside.
-func (f *finder) add(real string) {
-	if !f.provided(real) && !f.isShared(real) {
-		f.folders = append(f.folders, real)
+func (f *finder) add(realPath string) {
+	if !f.provided(realPath) && !f.isShared(realPath) {
+		f.folders = append(f.folders, realPath)
 	}
 }
 
@@ -150,15 +150,15 @@ func (f *finder) addInstallation(prefix string) (selfContained bool) {
 func (f *finder) addNamedPart(part string) {
 	at := f.resolve(part)
 	// A link that leads out of the installation to another name may lead anywhere.
-	staysPart := within(at.real, path.Dir(part)) || path.Base(at.real) == path.Base(part)
-	if at.real == "" || !staysPart || at.real == path.Dir(part) || f.throughRoot(at) {
+	staysPart := within(at.realPath, path.Dir(part)) || path.Base(at.realPath) == path.Base(part)
+	if at.realPath == "" || !staysPart || at.realPath == path.Dir(part) || f.throughRoot(at) {
 		return
 	}
 	f.keepLinks(at)
 	if matchesAny(versionFolders, path.Base(part)) {
-		f.addPart(at.real, versionDepth)
+		f.addPart(at.realPath, versionDepth)
 	} else {
-		f.add(at.real)
+		f.add(at.realPath)
 	}
 }
 

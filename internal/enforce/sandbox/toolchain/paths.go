@@ -57,10 +57,10 @@ func list(dir string) []fs.DirEntry {
 
 // A place is where a path leads.
 type place struct {
-	// real is "" if nothing is there.
-	real  string
-	isDir bool
-	links []string
+	// realPath is "" if nothing is there.
+	realPath string
+	isDir    bool
+	links    []string
 }
 
 // resolve follows an absolute path, and notes each link on the way.
@@ -68,25 +68,25 @@ func (f *finder) resolve(name string) place {
 	if !path.IsAbs(name) {
 		return place{}
 	}
-	at := place{real: "/", isDir: true}
+	at := place{realPath: "/", isDir: true}
 	for rest := name; rest != ""; {
 		var part string
 		part, rest, _ = strings.Cut(rest, "/")
 		if part == "" || part == "." {
 			continue
 		}
-		next := path.Join(at.real, part)
+		next := path.Join(at.realPath, part)
 		s := f.look(next)
 		switch {
 		case !s.exists || len(at.links) > maxLinks:
 			return place{}
 		case s.target == "":
-			at.real, at.isDir = next, s.mode.IsDir()
+			at.realPath, at.isDir = next, s.mode.IsDir()
 		default:
 			at.links = append(at.links, next)
 			rest = s.target + "/" + rest
 			if path.IsAbs(s.target) {
-				at.real = "/"
+				at.realPath = "/"
 			}
 		}
 	}

@@ -80,7 +80,7 @@ func (f *finder) chosenFolder(name string) (string, bool) {
 		return "", false
 	}
 	f.keepLinks(at)
-	return at.real, true
+	return at.realPath, true
 }
 
 // addProgramFolder adds a folder on PATH.
@@ -154,27 +154,27 @@ func looksPrivate(name string) bool {
 	return isDotFile || strings.HasPrefix(name, "id_") || name == "credentials" || name == "secrets" || name == "token"
 }
 
-func (f *finder) isProgram(real string) bool {
-	mode := f.look(real).mode
-	return mode.IsRegular() && mode&0o111 != 0 && !looksPrivate(path.Base(real))
+func (f *finder) isProgram(realPath string) bool {
+	mode := f.look(realPath).mode
+	return mode.IsRegular() && mode&0o111 != 0 && !looksPrivate(path.Base(realPath))
 }
 
 // addProgram adds what a link among the user's programs leads to.
 func (f *finder) addProgram(at place) {
-	if at.real == "" || f.throughRoot(at) || !f.isProgram(at.real) {
+	if at.realPath == "" || f.throughRoot(at) || !f.isProgram(at.realPath) {
 		return
 	}
 	f.keepLinks(at)
-	if f.provided(at.real) || withinAny(at.real, f.folders) {
+	if f.provided(at.realPath) || withinAny(at.realPath, f.folders) {
 		return
 	}
 	// A Node package finds its dependencies in the outermost node_modules.
-	if before, _, found := strings.Cut(at.real, "/node_modules/"); found {
+	if before, _, found := strings.Cut(at.realPath, "/node_modules/"); found {
 		f.add(before + "/node_modules")
 		return
 	}
-	f.add(at.real)
-	f.addInstallation(prefixOf(at.real))
+	f.add(at.realPath)
+	f.addInstallation(prefixOf(at.realPath))
 }
 
 // prefixOf returns the folder in which a program is installed.
@@ -190,10 +190,10 @@ func prefixOf(program string) string {
 // chosen, if it is of a known kind. Another project's bin and lib are not.
 func (f *finder) addToolchainOf(program string) {
 	at := f.resolve(program)
-	if at.real == "" || !f.isProgram(at.real) {
+	if at.realPath == "" || !f.isProgram(at.realPath) {
 		return
 	}
-	prefix := prefixOf(at.real)
+	prefix := prefixOf(at.realPath)
 	if f.provided(prefix) || withinAny(prefix, f.folders) || f.isToolchain(prefix) {
 		f.keepLinks(at)
 		f.addInstallation(prefix)
@@ -253,9 +253,9 @@ func (f *finder) addVersionFiles() {
 		for name := range strings.FieldsSeq(versionFiles) {
 			at := f.resolve(dir + "/" + name)
 			// One that is a link could lead to any file.
-			if at.real != "" && !at.isDir && path.Base(at.real) == name {
+			if at.realPath != "" && !at.isDir && path.Base(at.realPath) == name {
 				f.keepLinks(at)
-				f.add(at.real)
+				f.add(at.realPath)
 			}
 		}
 	}

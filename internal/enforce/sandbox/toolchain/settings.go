@@ -42,10 +42,10 @@ func readSettings(name string) []byte {
 // carried in, since the policy may hide it, and a confined command may have written it.
 func (f *finder) hostSettings(name string) []byte {
 	at := f.resolve(name)
-	if at.real == "" || f.throughRoot(at) || (within(name, f.Root) && !within(f.Home, f.Root)) {
+	if at.realPath == "" || f.throughRoot(at) || (within(name, f.Root) && !within(f.Home, f.Root)) {
 		return nil
 	}
-	return readSettings(at.real)
+	return readSettings(at.realPath)
 }
 
 func (f *finder) carrySettings() {

@@ -30,6 +30,8 @@ type Found struct {
 	// Folders are real paths to mount read-only at their own paths. A few are
 	// single files. None holds another, and none lies in the root or the system's folders.
 	Folders []string
+	// Concealed are files with credentials that lie in the system's folders, and must not show.
+	Concealed []string
 	// Links are the symbolic links on the way to them, with their targets.
 	Links map[string]string
 	// Env holds PATH, the toolchains' own variables, and those that place the caches.
@@ -75,6 +77,12 @@ func Find(r Request) (Found, error) {
 	f.carryGitSettings()
 	f.placeCaches()
 	found := Found{Folders: outermost(f.folders), Links: f.links, HomeFiles: f.homeFiles, cache: r.Cache, shared: f.shared}
+	// Container images keep Cargo's home, and so its token, under /usr/local.
+	for _, name := range []string{f.locate("$CARGO_HOME/credentials.toml"), f.locate("$CARGO_HOME/credentials"), f.locate("$CARGO_HOME/config.toml"), "/usr/etc/npmrc"} {
+		if withinAny(name, systemFolders) {
+			found.Concealed = append(found.Concealed, name)
+		}
+	}
 	// A link in a mounted folder is there already.
 	maps.DeleteFunc(found.Links, func(link, _ string) bool { return withinAny(link, found.Folders) })
 	for _, name := range slices.Sorted(maps.Keys(f.env)) {
