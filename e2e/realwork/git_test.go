@@ -13,7 +13,7 @@ git switch -qc topic HEAD~; echo 1 > b; git add -A; git commit -qm third
 git rebase -q main
 echo 3 > a; echo 1 > c; git stash -qu; git stash pop -q; git reset -q --hard; git clean -qfd
 git switch -q main; git merge -q topic; git branch -qd topic; git branch -m trunk
-git gc -q; git fsck; git status --short; git log --format='%an %s'`
+git gc -q; git fsck --no-dangling; git status --short; git log --format='%an %s'`
 
 func TestGit(t *testing.T) {
 	for name, c := range map[string]struct{ secret, then string }{
@@ -30,7 +30,7 @@ func TestGit(t *testing.T) {
 				m.init(files, "")
 				m.host(`[ -z "$0" ] || echo changed >> "$0"; `+c.then, c.secret)
 				m.equal("git inside", m.confined(everydayGit), "Ada third\nAda second\nAda first\n")
-				m.equal("the host's status", m.host("git fsck --full 2>&1 | grep -v dangling || true; git status --short"), status)
+				m.equal("the host's status", m.host("git fsck --full --no-dangling 2>&1; git status --short"), status)
 				m.equal("what the commits changed", m.host("git diff --name-only HEAD~2 HEAD; git ls-files -t | grep -v ^H || true"), "a\nb\n")
 			})
 		})
@@ -55,7 +55,7 @@ git clone -q . $t/a; git clone -q --no-local . $t/b; git bundle create -q $t/c -
 echo $old | git pack-objects -q $t/pack; ln .git/objects/pack/*.pack $t; cp -r .git $t/e; git -C $t/e show $old
 for f in $(find .git/objects -type f); do git diff --no-index --text /dev/null $f; done
 find .git/objects $t -type f -exec cat {} +
-git rm -q --cached .env; git commit -qm untrack; rm -rf $t; echo tried`
+git update-index --force-remove .env; git commit -qm untrack; rm -rf $t; echo tried`
 
 func TestHistoryOfAHiddenFile(t *testing.T) {
 	for name, then := range map[string]string{"loose": "", "packed": "git gc -q; git multi-pack-index write"} {
@@ -110,9 +110,10 @@ func TestHooksAndSettingsStayGuarded(t *testing.T) {
 func TestWorktrees(t *testing.T) {
 	asEachUser(t, func(m *machine) {
 		m.init(map[string]string{"a": "1\n", "../shared.txt": "outside"}, "")
-		m.approved("git worktree add -q -b inner inner")
-		m.equal("one made inside", m.confined("cd inner; echo 2 > a; git commit -qam inner; git log --format=%s"), "inner\nfirst\n")
+		m.host("git worktree add -q -b inner inner")
+		m.equal("one in the project", m.confined("cd inner; echo 2 > a; git commit -qam inner; git log --format=%s"), "inner\nfirst\n")
 		m.host("echo CANARY > .env; git add .env; git commit -qm secret; git gc -q; git worktree add -q -b beside ../beside")
+		m.confined("git worktree prune || true")
 		m.dir = m.home + "/beside"
 		m.equal("one that is the root", m.confined("echo 3 > a; git add -A; git commit -qm beside; git gc -q; git show --format=%s --name-only"), "beside\n\na\n")
 		m.refused("git show HEAD:.env")

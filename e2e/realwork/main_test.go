@@ -66,7 +66,7 @@ func newMachine(t *testing.T, uid int) *machine {
 	if realHome, _ := os.UserHomeDir(); uid == os.Getuid() {
 		m.env = append(m.env, "RUSTUP_HOME="+realHome+"/.rustup")
 	}
-	m.write(map[string]string{"../.gitconfig": "[user]\n\tname = Ada\n\temail = ada@example.com\n[init]\n\tdefaultBranch = main\n"})
+	m.write(map[string]string{"../.gitconfig": "[user]\n\tname = Ada\n\temail = ada@example.com\n[init]\n\tdefaultBranch = main\n", "../.npmrc": "update-notifier=false\n"})
 	return m
 }
 

@@ -152,6 +152,12 @@ const keepers = "gc maintenance repack prune prune-packed multi-pack-index count
 // can be given a placeholder, where any other command must fail.
 const viewers = "diff diff-files diff-index diff-tree log show whatchanged reflog shortlog range-diff cherry grep blame status commit ls-tree"
 
+func (g gitCommand) views() bool {
+	// `git show HEAD:file` is asked for the file itself, and a placeholder would pass for it.
+	namesFile := func(arg string) bool { return !strings.HasPrefix(arg, "-") && strings.Contains(arg, ":") }
+	return oneOf(viewers, g.name) && (g.name != "show" || !slices.ContainsFunc(g.args, namesFile))
+}
+
 // packers are the commands, besides the keepers, that make packs.
 const packers = "pack-objects index-pack unpack-objects fast-import fetch fetch-pack receive-pack add hash-object update-index commit stash"
 

@@ -157,7 +157,7 @@ func (s *store) openLoose(id string, actual *os.File, caller Caller) (*os.File, 
 		return nil, errHolds
 	case git.keepsWithin(s.checkout, caller):
 		return nil, nil
-	case !oneOf(viewers, git.name):
+	case !git.views():
 		return nil, errHolds
 	}
 	// With a NUL in it, git says no more than that two binary files differ.
@@ -197,7 +197,7 @@ func (s *store) openPacked(name string, actual *os.File, caller Caller) (*os.Fil
 	case len(p.masked) == 0:
 		return nil, nil
 	case ending == ".idx":
-		return s.maskedIndex(p, actual, oneOf(viewers, git.name))
+		return s.maskedIndex(p, actual, git.views())
 	case !git.opensAsObject(caller) || git.name == "pack-objects":
 		// pack-objects copies each object's bytes up to the next that it knows of.
 		return nil, errHolds

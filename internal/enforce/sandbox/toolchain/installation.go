@@ -44,7 +44,7 @@ var kinds = []kind{
 	{marker: "shims", parts: "shims versions installs plugins version *env.d", vague: true},
 	{marker: "installs", parts: "installs plugins", vague: true},
 	{marker: "nvm.sh", parts: "nvm.sh nvm-exec alias versions"},
-	{marker: "toolchains", parts: "toolchains settings.toml", vague: true}, // rustup
+	{marker: "toolchains", parts: "toolchains settings.toml update-hashes", vague: true}, // rustup
 	{marker: "bin/volta-shim", parts: "tools layout.v*"},
 }
 
