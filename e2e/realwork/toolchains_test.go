@@ -46,7 +46,7 @@ func TestGo(t *testing.T) {
 		m.need("python3 --version")
 		m.host(`(cd ../src; python3 -c 'import glob, zipfile
 with zipfile.ZipFile("../proxy/example.com/dep/@v/v1.0.0.zip", "w") as z: [z.write(f) for f in glob.glob("*/*/*")]')
-			GOPROXY=file://$HOME/proxy go mod tidy; rm -r ../proxy ../src`)
+			GOCACHE=$HOME/tidy GOPROXY=file://$HOME/proxy go mod tidy; rm -r ../proxy ../src`)
 		compiled := func() string {
 			return m.confined(`log=$(mktemp); go test -x -v -count=1 . > $log 2>&1 || { tail -n 20 $log; exit 1; }
 				grep -o downloaded $log; sed -n 's|.*/compile .* -p \([^ ]*\) .*|\1|p' $log | sort`)
