@@ -1,7 +1,6 @@
 package egress
 
 import (
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -24,24 +23,6 @@ func MayAllow(view *gate.View, request checker.Request) bool {
 		}
 	}
 	return false
-}
-
-// MeansHostLoopback says whether the world or the policy speaks of the host's
-// loopback. If not, a client that names the loopback means the sandbox's own.
-func MeansHostLoopback(view *gate.View) bool {
-	table := view.Table()
-	for _, e := range table.Entities("network") {
-		if address, _ := netip.ParseAddr(e.ID); address.IsLoopback() || strings.HasSuffix("."+e.ID, ".localhost") {
-			return true
-		}
-	}
-	return slices.ContainsFunc([]string{"127.0.0.1", "::1", "localhost"}, func(id string) bool {
-		request := checker.Request{Context: view.Context, Access: checker.Connect, Type: "network", ID: id}
-		request.Requested = true
-		_, high := table.Bounds(&request)
-		_, named := table.Denial(&request)
-		return high == checker.Allow || high == checker.Ask && named
-	})
 }
 
 // NamesLocalhost says that requests to localhost, or to a name beneath it, must be
