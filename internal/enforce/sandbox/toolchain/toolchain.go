@@ -73,6 +73,7 @@ func Find(r Request) (Found, error) {
 	}
 	f.passVariables()
 	f.findPrograms()
+	f.spareRehash()
 	f.carrySettings()
 	f.carryGitSettings()
 	f.placeCaches()
