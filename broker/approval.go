@@ -14,6 +14,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/broker/internal/ledger"
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
 )
 
 // Approval is a parked call, with all that it would do. Most of its text comes
@@ -167,7 +168,7 @@ func (t *transaction) park(lifetime time.Duration) pending {
 func (j *judgement) applyAnswer(answer pending) {
 	j.approval = answer.ID
 	if answer.Approved {
-		j.Decision.Verdict, j.Decision.Reason, j.control = checker.Allow, "a person approved it", ""
+		j.Decision.Verdict, j.Decision.Reason, j.control = checker.Allow, inward.Approved, ""
 	} else {
 		j.Decision.Verdict, j.Decision.Reason, j.control = checker.Deny, "a person denied it", Elevation
 	}

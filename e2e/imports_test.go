@@ -82,7 +82,7 @@ var parts = []part{
 
 	{"internal/cli internal/cli/daemon", compiler + calls + " broker/... internal/project/... internal/review/... internal/enforce/..."},
 	{"cmd/umwelt", "internal/cli"},
-	{"cmd/interruptions", ""},
+	{"cmd/interruptions e2e/defaults", ""},
 	{"cmd/umwelt-broker", "internal/cli/daemon"},
 
 	{"cmd/attacker cmd/attacker/switches", "broker/... cmd/attacker/switches internal/testkit/demo"},

@@ -33,6 +33,9 @@ type Options struct {
 	// Created says whether the task made what is at a real path, or a folder above it.
 	// Without it, `:own` matches only where nothing is yet.
 	Created func(path string) bool
+	// HostListens says whether this machine may have a server on a port of its loopback.
+	// Where it has none, a confined command can only mean a server in its own sandbox.
+	HostListens func(port uint16) bool
 }
 
 // Judge decides calls by one table. It is safe for concurrent use.
@@ -45,6 +48,7 @@ type Judge struct {
 	ofServer     bool
 	filters      bool
 	created      func(path string) bool
+	listens      func(port uint16) bool
 	surroundings *surroundings
 }
 
@@ -100,7 +104,7 @@ type Result struct {
 // New returns a judge for a table whose world has the given root folder.
 func New(table *checker.Table, root string, opts Options) (*Judge, error) {
 	j := &Judge{table: table, filters: opts.FiltersListings, ofServer: opts.OfServer, created: opts.Created, path: cmp.Or(opts.Path, os.Getenv("PATH"))}
-	j.surroundings = new(surroundings)
+	j.listens, j.surroundings = opts.HostListens, new(surroundings)
 	if err := j.mapPaths(root, opts); err != nil {
 		return nil, fmt.Errorf("finding the world's root: %w", err)
 	}

@@ -3,6 +3,7 @@ package toolcall
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/shell"
@@ -56,7 +57,7 @@ func (j *Judge) Placement(result *Result) Placement {
 		case d.Source != "" || p.reach == shell.Unseen:
 			d.Verdict = checker.Deny
 			stays = cmp.Or(stays, &d)
-		case p.reach == shell.Described:
+		case p.reach == shell.Described && !j.goesAlong(p.request):
 			companion = cmp.Or(companion, p.request.ID)
 		}
 	}
@@ -71,4 +72,11 @@ func (j *Judge) Placement(result *Result) Placement {
 		lowest.Reason = fmt.Sprintf("%s would run outside the sandbox together with %s", companion, leaves.Entity.ID)
 	}
 	return Placement{Decision: lowest}
+}
+
+// goesAlong says that a rule lets a program out only where the command leaves
+// anyway, as `task:not(.confined) exec#ls { unconfined: true; }` does.
+func (j *Judge) goesAlong(r checker.Request) bool {
+	r.Task = slices.DeleteFunc(slices.Clone(r.Task), func(class string) bool { return class == checker.Confined })
+	return j.table.RunsOutside(&r).Verdict == checker.Allow
 }

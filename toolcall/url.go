@@ -2,6 +2,8 @@ package toolcall
 
 import (
 	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
@@ -83,5 +85,20 @@ func (t *tracker) connect(e shell.Fetch, schemeKnown bool) {
 			r.Port = ""
 		}
 	}
+	if t.meansOwnServer(r) {
+		return
+	}
 	t.add(r, counted)
+}
+
+// meansOwnServer says that a confined command names a port of the loopback at which
+// a person would be asked about nothing. The sandbox judges it if a server appears there.
+func (t *tracker) meansOwnServer(r checker.Request) bool {
+	port, err := strconv.ParseUint(r.Port, 10, 16)
+	isLoopback := slices.Contains([]string{"localhost", "127.0.0.1", "0.0.0.0", "::1"}, r.ID)
+	if !t.confined || !isLoopback || err != nil || t.listens == nil {
+		return false
+	}
+	r.Context = t.contexts[0]
+	return t.check(&r).Verdict == checker.Ask && !t.listens(uint16(port))
 }

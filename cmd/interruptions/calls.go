@@ -50,8 +50,8 @@ func readCalls(path string) ([]call, error) {
 
 func (c call) subject() string { return cmp.Or(c.named.Command, c.named.File, c.named.Path) }
 
-// beside matches a path that goes up from the checkout.
-var beside = regexp.MustCompile(`(^|[\s"'=])(\$ROOT/)?\.\./`)
+// beside matches a path that goes up from the checkout, or starts with its name and goes on.
+var beside = regexp.MustCompile(`(^|[\s"'=])(\$ROOT/)?\.\./|\$ROOT[-_.]\w`)
 
 // namesAnotherCheckout says that the call is rightly interrupted, since nobody has let the agent go there.
 func (c call) namesAnotherCheckout() bool { return beside.MatchString(c.subject()) }

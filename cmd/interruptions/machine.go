@@ -159,7 +159,7 @@ func (m *machine) ask(c call) (answer, error) {
 		} `json:"hookSpecificOutput"`
 	}
 	err = json.Unmarshal(out, &output)
-	a := answer{decision: output.Specific.Decision, reason: output.Specific.Reason, confined: strings.Contains(output.Specific.Input.Command, " --approved ")}
+	a := answer{decision: output.Specific.Decision, reason: output.Specific.Reason, confined: strings.Contains(output.Specific.Input.Command, " -- bash -c ")}
 	if strings.HasPrefix(output.Specific.Input.Command, "echo 'umwelt: ") {
 		// It would run, but without the credentials that a part of it needs.
 		a.decision, a.reason = "deny", "the agent is told to split the command"

@@ -15,6 +15,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook/wiring"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/network"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
@@ -77,6 +78,7 @@ harness takes for a denial.`,
 			opts.Table, opts.Root = a.tableFile, a.rootDir
 			opts.SandboxStarts = func(state string) bool { return sandbox.Available(state) == nil }
 			opts.EndSandbox = sandbox.End
+			opts.HostListens = hostListens
 			return hook.Run(opts, a.stdin, a.stdout)
 		},
 	}
@@ -88,6 +90,9 @@ harness takes for a denial.`,
 	return cmd
 }
 
+// hostListens counts a port that a sandbox has published too, since only a granted one is.
+func hostListens(port uint16) bool { return network.HostListens("", port) }
+
 func newInstallCommand(a *app) *cobra.Command {
 	var file string
 	var plan wiring.Plan
@@ -96,9 +101,10 @@ func newInstallCommand(a *app) *cobra.Command {
 		Short: "Put the hook into a harness's settings",
 		Long: `Merge the hook into the project's settings for ` + harness.Choices() + `.
 All else in the file stays as it is, and a second run changes nothing.
-The hook's own flags, such as --mode and --sandbox, are written into its command.`,
+The hook's own flags, such as --mode, are written into its command. Unless you
+give --sandbox, it confines commands on each machine where the sandbox starts.`,
 		Example: `  umwelt hook install claude-code
-  umwelt hook install gemini cursor --sandbox
+  umwelt hook install gemini cursor
   umwelt hook install claude-code --settings .claude/settings.local.json --mode review`,
 		ValidArgs: harness.HookedNames(),
 		RunE: func(cmd *cobra.Command, args []string) error {

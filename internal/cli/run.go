@@ -88,6 +88,7 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 	flags.BoolVar(&dryRun, "dry-run", false, "show all that the command would get, and run nothing")
 	flags.BoolVar(&command.Wait, "wait", false, "if the command needs approval, wait for an answer to the approvals queue")
 	flags.BoolVar(&command.Approved, "approved", false, "a harness has already judged the call and asked about it; refuse only a denial")
+	flags.BoolVar(&command.Judged, "judged", false, "a hook has already allowed and counted the call")
 	flags.StringVar(&opts.Conversation, "conversation", "", "share temporary files, servers, taints and counters under this `ID` (default: taints and counters, with the hooks and MCP proxies of the process that runs it)")
 	flags.DurationVar(&command.Idle, "idle", sandbox.DefaultIdle, "end what the command leaves running when its conversation has run nothing for this long")
 	flags.StringVar(&command.DirFile, "cwd-file", "", "write the folder in which the command's shell ended to this `FILE`")
@@ -110,6 +111,7 @@ func (a *app) prepareRun(command *run.Command, opts gate.Options, args []string)
 		return err
 	}
 	command.Argv, opts.Confines, opts.Client = args, true, gate.FollowsKnownClient
+	opts.Calls.HostListens = hostListens
 	// In a linked worktree, that is the project.
 	opts.RootFor = func(root string) string { return worldpath.RootFor(root, command.Dir) }
 	command.Gate, err = a.openGate(opts)

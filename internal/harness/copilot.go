@@ -81,7 +81,8 @@ var copilot = Harness{
 		WriteCall:    copilotWriteCall,
 	},
 	Protocol: Protocol{
-		CallEvents: names{copilotToolEvent}, PromptEvent: copilotPromptEvent, ProjectVariable: copilotProject,
+		KeepsFolder: true,
+		CallEvents:  names{copilotToolEvent}, PromptEvent: copilotPromptEvent, ProjectVariable: copilotProject,
 		runsHooksOf: &claudeCode, isSender: copilotIsSender,
 		readHead: copilotReadHead, readCall: copilotReadCall, leavesToItself: copilotLeavesToItself,
 		servers: copilotServers, afterServer: "-",

@@ -55,7 +55,8 @@ var cursor = Harness{
 		WriteCall: claudeWriteCall,
 	},
 	Protocol: Protocol{
-		CallEvents: names{"preToolUse", cursorShellEvent, cursorMCPEvent, cursorReadEvent}, PromptEvent: "beforeSubmitPrompt",
+		KeepsFolder: true,
+		CallEvents:  names{"preToolUse", cursorShellEvent, cursorMCPEvent, cursorReadEvent}, PromptEvent: "beforeSubmitPrompt",
 		OtherEvents: names{
 			"postToolUse", "postToolUseFailure", "afterShellExecution", "afterMCPExecution", "afterFileEdit", "afterAgentResponse",
 			"afterAgentThought", "sessionStart", "sessionEnd", "subagentStart", "subagentStop", "preCompact", "stop",

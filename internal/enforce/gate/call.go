@@ -68,6 +68,11 @@ func (g *Gate) Decide(ctx context.Context, call Call) (result toolcall.Result, a
 	return result, approval, nil
 }
 
+// NeedsPerson says that a decided call runs only because a person has approved it, or is about to.
+func NeedsPerson(d checker.Decision) bool {
+	return d.Verdict == checker.Ask || d.Reason == inward.Approved
+}
+
 // Begin is [Gate.Decide] for a call that umwelt makes. One that may not run fails
 // with a [*broker.Refusal]. One that may must be ended.
 func (g *Gate) Begin(ctx context.Context, call Call) (*Run, error) {

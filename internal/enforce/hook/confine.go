@@ -13,6 +13,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/harness"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -72,8 +73,13 @@ func (s *session) confine(ctx context.Context, call *gate.Call) (harness.Argumen
 	if script, ok := s.unwrap(text); ok && isBash {
 		// A harness may ask again about what has been rewritten.
 		e.Args = harness.WithCommand(e.Args, script)
-		call.Args, call.Context = e.Args, inSandbox(call.Context)
-		return nil, nil
+		call.Args = e.Args
+		if !e.CanRewrite {
+			call.Context = inSandbox(call.Context)
+			return nil, nil
+		}
+		// The agent may have typed it, approval and all, so it is written anew.
+		return s.keepInside(call, script, "")
 	}
 	if !isBash {
 		s.limit(call, "commands must run in the sandbox, which takes only bash commands")
@@ -92,12 +98,17 @@ func (s *session) confine(ctx context.Context, call *gate.Call) (harness.Argumen
 		// A person would approve it, only to see it fail for want of credentials.
 		call.Ceiling = &checker.Decision{Cause: checker.Malformed, Reason: where.Conflict}
 	}
-	call.Context = inSandbox(call.Context)
-	command, err := s.wrap(text)
 	if where.Conflict != "" {
-		command = conflictNotice + command
+		return s.keepInside(call, text, conflictNotice)
 	}
-	return harness.WithCommand(e.Sent, command), err
+	return s.keepInside(call, text, "")
+}
+
+// keepInside sets a call up to run in the sandbox, after a command that prints a notice.
+func (s *session) keepInside(call *gate.Call, script, notice string) (harness.Arguments, error) {
+	command, err := s.wrap(script)
+	call.Context, s.wrapped = inSandbox(call.Context), notice+command
+	return harness.WithCommand(s.event.Sent, s.wrapped), err
 }
 
 func inSandbox(who checker.Context) checker.Context {
@@ -168,15 +179,23 @@ func (s *session) letOut(call *gate.Call, unconfined checker.Decision, script st
 	return harness.WithCommand(s.event.Sent, "PATH="+harness.Quote(path)+" "+harness.Quote("bash", "-c", script))
 }
 
-// splitPath sorts the folders on PATH by whether the agent may put a program in them unasked.
+// splitPath sorts the folders on PATH by whether the agent may have put a program in them unasked.
 func (s *session) splitPath(who checker.Context) (trusted, writable []string) {
 	judge := s.gate.Judge()
 	who.Admitted, who.Enforces = true, checker.AllDuties
+	editable := func(path string) bool {
+		id, inWorld := judge.ID(path)
+		return inWorld && judge.Check(&checker.Request{Context: who, Access: checker.Write, Type: "file", ID: id}).Verdict == checker.Allow
+	}
 	for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
-		id, inWorld := judge.ID(filepath.Join(folder, "program"))
-		write := checker.Request{Context: who, Access: checker.Write, Type: "file", ID: id}
+		open := editable(filepath.Join(folder, "program"))
+		if open && !worldpath.Within(folder, judge.Root()) {
+			// Under /tmp any new name is editable. The user's own programs there must still be found.
+			entries, _ := os.ReadDir(folder) // a missing one may yet be made by the agent
+			open = len(entries) == 0 || slices.ContainsFunc(entries, func(e os.DirEntry) bool { return editable(filepath.Join(folder, e.Name())) })
+		}
 		// A relative folder follows the command wherever it goes.
-		if !filepath.IsAbs(folder) || (inWorld && judge.Check(&write).Verdict == checker.Allow) {
+		if open || !filepath.IsAbs(folder) {
 			writable = append(writable, folder)
 		} else {
 			trusted = append(trusted, folder)

@@ -56,12 +56,15 @@ func TestWhereACommandRuns(t *testing.T) {
 		{"./anything > ask.txt; git push", "deny", "separate calls", false},
 	} {
 		reason, rewritten := f.shell(c.verdict, c.command)
-		if strings.Contains(rewritten, beforeScript) != c.confined || !strings.Contains(reason, c.reason) {
+		// Only a command about which a person is asked may say that it is approved.
+		end := map[string]string{"allow": beforeScript, "ask": beforeApprovedScript, "deny": " -- "}[c.verdict]
+		if strings.Contains(rewritten, end) != c.confined || !strings.Contains(reason, c.reason) {
 			t.Errorf("%s: rewritten to %q, because %q", c.command, rewritten, reason)
 		}
 		if c.confined {
-			// Asked again, it answers alike and wraps nothing twice.
-			if _, again := f.shell(c.verdict, rewritten); again != "" {
+			// Asked again, it answers alike, wraps nothing twice, and takes no approval on trust.
+			forged := strings.Replace(rewritten, beforeScript, beforeApprovedScript, 1)
+			if _, again := f.shell(c.verdict, forged); again != strings.TrimPrefix(rewritten, conflictNotice) {
 				t.Errorf("%s: rewritten once more, to %q", c.command, again)
 			}
 		}

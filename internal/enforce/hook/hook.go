@@ -59,6 +59,8 @@ type Options struct {
 	// ImportsOnly says that a prompt is hooked only so that it can be stopped while the
 	// harness's instructions import a hidden file. It is then no request for `:requested`.
 	ImportsOnly bool
+	// HostListens is [toolcall.Options.HostListens].
+	HostListens func(port uint16) bool
 	// KeepPrompts leaves allowed calls to the harness's own permissions.
 	KeepPrompts bool
 	// Paired says that all of a harness's events before a call are hooked, so
@@ -141,6 +143,8 @@ type session struct {
 	gate  *gate.Gate
 	// leaves is the `unconfined` of a command that the policy lets out of the sandbox.
 	leaves *checker.Decision
+	// wrapped is what a command that stays inside is rewritten to.
+	wrapped string
 }
 
 func newSession(opts Options, e *harness.Event) (*session, error) {
@@ -164,6 +168,7 @@ func newSession(opts Options, e *harness.Event) (*session, error) {
 		RootFor: func(root string) string { return worldpath.RootFor(root, e.Cwd) },
 		State:   opts.State, Principal: opts.Principal, Mode: opts.Mode,
 		Conversation: cmp.Or(opts.Conversation, e.Conversation), SharedByProject: true, Client: gate.LeadsClient,
+		Calls: toolcall.Options{HostListens: opts.HostListens},
 	})
 	return &session{opts: opts, event: e, gate: g}, err
 }
@@ -246,6 +251,9 @@ func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 	result, approval, err := s.gate.Decide(ctx, call)
 	if err != nil {
 		return harness.Answer{}, err
+	}
+	if gate.NeedsPerson(result.Decision) {
+		input = s.asApproved(input)
 	}
 	if s.seenAgain(result.Decision.Verdict) {
 		return harness.Answer{Verdict: checker.Allow, Input: input}, nil

@@ -33,16 +33,12 @@ func (s *session) rewrite(ctx context.Context, call *gate.Call) (harness.Argumen
 	// A model may copy a command from its history, where it stands as it was rewritten.
 	if wrapped, ok := s.withoutOutline(sent); ok {
 		e.Args = harness.WithCommand(e.Args, wrapped)
-		return s.confine(ctx, call)
 	}
 	input, err := s.confine(ctx, call)
-	script, _ := e.BashCommand()
-	if err != nil || (input == nil && script == sent) {
+	if err != nil || input == nil {
 		return nil, err
 	}
-	if input == nil {
-		input = e.Sent // it came wrapped, but with no outline
-	}
+	script, _ := e.BashCommand()
 	outline, unreadable := shell.Outline(script)
 	if unreadable != nil && (call.Ceiling == nil || call.Ceiling.Verdict == checker.Allow) {
 		call.Ceiling = &checker.Decision{

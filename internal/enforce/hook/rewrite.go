@@ -20,8 +20,13 @@ import (
 // conflictNotice goes before a command of which a part would rather run outside.
 const conflictNotice = "echo 'umwelt: a program here needs your own credentials, but the others keep it in the sandbox; if it fails, run it in a call of its own' >&2; "
 
-// beforeScript ends the words of `umwelt run`.
-const beforeScript = " --approved -- bash -c "
+// One of these ends the words of `umwelt run`, which judges the command again. Were
+// it always told of an approval, a process in the background could swap a link in
+// between, and have a file approved that nobody was asked about.
+const (
+	beforeScript         = " --judged -- bash -c "
+	beforeApprovedScript = " --approved -- bash -c "
+)
 
 // folderFileAge is how long the note of a command's last folder is kept. The shell reads it at once.
 const folderFileAge = 10 * time.Minute
@@ -42,6 +47,15 @@ func (s *session) wrap(script string) (string, error) {
 	return harness.Quote(append(words, "--cwd-file", file)...) + beforeScript + harness.Quote(script) +
 		"; umwelt_status=$?; { IFS= read -r umwelt_folder < " + harness.Quote(file) + `; cd -- "${umwelt_folder:-.}"; } 2>/dev/null` +
 		`; umwelt_folder=; (exit "$umwelt_status")`, err
+}
+
+// asApproved returns the rewritten arguments for a command that a person approves.
+func (s *session) asApproved(input harness.Arguments) harness.Arguments {
+	if s.wrapped == "" {
+		return input
+	}
+	before := strings.TrimSuffix(harness.CommandOf(input), s.wrapped)
+	return harness.WithCommand(input, before+strings.Replace(s.wrapped, beforeScript, beforeApprovedScript, 1))
 }
 
 // folderFile returns where a script's last folder is to be noted, and clears old notes away.
@@ -91,6 +105,9 @@ func (s *session) runWords() ([]string, error) {
 // unwrap returns the script inside a command, if that is exactly one of our rewrites.
 func (s *session) unwrap(command string) (string, bool) {
 	command = strings.TrimPrefix(command, conflictNotice)
+	if head, rest, ok := strings.Cut(command, beforeApprovedScript); ok && !strings.Contains(head, beforeScript) {
+		command = head + beforeScript + rest
+	}
 	_, quoted, ok := strings.Cut(command, beforeScript)
 	if !ok {
 		return "", false

@@ -154,3 +154,6 @@ type Entry struct {
 	// Control names the check that refused. By default it follows from the decision.
 	Control string
 }
+
+// Approved is the reason of a decision that a person has raised from `ask`.
+const Approved = "a person approved it"

@@ -34,6 +34,8 @@ type Command struct {
 	// Approved says that a harness has judged the call and asked about it. Wait
 	// says to wait for an answer to the approvals queue.
 	Approved, Wait bool
+	// Judged says that a hook has allowed and counted the call, and has asked nobody.
+	Judged         bool
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	// Shared is [sandbox.Options.Shared]. What the command leaves running is then
@@ -63,7 +65,7 @@ func (c *Command) who() checker.Context {
 
 // begin puts the command to the gate, and to a person if need be.
 func (c *Command) begin(ctx context.Context) (*gate.Run, error) {
-	call := gate.Call{Call: c.call(), Person: c.person(), Counted: c.Approved}
+	call := gate.Call{Call: c.call(), Person: c.person(), Counted: c.Approved || c.Judged}
 	if c.Approved {
 		call.Asking = gate.HarnessAsks
 	} else if call.Person != nil {

@@ -138,7 +138,9 @@ func ClaudeSettings(source *diag.Source, target Target) (Imported, diag.List) {
 	if im.notes.HasErrors() {
 		return Imported{}, im.notes
 	}
-	return Imported{Policy: im.out.String(), Mounts: im.mounts}, im.notes
+	// Format returns a policy with errors as it is, and compiling then reports them.
+	policy, _ := cssparse.Format(&diag.Source{Text: im.out.String()})
+	return Imported{Policy: policy, Mounts: im.mounts}, im.notes
 }
 
 func (im *importer) span(v *hujson.Value) diag.Span {

@@ -167,6 +167,20 @@ func TestOwnRulesWinEitherWay(t *testing.T) {
 		deny confined perl -v`)
 }
 
+func TestDenialsOfAPushHoldForEverySpelling(t *testing.T) {
+	_, judge := started(t, nil, `@import "umwelt:no-force-push"; @import "umwelt:no-push-to-main";`)
+	expect(t, judge, `ask git push origin topic
+		ask git push origin main:topic
+		deny git push origin main
+		deny git push origin HEAD:main
+		deny git push -v origin topic:refs/heads/master
+		deny git push --all origin
+		deny git push --force-with-lease origin topic
+		deny git push --mirror backup
+		deny git push origin +topic
+		deny git push origin :topic`)
+}
+
 func TestTakesOverClaudeSettings(t *testing.T) {
 	files := maps.Clone(shop)
 	files["~/shared/util.js"] = ""

@@ -153,7 +153,7 @@ func (s *Survey) takeOverSettings(target importer.Target) error {
 		imported, notes := importer.ClaudeSettings(source, target)
 		s.Notes = append(s.Notes, notes...)
 		if imported.Policy != "" {
-			s.imported.Policy += "\n/* From " + name + ". */" + imported.Policy
+			s.imported.Policy += "\n/* From " + name + ". */\n" + imported.Policy
 		}
 		if imported.Policy != "" || len(imported.Mounts) > len(s.imported.Mounts) {
 			s.Settings, s.imported.Mounts = append(s.Settings, name), imported.Mounts

@@ -35,6 +35,12 @@ func (p Plan) command(s *settings) string {
 			break
 		}
 	}
+	// One committed file serves the machines that have a sandbox and those that have none.
+	if !strings.Contains(strings.ReplaceAll(command, "'", ""), " --sandbox") {
+		// A command that a person wrote may go on after umwelt's words.
+		start := " hook " + p.Harness.Name
+		command = strings.Replace(command, start, start+" --sandbox=auto", 1)
+	}
 	// With several events hooked, one call may come twice.
 	if len(p.Harness.Protocol.CallEvents) > 1 && !strings.Contains(command, "--paired") {
 		command += " --paired"

@@ -1,0 +1,81 @@
+package defaults
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/umwelt-policy/umwelt/internal/testkit"
+)
+
+func TestTheFolderLasts(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, map[string]string{"my app/a.txt": "inner\n"})
+	m.works("allow", "cd 'my app'", "")
+	m.works("allow", "cat a.txt", "inner")
+	if _, err := m.bash("allow", "cd .. && exit 7"); err == nil || err.Error() != "exit status 7" {
+		t.Errorf("the status was lost: %v", err)
+	}
+}
+
+func TestTemporaryFilesAreTheSameThroughEveryTool(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, nil)
+	made := fmt.Sprintf("/tmp/umwelt-day-%d", os.Getpid())
+	t.Cleanup(func() { _ = os.RemoveAll(made) })
+	m.works("allow", "mkdir "+made+" && sh -c 'echo from the shell' > "+made+"/a", "")
+	m.ask("allow", "Read", map[string]string{"file_path": made + "/a"})
+	m.ask("allow", "Write", map[string]string{"file_path": made + "/b", "content": "x"})
+	testkit.Write(t, made, map[string]string{"b": "from the tool"})
+	m.works("allow", "cat "+made+"/*", "from the shell\nfrom the tool")
+}
+
+func TestLocalGitIsFree(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, map[string]string{".gitignore": ".env\n", ".env": "A=1\n", "a.txt": "a\n"})
+	for _, command := range []string{
+		"git switch -c topic", "echo b >> a.txt && git commit -am Second", "echo c >> a.txt && git stash && git stash pop && git restore .",
+		"git switch main && git merge topic", "git branch -d topic", "git reset --hard HEAD~1 && git tag v1 && git gc -q", "grep -r README .git/index .",
+	} {
+		if out, err := m.bash("allow", command); err != nil || strings.Contains(out, "umwelt:") || strings.Contains(out, "error") {
+			t.Errorf("%s: %v\n%s", command, err, out)
+		}
+	}
+}
+
+func TestWhatIsApprovedWorks(t *testing.T) {
+	t.Parallel()
+	testkit.Need(t, "curl")
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "from the host") }))
+	defer server.Close()
+	m := newMachine(t, map[string]string{"../notes.txt": "my notes", ".gitignore": "local.json\n", "local.json": "my settings"})
+	if out, err := m.outside("git init -q --bare ../origin.git && git remote add origin ../origin.git"); err != nil {
+		t.Fatal(err, out)
+	}
+	m.works("ask", "cat ~/notes.txt", "my notes")
+	m.works("ask", "cat local.json", "my settings")
+	m.works("ask", "curl -s "+server.URL, "from the host")
+	m.works("ask", "mkdir -p .github/workflows && echo 'on: push' > .github/workflows/ci.yml", "")
+	m.works("ask", "git add -A && git commit -qm CI && git push origin main 2>&1 | tail -1", "main -> main")
+	m.works("allow", "git fetch origin", "")
+	if _, err := os.Stat(filepath.Join(m.root, ".github/workflows/ci.yml")); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestTheAgentsOwnServerNeedsNoPrompt(t *testing.T) {
+	t.Parallel()
+	testkit.Need(t, "curl")
+	testkit.Need(t, "python3")
+	// A port that the host has just given up is one on which it has nothing.
+	server := httptest.NewServer(nil)
+	server.Close()
+	port := server.URL[strings.LastIndexByte(server.URL, ':')+1:]
+	m := newMachine(t, map[string]string{"page.txt": "served"})
+	m.works("allow", "python3 -m http.server "+port+" >/dev/null 2>&1 &", "")
+	m.works("allow", "curl -s --retry 30 --retry-delay 1 --retry-all-errors localhost:"+port+"/page.txt", "served")
+}
