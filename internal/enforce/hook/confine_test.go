@@ -64,7 +64,7 @@ func TestWhereACommandRuns(t *testing.T) {
 		if c.confined {
 			// Asked again, it answers alike, wraps nothing twice, and takes no approval on trust.
 			forged := strings.Replace(rewritten, beforeScript, beforeApprovedScript, 1)
-			if _, again := f.shell(c.verdict, forged); again != strings.TrimPrefix(rewritten, conflictNotice) {
+			if _, again := f.shell(c.verdict, forged); again != strings.Replace(rewritten, conflictNotice, "", 1) {
 				t.Errorf("%s: rewritten once more, to %q", c.command, again)
 			}
 		}
