@@ -181,7 +181,13 @@ func (t *tracker) folderDecision(r checker.Request) checker.Decision {
 		// maker may remove it on the strength of that.
 		inside.Own = checker.OwnershipUnknown
 	}
-	_, best := t.table.Bounds(&inside)
+	// One file that allows it is proof enough, and is found far sooner than bounds are.
+	witness := inside
+	witness.ID, witness.Open = inside.ID+"file", false
+	best := t.table.Check(&witness).Verdict
+	if best != checker.Allow {
+		_, best = t.table.Bounds(&inside)
+	}
 	if r.ID != "/" {
 		if own := t.check(&r); own.Cause == checker.Guard && r.Access != checker.Read {
 			return own

@@ -239,6 +239,12 @@ func (j *Judge) check(r *checker.Request) checker.Decision {
 		renamed := *r
 		renamed.Tool, r = id, &renamed
 	}
+	if r.Type == "file" && r.Own == checker.OwnershipUnknown && !j.ignoreCase {
+		// What is allowed whoever owns it needs no look at the disk.
+		if d := j.table.Check(r); d.Verdict == checker.Allow {
+			return d
+		}
+	}
 	r = j.withOwnership(r)
 	if r.Type == "file" && j.ignoreCase {
 		folded := *r

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
@@ -31,29 +32,36 @@ func (j *Judge) ResolvedID(path string) (string, bool) { return j.paths.ID(path)
 // GitFolder returns the path of the git folder that has the id /.git although it lies outside the root, or "".
 func (j *Judge) GitFolder() string { return j.paths.GitFolder() }
 
-// CheckResolved is [Judge.Check], [Judge.CheckFolder] or [Judge.CheckLink], by the
-// type in mode, for a caller that has followed the links itself and judges the
-// names that it passed. It looks at the disk far less.
-func (j *Judge) CheckResolved(r *checker.Request, mode fs.FileMode) checker.Decision {
+func (j *Judge) lockSurroundings() *surroundings {
 	known := j.surroundings
 	known.mu.Lock()
-	defer known.mu.Unlock()
-	now := time.Now()
-	if now.Sub(known.since) > rememberFor {
+	if now := time.Now(); now.Sub(known.since) > rememberFor {
 		known.since, known.worktrees, known.guardedLinks, known.linksSearched = now, j.paths.Worktrees(), nil, false
 	} else if now.Before(known.unsettledUntil) {
 		known.worktrees = j.paths.Worktrees()
 	}
+	return known
+}
+
+// AllowsWhoeverOwns is a quick way to learn that the table allows an access to a
+// file whose id is free of links. It may say no where [Judge.CheckResolved] allows.
+func (j *Judge) AllowsWhoeverOwns(r *checker.Request) bool {
+	known := j.lockSurroundings()
+	_, isCopy := known.worktrees.Original(r.ID, false)
+	known.mu.Unlock()
+	return !isCopy && !j.ignoreCase && harness.ToolID(j.table, r.Tool) == r.Tool && j.table.Check(r).Verdict == checker.Allow
+}
+
+// CheckResolved is [Judge.Check], [Judge.CheckFolder] or [Judge.CheckLink], by the
+// type in mode, for a caller that has followed the links itself and judges the
+// names that it passed. It looks at the disk far less.
+func (j *Judge) CheckResolved(r *checker.Request, mode fs.FileMode) checker.Decision {
+	known := j.lockSurroundings()
+	defer known.mu.Unlock()
 	isRead := r.Access == checker.Read
-	if isRead && mode.IsRegular() {
-		// Most of a process's accesses are these, and need no more than the table.
-		if _, isCopy := known.worktrees.Original(r.ID, false); !isCopy {
-			return j.check(r)
-		}
-	}
 	// These are the two files by which git marks a worktree.
 	if name := path.Base(r.ID); !isRead && mode.IsRegular() && (name == ".git" || name == "gitdir") {
-		known.unsettledUntil = now.Add(rememberFor)
+		known.unsettledUntil = time.Now().Add(rememberFor)
 	}
 
 	t := j.newTracker(r.Context)

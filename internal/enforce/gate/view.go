@@ -183,6 +183,20 @@ func checkKind(judge *toolcall.Judge, request *checker.Request, kind Kind) check
 	return judge.Check(request)
 }
 
+// ReadsFreely says that a file whose id is free of links may be read with nothing
+// to count, log or ask, whoever made it. It is quick, and may say no in doubt.
+func (v *View) ReadsFreely(id string) bool {
+	request := File(checker.Read, id)
+	return v.allowsAtOnce(&request) && len(v.Table().Limits(&request)) == 0 && len(v.Table().Taints(&request)) == 0
+}
+
+// allowsAtOnce gives a request the view's context, and says whether one look at one table allows it.
+func (v *View) allowsAtOnce(request *checker.Request) bool {
+	request.Context = v.Context
+	judge, err := v.judgeFor(request, Link)
+	return err == nil && v.gate.parentOf(v.Context) == "" && len(v.gate.innersOf(request, false)) == 0 && judge.AllowsWhoeverOwns(request)
+}
+
 // Denial returns a denial that no rule gave.
 func Denial(request checker.Request, reason string) checker.Decision {
 	return checker.Decision{Cause: checker.Guard, Entity: checker.Ref{Type: request.Type, ID: request.ID}, Reason: reason}
@@ -260,6 +274,11 @@ func (v *View) showsFolder(id string) bool {
 		if hiddenAt := known.(time.Time); hiddenAt.IsZero() || time.Since(hiddenAt) < hiddenFor {
 			return hiddenAt.IsZero()
 		}
+	}
+	// One file that could be written there is proof enough, and is found far sooner than bounds are.
+	if witness := File(checker.Write, id+"/\x01"); v.resolved && v.allowsAtOnce(&witness) {
+		v.folders.Store(key, time.Time{})
+		return true
 	}
 	if !v.Possible(File(checker.Read, id), Folder) {
 		return false

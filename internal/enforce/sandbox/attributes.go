@@ -25,9 +25,9 @@ func (s *supervisor) setAttribute(c *notify.Call, n *node) error {
 	}
 	if n.origin == descriptor {
 		_, writes := openModes(n.fd)
-		// The first has been judged as it was opened, and the second is no file of anybody's.
-		isJudged, isLoose := writes && s.isWriter(&n.info), (n.info.Nlink == 0 && writes) || isNameless(n.fd)
-		if isJudged || isLoose {
+		// One that was opened for writing has been judged then, and one without a name is nobody's.
+		isJudged := writes && (s.isWriter(&n.info) || n.info.Nlink == 0)
+		if isJudged || isNameless(n.fd) {
 			return change(n.fd, &n.info)
 		}
 		if !s.byName(n) {

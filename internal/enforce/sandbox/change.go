@@ -116,12 +116,19 @@ func (s *supervisor) atEntry(n *node, change func(parent int, base string) error
 }
 
 // withUmaskOf runs create with the caller's umask, on a thread that has its own.
-func withUmaskOf(c *notify.Call, create func() error) error {
-	mask, err := strconv.ParseUint(c.Status().Field("Umask"), 8, 16)
-	if err != nil {
-		return unix.ESRCH
+func (s *supervisor) withUmaskOf(c *notify.Call, create func() error) error {
+	const maskBits = 16
+	known := s.lastUmask.Load()
+	// Among several threads, one might be just changing it.
+	if known>>maskBits != uint64(c.Thread) || !s.tracer.Load().IsAlone(c.Thread) {
+		mask, err := strconv.ParseUint(c.Status().Field("Umask"), 8, maskBits)
+		if err != nil {
+			return unix.ESRCH
+		}
+		known = uint64(c.Thread)<<maskBits | mask
+		s.lastUmask.Store(known)
 	}
-	defer unix.Umask(unix.Umask(int(mask)))
+	defer unix.Umask(unix.Umask(int(uint16(known))))
 	return create()
 }
 
@@ -171,7 +178,7 @@ func (s *supervisor) makeEntry(c *notify.Call, n *node, kind gate.Kind, create f
 	}
 	var made unix.Stat_t
 	err := s.atEntry(n, func(parent int, base string) error {
-		err := withUmaskOf(c, func() error { return create(parent, base) })
+		err := s.withUmaskOf(c, func() error { return create(parent, base) })
 		if err == nil && s.isChangedOnHost(n) {
 			_ = unix.Fstatat(parent, base, &made, unix.AT_SYMLINK_NOFOLLOW) // the host may have been quick to remove it
 		}

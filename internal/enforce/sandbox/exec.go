@@ -139,6 +139,8 @@ func (s *supervisor) judgeProgram(n *node, id string) (string, error) {
 
 // Started judges the program that a process has really loaded, before its first instruction.
 func (s *supervisor) Started(pid, thread int) bool {
+	s.memory.forget(pid)
+	s.lastUmask.Store(0)
 	s.mu.Lock()
 	plan := s.loading[thread]
 	delete(s.loading, thread)

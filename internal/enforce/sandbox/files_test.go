@@ -110,7 +110,7 @@ func TestOnlyWhatIsVisibleIsThere(t *testing.T) {
 		cat docs/good docs/dir/one.txt /proc/self/cwd/NOTES.md
 		cat .env docs/env docs/folder/key docs/out/file src/../.env debug.log .git/config /proc/1/root$PWD/.env /proc/self/root$PWD/.env \
 			~/.cloud/credentials /etc/shadow ` + outside + `/file 2>/dev/null`)
-	equal(t, "output", strings.Fields(out), strings.Fields(`./.gitignore ./NOTES.md ./docs/dir ./docs/good ./docs/guide.md ./docs/out
+	equal(t, "output", strings.Fields(out), strings.Fields(`./.gitignore ./NOTES.md ./docs/dir ./docs/good ./docs/guide.md
 		./out/dir/one.txt ./out/keep.txt ./out/mixed/two.txt ./out/old.txt ./out/review.txt ./out/sub/locked.txt
 		./src/a.py ./src/data.txt ./umwelt.umw ./umwelt.world.yml a one notes`))
 }

@@ -120,7 +120,7 @@ func (s *supervisor) unnamedBeside(n *node, mode uint32) (int, error) {
 
 func (s *supervisor) createHeld(c *notify.Call, n *node, o opening, mode uint32) (opened int, err error) {
 	var fd int
-	if err := withUmaskOf(c, func() (err error) { fd, err = s.unnamedBeside(n, mode); return err }); err != nil {
+	if err := s.withUmaskOf(c, func() (err error) { fd, err = s.unnamedBeside(n, mode); return err }); err != nil {
 		return -1, err
 	}
 	// A new file is open as asked, even if its mode would not allow that again.

@@ -133,9 +133,16 @@ func (s *supervisor) list(c *notify.Call) (notify.Reply, error) {
 	if err != nil {
 		return notify.Reply{}, unix.EBADF
 	}
-	defer unix.Close(fd)
-	entries := make([]byte, min(uint32(c.Args[1]), maxListing))
-	for dir := ""; ; {
+	var dir string
+	defer func() {
+		if dir == "" {
+			_ = unix.Close(fd)
+		} else {
+			s.listed.set(fd, dir)
+		}
+	}()
+	entries := c.Buffer(int(min(uint32(c.Args[1]), maxListing)))
+	for {
 		size, err := unix.Getdents(fd, entries)
 		if err != nil || size == 0 {
 			return notify.Return(0), err

@@ -31,12 +31,13 @@ const (
 	folder   = "--dir"
 )
 
-// arguments returns bubblewrap's, and makes the private folders in a place.
+// arguments returns bubblewrap's, and makes the private folders in a place. inMemory
+// leaves the home folder and /dev/shm off the disk, which is slow to make folders on.
 //
 // The supervisor lets the kernel follow a path only to enter a folder or to load a
 // program, so the mounts are a second line of defence. They may hold more than
 // this run's regions show.
-func (l *layout) arguments(p *place) ([]string, error) {
+func (l *layout) arguments(p *place, inMemory bool) ([]string, error) {
 	wanted := []mount{{"--dev", "", "/dev"}, {"--proc", "", "/proc"}, {folder, "", l.dir}}
 	for _, r := range l.regions {
 		_, isLink := l.links[r.path]
@@ -55,7 +56,9 @@ func (l *layout) arguments(p *place) ([]string, error) {
 	mounts := needed(wanted)
 	args := append(slices.Concat(isolation()...), "--as-pid-1")
 	for _, m := range mounts {
-		if m.option == writable {
+		if m.option == writable && inMemory && m.at != l.tmp && m.at != l.cache {
+			m.option = "--tmpfs"
+		} else if m.option == writable {
 			if m.source = l.backing(p, m.at, mounts); !strings.HasPrefix(m.source, hostTempPrefix) || within(m.source, l.state) {
 				if err := os.MkdirAll(m.source, 0o700); err != nil {
 					return nil, err

@@ -107,8 +107,10 @@ func (s *supervisor) openToRead(c *notify.Call, n *node, o opening) (int, error)
 	if n.origin == standIn {
 		return o.again(n.fd)
 	}
-	if err := s.permit(n.needs(checker.Read, gate.Regular)...); err != nil {
-		return -1, err
+	if isFree := len(n.aliases) == 0 && n.zone == governed && s.isFree(n.path, false); !isFree {
+		if err := s.permit(n.needs(checker.Read, gate.Regular)...); err != nil {
+			return -1, err
+		}
 	}
 	if n.zone != governed && n.zone != private && s.isDeniedCopy(n) {
 		return -1, unix.EACCES
@@ -251,7 +253,7 @@ func (s *supervisor) createUnnamed(c *notify.Call, folder *node, o opening) (fd 
 		return -1, err
 	}
 	defer unix.Close(dir)
-	err = withUmaskOf(c, func() (err error) {
+	err = s.withUmaskOf(c, func() (err error) {
 		fd, err = unix.Openat(dir, ".", o.flags|unix.O_CLOEXEC, uint32(c.Args[0])&plainModes)
 		return err
 	})

@@ -108,7 +108,7 @@ func try(bwrap string) error {
 		return err
 	}
 	const program = "/probe"
-	fd, err := h.start(&inside.Spec{Program: program, Dir: "/", Argv: []string{program}, Filter: notify.Filter(false)}, [3]int{h.root, h.root, h.root})
+	fd, err := h.start(&inside.Spec{Program: program, Dir: "/", Argv: []string{program}, Filter: notify.Filter(notify.Options{})}, [3]int{h.root, h.root, h.root})
 	if err != nil {
 		return err
 	}

@@ -113,8 +113,9 @@ func (p *Process) start(ctx context.Context) (err error) {
 	if p.limits, err = p.caps(); err != nil {
 		return err
 	}
-	spec := &inside.Spec{Dir: p.dir, Argv: p.opts.Argv, Env: p.environment(), Umask: ownUmask(), Filter: notify.Filter(p.limits.Memory.Set())}
+	spec := &inside.Spec{Dir: p.dir, Argv: p.opts.Argv, Env: p.environment(), Umask: ownUmask()}
 	p.readyPrograms()
+	spec.Filter = notify.Filter(notify.Options{CountsMemory: p.limits.Memory.Set(), LeavesLstat: p.walksOnlyWithGit()})
 	p.terminal.catch()
 
 	if err = p.holder.greet(); errors.Is(err, errHolderGone) {
@@ -143,7 +144,10 @@ func (p *Process) raise() error {
 	if err != nil {
 		return err
 	}
-	args, err := p.arguments(p.place)
+	// A cap on memory may hold only in some context, so any at all counts here.
+	table := p.opts.Gate.Judge().Table()
+	mayBeCapped := len(table.Entities("resource")) > 0 || table.Exists("resource", "memory")
+	args, err := p.arguments(p.place, !p.opts.Shared && !mayBeCapped)
 	if err != nil {
 		return err
 	}
@@ -291,6 +295,7 @@ func (p *Process) keepWatch() {
 			busy.Stop()
 		case <-writers.C:
 			p.checkWriters()
+			p.listed.set(0, "")
 		case <-busy.C:
 			_ = p.place.touch()
 		}

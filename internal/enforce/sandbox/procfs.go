@@ -105,7 +105,7 @@ func (w *walk) passInProc(link *node, isLast bool) (n node, done bool, err error
 }
 
 func isNameless(fd int) bool {
-	target, err := readLinkAt(unix.AT_FDCWD, selfLink(fd))
+	target, err := readLinkAt(ownDescriptors(), strconv.Itoa(fd))
 	return err == nil && target[0] != '/'
 }
 
@@ -127,7 +127,7 @@ func (s *supervisor) descriptorOf(c *notify.Call, number int) (n node, err error
 
 // pathOf returns what the kernel calls an open file.
 func pathOf(fd int) string {
-	name, _ := readLinkAt(unix.AT_FDCWD, selfLink(fd)) // one that is too long is taken for none
+	name, _ := readLinkAt(ownDescriptors(), strconv.Itoa(fd)) // one that is too long is taken for none
 	return name
 }
 

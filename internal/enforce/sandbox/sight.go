@@ -53,7 +53,7 @@ func (s *supervisor) showsPath(name string, z zone, mode uint32) bool {
 	case lent:
 		return s.lends(name, kind) && s.showsAsProgram(name, mode)
 	case governed:
-		if s.showsInWorld(name, kind) {
+		if (kind == gate.Regular && s.isFree(name, true)) || s.showsInWorld(name, kind) {
 			return within(name, s.root) || s.showsAsProgram(name, mode)
 		}
 	}
@@ -71,18 +71,30 @@ func (s *supervisor) showsInWorld(name string, kind gate.Kind) bool {
 	if kind != gate.Link {
 		return s.run.Sees(id, kind)
 	}
-	// A link to something hidden would give its name away. One that dangles or leads
-	// out of the world does not, and must be there to be removed.
+	// A link to something that the command does not get would give its name away.
 	target, err := filepath.EvalSymlinks(name)
 	var info unix.Stat_t
 	if err != nil || unix.Stat(target, &info) != nil {
 		return s.run.Sees(id, gate.Link)
 	}
 	targetKind := kindOf(info.Mode)
-	if s.zoneOf(target) == governed && !s.run.Sees(s.idOf(target), targetKind) && !s.hasMade(name) {
+	if !s.showsTarget(target, info.Mode) && !s.hasMade(name) {
 		return false
 	}
 	return s.run.Sees(id, gate.Link) || (targetKind == gate.Folder && s.run.Sees(id, gate.Folder))
+}
+
+// showsTarget is [supervisor.showsPath] for what a link leads to on the host.
+func (s *supervisor) showsTarget(name string, mode uint32) bool {
+	switch z := s.zoneOf(name); z {
+	case governed:
+		return s.run.Sees(s.idOf(name), kindOf(mode))
+	case private:
+		// Inside, something else stands at that path, unless it is one of these.
+		return within(name, s.cache) || (s.tmp != "/tmp" && within(name, s.tmp))
+	default:
+		return z != outside || isStandIn(name)
+	}
 }
 
 // lends says whether the command gets a file of a toolchain or a server. The world

@@ -42,6 +42,8 @@ type supervisor struct {
 	holder   *holder
 	listener *notify.Listener
 	tracer   atomic.Pointer[trace.Tracer]
+	// lastUmask holds a thread's id above its umask, if that is known to be unchanged.
+	lastUmask atomic.Uint64
 	// main is the command's first process.
 	main int
 	// host is the host's root folder, through which the world's files are changed.
@@ -53,6 +55,9 @@ type supervisor struct {
 
 	changing changeLock
 	links    linkIndex
+	free     freeFiles
+	memory   memoryMap
+	listed   listedFolder
 
 	mu sync.Mutex
 	// made holds the world's files that this run has created.
@@ -100,6 +105,8 @@ func (s *supervisor) release() {
 	if s.holder != nil {
 		s.holder.close()
 	}
+	s.memory.forget(0)
+	s.listed.set(0, "")
 	_, _ = unix.Close(s.host), unix.Close(s.changing.fd)
 	if s.place != nil {
 		s.place.close()
@@ -133,8 +140,15 @@ func (s *supervisor) carryOut(c *notify.Call) (notify.Reply, error) {
 	switch c.Op {
 	case notify.Connect, notify.Bind, notify.Listen:
 		return s.socketCall(c)
+	case notify.SetUmask:
+		s.lastUmask.Store(0)
+		return notify.Continue(), nil
 	case notify.List:
 		return s.list(c)
+	case notify.Open:
+		if s.leavesToKernel(c) {
+			return notify.Continue(), nil
+		}
 	}
 	n, err := s.resolveCall(c)
 	if err != nil {

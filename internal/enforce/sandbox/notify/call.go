@@ -20,6 +20,9 @@ type Call struct {
 	listener *Listener
 	id       uint64
 	text     [unix.PathMax]byte
+	buffer   []byte
+	// process is a handle on the thread of an earlier call, handled, which most often makes the next too.
+	process, handled int
 }
 
 // Reply is the answer to a call.
@@ -65,7 +68,7 @@ func (c *Call) answer(r Reply) {
 		if r.closeOnExec {
 			add.fileFlags = unix.O_CLOEXEC
 		}
-		err := c.hand(unsafe.Pointer(&add))
+		err := c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
 		_ = unix.Close(r.file)
 		if err == nil {
 			return
@@ -85,17 +88,6 @@ func (c *Call) answer(r Reply) {
 	for errors.Is(c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response)), unix.EINTR) {
 		continue
 	}
-}
-
-// hand blocks signals meanwhile. One that interrupted the request would withdraw
-// the file but leave the call answered, so that open(2) would return zero.
-func (c *Call) hand(add unsafe.Pointer) error {
-	all, old := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, unix.Sigset_t{}
-	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &all, &old); err != nil {
-		return err
-	}
-	defer unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil) //nolint:errcheck // it has just worked
-	return c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, add)
 }
 
 // IsWaiting says whether the caller is still there.
@@ -148,7 +140,7 @@ func (c *Call) textIn(buffer []byte, address uint64) (string, error) {
 func (c *Call) Words(address uint64) (words []string, err error) {
 	// These are the kernel's own limits, on one word and on all.
 	const maxWord, maxAll = 128 << 10, 6 << 20
-	buffer := make([]byte, maxWord)
+	buffer := c.Buffer(maxWord)
 	for size := 0; address != 0 && size < maxAll; address += 8 {
 		var pointer [8]byte
 		if err := c.Read(address, pointer[:]); err != nil {

@@ -68,17 +68,50 @@ func (s Status) Number(name string, base int) uint64 {
 
 // Descriptor returns a duplicate of one of the caller's descriptors.
 func (c *Call) Descriptor(fd int) (int, error) {
+	if c.handled == c.Thread {
+		// This fails if that thread has gone and its id is now another's.
+		if duplicate, err := unix.PidfdGetfd(c.process, fd, 0); err == nil {
+			return duplicate, nil
+		}
+	}
+	c.release()
 	const ofThread = unix.O_EXCL // PIDFD_THREAD
 	process, err := unix.PidfdOpen(c.Thread, ofThread)
 	if errors.Is(err, unix.EINVAL) {
 		// Before Linux 6.9 only a process has such a handle.
-		process, err = unix.PidfdOpen(int(c.Status().Number("Tgid", 10)), 0)
+		if process, err = unix.PidfdOpen(int(c.Status().Number("Tgid", 10)), 0); err == nil {
+			defer unix.Close(process)
+		}
+	} else if err == nil {
+		c.process, c.handled = process, c.Thread
 	}
 	if err != nil {
 		return -1, err
 	}
-	defer unix.Close(process)
 	return unix.PidfdGetfd(process, fd, 0)
+}
+
+func (c *Call) release() {
+	if c.handled != 0 {
+		_, c.handled = unix.Close(c.process), 0
+	}
+}
+
+// HasOpen says that one of the caller's descriptors and one of this process's are the same open file.
+func (c *Call) HasOpen(theirs, ours int) bool {
+	const kcmpFile = 0
+	order, _, errno := unix.RawSyscall6(unix.SYS_KCMP, uintptr(c.Thread), uintptr(ownID), kcmpFile, uintptr(theirs), uintptr(ours), 0)
+	return errno == 0 && order == 0
+}
+
+var ownID = os.Getpid()
+
+// Buffer returns room that lasts until the call is answered.
+func (c *Call) Buffer(size int) []byte {
+	if cap(c.buffer) < size {
+		c.buffer = make([]byte, size)
+	}
+	return c.buffer[:size]
 }
 
 // Wait runs work, which may take long. The kernel lets no signal but SIGKILL end a

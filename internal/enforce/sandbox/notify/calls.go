@@ -34,6 +34,7 @@ const (
 	Connect               // address, size
 	Bind                  // address, size
 	Listen                // backlog
+	SetUmask              // nothing; the call is about no file
 )
 
 // Path is where a call has a path.
@@ -163,6 +164,8 @@ func decoders() map[uint32]decoder {
 		unix.SYS_REMOVEXATTR:  byName(RemoveXattr, 0),
 		unix.SYS_LREMOVEXATTR: byName(RemoveXattr, noFollow),
 		unix.SYS_FREMOVEXATTR: byDescriptor(RemoveXattr),
+
+		unix.SYS_UMASK: func(registers) Request { return Request{Op: SetUmask} },
 
 		unix.SYS_CONNECT: byDescriptor(Connect),
 		unix.SYS_BIND:    byDescriptor(Bind),

@@ -67,9 +67,17 @@ func (p *program) byArgument(number, arg uint32, test uint16, match, otherwise u
 	p.answer(match)
 }
 
+// Options vary the filter.
+type Options struct {
+	// CountsMemory turns off the kinds of memory that no cap could count.
+	CountsMemory bool
+	// LeavesLstat lets the kernel answer lstat(2), also about a hidden file.
+	LeavesLstat bool
+}
+
 // Filter returns the seccomp program of a confined process. It also needs a
-// tracer; see package trace. countsMemory turns off the memory that no cap could count.
-func Filter(countsMemory bool) []byte {
+// tracer; see package trace.
+func Filter(opts Options) []byte {
 	var p program
 	// Calls of another architecture have other numbers.
 	p.load(4)
@@ -80,7 +88,11 @@ func Filter(countsMemory bool) []byte {
 	p.answer(missing) // newer than this list, or x32
 
 	// This is how C libraries spell fstat, which is too common to stop at.
-	p.byArgument(unix.SYS_NEWFSTATAT, 3, unix.BPF_JEQ, allow, supervise, unix.AT_EMPTY_PATH)
+	left := []uint32{unix.AT_EMPTY_PATH}
+	if opts.LeavesLstat {
+		left = append(left, unix.AT_SYMLINK_NOFOLLOW)
+	}
+	p.byArgument(unix.SYS_NEWFSTATAT, 3, unix.BPF_JEQ, allow, supervise, left...)
 	p.byArgument(unix.SYS_STATX, 2, unix.BPF_JEQ, allow, supervise, unix.AT_EMPTY_PATH)
 	p.always(supervise, slices.Sorted(maps.Keys(decoders()))...)
 
@@ -102,11 +114,12 @@ func Filter(countsMemory bool) []byte {
 	// rules would not bind the supervisor, so it is told that there are none.
 	p.always(missing, append(obsolete(), unix.SYS_OPENAT2, unix.SYS_OPEN_TREE, unix.SYS_NAME_TO_HANDLE_AT, unix.SYS_FANOTIFY_INIT,
 		unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER, unix.SYS_LANDLOCK_CREATE_RULESET,
-		unix.SYS_CLONE3, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY)...)
+		// Asynchronous reads could write to a path while its thread waits.
+		unix.SYS_IO_SETUP, unix.SYS_CLONE3, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY)...)
 	p.always(forbidden, unix.SYS_PTRACE, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_PIDFD_GETFD,
 		unix.SYS_SETNS, unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN, unix.SYS_USERFAULTFD, unix.SYS_SYSLOG, unix.SYS_OPEN_BY_HANDLE_AT,
 		unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_CHROOT, unix.SYS_PIVOT_ROOT, unix.SYS_QUOTACTL)
-	if countsMemory {
+	if opts.CountsMemory {
 		// Memory in these belongs to no process.
 		p.always(missing, unix.SYS_MEMFD_CREATE, unix.SYS_MEMFD_SECRET, unix.SYS_SHMGET, unix.SYS_MSGGET)
 	}

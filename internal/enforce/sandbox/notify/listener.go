@@ -18,6 +18,8 @@ const (
 	patience = 2 * time.Millisecond
 	// maxWaiting is how many calls may wait at once, each on a thread of its own.
 	maxWaiting = 2048
+	// wakeUp is a signal that Go's runtime catches and ignores.
+	wakeUp = unix.Signal(63)
 )
 
 // notification is struct seccomp_notif.
@@ -113,7 +115,7 @@ func (l *Listener) Serve(first *Call, handle func(*Call) Reply) {
 func (l *Listener) answerInTurn(c *Call, handle func(*Call) Reply) {
 	// It is never unlocked, so the changed thread ends with this goroutine.
 	runtime.LockOSThread()
-	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+	if err := errors.Join(unix.Unshare(unix.CLONE_FS), blockSignals()); err != nil {
 		handle = func(*Call) Reply { return Fail(err) }
 	}
 	l.receiver.Store(int64(unix.Gettid()))
@@ -122,6 +124,7 @@ func (l *Listener) answerInTurn(c *Call, handle func(*Call) Reply) {
 			return
 		}
 	}
+	defer c.release()
 	for {
 		mine := l.turn.Add(1)
 		if l.resting.Load() && l.resting.CompareAndSwap(true, false) {
@@ -137,6 +140,16 @@ func (l *Listener) answerInTurn(c *Call, handle func(*Call) Reply) {
 			return
 		}
 	}
+}
+
+// blockSignals leaves signals to the other threads. One that interrupted the handing over
+// of a file would withdraw the file but leave the call answered, so that open(2) would return zero.
+func blockSignals() error {
+	blocked := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}
+	for _, needed := range []unix.Signal{unix.SIGSEGV, unix.SIGBUS, unix.SIGFPE, unix.SIGILL, wakeUp} {
+		blocked.Val[0] &^= 1 << (needed - 1)
+	}
+	return unix.PthreadSigmask(unix.SIG_SETMASK, &blocked, nil)
 }
 
 // watch starts another thread whenever a call waits: for a person, a pipe, a server or a slow disk.
@@ -182,9 +195,9 @@ func (l *Listener) Close() {
 		_ = unix.Dup3(null, l.fd, unix.O_CLOEXEC)
 		_ = unix.Close(null)
 	}
-	// Before Linux 6.11 the receiver sleeps on. Go's runtime takes this signal as harmless.
+	// Before Linux 6.11 the receiver sleeps on.
 	if thread := l.receiver.Load(); thread != 0 {
-		_ = unix.Tgkill(unix.Getpid(), int(thread), unix.SIGURG)
+		_ = unix.Tgkill(unix.Getpid(), int(thread), wakeUp)
 	}
 	l.threads.Wait()
 	_ = unix.Close(l.fd)

@@ -52,6 +52,8 @@ type Tracer struct {
 	// threads has each thread's process, or zero where no cap needs it. An id
 	// cannot be given to another process while it is here.
 	threads map[int]int
+	// alone holds the processes that have started no thread or child since their program was loaded.
+	alone map[int]bool
 	// pausing holds the threads that have a SIGSTOP of ours to come.
 	pausing  map[int]bool
 	spent    time.Duration
@@ -69,7 +71,7 @@ func Attach(pid int, handler Handler, caps Caps) (*Tracer, error) {
 	}
 	return &Tracer{
 		handler: handler, caps: caps, main: pid, threads: map[int]int{pid: pid},
-		pausing: map[int]bool{}, received: map[unix.Signal]time.Time{}, sent: map[unix.Signal]bool{},
+		alone: map[int]bool{}, pausing: map[int]bool{}, received: map[unix.Signal]time.Time{}, sent: map[unix.Signal]bool{},
 	}, nil
 }
 
@@ -85,6 +87,21 @@ func (t *Tracer) Threads() []int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Collect(maps.Keys(t.threads))
+}
+
+// IsAlone says that a thread shares its memory and its descriptors with no other.
+// Loading a program ends all sharing, and the tracer hears of each clone before
+// the thread that made it goes on.
+func (t *Tracer) IsAlone(thread int) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.alone[thread]
+}
+
+func (t *Tracer) setAlone(pid int, is bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.alone[pid] = is
 }
 
 // Run returns when no process is left.
@@ -139,6 +156,7 @@ func (t *Tracer) next() (pid int, status unix.WaitStatus, err error) {
 	} else {
 		delete(t.threads, pid)
 		delete(t.pausing, pid)
+		delete(t.alone, pid)
 		t.spent += spent
 	}
 	return pid, status, nil
@@ -168,7 +186,10 @@ func (t *Tracer) stopped(pid int, status unix.WaitStatus) {
 	case unix.PTRACE_EVENT_SECCOMP:
 		t.syscall(pid)
 	case unix.PTRACE_EVENT_FORK, unix.PTRACE_EVENT_VFORK:
+		t.setAlone(pid, false)
 		t.noteChild(pid)
+	case unix.PTRACE_EVENT_CLONE:
+		t.setAlone(pid, false)
 	case unix.PTRACE_EVENT_EXEC:
 		former, err := unix.PtraceGetEventMsg(pid)
 		if err == nil && int(former) != pid {
@@ -180,6 +201,7 @@ func (t *Tracer) stopped(pid int, status unix.WaitStatus) {
 			_ = unix.Kill(pid, unix.SIGKILL)
 			return
 		}
+		t.setAlone(pid, true)
 	case unix.PTRACE_EVENT_STOP:
 		if sig != unix.SIGTRAP {
 			_ = ptrace(unix.PTRACE_LISTEN, pid, 0)
