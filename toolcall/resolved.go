@@ -66,6 +66,7 @@ func (j *Judge) CheckResolved(r *checker.Request, mode fs.FileMode) checker.Deci
 
 	t := j.newTracker(r.Context)
 	t.stated, t.worktrees, t.guardedLinks, t.linksSearched = r, known.worktrees, known.guardedLinks, known.linksSearched
+	t.verdictOnly = true
 	place, placed := j.Path(r.ID)
 	switch at := (location{Path: place, Mode: mode, Exists: true}); {
 	case !placed:

@@ -38,6 +38,8 @@ type tracker struct {
 
 	// stated is the one request that the caller gave, if it gave no call.
 	stated *checker.Request
+	// verdictOnly says that the accesses are not wanted, so a file's owner is looked up only if it decides.
+	verdictOnly bool
 
 	result Result
 	// decided is set once result.Decision holds a decision.
@@ -121,7 +123,9 @@ func (t *tracker) add(r checker.Request, w counting) {
 	if t.stated != nil && t.stated.ID == r.ID {
 		r.Own = t.stated.Own
 	}
-	r.Own = t.Ownership(&r)
+	if !t.verdictOnly {
+		r.Own = t.Ownership(&r)
+	}
 	var counters, taints []string
 	var lowest checker.Verdict
 	for i, ctx := range t.contexts {

@@ -53,7 +53,7 @@ func (s *supervisor) showsPath(name string, z zone, mode uint32) bool {
 	case lent:
 		return s.lends(name, kind) && s.showsAsProgram(name, mode)
 	case governed:
-		if (kind == gate.Regular && s.isFree(name, true)) || s.showsInWorld(name, kind) {
+		if s.showsInWorld(name, kind) {
 			return within(name, s.root) || s.showsAsProgram(name, mode)
 		}
 	}
@@ -67,6 +67,9 @@ func (s *supervisor) showsAsProgram(name string, mode uint32) bool {
 }
 
 func (s *supervisor) showsInWorld(name string, kind gate.Kind) bool {
+	if kind == gate.Regular && s.isFree(name, true) {
+		return true
+	}
 	id := s.idOf(name)
 	if kind != gate.Link {
 		return s.run.Sees(id, kind)
