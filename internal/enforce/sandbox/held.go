@@ -74,12 +74,12 @@ func (s *supervisor) dropHeld(name string) {
 
 // shouldHold says that a free name is not allowed, but may be on the way to one that is.
 func (s *supervisor) shouldHold(n *node, isExclusive bool) bool {
-	if n.zone != governed || n.exists() || s.check(checker.Write, n.id, gate.Regular).Verdict == checker.Allow {
+	if n.zone != governed || n.exists() {
 		return false
 	}
 	base := path.Base(n.path)
 	looksTemporary := temporaryNames().MatchString(base) || (isExclusive && madeUpNames().MatchString(base))
-	return looksTemporary && s.mayWriteIn(path.Dir(n.id))
+	return looksTemporary && s.check(checker.Write, n.id, gate.Regular).Verdict != checker.Allow && s.mayWriteIn(path.Dir(n.id))
 }
 
 // hold takes over a descriptor as the file at a node's path.
