@@ -163,7 +163,7 @@ func TestSignalsReachTheCommand(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			p := openProject(t)
-			testkit.Write(t, p.root, map[string]string{"hold.sh": "echo b > staged\n" + c.script})
+			testkit.Write(t, p.root, map[string]string{"hold.sh": "echo b > written\n" + c.script})
 			out, in, err := os.Pipe()
 			check(t, err)
 			defer out.Close()
@@ -187,9 +187,9 @@ func TestSignalsReachTheCommand(t *testing.T) {
 				t.Error(lines.Err(), cmd.Process.Kill())
 			}
 			_ = cmd.Wait()
-			_, missing := os.Stat(filepath.Join(p.root, "staged"))
-			if got := cmd.ProcessState.ExitCode(); got != c.status || output != c.output || (missing == nil) != (c.signal != unix.SIGKILL) {
-				t.Errorf("status %d and output %q, want %d and %q; the staged file: %v", got, output, c.status, c.output, missing)
+			_, missing := os.Stat(filepath.Join(p.root, "written"))
+			if got := cmd.ProcessState.ExitCode(); got != c.status || output != c.output || missing != nil {
+				t.Errorf("status %d and output %q, want %d and %q; the file: %v", got, output, c.status, c.output, missing)
 			}
 		})
 	}
