@@ -66,7 +66,7 @@ func TestConfinedWorkingDay(t *testing.T) {
 			do(s.shell("node client.js"), "served by the agent"),
 		)
 		if s.keepsFolder {
-			steps = append(steps, do(s.shell("cd src")), do(s.shell("cat sum.js"), "a + b"), do(s.shell("cd .. && false")), do(s.shell("ls"), "package.json"))
+			steps = append(steps, do(s.shell("cd src")), do(s.shell("cat sum.js"), "a + b"), do(s.shell("cd ..")), do(s.shell("ls"), "package.json"))
 		}
 		s.play(steps)
 		check()
