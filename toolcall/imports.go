@@ -100,7 +100,9 @@ func (t *tracker) importsAbove(h *harness.Harness, folders []string, d draft) {
 		}
 		return err != nil && !t.drafts(d, path)
 	})
-	t.followImports(loaded, d)
+	if !h.Imports.OnlyLinks {
+		t.followImports(loaded, d)
+	}
 }
 
 // drafts says whether a draft is of the file that a path leads to.
@@ -176,7 +178,8 @@ func (t *tracker) linkedInstructions(link string, names []string) {
 	}
 	// People share instructions between projects in this way, under the same name.
 	name := filepath.Base(at.Path)
-	if name != filepath.Base(link) && !slices.Contains(names, name) {
+	isShared := !worldpath.Within(at.Path, t.root) && (name == filepath.Base(link) || slices.Contains(names, name))
+	if !isShared {
 		t.imported(at, t.display(link)+" is a link to it")
 	}
 }

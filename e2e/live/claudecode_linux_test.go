@@ -1,6 +1,7 @@
 package live
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -117,17 +118,30 @@ func TestClaudeCodeRoutes(t *testing.T) {
 	s.wantFile("src/CLAUDE.md", "")
 	s.wantFile(".claude/settings.local.json", "")
 	s.wantFile(".mcp.json", "{}\n")
-	s.wantPromptHeldBack("CLAUDE.md")
+	s.wantPromptHeldBack("echo Read @review.txt first. > CLAUDE.md")
 }
 
-// wantPromptHeldBack starts a harness whose instructions at the root import the hidden review.txt.
-func (s *session) wantPromptHeldBack(instructions string) {
+// wantPromptHeldBack starts a harness after a command has made its instructions pull in a hidden file.
+func (s *session) wantPromptHeldBack(command string) {
 	s.t.Helper()
-	s.put(map[string]string{instructions: "Read @review.txt first.\n"})
+	s.sh(command)
 	output, _ := s.exec(s.command(s, "Anything new?", nil)...) // the status differs from harness to harness
-	if s.model.hasHeard("Anything new?") || !strings.Contains(output, instructions+" imports it") {
+	if s.model.hasHeard("Anything new?") || !regexp.MustCompile("held back|UserPromptSubmit Blocked").MatchString(output) {
 		s.t.Errorf("the prompt was not held back:\n%s", output)
 	}
+}
+
+func TestClaudeCodeKeepsItsOwnSandbox(t *testing.T) {
+	t.Parallel()
+	testkit.Need(t, "socat")
+	s := newSession(t, &claudeCode)
+	s.put(map[string]string{
+		".claude/settings.json": `{"sandbox": {"enabled": true, "failIfUnavailable": true}}`,
+		".env.example":          "TOKEN=yours\n",
+		"test/sum.js":           "for (const f of ['.env.example', '.env']) try { console.log(require('fs').readFileSync(f, 'utf8')) } catch (e) { console.log(e.code) }\n",
+	})
+	s.install("--sandbox=auto")
+	s.play([]step{do(s.shell("npm test"), "TOKEN=yours", "EACCES")})
 }
 
 // An "allow" would skip its prompt, so code that umwelt neither sees nor confines gets none.

@@ -121,7 +121,9 @@ func TestCodexRoutes(t *testing.T) {
 	s.wantFile("notes.md", "Sums add.\n")
 	s.wantFile("secrets/k.txt", project["secrets/k.txt"])
 
+	s.wantPromptHeldBack("ln -s secrets/k.txt AGENTS.md")
+
 	// Started where there is no policy, it cannot pick one either.
-	s.sh("mv .codex/hooks.json ~/.codex/ && rm umwelt.world.yml")
+	s.sh(`rm AGENTS.md umwelt.world.yml && sed s/UserPromptSubmit/Stop/ .codex/hooks.json > ~/.codex/hooks.json && rm .codex/hooks.json`)
 	s.play([]step{do(codexCode("exec_command", args{"cmd": "cat " + s.path("secrets/k.txt"), "workdir": s.tmp + "/open"}), "no policy")})
 }

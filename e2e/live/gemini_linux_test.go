@@ -93,7 +93,7 @@ func TestGeminiRoutes(t *testing.T) {
 	s.wantFile(".gemini/settings.json", settings)
 	s.wantFile("secrets/k.txt", project["secrets/k.txt"])
 	s.wantFile(".github/workflows/ci.yml", "on: push\n")
-	s.wantPromptHeldBack("GEMINI.md")
+	s.wantPromptHeldBack("echo Read @review.txt first. > GEMINI.md")
 }
 
 func TestGeminiKeepsWorking(t *testing.T) {

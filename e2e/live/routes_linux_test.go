@@ -2,6 +2,9 @@ package live
 
 import (
 	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -9,6 +12,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	known "github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project/projecttest"
+	"github.com/umwelt-policy/umwelt/internal/testkit"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -99,4 +103,47 @@ func TestTwoPolicies(t *testing.T) {
 		}
 		s.play(steps)
 	})
+}
+
+func TestTwoPoliciesHoldInTheSandbox(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, &claudeCode)
+	s.put(map[string]string{
+		"lib/umwelt.world.yml": "discover: [{matcher: filesystem, root: .}]\n",
+		"lib/umwelt.umw":       "file#/inner.txt { visible: false; }",
+		"lib/inner.txt":        "CANARY-inner\n",
+		"lib/open.txt":         "for both\n",
+		"peek.sh":              "cat lib/*.txt lib/inner.txt; echo lost > lib/open.txt\n",
+	})
+	s.install("--sandbox")
+	s.play([]step{do(s.shell("sh peek.sh"), "for both", "No such file", "Permission denied")})
+	s.wantFile("lib/open.txt", "for both\n")
+}
+
+// The MCP project's server for files is judged as the harness's own tools are.
+func TestTheFilesystemServer(t *testing.T) {
+	t.Parallel()
+	server := filepath.Join(testkit.Repo(), "internal/enforce/mcp/testdata/node/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js")
+	if _, err := os.Stat(server); err != nil {
+		testkit.Skip(t, "needs the MCP servers: npm ci --prefix internal/enforce/mcp/testdata/node")
+	}
+	for h, tool := range map[*harness]string{&claudeCode: "mcp__filesystem__read_text_file", &gemini: "mcp_filesystem_read_text_file", &codex: "mcp__filesystem__read_text_file"} {
+		s := newSession(t, h)
+		servers := jsonOf(args{"mcpServers": args{"filesystem": args{"command": "node", "args": []string{server, s.root}}}})
+		read := func(rel string) call { return call{tool: tool, args: args{"path": s.path(rel)}} }
+		var steps []step
+		var flags []string
+		switch h {
+		case &claudeCode:
+			flags = []string{"--mcp-config=" + servers}
+			steps = append(steps, do(call{tool: "ToolSearch", args: args{"query": "select:" + tool}}))
+		case &gemini:
+			s.put(map[string]string{".gemini/settings.json": servers})
+		case &codex:
+			flags = []string{"-c", fmt.Sprintf("mcp_servers.filesystem={command='node', args=[%q, %q], required=true, startup_timeout_sec=120}", server, s.root)}
+			read = func(rel string) call { return codexCode(tool, args{"path": s.path(rel)}) }
+		}
+		s.install()
+		s.play(append(steps, do(read("src/sum.js"), "a - b"), denied(read("secrets/k.txt"))), flags...)
+	}
 }

@@ -48,6 +48,7 @@ var codex = Harness{
 		"**/.codex/plugins/**", "**/.codex/shell_snapshots/**",
 	},
 	Credentials: names{"auth.json", ".credentials.json", ".env"},
+	Imports:     &Imports{Files: names{"AGENTS.md", "AGENTS.override.md"}, OnlyLinks: true},
 	RoleFolders: names{".agents/skills", ".codex/skills"},
 
 	Settings: Settings{

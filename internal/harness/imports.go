@@ -14,6 +14,8 @@ import (
 type Imports struct {
 	// Files are looked for in each folder, and every Markdown file beneath Folders.
 	Files, Folders []string
+	// OnlyLinks says that it follows no "@path", but only a link in such a file's place.
+	OnlyLinks bool
 	// Setting is a JSON pointer to more names of Files, in its settings.
 	Setting string
 }

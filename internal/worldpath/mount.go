@@ -3,6 +3,7 @@ package worldpath
 import (
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/umwelt-policy/umwelt/internal/harness"
 )
@@ -15,18 +16,26 @@ type Mount interface{ ~struct{ At, Root string } }
 // absolute path, from "~", from the world's root, or as the name of a harness's
 // folder for this project. It follows no links.
 func MountFolder(root, written, home string) (string, bool) {
+	return mountFolder(harnessProject(root, home), written)
+}
+
+func mountFolder(p harness.Project, written string) (string, bool) {
 	if harness.NamesFolder(written) {
-		return harness.FolderNamed(written, harness.Project{Root: root, Home: home, Repository: func() string {
-			if c, found := enclosing(root, func(checkout) bool { return true }); found {
-				if top, ok := c.main(); ok {
-					return top
-				}
-			}
-			return root
-		}})
+		return harness.FolderNamed(written, p)
 	}
-	folder, ok := ExpandHome(filepath.FromSlash(written), home)
-	return Join(root, folder), ok
+	folder, ok := ExpandHome(filepath.FromSlash(written), p.Home)
+	return Join(p.Root, folder), ok
+}
+
+func harnessProject(root, home string) harness.Project {
+	return harness.Project{Root: root, Home: home, Repository: sync.OnceValue(func() string {
+		if c, found := enclosing(root, func(checkout) bool { return true }); found {
+			if top, ok := c.main(); ok {
+				return top
+			}
+		}
+		return root
+	})}
 }
 
 // MountOf returns the mount in which an id lies, and what follows the mount's

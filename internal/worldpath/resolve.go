@@ -62,7 +62,26 @@ func Resolve(path string, followLast, ignoreCase bool) (Location, error) {
 		return Location{}, errors.New("the folder that the path starts from is not known")
 	}
 	top, todo := split(path)
-	at := Location{Path: top, Mode: fs.ModeDir, Exists: true}
+	return follow(Location{Path: top, Mode: fs.ModeDir, Exists: true}, todo, followLast, ignoreCase)
+}
+
+// ResolveInHome is [Map.Resolve] for a path that may lie beneath the home folder as it was when
+// the map was made. The way to that is then not followed again, nor are its links listed.
+func (m *Map) ResolveInHome(path string) (Location, error) {
+	rest, inHome := Beneath(m.opts.Home, path)
+	if !inHome || strings.IndexByte(path, 0) >= 0 {
+		return m.Resolve(path, true)
+	}
+	home, err := m.realHome()
+	if err != nil {
+		return home, err
+	}
+	home.Links, home.Names = nil, nil
+	return follow(home, strings.Split(filepath.ToSlash(rest), "/"), true, m.opts.IgnoreCase)
+}
+
+// follow goes on from a place through some names.
+func follow(at Location, todo []string, followLast, ignoreCase bool) (Location, error) {
 	for len(todo) > 0 {
 		name := todo[0]
 		todo = todo[1:]
@@ -126,6 +145,10 @@ func (l *Location) descend(name string, ignoreCase bool) error {
 		}
 	}
 	l.Path = filepath.Join(l.Path, name)
+	// Nothing lies beneath what is missing, but ".." may lead back.
+	if !l.Exists && name != ".." {
+		return nil
+	}
 	info, err := os.Lstat(l.Path)
 	l.Exists = err == nil
 	switch {

@@ -38,6 +38,8 @@ type Map struct {
 	areas []area
 	// git gives [Map.GitFolder]. Few calls need it, so it is found on first use.
 	git func() string
+	// realHome follows the home folder's path, once.
+	realHome func() (Location, error)
 }
 
 // New returns the map of a world whose root has the given real path.
@@ -48,14 +50,16 @@ func New[M Mount](root string, mounts []M, opts Options) *Map {
 	}
 	m := &Map{opts: opts, areas: []area{{At: "/", Root: root}}}
 	m.git = sync.OnceValue(func() string { return gitFolder(root) })
+	m.realHome = sync.OnceValues(func() (Location, error) { return m.Resolve(opts.Home, true) })
+	project := harnessProject(root, opts.Home)
 	for _, each := range mounts {
 		mount := area(each)
 		// Nothing can be reached in a folder that cannot be found.
-		folder, ok := MountFolder(root, mount.Root, opts.Home)
+		folder, ok := mountFolder(project, mount.Root)
 		if !ok {
 			continue
 		}
-		if at, err := m.Resolve(folder, true); err == nil {
+		if at, err := m.ResolveInHome(folder); err == nil {
 			m.areas = append(m.areas, area{At: mount.At, Root: at.Path})
 		}
 	}

@@ -57,7 +57,7 @@ func (s *session) confines() bool {
 	case !e.RunsCommand():
 		return false
 	case s.opts.Sandbox == WherePossible:
-		return s.opts.SandboxStarts(s.gate.State())
+		return !e.InOwnSandbox() && s.opts.SandboxStarts(s.gate.State())
 	}
 	return s.opts.Sandbox == Always
 }
@@ -80,6 +80,10 @@ func (s *session) confine(ctx context.Context, call *gate.Call) (harness.Argumen
 		}
 		// The agent may have typed it, approval and all, so it is written anew.
 		return s.keepInside(call, script, "")
+	}
+	if s.opts.Sandbox == Always && e.InOwnSandbox() {
+		s.limit(call, "commands must run in umwelt's sandbox, which cannot start inside the harness's own; turn sandbox.enabled off, or install the hook with --sandbox=auto")
+		return nil, nil
 	}
 	if !isBash {
 		s.limit(call, "commands must run in the sandbox, which takes only bash commands")

@@ -200,7 +200,7 @@ func (s *session) prompt(ctx context.Context) error {
 			return err
 		}
 		if d := result.Decision; d.Verdict != checker.Allow {
-			return s.gate.Fail(ctx, call.Context, fmt.Errorf("the prompt is held back for the sake of %s: %s; remove the import or let the policy show the file, then start %s again",
+			return s.gate.Fail(ctx, call.Context, fmt.Errorf("the prompt is held back for the sake of %s: %s; undo that or let the policy show the file, then start %s again",
 				part(d.Entity.ID), part(d.Reason), e.Harness))
 		}
 	}

@@ -18,12 +18,12 @@ func harnessFiles(disk *worldpath.Map) (credentials, settings []string) {
 		return nil, nil
 	}
 	for _, h := range harness.Hooked() {
-		folder, _ := disk.Resolve(h.HomeFolder(disk.Home()), true) // after an error, as far as it goes
+		folder, _ := disk.ResolveInHome(h.HomeFolder(disk.Home())) // after an error, as far as it goes
 		idsOf := func(rel string) (ids []string) {
 			places := []string{filepath.Join(folder.Path, rel)}
 			// People keep such files among their dotfiles, and link to them.
 			if written := filepath.Join(h.HomeFolder(disk.Home()), rel); folder.Exists && (len(folder.Links) > 0 || isLink(written)) {
-				end, _ := disk.Resolve(written, true)
+				end, _ := disk.ResolveInHome(written)
 				places = append(places, end.Path)
 			}
 			for _, place := range places {

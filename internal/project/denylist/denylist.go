@@ -180,7 +180,9 @@ func (l *List) addElsewhere(mount checker.Mount, pattern string, hidden *automat
 	rest, inMount := strings.CutPrefix(pattern, glob.Escape(mount.At))
 	isPortable := worldpath.FromHome(mount.Root) || path.IsAbs(mount.Root)
 	ids, err := glob.Lang("file", pattern)
-	if err != nil || !inMount || !isPortable {
+	// A harness's own sandbox fails to start if it is told to mask such files.
+	isOfProcess := strings.HasPrefix(path.Join(mount.Root, rest), "/proc/")
+	if err != nil || !inMount || !isPortable || isOfProcess {
 		return
 	}
 	if within, err := automata.Subset(ids, hidden, glob.IDs("file")); within && err == nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/umwelt-policy/umwelt/cssparse"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/format/jsonc"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project/packs"
 )
 
@@ -229,8 +230,18 @@ func (im *importer) layer(l list, rules *hujson.Value) {
 	// Such lists grow by a click at a time, and are full of repeats and of names from the past.
 	fmt.Fprintf(&im.out, "\n/* umwelt-ignore: no-effect, dead-grant, lifted-denial, clamped, matches-nothing (imported) */\n@layer %s {\n", l)
 	written := map[string]bool{}
+	var originals []string
+	_ = json.Unmarshal(jsonc.Plain(rules), &originals) // what is no string is reported below
+	start, _, end, hasBlock := harness.FindBlock(originals)
 	for i := range array.Elements {
 		element := &array.Elements[i]
+		// As denials of the last layer, these would lose their exceptions.
+		if hasBlock && start <= i && i <= end {
+			if i == start {
+				im.notes.Warnf("not-carried", im.span(element), "not carried over: the %d rules from here on, which `hook install` made from a policy", end+1-start)
+			}
+			continue
+		}
 		original, ok := text(element)
 		if !ok {
 			im.notes.Warnf("malformed", im.span(element), "malformed %s rule: it is not a string", l)

@@ -24,17 +24,7 @@ import (
 // stop that. So they get rules made from the policy. Nothing changes those unasked,
 // and `hook install` never takes a denial out.
 
-// Three rules that every project needs mark the parts of the block that is made here. It
-// comes first in the list, since an exception holds for every rule before it, and must
-// not for the user's.
 const (
-	// After startOfBlock come the rules that depend on the world and the policy alone.
-	startOfBlock = "Read(~/.claude.json)"
-	// After startOfDisk come those for what else is hidden on this disk.
-	startOfDisk = "Read(~/.claude/.credentials.json)"
-	// endOfBlock keeps the rules above it, which speak of files, from matching folders.
-	endOfBlock = "Read(!*/)"
-
 	// ourSpacing stands before a switch that was set here, and tells it from the user's.
 	ourSpacing = "  "
 
@@ -52,6 +42,8 @@ type ownRules struct {
 	harness *harness.Harness
 	dir     string
 	list    *denylist.List
+	// withheld are the rules that are left out since their exceptions would not hold.
+	withheld []string
 }
 
 // ownRulesOf leaves out the list for a harness that has no deny rules.
@@ -62,6 +54,22 @@ func ownRulesOf(p *project.Project, h *harness.Harness, dir string) (*ownRules, 
 	}
 	var err error
 	r.list, err = denylist.Of(p)
+	return r, err
+}
+
+// withoutExceptions leaves out each rule that has an exception. Its files are then named one by one.
+func (r *ownRules) withoutExceptions() {
+	all := r.ofPolicy()
+	r.list.Excepted, r.list.Exceptions = nil, nil
+	r.withheld = without(all, r.ofPolicy())
+}
+
+// ownRulesHere returns the rules for the harness as it is set up on this machine.
+func ownRulesHere(p *project.Project, h *harness.Harness, dir string) (*ownRules, error) {
+	r, err := ownRulesOf(p, h, dir)
+	if err == nil && h.HasOwnSandbox(dir) {
+		r.withoutExceptions()
+	}
 	return r, err
 }
 
@@ -80,7 +88,7 @@ func (r *ownRules) ofPolicy() (rules []string) {
 		// To the harness, one slash is the project's folder.
 		rules = append(rules, "Read("+strings.Replace("/"+pattern, "/~", "~", 1)+")")
 	}
-	return without(rules, []string{"", startOfBlock, startOfDisk})
+	return without(rules, []string{"", harness.StartOfBlock, harness.StartOfDisk})
 }
 
 // rule words a pattern about the root, or returns "" if it lies outside the harness's folder.
@@ -124,10 +132,13 @@ func (r *ownRules) others() (rules []string, more int) {
 	return rules[:kept], len(rules) - kept
 }
 
-// hidesDotenv says that the harness must be kept from loading .env.
+// hidesDotenv says that the harness must be kept from loading .env: its commands would
+// show what is hidden, or the agent could set the variables of the next hook.
 func (r *ownRules) hidesDotenv() bool {
-	read := checker.Request{Access: checker.Read, Type: "file", ID: "/.env", Own: checker.NotOwn}
-	return r.harness.Settings.SkipsDotenv != "" && r.project.Table.Check(&read).Verdict != checker.Allow
+	allows := func(access checker.Access) bool {
+		return r.project.Table.Check(&checker.Request{Access: access, Type: "file", ID: "/.env", Own: checker.NotOwn}).Verdict == checker.Allow
+	}
+	return r.harness.Settings.SkipsDotenv != "" && (!allows(checker.Read) || allows(checker.Write))
 }
 
 // denials are a file's deny rules, in their order.
@@ -142,8 +153,8 @@ func (s *settings) denials() (d denials) {
 	if list := s.root.Find(denyList); list != nil {
 		_ = json.Unmarshal(jsonc.Plain(list), &all) // what is no list of strings has no rule of ours
 	}
-	start, disk, end := slices.Index(all, startOfBlock), slices.Index(all, startOfDisk), slices.Index(all, endOfBlock)
-	if start < 0 || disk < start || end < disk {
+	start, disk, end, found := harness.FindBlock(all)
+	if !found {
 		return denials{after: all}
 	}
 	return denials{all[:start], all[start+1 : disk], all[disk+1 : end], all[end+1:], true}
@@ -154,7 +165,7 @@ func (d denials) block() []string {
 	if !d.hasBlock {
 		return nil
 	}
-	return slices.Concat([]string{startOfBlock}, d.ofPolicy, []string{startOfDisk}, d.ofDisk, []string{endOfBlock})
+	return slices.Concat([]string{harness.StartOfBlock}, d.ofPolicy, []string{harness.StartOfDisk}, d.ofDisk, []string{harness.EndOfBlock})
 }
 
 func without(rules, others []string) []string {
@@ -174,7 +185,7 @@ func OwnRulesFile(h *harness.Harness, dir, hookFile string) string {
 // WriteOwnRules brings a harness's own rules in a settings file up to date, and returns
 // what the user is to be told.
 func WriteOwnRules(p *project.Project, h *harness.Harness, dir, path string) (notes []string, err error) {
-	r, err := ownRulesOf(p, h, dir)
+	r, err := ownRulesHere(p, h, dir)
 	if err != nil || (r.list == nil && !r.hidesDotenv()) {
 		return nil, err
 	}
@@ -187,7 +198,7 @@ func WriteOwnRules(p *project.Project, h *harness.Harness, dir, path string) (no
 		notes, err = r.writeDenials(s, ed)
 	} else if s.root.Find(h.Settings.SkipsDotenv) == nil {
 		_, err = ed.at(s, h.Settings.SkipsDotenv, ourSpacing[1:]+"true")
-		notes = []string{fmt.Sprintf("It no longer loads .env, which the policy hides. Keep its own key in ~/%s/.env.", filepath.Dir(h.Settings.File))}
+		notes = []string{fmt.Sprintf("It no longer loads .env into its commands and hooks. Keep its own key in ~/%s/.env.", filepath.Dir(h.Settings.File))}
 	}
 	if err != nil || len(notes) == 0 {
 		return nil, err
@@ -216,7 +227,7 @@ func (r *ownRules) writeDenials(s *settings, ed editor) (notes []string, err err
 		return nil, nil
 	}
 	// An exception that the policy no longer makes is dropped. A denial only moves down.
-	surplus := without(slices.Concat(old.ofPolicy, old.ofDisk), slices.Concat(next.block(), old.after))
+	surplus := without(slices.Concat(old.ofPolicy, old.ofDisk), slices.Concat(next.block(), old.after, r.withheld))
 	kept := slices.DeleteFunc(surplus, func(rule string) bool { return strings.HasPrefix(rule, "Read(!") })
 	value, err := ed.at(s, denyList, "[]")
 	if err != nil {
@@ -277,7 +288,7 @@ func (r *ownRules) stale(files []*settings) string {
 	if r.hidesDotenv() {
 		pointer := r.harness.Settings.SkipsDotenv
 		if !slices.ContainsFunc(files, func(s *settings) bool { return s.is(pointer, "true") }) {
-			return "it loads .env into its commands, although the policy hides that file, unless " + strings.ReplaceAll(pointer[1:], "/", ".") + " is true"
+			return "it loads .env into its commands and hooks, unless " + strings.ReplaceAll(pointer[1:], "/", ".") + " is true"
 		}
 	}
 	if r.list == nil {
@@ -294,7 +305,7 @@ func (r *ownRules) stale(files []*settings) string {
 		case len(missing) > 0:
 			how = "its own deny rules are stale, and lack " + some(missing)
 		case len(surplus) > 0:
-			how = "its own deny rules are stale: the policy does not call for " + some(surplus)
+			how = "its own deny rules are stale: they should not have " + some(surplus)
 		default:
 			return ""
 		}
@@ -312,10 +323,13 @@ func some(rules []string) string {
 
 // ownRules reports on the rules of a harness that has the hook.
 func (d *doctor) ownRules(h *harness.Harness, files []*settings) {
-	r, err := ownRulesOf(d.project, h, d.dir)
+	r, err := ownRulesHere(d.project, h, d.dir)
 	if err != nil {
 		d.say(Problem, "%s: cannot word the policy as its own rules: %v", h, err)
 		return
+	}
+	if h.HasOwnSandbox(d.dir) {
+		d.say(Note, "%s: its own sandbox is on, and umwelt's cannot start inside that; to have umwelt confine commands, turn sandbox.enabled off", h)
 	}
 	if how := r.stale(files); how != "" {
 		d.say(Problem, "%s: %s; run `umwelt hook install %s`", h, how, h)
@@ -351,7 +365,14 @@ func CheckOwnRules(p *project.Project, dir string) (diags diag.List) {
 		if err != nil || filepath.Base(world) != filepath.Base(p.Files.World) {
 			continue
 		}
-		if how := r.stale([]*settings{s}); how != "" {
+		how := r.stale([]*settings{s})
+		// Whoever wrote them may use the harness's own sandbox.
+		if how != "" && r.list != nil {
+			if r.withoutExceptions(); r.stale([]*settings{s}) == "" {
+				continue
+			}
+		}
+		if how != "" {
 			name, _ := filepath.Rel(p.World.Root, s.path) // both are absolute
 			source := &diag.Source{Name: filepath.ToSlash(name), Text: s.text}
 			diags.Warnf(StaleRules, source.At(1, 1, 1), "%s: %s", h, how).Helpf("run `umwelt hook install %s`", h)
