@@ -32,6 +32,9 @@ var claudeCode = harness{
 	keepsFolder: true, reportsEnd: true,
 	showTools: []step{do(call{tool: "ToolSearch", args: args{"query": "select:" + claudeDeferred}}, "WebFetch")},
 	hooked: func(s *session) map[string][]string {
+		// It offers these only when asked to.
+		optional := "Grep,Glob,TaskCreate,TaskGet,TaskList,TaskUpdate"
+		s.playCommand([]string{s.command(s, "", nil)[0], "-p", "Hello", "--tools=" + optional})
 		// It names the tools that it defers in a list of their own.
 		list := s.found([]string{s.model.firstWith("before calling them")}, `before calling them:((?:\\n\w+)+)`)
 		for _, tool := range strings.Split(list, `\n`)[1:] {

@@ -57,7 +57,7 @@ func TestDoctorAsksCodex(t *testing.T) {
 		printf '%s\n' '{"id":1,"method":"initialize","params":{"clientInfo":{"name":"test","version":"1"}}}' '{"method":"initialized"}' \
 			'{"id":2,"method":"hooks/list","params":{"cwds":["'$PWD'"]}}' >&${COPROC[1]}
 		grep -m1 currentHash <&${COPROC[0]} >~/listed
-		<~/listed sed -E 's/.*"key":("[^"]*").*"currentHash":("[^"]*").*/[hooks.state.\1]\ntrusted_hash = \2/' >>~/.codex/config.toml`)
+		<~/listed sed 's/"key":/\n&/g' | grep currentHash | sed -E 's/.*"key":("[^"]*").*"currentHash":("[^"]*").*/[hooks.state.\1]\ntrusted_hash = \2/' >>~/.codex/config.toml`)
 	s.wantDoctor("")
 	s.install("--keep-prompts")
 	s.wantDoctor("modified")

@@ -99,6 +99,9 @@ func (in *inner) check(r checker.Request, kind Kind, opts toolcall.Options) chec
 	// is judged apart, and only where the whole call is this policy's business.
 	r.Enforces, r.Admitted = 0, r.Type != "tool"
 	table := in.judge.Table()
+	if r.Admitted && !table.Exists("tool", r.Tool) {
+		r.Tool = ""
+	}
 	if !table.Exists("mode", r.Mode) {
 		r.Mode = ""
 	}

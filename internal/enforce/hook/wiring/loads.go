@@ -184,13 +184,13 @@ func (d *doctor) codexLoads(h *harness.Harness, s *settings) error {
 		}
 		for _, listed := range place.Hooks {
 			switch {
-			case listed.EventName != "preToolUse" || !isOurs(h, listed.Command):
+			case !isOurs(h, listed.Command):
 			case !listed.Enabled:
-				err = errors.New("the hook is switched off; switch it on in /hooks")
+				return fmt.Errorf("the hook at %s is switched off; switch it on in /hooks", listed.EventName)
 			case listed.TrustStatus != "trusted" && listed.TrustStatus != "managed":
-				err = fmt.Errorf("it skips the hook, which is %s; start codex and trust it in /hooks", listed.TrustStatus)
-			default:
-				return nil
+				return fmt.Errorf("it skips the hook at %s, which is %s; start codex and trust it in /hooks", listed.EventName, listed.TrustStatus)
+			case listed.EventName == "preToolUse":
+				err = nil
 			}
 		}
 	}
