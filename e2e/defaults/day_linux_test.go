@@ -39,7 +39,7 @@ func TestLocalGitIsFree(t *testing.T) {
 	m := newMachine(t, map[string]string{".gitignore": ".env\n", ".env": "A=1\n", "a.txt": "a\n"})
 	for _, command := range []string{
 		"git switch -c topic", "echo b >> a.txt && git commit -am Second", "echo c >> a.txt && git stash && git stash pop && git restore .",
-		"git switch main && git merge topic", "git reset --hard HEAD~1 && git tag v1 && git gc -q", "grep -r README .git/index .",
+		"git switch main && git merge topic", "git branch -d topic", "git reset --hard HEAD~1 && git tag v1 && git gc -q", "grep -r README .git/index .",
 	} {
 		if out, err := m.bash("allow", command); err != nil || strings.Contains(out, "umwelt:") || strings.Contains(out, "error") {
 			t.Errorf("%s: %v\n%s", command, err, out)
@@ -62,6 +62,9 @@ func TestWhatIsApprovedWorks(t *testing.T) {
 	m.works("ask", "mkdir -p .github/workflows && echo 'on: push' > .github/workflows/ci.yml", "")
 	m.works("ask", "git add -A && git commit -qm CI && git push origin main 2>&1 | tail -1", "main -> main")
 	m.works("allow", "git fetch origin", "")
+	m.works("ask", "git remote add backup ../origin.git", "")
+	m.works("ask", "git worktree add ../fix -b fix", "")
+	m.works("ask", "git worktree remove ../fix", "")
 	if _, err := os.Stat(filepath.Join(m.root, ".github/workflows/ci.yml")); err != nil {
 		t.Error(err)
 	}
