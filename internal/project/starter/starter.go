@@ -3,6 +3,7 @@ package starter
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
@@ -16,13 +17,16 @@ import (
 // World returns the text of the world file.
 func (s *Survey) World() string {
 	var b strings.Builder
-	b.WriteString(`# What exists for an agent here. The policy says what it may do.
-harnesses: [` + strings.Join(harness.Names(), ", ") + `]   # their built-in tools
-
-discover:
+	// A formatter that is run over the whole project could not write this file, and would fail.
+	key := "\n"
+	if slices.Contains(s.packs, "node") {
+		key = "\n# prettier-ignore\n"
+	}
+	b.WriteString("# What exists for an agent here. The policy says what it may do.\n" +
+		key + "harnesses: [" + strings.Join(harness.Names(), ", ") + "] # their built-in tools\n" +
+		key + `discover:
   - {matcher: filesystem, root: "."}
-
-projections:
+` + key + `projections:
   # Any of these exists. The policy asks about those that it does not name.
   - {type: tool, match: "*"}
   - {type: skill, match: "*"}

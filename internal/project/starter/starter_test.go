@@ -135,6 +135,10 @@ func TestUsefulAsItStands(t *testing.T) {
 		allow confined touch .git/config.lock .git/refs/heads/config
 		ask confined touch .git/config
 		ask confined touch .git/commondir
+		ask confined touch .git/remotes/up
+		allow gh api repos/a/b/pulls/1/comments
+		ask gh api repos/a/b/contents/.env
+		ask gh api repos/a/b/issues -f title=x
 		ask confined touch .git/hooks/pre-commit
 		ask confined touch .git/modules/a/config
 		ask confined touch app/.git/config
