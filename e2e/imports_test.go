@@ -67,14 +67,17 @@ var parts = []part{
 
 	{"internal/enforce/inward", "checker toolcall"},
 	{"internal/enforce/caps", "checker"},
+	{"internal/enforce/voucher", ""},
 	{"internal/enforce/{own,undo}", "internal/base/... internal/format/gitindex internal/worldpath"},
 	{"internal/enforce/gate internal/enforce/gate/client", enforcer + " broker/grants internal/project/... internal/enforce/inward internal/enforce/gate/client internal/enforce/own internal/enforce/undo"},
-	{"internal/enforce/{egress,hook,service}", enforcer},
+	{"internal/enforce/{egress,service}", enforcer},
+	{"internal/enforce/hook", enforcer + " internal/enforce/voucher"},
 	{"internal/enforce/wasi", enforcer + " internal/enforce/egress"},
 	{"internal/enforce/sandbox internal/enforce/sandbox/{inside,notify,trace}", enforcer + " internal/enforce/egress internal/enforce/sandbox/..."},
 	{"internal/enforce/sandbox/{gitview,toolchain}", foundation},
 	{"internal/enforce/sandbox/{diagnose,network}", enforcer + " internal/enforce/egress"},
 	{"internal/enforce/run", enforcer + " internal/enforce/egress internal/enforce/sandbox internal/enforce/wasi"},
+	{"internal/enforce/run/whole", enforcer + " internal/enforce/hook/... internal/enforce/sandbox internal/enforce/voucher"},
 	{"internal/enforce/mcp internal/enforce/mcp/{frames,fsserver,scrub,upstream,warden}", enforcer + " internal/enforce/mcp/... internal/enforce/sandbox"},
 	// These two set an enforcer up, and decide no call: `doctor` is handed a project, and `pin` edits a world file.
 	{"internal/enforce/hook/wiring", enforcer + " internal/enforce/hook internal/project internal/project/denylist cascade"},

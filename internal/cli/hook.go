@@ -14,6 +14,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook/wiring"
+	"github.com/umwelt-policy/umwelt/internal/enforce/run/whole"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/network"
 	"github.com/umwelt-policy/umwelt/internal/harness"
@@ -51,6 +52,7 @@ func (a *app) addHookFlags(cmd *cobra.Command, opts *hook.Options) {
 
 func newHookCommand(a *app) *cobra.Command {
 	var opts hook.Options
+	var relayed bool
 	cmd := &cobra.Command{
 		Use:   "hook " + strings.Join(harness.HookedNames(), "|"),
 		Short: "Answer a harness's question before a tool call",
@@ -69,6 +71,12 @@ harness takes for a denial.`,
 			if opts.Harness, err = harness.Find(args[0]); err != nil {
 				return err
 			}
+			if relayed {
+				return relayEvent()
+			}
+			if opts.StandsDown = whole.Inside(); opts.StandsDown {
+				return hook.Run(opts, a.stdin, a.stdout)
+			}
 			if err := a.checkTableFlags(); err != nil {
 				return err
 			}
@@ -85,6 +93,7 @@ harness takes for a denial.`,
 	a.addHookFlags(cmd, &opts)
 	cmd.Flags().BoolVar(&opts.ImportsOnly, "imports-only", false, "at a prompt, only check what the harness's instructions import")
 	cmd.Flags().BoolVar(&opts.Paired, "paired", false, "the events for particular calls are hooked as well as the general one, so a call may come twice")
+	cmd.Flags().BoolVar(&relayed, whole.RelayFlag, false, "set by \"umwelt run HARNESS\": have the event judged outside the sandbox")
 	cmd.Flags().String(wiring.IfMissingFlag, "", "a `TEXT` for whoever is shown this command because umwelt is missing; it has no effect")
 	cmd.AddCommand(newInstallCommand(a), newUninstallCommand(a))
 	return cmd

@@ -19,8 +19,8 @@ func newUninstallCommand(a *app) *cobra.Command {
 		Use:   "uninstall [HARNESS...]",
 		Short: "Take the hook out of a harness's settings",
 		Long: `Take out of the project's settings what "umwelt hook install" put in, for the
-harnesses that are named or else for all. All else stays as it is, and so do the
-harness's own deny rules, which are yours to keep. It needs no working policy.`,
+harnesses that are named or else for all. All else stays as it is. It needs no
+working policy.`,
 		Example: `  umwelt hook uninstall
   umwelt hook uninstall claude-code --settings ~/.claude/settings.json`,
 		ValidArgs: harness.HookedNames(),

@@ -12,7 +12,9 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/run"
+	"github.com/umwelt-policy/umwelt/internal/enforce/run/whole"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
+	"github.com/umwelt-policy/umwelt/internal/enforce/voucher"
 	"github.com/umwelt-policy/umwelt/internal/enforce/wasi"
 	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
@@ -42,12 +44,16 @@ is made, and one that the policy refuses fails with "Permission denied".
 With --conversation, commands share their temporary files and their loopback,
 and what one leaves running lives until the conversation ends or goes idle.
 
+The commands claude, codex, gemini, copilot and opencode start that harness. It
+also gets its own folders and its model, which the agent's tools and commands do not.
+
 A command that ends in .wasm is a WASI preview 1 module, and runs on any system.
 The world is its root folder, and each operation is judged as it is made.
 
 Exit status: the command's own, or 124 if its wall time ran out, 125 if it could
 not be confined, 126 if it was refused, 127 if it was not found.`,
 		Example: `  umwelt run -- go test ./...
+  umwelt run claude
   umwelt run tool.wasm src
   umwelt run --mode review --dry-run -- make
   umwelt run --principal docs-agent -- python3 tools/write_docs.py`,
@@ -58,6 +64,12 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if whole.Inside() {
+				return a.runStatus(whole.Relay(os.Args[1:]))
+			}
+			if profile := whole.Find(args); profile != nil && !claimsVoucher() {
+				return a.runHarness(cmd.Context(), profile, args[1:], cmd.Flags())
+			}
 			ctx, cancel := context.WithCancel(cmd.Context())
 			defer cancel()
 			if command.Shared = opts.Conversation != "" && !dryRun && !wasi.IsModule(args[0]); command.Shared {
@@ -66,6 +78,9 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 				} else if a.stdout == os.Stdout {
 					return a.runStatus(run.BeFront())
 				}
+			}
+			if err := useVoucher(); err != nil {
+				return a.runStatus(0, fmt.Errorf("%w: %w", run.ErrRefused, err))
 			}
 			if err := a.prepareRun(&command, opts, args); err != nil {
 				return err
@@ -92,6 +107,7 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 	flags.StringVar(&opts.Conversation, "conversation", "", "share temporary files, servers, taints and counters under this `ID` (default: taints and counters, with the hooks and MCP proxies of the process that runs it)")
 	flags.DurationVar(&command.Idle, "idle", sandbox.DefaultIdle, "end what the command leaves running when its conversation has run nothing for this long")
 	flags.StringVar(&command.DirFile, "cwd-file", "", "write the folder in which the command's shell ended to this `FILE`")
+	flags.Bool(voucher.Flag[2:], false, "set by a hook: run only if it has written this very command line")
 	a.addRunFlags(cmd, &command, &opts)
 	return cmd
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -86,4 +87,16 @@ func HasPlainName(tool string) bool {
 		return slices.ContainsFunc(all[:], func(h *Harness) bool { return h.PlainNames == plain && h.tool(tool) != nil })
 	}
 	return has(true) && !has(false)
+}
+
+// SavedOutput returns the paths in the call that have the form of the harness's saved output.
+func (e *Event) SavedOutput() (paths []string) {
+	end := e.Harness.Protocol.savedOutput
+	for _, value := range e.Args {
+		// Few calls have one, and the rest must not pay for the pattern.
+		if end != "" && strings.Contains(string(value), "tool-output") {
+			paths = append(paths, regexp.MustCompile(`/[^\s"'\\]*`+end).FindAllString(string(value), -1)...)
+		}
+	}
+	return paths
 }

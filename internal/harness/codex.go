@@ -56,6 +56,7 @@ var codex = Harness{
 		UserFolder: UserFolder{Variable: "CODEX_HOME", Default: ".codex"}, UserFile: "hooks.json", Form: ForShAndCmd,
 		Matcher: ".*", TimeoutUnit: time.Second,
 		AfterInstall: "Codex skips it until you trust it in /hooks.",
+		Companion:    Companion{Path: "rules/umwelt.rules", Text: codexRule, ToConfine: true},
 		WriteCall:    codexWriteCall,
 	},
 	// Its events and its denial are Claude Code's.
@@ -63,8 +64,8 @@ var codex = Harness{
 		CallEvents: names{claudeToolEvent}, PromptEvent: "UserPromptSubmit", EndEvent: "SessionEnd",
 		CallChoosesFolder:   true,
 		PermissionModes:     names{"default", "plan", "acceptEdits", "dontAsk", "bypassPermissions"},
-		powerShellOnWindows: "Bash",
-		readCall:            codexReadCall, render: codexRender, Denial: claudeDenial,
+		powerShellOnWindows: "Bash", HasOwnSandbox: true,
+		readCall: codexReadCall, render: codexRender, Denial: claudeDenial,
 	},
 }
 
@@ -72,9 +73,9 @@ func codexWriteCall(path string) (string, map[string]string) {
 	return "apply_patch", map[string]string{"command": "*** Begin Patch\n*** Add File: " + path + "\n+\n*** End Patch"}
 }
 
-// codexReadCall sets neither CanAsk nor CanRewrite. Codex takes "ask" for a failure
-// of the hook, and some versions a changed input too, and then runs the call.
+// codexReadCall leaves CanAsk unset. Codex takes "ask" for a failure of the hook, and runs the call.
 func codexReadCall(e *Event, f *fields) error {
+	e.CanRewrite, e.transcript = true, f.text("transcript_path")
 	if err := e.readToolInput(f, f.all["tool_input"]); err != nil {
 		return err
 	}
@@ -98,5 +99,7 @@ func codexRender(e *Event, a Answer) ([]byte, error) {
 	if a.Verdict == checker.Allow && a.Input == nil {
 		return nil, nil
 	}
+	// It takes a changed input only with "allow", which skips none of its prompts.
+	a.Abstain = false
 	return claudeRender(e, a)
 }

@@ -69,6 +69,7 @@ var copilot = Harness{
 		"**/.copilot/*.json", "**/.copilot/hooks/**", "**/.copilot/agents/**", "**/.copilot/extensions/**",
 		"**/.copilot/installed-plugins/**", "**/.copilot/skills/**/SKILL.md",
 	},
+	Credentials: names{"config.json", "mcp-oauth-config", "mcp-secrets"},
 	RoleFolders: names{".github/skills"},
 
 	Settings: Settings{
@@ -81,8 +82,8 @@ var copilot = Harness{
 		WriteCall:    copilotWriteCall,
 	},
 	Protocol: Protocol{
-		KeepsFolder: true,
-		CallEvents:  names{copilotToolEvent}, PromptEvent: copilotPromptEvent, ProjectVariable: copilotProject,
+		CallEvents: names{copilotToolEvent}, PromptEvent: copilotPromptEvent, ProjectVariable: copilotProject,
+		MatchesRewritten: true, savedOutput: `-copilot-tool-output-\d+-[0-9a-f-]{36}\.txt`,
 		runsHooksOf: &claudeCode, isSender: copilotIsSender,
 		readHead: copilotReadHead, readCall: copilotReadCall, leavesToItself: copilotLeavesToItself,
 		servers: copilotServers, afterServer: "-",

@@ -37,6 +37,11 @@ type Protocol struct {
 	// KeepsFolder says that a `cd` in one shell call lasts into the next.
 	KeepsFolder bool
 
+	// HasOwnSandbox says that it starts commands in a sandbox, in which umwelt's cannot start.
+	HasOwnSandbox bool
+
+	// savedOutput, if set, matches the end of the random path at which it saves a large output.
+	savedOutput string
 	// runsHooksOf is a harness whose hooks this one also runs. Its events are
 	// then told by isSender.
 	runsHooksOf *Harness
@@ -93,6 +98,9 @@ type Event struct {
 	Conversation, Cwd, Workspace string
 	PermissionMode, Agent        string
 	Prompt                       string
+
+	// transcript is the file in which the harness records the conversation.
+	transcript string
 
 	// Tool is the tool's name as the harness spells it. Server names its MCP
 	// server, if the harness says that apart from the name.
@@ -277,6 +285,9 @@ func (e *Event) RunsCommand() bool {
 	})
 	return e.Args[commandArgument] != nil || !doesSomethingElse
 }
+
+// Touches says that the call is of a tool that may reach files or hosts.
+func (e *Event) Touches() bool { return !slices.Contains(Classes(e.Tool), string(Bookkeeping)) }
 
 // BashCommand returns the call's command, if it has one that is written in bash.
 func (e *Event) BashCommand() (string, bool) {

@@ -50,10 +50,11 @@ var opencode = Harness{
 
 	Guarded: names{
 		"**/opencode.json", "**/opencode.jsonc", "**/.opencode/package.json", "**/.opencode/tui.json", "**/.opencode/node_modules/**",
-		"**/.opencode/plugin/**", "**/.opencode/plugins/**", "**/.opencode/tool/**", "**/.opencode/tools/**",
+		"**/.config/opencode/**", "**/.opencode/plugin/**", "**/.opencode/plugins/**", "**/.opencode/tool/**", "**/.opencode/tools/**",
 		"**/.opencode/agent/**", "**/.opencode/agents/**", "**/.opencode/mode/**", "**/.opencode/modes/**",
 		"**/.opencode/command/**", "**/.opencode/commands/**", "**/.opencode/skill/**/SKILL.md", "**/.opencode/skills/**/SKILL.md",
 	},
+	Credentials: names{"../.local/share/opencode/auth.json", "../.local/share/opencode/mcp-auth.json"},
 	RoleFolders: names{".opencode/skills"},
 
 	Settings: Settings{
@@ -66,6 +67,7 @@ var opencode = Harness{
 	Protocol: Protocol{
 		CallEvents: names{"tool.execute.before"}, PromptEvent: "chat.message",
 		ProjectVariable: "OPENCODE_PROJECT_DIR", powerShellOnWindows: "bash",
+		MatchesRewritten: true, savedOutput: `/opencode/tool-output/tool_[0-9A-Za-z]{26}\b`,
 		servers: opencodeServers, afterServer: "_",
 		readCall: opencodeReadCall, render: geminiRender, Denial: geminiDenial,
 	},

@@ -34,6 +34,7 @@ type Proxy struct {
 	Inside func(target checker.Request) net.Conn
 
 	client    *Client
+	detour    Detour
 	authority *Authority
 	forward   *httputil.ReverseProxy
 }

@@ -27,7 +27,7 @@ func (p *Proxy) tunnel(ctx context.Context, w http.ResponseWriter, r *http.Reque
 	target.Scheme, target.Path = "", ""
 	if err != nil || target.Port == "" {
 		err = p.client.refuse(r.URL.Host, "CONNECT takes a host and a port")
-	} else {
+	} else if !p.detours(target) {
 		err = p.client.reachable(ctx, target)
 	}
 	if err != nil {

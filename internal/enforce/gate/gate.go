@@ -48,6 +48,8 @@ type Options struct {
 	// Conversation names the task. Without one, Client says which it is.
 	Conversation string
 	Client       ClientRole
+	// ClientName, if set, stands for the client in place of the process that started umwelt.
+	ClientName string
 	// SharedByProject gives all that name no conversation one task for each project.
 	SharedByProject bool
 

@@ -35,8 +35,11 @@ func (g *Gate) findTask(ctx context.Context) error {
 	if role == NoClient || (named && role != LeadsClient) {
 		return nil
 	}
-	process, err := client.Find()
-	if g.unshared = err; g.unshared != nil {
+	process := g.opts.ClientName
+	if process == "" {
+		process, g.unshared = client.Find()
+	}
+	if g.unshared != nil {
 		return nil //nolint:nilerr // only a name can join the tasks then
 	}
 	name := inward.ClientPrefix + process

@@ -54,7 +54,9 @@ func (s *Sandboxing) Set(text string) error {
 func (s *session) confines() bool {
 	e := s.event
 	switch {
-	case !e.RunsCommand():
+	case !e.RunsCommand() || (s.opts.Sandbox != Always && s.opts.Sandbox != WherePossible):
+		return false
+	case e.Harness.Protocol.HasOwnSandbox && s.staysWithCodex():
 		return false
 	case s.opts.Sandbox == WherePossible:
 		return !e.InOwnSandbox() && s.opts.SandboxStarts(s.gate.State())
@@ -93,16 +95,18 @@ func (s *session) confine(ctx context.Context, call *gate.Call) (harness.Argumen
 	switch {
 	case err != nil:
 		return nil, err
-	case where.Decision.Verdict != checker.Deny:
+	// Beside a confined harness there is no outside to run it in.
+	case where.Decision.Verdict != checker.Deny && s.opts.Confined == nil:
 		return s.letOut(call, where.Decision, text), nil
 	case !e.CanRewrite:
-		s.limit(call, "commands must run in the sandbox, and this harness does not let the hook rewrite them; start the harness itself under `umwelt run`, without --sandbox")
+		s.limit(call, "commands must run in the sandbox, and this harness does not let the hook rewrite them")
 		return nil, nil
-	case where.Conflict != "" && verdict == checker.Ask:
+	case where.Conflict != "" && verdict == checker.Ask && s.opts.Confined == nil:
 		// A person would approve it, only to see it fail for want of credentials.
 		call.Ceiling = &checker.Decision{Cause: checker.Malformed, Reason: where.Conflict}
 	}
-	if where.Conflict != "" {
+	// Such a harness lets only a single command out of its own sandbox.
+	if where.Conflict != "" && !s.vouches() {
 		return s.keepInside(call, text, conflictNotice)
 	}
 	return s.keepInside(call, text, "")

@@ -66,6 +66,10 @@ type Options struct {
 	// Paired says that all of a harness's events before a call are hooked, so
 	// that one call may come twice.
 	Paired bool
+	// Confined is set if the harness itself runs in a sandbox.
+	Confined *Confined
+	// StandsDown says that another hook judges the calls, so this one has no opinion.
+	StandsDown bool
 }
 
 // Run reads one event and writes the answer. After an error the call must be refused,
@@ -120,7 +124,7 @@ func respond(ctx context.Context, opts Options, stdin io.Reader) ([]byte, error)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the event on standard input, so the call is denied: %w", err)
 	}
-	if e.Kind == harness.Other || (e.Borrowed && hasOwnHook(e)) {
+	if e.Kind == harness.Other || opts.StandsDown || (e.Borrowed && hasOwnHook(e)) {
 		return e.Render(abstention())
 	}
 	s, err := newSession(opts, e)
@@ -145,6 +149,8 @@ type session struct {
 	leaves *checker.Decision
 	// wrapped is what a command that stays inside is rewritten to.
 	wrapped string
+	// runArgs follow "umwelt" in the command line that the call has been given.
+	runArgs []string
 }
 
 func newSession(opts Options, e *harness.Event) (*session, error) {
@@ -168,12 +174,15 @@ func newSession(opts Options, e *harness.Event) (*session, error) {
 		RootFor: func(root string) string { return worldpath.RootFor(root, e.Cwd) },
 		State:   opts.State, Principal: opts.Principal, Mode: opts.Mode,
 		Conversation: cmp.Or(opts.Conversation, e.Conversation), SharedByProject: true, Client: gate.LeadsClient,
-		Calls: toolcall.Options{HostListens: opts.HostListens},
+		ClientName: opts.Confined.clientName(), Calls: toolcall.Options{HostListens: opts.HostListens},
 	})
 	return &session{opts: opts, event: e, gate: g}, err
 }
 
 func (s *session) handle(ctx context.Context) (harness.Answer, error) {
+	if s.opts.Confined != nil {
+		s.opts.Confined.Heard(s.event, s.gate.Conversation())
+	}
 	switch s.event.Kind {
 	case harness.End:
 		return abstention(), s.opts.EndSandbox(s.gate.State(), s.gate.Conversation())
@@ -226,10 +235,13 @@ func (s *session) context() checker.Context {
 
 func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 	e := s.event
+	if err := s.claimSavedOutput(ctx); err != nil {
+		return harness.Answer{}, err
+	}
 	call := gate.Call{Call: toolcall.Call{Context: s.context(), Args: e.Args, Cwd: e.Cwd}, SeenAgain: s.seenAgain}
 	call.ToProxy = !harness.IsOwnTool(e.Tool)
 	call.Asking = gate.Park
-	if e.SettleAsking(gate.DescribeClient); e.CanAsk {
+	if e.SettleAsking(s.client); e.CanAsk {
 		call.Asking = gate.HarnessAsks
 	}
 	input, err := s.rewrite(ctx, &call)
@@ -265,6 +277,9 @@ func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 	}
 	if a.Verdict != checker.Deny {
 		a.Input = input
+		if err := s.letThrough(call); err != nil {
+			return harness.Answer{}, err
+		}
 	}
 	// An "allow" skips the harness's own prompts and vouches for all that the call does.
 	// That is more than the policy has said of code that it cannot see and does not confine.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/umwelt-policy/umwelt/internal/enforce/voucher"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
 	"github.com/umwelt-policy/umwelt/toolcall"
@@ -380,7 +381,14 @@ func TestSandboxRewrites(t *testing.T) {
 	f.expect("deny", "PowerShell", input, "")
 
 	f.opts.Harness = codex
-	f.expect("deny", "Bash", input, "")
+	t.Setenv("UMWELT_STATE", f.opts.State)
+	t.Setenv("CODEX_HOME", t.TempDir())
+	vouched := harness.CommandOf(f.expect("allow", "Bash", input, "").Specific.Input)
+	words, _ = exec.Command("sh", "-c", `printf '%s\n' `+vouched).Output() // a failure leaves no words
+	args := strings.Split(strings.TrimSuffix(string(words), "\n"), "\n")[1:]
+	if voucher.Use(f.opts.State, append(args, "more")) == nil || voucher.Use(f.opts.State, args) != nil || voucher.Use(f.opts.State, args) == nil {
+		t.Errorf("the voucher is not good for just this, and just once: %s", vouched)
+	}
 	f.opts.Harness, f.opts.Paired = cursor, true
 	again := string(f.expect("allow", "Shell", input, "").Input["command"])
 	const particular = `"hook_event_name":"beforeShellExecution","command":`

@@ -26,6 +26,8 @@ func (s *session) rewrite(ctx context.Context, call *gate.Call) (harness.Argumen
 		input, err := s.confine(ctx, call)
 		if input == nil {
 			input = e.Pinned
+		} else if e.Harness.Protocol.HasOwnSandbox {
+			s.holdToCodexRules(call, sent)
 		}
 		s.limitSkill(call)
 		return input, err

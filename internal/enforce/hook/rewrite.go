@@ -40,11 +40,11 @@ var mayChangeFolder = sync.OnceValue(func() *regexp.Regexp {
 func (s *session) wrap(script string) (string, error) {
 	words, err := s.runWords()
 	if err != nil || !s.event.Harness.Protocol.KeepsFolder || !mayChangeFolder().MatchString(script) {
-		return harness.Quote(words...) + beforeScript + harness.Quote(script), err
+		return s.commandLine(words, script), err
 	}
 	// The script's `cd` ends with the sandbox, so the harness's own shell repeats it, and keeps the status.
 	file, err := s.folderFile(script)
-	return harness.Quote(append(words, "--cwd-file", file)...) + beforeScript + harness.Quote(script) +
+	return s.commandLine(append(words, "--cwd-file", file), script) +
 		"; umwelt_status=$?; { IFS= read -r umwelt_folder < " + harness.Quote(file) + `; cd -- "${umwelt_folder:-.}"; } 2>/dev/null` +
 		`; umwelt_folder=; (exit "$umwelt_status")`, err
 }
@@ -54,13 +54,18 @@ func (s *session) asApproved(input harness.Arguments) harness.Arguments {
 	if s.wrapped == "" {
 		return input
 	}
+	approved := strings.Fields(beforeApprovedScript)
+	copy(s.runArgs[len(s.runArgs)-len(approved)-1:], approved)
 	before := strings.TrimSuffix(harness.CommandOf(input), s.wrapped)
 	return harness.WithCommand(input, before+strings.Replace(s.wrapped, beforeScript, beforeApprovedScript, 1))
 }
 
+// FolderNotes returns the folder of the state in which scripts' last folders are noted.
+func FolderNotes(state string) string { return filepath.Join(state, "folders") }
+
 // folderFile returns where a script's last folder is to be noted, and clears old notes away.
 func (s *session) folderFile(script string) (string, error) {
-	folder := filepath.Join(s.gate.State(), "folders")
+	folder := FolderNotes(s.gate.State())
 	entries, _ := os.ReadDir(folder) // it may be missing
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > folderFileAge {
@@ -74,8 +79,7 @@ func (s *session) folderFile(script string) (string, error) {
 
 // runWords returns the start of an `umwelt run` that decides as this hook does.
 func (s *session) runWords() ([]string, error) {
-	self, err := os.Executable()
-	words := []string{self, "run"}
+	words, err := s.runCommand()
 	flag := func(name, value string) {
 		if value != "" {
 			words = append(words, name, value)

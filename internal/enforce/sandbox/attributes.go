@@ -37,7 +37,7 @@ func (s *supervisor) setAttribute(c *notify.Call, n *node) error {
 	switch {
 	case !s.shows(n):
 		return unix.ENOENT
-	case n.origin == held || (n.origin == onDisk && n.zone == private && len(n.aliases) == 0):
+	case n.origin == held || (n.origin == onDisk && (n.zone == private || n.forHarness) && len(n.aliases) == 0):
 		return change(n.fd, &n.info)
 	case n.zone == devices && !within(parentOf(n.path), "/dev/pts"):
 		// These are the host's own nodes.
@@ -45,7 +45,7 @@ func (s *supervisor) setAttribute(c *notify.Call, n *node) error {
 			return nil
 		}
 		return unix.EPERM
-	case n.origin == standIn || (n.zone != private && n.zone != devices && !s.isChangedOnHost(n)):
+	case n.origin == standIn || (n.zone != private && !n.forHarness && n.zone != devices && !s.isChangedOnHost(n)):
 		return unix.EROFS
 	case c.Op == notify.SetMode && modeFor(c, &n.info) == n.info.Mode&^unix.S_IFMT:
 		return nil // installers do this to each file, which may be another's too

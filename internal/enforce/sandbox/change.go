@@ -70,7 +70,7 @@ func (s *supervisor) changeNeeds(n *node, access checker.Access, kind gate.Kind)
 }
 
 func (s *supervisor) rootFor(n *node) int {
-	if s.isChangedOnHost(n) {
+	if s.isChangedOnHost(n) || s.isHarnessFile(n.path) {
 		return s.host
 	}
 	return s.holder.root
@@ -143,7 +143,7 @@ func (s *supervisor) checkFree(n *node) error {
 	case n.zone == private && s.liesBesideWorld(n.path):
 		// The command takes it for the host's own folder, and what it wrote there would be lost.
 		return s.refuse(checker.Write, "file", n.path, "it lies outside the world")
-	case n.zone != private && !s.isChangedOnHost(n):
+	case n.zone != private && !n.forHarness && !s.isChangedOnHost(n):
 		return unix.EROFS
 	}
 	return nil
@@ -251,7 +251,7 @@ func (s *supervisor) checkMovable(n *node) error {
 	switch {
 	case s.isPinned(n.path):
 		return unix.EBUSY
-	case n.origin == standIn || (n.zone != private && !s.isChangedOnHost(n)):
+	case n.origin == standIn || (n.zone != private && !n.forHarness && !s.isChangedOnHost(n)):
 		return unix.EROFS
 	}
 	return nil

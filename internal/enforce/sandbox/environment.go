@@ -46,11 +46,14 @@ func (b *box) environment() []string {
 		name, _, _ := strings.Cut(pair, "=")
 		return isWithheld(view, name)
 	})
-	var ofNetwork []string
+	var ofNetwork, ofHarness []string
+	if b.opts.Harness != nil {
+		ofHarness = b.opts.Harness.Env
+	}
 	if b.network != nil {
 		ofNetwork = b.network.Env()
 	}
-	for _, pair := range slices.Concat(ofToolchains, own, b.opts.Env, ofNetwork) {
+	for _, pair := range slices.Concat(ofToolchains, own, b.opts.Env, ofNetwork, ofHarness) {
 		name, value, _ := strings.Cut(pair, "=")
 		env[name] = value
 	}
@@ -75,6 +78,11 @@ func isStandIn(name string) bool {
 
 // standIn returns such a file.
 func (b *box) standIn(name string) ([]byte, bool) {
+	if h := b.opts.Harness; h != nil {
+		if data, isStandIn := h.StandIns[name]; isStandIn {
+			return data, true
+		}
+	}
 	switch {
 	case name == "/etc/passwd":
 		return fmt.Appendf(nil, "%s:x:%d:%d::%s:/bin/sh\n", userName(), os.Getuid(), os.Getgid(), b.home), true

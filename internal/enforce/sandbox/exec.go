@@ -148,6 +148,7 @@ func (s *supervisor) Started(pid, thread int) bool {
 		s.mainPrograms++
 	}
 	s.mu.Unlock()
+	s.assignRole(pid)
 	proc := "/proc/" + strconv.Itoa(pid)
 	fd, err := unix.Open(proc+"/exe", unix.O_PATH|unix.O_CLOEXEC, 0)
 	var n node
@@ -173,7 +174,7 @@ func (s *supervisor) Started(pid, thread int) bool {
 // process's memory without a call, and a command can build a binary that names any file.
 func (s *supervisor) showsLoader(pid int, binary *node) bool {
 	name := pathOf(binary.fd)
-	if z := s.zoneOf(name); z == system || z == lent {
+	if z := s.zoneOf(name); z == system || z == lent || z == harnesses {
 		return true
 	}
 	mappings := mappingsOf(pid)
@@ -195,7 +196,7 @@ func (s *supervisor) showsLoader(pid int, binary *node) bool {
 func (s *supervisor) admit(plan *loading, mayAsk bool, arguments func() ([]string, error)) error {
 	var argv []string
 	for _, each := range []*program{plan.script, &plan.binary} {
-		if each == nil || s.startsFreely(each.id) {
+		if each == nil || s.startsFreely(each.id) || s.needsNoGrant(each.file) {
 			continue
 		}
 		if argv == nil {

@@ -43,6 +43,9 @@ type layout struct {
 	programs, path []string
 	toolchain      toolchain.Found
 
+	// harnessFolders and harnessFiles are those of [Harness]. agents are the parts of the world that lie in them.
+	harnessFolders, harnessFiles, agents []string
+
 	// regions are sorted with the innermost first.
 	regions []region
 	// destinations are the paths whose parent folders have to be there.
@@ -58,6 +61,9 @@ func newLayout(opts *Options) (*layout, error) {
 	l.cache = path.Join(l.state, cachesFolder, digest(l.root, opts.Gate.Who("").Principal))
 	l.findSystem()
 	if err := l.findAreas(opts.Gate); err != nil {
+		return nil, err
+	}
+	if err := l.findHarness(opts.Harness); err != nil {
 		return nil, err
 	}
 	if err := l.findWorkingFolder(cmp.Or(opts.Dir, l.root)); err != nil {
@@ -258,10 +264,11 @@ func (l *layout) settle(hostTemp func() (string, error)) (err error) {
 	if !homeIsReal {
 		add(private, l.home)
 	}
+	add(harnesses, l.harnessFolders...)
 	add(governed, l.areas...)
 	add(concealed, l.state)
 	add(concealed, l.toolchain.Concealed...)
-	add(lent, slices.DeleteFunc(slices.Clone(l.lent), func(name string) bool { return withinAny(name, l.system) })...)
+	add(lent, slices.DeleteFunc(slices.Clone(l.lent), func(name string) bool { return withinAny(name, slices.Concat(l.system, l.harnessFolders)) })...)
 	for _, dir := range []string{"/usr/src", "/usr/local/src", "/usr/local/etc"} {
 		if l.governs(dir) {
 			add(governed, dir)

@@ -170,9 +170,10 @@ func eachEntry(entries []byte, visit func(entry []byte, name string, number uint
 
 // filter moves the entries that are shown to the front, and returns them.
 func (s *supervisor) filter(fd int, dir string, entries []byte) []byte {
-	shown := entries[:0]
+	// Only the harness itself can have opened one of its folders.
+	shown, isHarnesses := entries[:0], s.zoneOf(dir) == harnesses
 	eachEntry(entries, func(entry []byte, base string, _ uint64, kind byte) {
-		if base == "." || base == ".." || s.showsEntry(fd, childOf(dir, base), kind) {
+		if base == "." || base == ".." || isHarnesses || s.showsEntry(fd, childOf(dir, base), kind) {
 			shown = append(shown, entry...)
 		}
 	})

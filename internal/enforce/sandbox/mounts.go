@@ -44,6 +44,8 @@ func (l *layout) arguments(p *place, inMemory bool) ([]string, error) {
 		switch {
 		case r.zone == private:
 			wanted = append(wanted, mount{writable, "", r.path})
+		case r.zone == harnesses:
+			wanted = append(wanted, mount{writable, r.path, r.path})
 		case isLink:
 			wanted = append(wanted, mount{symlink, l.links[r.path], r.path})
 		case r.zone == system || r.zone == settings || r.zone == governed || r.zone == lent:
@@ -56,9 +58,10 @@ func (l *layout) arguments(p *place, inMemory bool) ([]string, error) {
 	mounts := needed(wanted)
 	args := append(slices.Concat(isolation()...), "--as-pid-1")
 	for _, m := range mounts {
-		if m.option == writable && inMemory && m.at != l.tmp && m.at != l.cache {
+		isPrivate := m.option == writable && m.source == ""
+		if isPrivate && inMemory && m.at != l.tmp && m.at != l.cache {
 			m.option = "--tmpfs"
-		} else if m.option == writable {
+		} else if isPrivate {
 			if m.source = l.backing(p, m.at, mounts); !strings.HasPrefix(m.source, hostTempPrefix) || within(m.source, l.state) {
 				if err := os.MkdirAll(m.source, 0o700); err != nil {
 					return nil, err

@@ -112,7 +112,7 @@ func (s *supervisor) openToRead(c *notify.Call, n *node, o opening) (int, error)
 			return -1, err
 		}
 	}
-	if n.zone != governed && n.zone != private && s.isDeniedCopy(n) {
+	if n.zone != governed && n.zone != private && !n.forHarness && s.isDeniedCopy(n) {
 		return -1, unix.EACCES
 	}
 	fd, err := o.again(n.fd)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/caps"
+	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/inside"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/network"
@@ -104,7 +105,11 @@ func (p *Process) start(ctx context.Context) (err error) {
 	if p.tmp != "/tmp" {
 		run.Created(p.idOf(p.tmp))
 	}
-	p.network, err = network.Open(ctx, network.Options{Run: run, Place: p.place.dir, Sockets: func(domain, kind, protocol int) (*os.File, error) {
+	var servers egress.Detour
+	if p.opts.Harness != nil {
+		servers = p.opts.Harness.Servers
+	}
+	p.network, err = network.Open(ctx, network.Options{Run: run, Harness: servers, Place: p.place.dir, Sockets: func(domain, kind, protocol int) (*os.File, error) {
 		return p.holder.socket(domain, kind, protocol)
 	}})
 	if err != nil {
@@ -192,9 +197,10 @@ func (p *Process) launch(spec *inside.Spec) (err error) {
 		tracer.Kill()
 		return fmt.Errorf("applying max-fds: %w", err)
 	}
-	p.main = first.Thread
+	p.main, tracer.Ended = first.Thread, p.forgetRole
 	p.tracer.Store(tracer)
 	p.terminal.attend(tracer, &p.changing.mu)
+	p.serveHarness()
 	p.listener.Serve(first, p.answer)
 	return nil
 }
@@ -253,7 +259,7 @@ func (p *Process) conclude(end trace.End, err error) {
 			result.Exceeded = c
 		}
 	}
-	if end.Exceeded == p.limits.WallTime.Name {
+	if end.Exceeded != "" && end.Exceeded == p.limits.WallTime.Name {
 		result.Status = statusTimedOut
 	}
 	if result.Status != 0 {

@@ -122,6 +122,7 @@ func (s *supervisor) descriptorOf(c *notify.Call, number int) (n node, err error
 	if err != nil {
 		return n, unix.EBADF
 	}
+	n.forHarness = s.isHarness(c)
 	return n, n.adopt(fd, descriptor)
 }
 
@@ -147,6 +148,7 @@ func (s *supervisor) byName(n *node) bool {
 		return false
 	}
 	n.close()
+	named.forHarness = n.forHarness && named.zone == harnesses
 	*n, n.isLinked = named, true
 	return true
 }

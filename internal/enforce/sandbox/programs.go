@@ -185,6 +185,9 @@ func (p *programs) may(file string) bool { return p.allows(file, p.programID(fil
 
 // allows judges a program by its path inside, its id, and a path from which its bytes can be read.
 func (p *programs) allows(file, id, contents string) bool {
+	if p.needsNoGrant(file) {
+		return true
+	}
 	if p.isPart(file) {
 		return slices.ContainsFunc(helperOwners(file), p.granted) && !p.deniedByName(path.Base(file))
 	}

@@ -55,6 +55,8 @@ type node struct {
 	last     string
 	// isRelative says that the caller gave a relative path, and isLinked that a link lay on the way.
 	isRelative, isLinked bool
+	// forHarness says that it is a harness's own, and that the harness itself has asked for it.
+	forHarness bool
 }
 
 func (n *node) exists() bool        { return n.origin != missing }
@@ -123,7 +125,7 @@ func (s *supervisor) lookup(name string) (n node, err error) {
 	}
 	if !isStandIn {
 		root := s.holder.root
-		if slices.Contains(s.singles, name) {
+		if slices.Contains(s.singles, name) || s.isHarnessFile(name) {
 			root = s.host // a mount would go on showing a file that the host has replaced
 		}
 		fd, err := openBeneath(root, name, unix.O_PATH)
@@ -256,7 +258,8 @@ func (s *supervisor) resolve(c *notify.Call, start, text string, end ending) (no
 func (s *supervisor) showsFolder(name string) bool {
 	folder, err := s.lookup(name)
 	defer folder.close()
-	return err == nil && folder.is(unix.S_IFDIR) && s.shows(&folder)
+	// That a harness has folders is no secret, while what they hold is there for it alone.
+	return err == nil && folder.is(unix.S_IFDIR) && (folder.zone == harnesses || s.shows(&folder))
 }
 
 // setLast takes the text that the path ends with: its own, or the target of its last link.
@@ -281,13 +284,15 @@ type walk struct {
 	passed            int
 	aliases           []string
 	program           string
+	// passedAgents says that a link on the way may be of the agent's making.
+	passedAgents bool
 }
 
 func (w *walk) run() (node, error) {
 	for {
 		// Most paths have no link on the way, and take one lookup.
 		if whole, ok := joinPlain(w.at, w.rest); ok && !within(whole, "/proc") {
-			n, err := w.lookup(whole)
+			n, err := w.lookupFor(whole)
 			if err == nil && (!n.is(unix.S_IFLNK) || !w.follows) {
 				return n, nil
 			} else if err == nil {
@@ -337,10 +342,10 @@ func (w *walk) stepToLink() (n node, done bool, err error) {
 		} else if name != "." && name != "" {
 			next = childOf(w.at, name)
 		}
-		if n, err = w.lookup(next); errors.Is(err, unix.ELOOP) {
+		if n, err = w.lookupFor(next); errors.Is(err, unix.ELOOP) {
 			return node{}, true, errReplaced // a folder on the way has become a link
 		} else if err != nil {
-			folder, _ := w.lookup(w.at)
+			folder, _ := w.lookupFor(w.at)
 			defer folder.close()
 			return node{}, true, w.errorAt(&folder, err)
 		}
@@ -390,6 +395,7 @@ func (w *walk) pass(link *node) error {
 	case isPlain && within(named, link.path):
 		w.aliases = append(w.aliases, w.idOf(named))
 	}
+	w.passedAgents = w.passedAgents || (w.opts.Harness != nil && w.mayBeAgents(link.path))
 	target, err := readLink(link.fd)
 	if err != nil {
 		return err

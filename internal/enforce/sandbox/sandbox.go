@@ -57,6 +57,9 @@ type Options struct {
 	// Foreground hands the command this process's terminal and signals.
 	Foreground bool
 
+	// Harness is set if the command is one.
+	Harness *Harness
+
 	// Shared runs the command in the place of the gate's conversation, where it has
 	// the temporary files, the loopback and the processes of the others. What it
 	// leaves running then lives on; see [Process.Linger].

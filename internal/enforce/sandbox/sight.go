@@ -35,7 +35,7 @@ func (s *supervisor) shows(n *node) bool {
 	if n.program != "" && n.zone != governed && n.zone != outside && s.isInstalled(n.path) {
 		return true
 	}
-	return s.showsPath(n.path, n.zone, n.info.Mode)
+	return n.forHarness || s.showsPath(n.path, n.zone, n.info.Mode)
 }
 
 // showsPath is shows for what stands on the disk at a path that is free of links.
@@ -44,6 +44,8 @@ func (s *supervisor) showsPath(name string, z zone, mode uint32) bool {
 	switch z {
 	case private, devices:
 		return true
+	case harnesses:
+		return false
 	case processes:
 		return showsInProc(name, mode)
 	case system:
@@ -104,7 +106,9 @@ func (s *supervisor) showsTarget(name string, mode uint32) bool {
 // need not have it, but if it does, a denial holds.
 func (s *supervisor) lends(name string, kind gate.Kind) bool {
 	id := s.idOf(name)
-	if id == "" || kind == gate.Folder {
+	// A harness is lent the files with its hook from the state, which the table hides whole.
+	isForHarness := s.opts.Harness != nil && within(name, s.state)
+	if id == "" || kind == gate.Folder || isForHarness {
 		return true
 	}
 	d := s.check(checker.Read, id, gate.Regular)

@@ -53,8 +53,15 @@ func (s *supervisor) socketCall(c *notify.Call) (notify.Reply, error) {
 	case hasPath:
 		return notify.Return(0), s.connectPath(c, fd, name)
 	}
+	if !s.mayConnect(c, address) {
+		return notify.Reply{}, unix.EACCES
+	}
 	if to, ok := internetAddress(address); ok && isStream(fd) {
-		if to, err = s.network.Connect(s.ctx, to); err != nil {
+		lead := s.network.Connect
+		if s.isHarness(c) {
+			lead = s.network.ConnectHarness
+		}
+		if to, err = lead(s.ctx, to); err != nil {
 			return notify.Reply{}, err
 		}
 		setInternetAddress(address, to)

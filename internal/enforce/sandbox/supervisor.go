@@ -53,6 +53,9 @@ type supervisor struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
+	// opening is done once a harness's hook has something to connect to.
+	opening sync.WaitGroup
+
 	changing changeLock
 	links    linkIndex
 	free     freeFiles
@@ -70,6 +73,8 @@ type supervisor struct {
 	loading      map[int]loading
 	mainPrograms int
 	lastDir      string
+	// roles holds that of each process in a harness's sandbox that has loaded a program.
+	roles map[int]Role
 	// hints are what was missing on purpose. They are reported if the command fails.
 	hints []gate.Refused
 	// reported is how many of the run's refusals have been in a report.
@@ -79,7 +84,7 @@ type supervisor struct {
 }
 
 func newSupervisor(b *box) *supervisor {
-	s := &supervisor{box: b, host: -1, made: map[inode]bool{}, held: map[string]*heldFile{}, loading: map[int]loading{}}
+	s := &supervisor{box: b, host: -1, made: map[inode]bool{}, held: map[string]*heldFile{}, loading: map[int]loading{}, roles: map[int]Role{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.changing.fd = -1
 	s.git = s.newGitView()

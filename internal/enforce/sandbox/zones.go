@@ -24,6 +24,8 @@ const (
 	lent
 	// private belongs to the run or its conversation. Anything may be done there.
 	private
+	// harnesses is what a harness has for itself. It is private to that, and outside to any other program.
+	harnesses
 	processes // /proc
 	devices   // /dev
 	settings  // /etc, of which [layout.zoneOf] makes system, governed or outside
@@ -99,6 +101,8 @@ func (l *layout) regionOf(name string) region {
 // zoneOf returns the zone of a path that is free of links.
 func (l *layout) zoneOf(name string) zone {
 	switch found := l.regionOf(name).zone; {
+	case l.isHarnessFile(name):
+		return harnesses
 	case found == concealed:
 		return outside
 	case found != settings:

@@ -262,7 +262,16 @@ func (d *doctor) modes(prefix string, permissionModes []string, command string) 
 			d.say(Note, "%s%s: `%s` can never apply, because the hook is never in that mode; set one with --mode or %s",
 				prefix, rule.Span, rule.Text, hook.ModeVariable)
 		}
+		if command != "" && len(rule.Declarations) > 0 && len(rule.Selectors) > 0 && !slices.ContainsFunc(rule.Selectors, holdsOutsideSkills) {
+			d.say(Note, "%s%s: `%s` can never apply, because a harness does not tell the hook which skill a call is made in", prefix, rule.Span, rule.Text)
+		}
 	}
+}
+
+// holdsOutsideSkills says whether a selector's context accepts a call that names no skill.
+func holdsOutsideSkills(sel *cascade.Selector) bool {
+	shape, err := cascade.ShapeOf(sel)
+	return err != nil || !slices.ContainsFunc(shape.Dims, func(dim cascade.Dim) bool { return dim.Of == "skill" && !dim.Absent })
 }
 
 // inMode says whether a selector's context accepts a mode. One that the world

@@ -12,6 +12,7 @@ import (
 	"github.com/tailscale/hujson"
 
 	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
+	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 )
 
@@ -122,7 +123,7 @@ func (p Plan) merged(s *settings, bare string) (string, error) {
 		events = append(events, protocol.PromptEvent)
 	}
 	// A conversation's sandbox lasts until it is told of the end.
-	confines := strings.Contains(bare, "--sandbox") && flagValue(bare, "--sandbox") != "false"
+	confines := sandboxingOf(bare) != hook.Never
 	if protocol.EndEvent != "" && (confines || len(s.entries(p.Harness, protocol.EndEvent)) > 0) {
 		events = append(events, protocol.EndEvent)
 	}

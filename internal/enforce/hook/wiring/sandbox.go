@@ -11,6 +11,9 @@ import (
 func (d *doctor) sandbox(failure error, commands []string) {
 	if failure == nil {
 		d.say(Fine, "a real sandbox started, and its process was supervised")
+		if slices.ContainsFunc(commands, func(command string) bool { return sandboxingOf(command) == hook.Never }) {
+			d.say(Note, "a hook does not use it, so commands are judged by their text alone; to confine them, install with --sandbox=auto")
+		}
 		return
 	}
 	level, outcome := Note, "commands run unconfined, and are judged by their text alone"
@@ -26,7 +29,9 @@ func (d *doctor) sandbox(failure error, commands []string) {
 	d.say("", "as it is, %s", outcome)
 }
 
-func alwaysConfines(command string) bool {
+func alwaysConfines(command string) bool { return sandboxingOf(command) == hook.Always }
+
+func sandboxingOf(command string) hook.Sandboxing {
 	when := hook.Never
 	for _, word := range wordsOf(undressed(command)) {
 		if word == "--sandbox" {
@@ -35,5 +40,5 @@ func alwaysConfines(command string) bool {
 			_ = when.Set(value) // running the hook has shown a bad value already
 		}
 	}
-	return when == hook.Always
+	return when
 }

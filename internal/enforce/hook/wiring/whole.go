@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
 	"github.com/umwelt-policy/umwelt/internal/format/jsonc"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 )
@@ -70,14 +70,10 @@ func companionOf(h *harness.Harness, hookFile, bare string) (path, text string) 
 		return "", ""
 	}
 	path = filepath.Join(filepath.Dir(hookFile), filepath.FromSlash(c.Path))
-	if c.ToConfine && !confines(wordsOf(bare)) {
+	if c.ToConfine && sandboxingOf(bare) == hook.Never {
 		return path, ""
 	}
 	return path, c.Text(programOf(bare))
-}
-
-func confines(words []string) bool {
-	return slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, "--sandbox") && word != "--sandbox=false" })
 }
 
 func writeCompanion(h *harness.Harness, hookFile, bare string) (bool, error) {

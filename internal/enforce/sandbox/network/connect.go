@@ -30,6 +30,10 @@ const (
 func (n *Network) Connect(ctx context.Context, to netip.AddrPort) (netip.AddrPort, error) {
 	// With an unspecified address the kernel would connect to wherever the socket is bound.
 	at, err := n.lead(ctx, netip.AddrPortFrom(concrete(to.Addr()), to.Port()))
+	return inFamilyOf(to, at, err)
+}
+
+func inFamilyOf(to, at netip.AddrPort, err error) (netip.AddrPort, error) {
 	switch {
 	case err != nil:
 		return to, errnoOf(err)
@@ -103,11 +107,15 @@ func (n *Network) carry(ctx context.Context, target checker.Request, to netip.Ad
 	if err != nil {
 		return to, err
 	}
-	hangUp := func() {
+	return n.serveOnce(to, func() {
 		if server != nil {
 			_ = server.Close() // nothing more is sent
 		}
-	}
+	}, serve)
+}
+
+// serveOnce opens a door that stands for a place, and serves the one connection that comes to it.
+func (n *Network) serveOnce(to netip.AddrPort, hangUp func(), serve func(client net.Conn, sent func())) (netip.AddrPort, error) {
 	door, at, err := n.openDoor(to)
 	if err != nil {
 		hangUp()
@@ -158,10 +166,13 @@ func (n *Network) newProxy() (*egress.Proxy, error) {
 	return proxy, err
 }
 
-func (n *Network) serveProxy() (netip.AddrPort, error) {
+func (n *Network) serveProxy(detour egress.Detour) (netip.AddrPort, error) {
 	proxy, err := n.proxy()
 	if err != nil {
 		return netip.AddrPort{}, err
+	}
+	if detour != nil {
+		proxy = proxy.With(detour)
 	}
 	door, at, err := n.listen()
 	if err != nil {

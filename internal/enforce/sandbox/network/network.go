@@ -26,6 +26,8 @@ type Options struct {
 	Sockets Sockets
 	// Place is a host folder that is private to the conversation.
 	Place string
+	// Harness, if set, carries what a confined harness sends for itself.
+	Harness egress.Detour
 }
 
 // Network is that of one run. It is safe for concurrent use.
@@ -36,18 +38,20 @@ type Network struct {
 	// view is the one at the start, which the variables and files follow.
 	view *gate.View
 	// isOpen says that some host could be reached.
-	isOpen bool
-	client *egress.Client
+	isOpen  bool
+	client  *egress.Client
+	harness egress.Detour
 
 	// ctx ends with the run, and all listeners and connections with it.
 	ctx    context.Context
 	cancel context.CancelFunc
 
 	// These start what they return when they are first called.
-	proxy      func() (*egress.Proxy, error)
-	proxyAt    func() (netip.AddrPort, error)
-	resolverAt func() (netip.Addr, error)
-	names      names
+	proxy          func() (*egress.Proxy, error)
+	proxyAt        func() (netip.AddrPort, error)
+	harnessProxyAt func() (netip.AddrPort, error)
+	resolverAt     func() (netip.Addr, error)
+	names          names
 
 	mu sync.Mutex
 	// doors holds the run's own listeners, each with the place that it stands for.
@@ -67,13 +71,15 @@ func Open(ctx context.Context, opts Options) (*Network, error) {
 		return nil, err
 	}
 	n := &Network{
-		run: opts.Run, sockets: opts.Sockets, place: opts.Place, view: view, isOpen: egress.Possible(view), client: egress.New(opts.Run),
+		run: opts.Run, sockets: opts.Sockets, place: opts.Place, view: view, client: egress.New(opts.Run),
+		harness: opts.Harness, isOpen: opts.Harness != nil || egress.Possible(view),
 		doors: map[netip.AddrPort]netip.AddrPort{}, published: map[uint16][]uint32{},
 	}
 	n.ctx, n.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	n.proxy = sync.OnceValues(n.newProxy)
 	n.resolverAt = sync.OnceValues(n.serveResolver)
-	n.proxyAt = sync.OnceValues(n.serveProxy)
+	n.proxyAt = sync.OnceValues(func() (netip.AddrPort, error) { return n.serveProxy(nil) })
+	n.harnessProxyAt = sync.OnceValues(func() (netip.AddrPort, error) { return n.serveProxy(n.harness) })
 	return n, nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 	"golang.org/x/sys/unix"
 
+	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
 	"github.com/umwelt-policy/umwelt/internal/net/outbound"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
@@ -111,7 +112,8 @@ func (n *Network) lookUp(host string) (netip.Addr, bool) {
 			return loopback4(), true
 		}
 	}
-	if !n.client.MayLookUp(host) {
+	isHarnesses := n.harness != nil && n.harness.Has(egress.Target(host, ""))
+	if !isHarnesses && !n.client.MayLookUp(host) {
 		return netip.Addr{}, false
 	}
 	return n.names.standIn(host)

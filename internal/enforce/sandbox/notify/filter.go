@@ -96,8 +96,9 @@ func Filter(opts Options) []byte {
 	p.byArgument(unix.SYS_STATX, 2, unix.BPF_JEQ, allow, supervise, unix.AT_EMPTY_PATH)
 	p.always(supervise, slices.Sorted(maps.Keys(decoders()))...)
 
-	// An untraced child would escape the check on programs, and the caps.
-	p.byArgument(unix.SYS_CLONE, 0, unix.BPF_JSET, forbidden, allow, namespaces|unix.CLONE_UNTRACED)
+	// An untraced child would escape the check on programs, and the caps. One that
+	// took another parent would pass for that one's child.
+	p.byArgument(unix.SYS_CLONE, 0, unix.BPF_JSET, forbidden, allow, namespaces|unix.CLONE_UNTRACED|unix.CLONE_PARENT)
 	p.byArgument(unix.SYS_UNSHARE, 0, unix.BPF_JSET, forbidden, allow, namespaces|unix.CLONE_NEWTIME)
 	// The first four would type into the terminal, or outlast the run on it.
 	p.byArgument(unix.SYS_IOCTL, 1, unix.BPF_JEQ, forbidden, allow, unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD, unix.TIOCCONS,

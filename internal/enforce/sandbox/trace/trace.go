@@ -47,6 +47,8 @@ type Tracer struct {
 	// Outlived, if set, is called when the first process has ended and others are
 	// left. Without it they are killed.
 	Outlived func(End)
+	// Ended, if set, is told of each thread that has ended.
+	Ended func(thread int)
 
 	mu sync.Mutex
 	// threads has each thread's process, or zero where no cap needs it. An id
@@ -109,6 +111,9 @@ func (t *Tracer) Run() (end End, err error) {
 	defer t.watch()()
 	for {
 		pid, event, err := t.next()
+		if err == nil && !event.Stopped() && t.Ended != nil {
+			t.Ended(pid)
+		}
 		switch {
 		case errors.Is(err, unix.EINTR):
 		case errors.Is(err, unix.ECHILD):
