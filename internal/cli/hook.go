@@ -84,9 +84,7 @@ harness takes for a denial.`,
 				return err
 			}
 			opts.Table, opts.Root = a.tableFile, a.rootDir
-			opts.SandboxStarts = func(state string) bool { return sandbox.Available(state) == nil }
-			opts.EndSandbox = sandbox.End
-			opts.HostListens = hostListens
+			tellOfSandbox(&opts)
 			return hook.Run(opts, a.stdin, a.stdout)
 		},
 	}
@@ -101,6 +99,12 @@ harness takes for a denial.`,
 
 // hostListens counts a port that a sandbox has published too, since only a granted one is.
 func hostListens(port uint16) bool { return network.HostListens("", port) }
+
+// tellOfSandbox gives a hook what it needs of the sandbox, which it may not import.
+func tellOfSandbox(opts *hook.Options) {
+	opts.SandboxStarts = func(state string) bool { return sandbox.Available(state) == nil }
+	opts.EndSandbox, opts.HostListens = sandbox.End, hostListens
+}
 
 func newInstallCommand(a *app) *cobra.Command {
 	var file string

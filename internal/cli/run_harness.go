@@ -84,6 +84,7 @@ func (a *app) hookOptionsFor(profile *whole.Profile, given *pflag.FlagSet) (opts
 	}
 	opts.Mode, opts.Principal = cmp.Or(opts.Mode, os.Getenv(hook.ModeVariable)), cmp.Or(opts.Principal, os.Getenv(hook.PrincipalVariable))
 	opts.Harness, opts.Sandbox = profile.Harness(), hook.Always
+	tellOfSandbox(&opts)
 	return opts, nil
 }
 

@@ -85,7 +85,7 @@ var copilot = Harness{
 		CallEvents: names{copilotToolEvent}, PromptEvent: copilotPromptEvent, ProjectVariable: copilotProject,
 		MatchesRewritten: true, savedOutput: `-copilot-tool-output-\d+-[0-9a-f-]{36}\.txt`,
 		runsHooksOf: &claudeCode, isSender: copilotIsSender,
-		readHead: copilotReadHead, readCall: copilotReadCall, leavesToItself: copilotLeavesToItself,
+		readHead: copilotReadHead, readCall: copilotReadCall, leavesToItself: copilotLeavesToItself, allowOverridesUser: copilotHasDenials,
 		servers: copilotServers, afterServer: "-",
 		render: copilotRender, Denial: copilotDenial, Failure: copilotFailure,
 	},
@@ -238,6 +238,23 @@ func copilotServers(e *Event, _ *fields) []string {
 
 func copilotLeavesToItself(e *Event, _ string) bool {
 	return slices.Contains(names{"ask_user", "AskUserQuestion", "exit_plan_mode"}, e.Tool)
+}
+
+// copilotHasDenials says whether the user may have rules of their own that deny or
+// ask. After a hook's "allow", Copilot does not look at them.
+func copilotHasDenials(e *Event, client Client) bool {
+	if len(client.Argv) == 0 || slices.ContainsFunc(client.Argv, func(word string) bool { return strings.HasPrefix(word, "--deny-") }) {
+		return true
+	}
+	user, project := copilotHome.Path(), filepath.Join(cmp.Or(os.Getenv(copilotProject), e.Cwd), ".github", "copilot")
+	files := []string{
+		filepath.Join(user, "settings.json"), filepath.Join(user, "config.json"), filepath.Join(user, "permissions-config.json"),
+		filepath.Join(project, "settings.json"), filepath.Join(project, "settings.local.json"), "/etc/github-copilot/managed-settings.json",
+	}
+	return slices.ContainsFunc(files, func(path string) bool {
+		text, _ := os.ReadFile(path) // most are missing
+		return slices.ContainsFunc(names{`"deny"`, `"denied`, `"ask"`}, func(key string) bool { return strings.Contains(string(text), key) })
+	})
 }
 
 type copilotOutput struct {

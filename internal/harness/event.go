@@ -62,6 +62,8 @@ type Protocol struct {
 	leavesToItself func(e *Event, mode string) bool
 	// asksIn, if set, says whether a call that could be asked about is, in this process.
 	asksIn func(e *Event, client func() Client) bool
+	// allowOverridesUser, if set, says that "allow" could lift a denial that the user gave the harness.
+	allowOverridesUser func(e *Event, client Client) bool
 	// render returns the output for an answer, or nil for none.
 	render func(e *Event, a Answer) ([]byte, error)
 	// Denial returns the reason for which a hook's output denies a call, if it does.
@@ -243,10 +245,10 @@ func (e *Event) setCall(tool string, args Arguments) {
 }
 
 // LeavesToHarness says that an allowed call, judged in the given mode, is to get
-// no opinion, because "allow" would skip a prompt about something else.
-func (e *Event) LeavesToHarness(mode string) bool {
-	leaves := e.Harness.Protocol.leavesToItself
-	return leaves != nil && leaves(e, mode)
+// no opinion, because "allow" would skip a prompt or a rule about something else.
+func (e *Event) LeavesToHarness(mode string, client func() Client) bool {
+	leaves, overrides := e.Harness.Protocol.leavesToItself, e.Harness.Protocol.allowOverridesUser
+	return (leaves != nil && leaves(e, mode)) || (overrides != nil && overrides(e, client()))
 }
 
 // Client is the harness's process.

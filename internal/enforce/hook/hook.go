@@ -284,7 +284,7 @@ func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 	// An "allow" skips the harness's own prompts and vouches for all that the call does.
 	// That is more than the policy has said of code that it cannot see and does not confine.
 	unvouched := result.RunsUnseenCode && !slices.Contains(call.Context.Task, checker.Confined)
-	a.Abstain = a.Verdict == checker.Allow && (s.opts.KeepPrompts || unvouched || e.LeavesToHarness(call.Context.Mode))
+	a.Abstain = a.Verdict == checker.Allow && (s.opts.KeepPrompts || unvouched || e.LeavesToHarness(call.Context.Mode, s.client))
 	return a, nil
 }
 
