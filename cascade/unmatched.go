@@ -57,6 +57,11 @@ func (s *Sheet) Unmatched() diag.List {
 			return d.Property.Kind == Permission && d.Value.Level == checker.Allow
 		})
 		for _, sel := range rule.Selectors {
+			for _, d := range rule.Declarations {
+				if d.Value.Argument != "" {
+					c.checkArgument(mention{entityType: "tool", Cond: Cond{Value: d.Value.Argument, Span: d.Span}}, d.Value.Argument, sel.Target)
+				}
+			}
 			for _, compound := range append(slices.Clip(sel.Context), sel.Target) {
 				for _, cond := range compound.Conds {
 					if at := (place{cond.Span, cond.Name, cond.Value}); !seen[at] || cond.Folder != nil {
@@ -238,7 +243,8 @@ func (c *census) checkArgument(m mention, name string, in Compound) {
 		}
 		var names []string
 		for _, arg := range tool.Args {
-			names = append(names, "arg-"+arg.Name)
+			// A selector spells an argument with "arg-" before it, and a `max-sum` does not.
+			names = append(names, strings.TrimSuffix(m.Name, name)+arg.Name)
 		}
 		c.warn(m, fmt.Sprintf("the world gives the tool %q no argument %q", tool.ID, name), `list it under the tool's "args"`, func() []string { return names })
 	}

@@ -101,8 +101,9 @@ func Open(opts Options) (*Gate, error) {
 		return nil, fmt.Errorf("%w: %w", ErrState, err)
 	}
 	opts.State = state
-	g := &Gate{opts: opts}
+	g := &Gate{}
 	opts.Calls.Created = func(path string) bool { return g.ownRecord().Has(path) }
+	g.opts = opts
 
 	// Opening the state takes as long as loading the table, and a hook pays for
 	// both on every call, so the two overlap.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -54,13 +53,20 @@ func (l *losses) open() *undo.Keeper {
 func (l *losses) newKeeper() *undo.Keeper {
 	g, what := l.gate, "a server"
 	if l.call != nil {
-		var command string
-		_ = json.Unmarshal(l.call.Args["command"], &command) // most tools have none
-		what = cmp.Or(strings.Join(l.call.Argv, " "), command, l.call.Context.Tool)
+		what = commandOf(l.call)
 	}
 	what = g.Scrubber().String(what)
 	what = strings.ToValidUTF8(what[:min(len(what), maxWhat)], "")
 	return undo.NewKeeper(g.State(), undo.Call{Root: g.Judge().Root(), What: what, Task: broker.ConversationTask(g.Conversation())})
+}
+
+// commandOf returns a call's command as the agent wrote it, or else its tool.
+func commandOf(call *Call) string {
+	isScript := len(call.Argv) == 3 && strings.HasSuffix(call.Argv[0], "sh") && call.Argv[1] == "-c"
+	if isScript {
+		return call.Argv[2]
+	}
+	return cmp.Or(strings.Join(call.Argv, " "), *cmp.Or(textArgument(call, "command", "cmd"), &call.Context.Tool))
 }
 
 // end closes the keeper, if one was needed, in one of its ways.
@@ -160,13 +166,12 @@ func predictionOf(call *Call) func(before []byte) []byte {
 		if content := contentOf(call); content != nil {
 			return []byte(*content)
 		}
-		var old, replacement string
-		err := errors.Join(json.Unmarshal(call.Args["old_string"], &old), json.Unmarshal(call.Args["new_string"], &replacement))
-		// A text that is there twice is replaced everywhere, or the tool fails.
-		if err != nil || old == "" || !bytes.Contains(before, []byte(old)) {
+		old, replacement := textArgument(call, "old_string", "oldString", "old_str"), textArgument(call, "new_string", "newString", "new_str")
+		if old == nil || replacement == nil || *old == "" || !bytes.Contains(before, []byte(*old)) {
 			return nil
 		}
-		return bytes.ReplaceAll(before, []byte(old), []byte(replacement))
+		// A text that is there twice is replaced everywhere, or the tool fails. The result is not nil even if it is empty.
+		return append([]byte{}, bytes.ReplaceAll(before, []byte(*old), []byte(*replacement))...)
 	}
 }
 

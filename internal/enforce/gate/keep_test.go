@@ -15,6 +15,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/undo"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
+	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 // newCheckout returns a machine whose project has committed, changed, new and ignored files.
@@ -241,4 +242,23 @@ func TestWhatARunKeeps(t *testing.T) {
 	m.sh(`test -z "$(find local.db -links +1)"`)
 	m.undo(false)
 	m.wantTree(before)
+}
+
+// An MCP server outside the sandbox makes its changes unseen, but the proxy sees the call end.
+func TestAServersCallIsKeptAheadAndOwnsWhatItMakes(t *testing.T) {
+	t.Parallel()
+	m := newCheckout(t)
+	m.write("umwelt.umw", mayRun+"file:own, file#/notes { editable: true; }")
+	g := m.gate("one")
+	for _, name := range []string{"notes", "new", "new"} {
+		args, err := gate.ParseArgs([]byte(`{"file_path":"` + name + `","content":"` + name + `!"}`))
+		m.must(err)
+		run, err := g.Begin(t.Context(), gate.Call{Call: toolcall.Call{Context: g.Who("Write"), Args: args}})
+		m.must(err)
+		m.write(name, name+"!")
+		m.must(run.End())
+	}
+	m.wantKept("notes overwritten")
+	m.write("notes", "mine")
+	m.wantKept("notes changed since")
 }

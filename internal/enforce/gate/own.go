@@ -93,11 +93,17 @@ func (g *Gate) claims(call *Call, accesses []toolcall.Access) (claims []own.Clai
 
 // contentOf returns what a call says that it will write, as the harnesses' tools
 // for writing a whole file do, or nil.
-func contentOf(call *Call) (content *string) {
-	if json.Unmarshal(call.Args["content"], &content) != nil {
-		return nil
+func contentOf(call *Call) *string { return textArgument(call, "content", "contents", "file_text") }
+
+// textArgument returns the first of some arguments that is a string, or nil.
+func textArgument(call *Call, names ...string) *string {
+	for _, name := range names {
+		var text *string
+		if json.Unmarshal(call.Args[name], &text) == nil && text != nil {
+			return text
+		}
 	}
-	return content
+	return nil
 }
 
 // madeFiles is what one call has made. It holds only the topmost of them, since

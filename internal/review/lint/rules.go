@@ -1,12 +1,15 @@
 package lint
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/compile"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
+	"github.com/umwelt-policy/umwelt/internal/pattern/glob"
 )
 
 // maxNotes is how many other rules one finding points at.
@@ -220,7 +223,7 @@ func repeats(g, other *compile.Rule) bool {
 	if level(g) != checker.Deny && g.Shape.NamesAddress() && !other.Shape.NamesAddress() {
 		return false
 	}
-	if inside, _ := g.Shape.Inside(other.Shape); !inside {
+	if inside, _ := g.Shape.Inside(other.Shape); !inside || doubtsMore(g.Shape, other.Shape) {
 		return false
 	}
 	if equal, _ := other.Shape.Inside(g.Shape); equal {
@@ -228,6 +231,18 @@ func repeats(g, other *compile.Rule) bool {
 	}
 	spelt := g.Declaration.Property.Initial != nil && g.Declaration.Property.Initial.Level == level(g) && !onlyRestates(g.Rule)
 	return level(g) == checker.Allow && !spelt && !slices.ContainsFunc(g.Overrides, func(d *compile.Rule) bool { return !overrides(other, d) })
+}
+
+// doubtsMore reports whether a shape might match an argument that is no number where another cannot.
+func doubtsMore(s, other *cascade.Shape) bool {
+	return slices.ContainsFunc(s.Dims, func(d cascade.Dim) bool {
+		theirs, _ := other.Dim(d.DimKey)
+		if d.Doubtful == nil {
+			return false
+		}
+		covered, _ := automata.Subset(d.Doubtful, cmp.Or(theirs.Doubtful, theirs.Values), glob.Texts())
+		return !covered
+	})
 }
 
 // lifts reports the denials that a grant overrides without being their exception.
