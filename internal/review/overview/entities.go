@@ -185,12 +185,23 @@ func (o *overview) entity(label, entityType, id string, conditional []*compile.R
 	for _, rule := range conditional {
 		if sample.Accepts(rule.Shape, "", sample.Entity{ID: id, Facts: facts}) {
 			if req, label := call(base, rule.Shape); label != "" {
-				calls = append(calls, o.callRow(req, label))
+				calls = append(calls, o.callRow(o.withAmounts(req), label))
 			}
 		}
 	}
 	slices.SortFunc(calls, func(x, y row) int { return strings.Compare(x.label, y.label) })
 	o.rows = append(o.rows, slices.CompactFunc(calls, func(x, y row) bool { return x.label == y.label })...)
+}
+
+// withAmounts gives a call each argument that a `max-sum` adds up, without which it would be denied.
+func (o *overview) withAmounts(req checker.Request) checker.Request {
+	for _, rule := range o.Program.Rules {
+		name := rule.Declaration.Value.Argument
+		if name != "" && req.ArgsKnown && !slices.ContainsFunc(req.Args, func(arg checker.Arg) bool { return arg.Name == name }) {
+			req.Args = append(slices.Clip(req.Args), checker.Arg{Name: name, Value: "0"})
+		}
+	}
+	return req
 }
 
 // within puts a request in a context. A tool is judged as the call's own tool.
