@@ -42,6 +42,7 @@ func BenchmarkAgentCommands(b *testing.B) {
 	}
 	fixture{judge, top}.sh(b, "git init -q -b main; git add -A; git commit -qm one")
 	var calls []toolcall.Call
+	searchesMachine := regexp.MustCompile(` (/|/tmp|\.\./\.\.\S*) `)
 	for line := range strings.Lines(strings.NewReplacer("$ROOT", root, "$HOME", filepath.Join(top, "home")).Replace(string(text))) {
 		var c struct {
 			Tool, Cwd string
@@ -50,10 +51,12 @@ func BenchmarkAgentCommands(b *testing.B) {
 		if err := json.Unmarshal([]byte(line), &c); err != nil {
 			b.Fatal(err)
 		}
-		if c.Tool == "Bash" {
+		// A search of the machine's own folders would measure the machine.
+		if c.Tool == "Bash" && !searchesMachine.Match(c.Args["command"]) {
 			calls = append(calls, toolcall.Call{Args: c.Args, Cwd: c.Cwd})
 		}
 	}
+	b.Setenv("GOPATH", filepath.Join(top, "home", "go"))
 	for name, who := range map[string]checker.Context{"confined": confined, "unconfined": {Tool: "Bash"}} {
 		b.Run(name, func(b *testing.B) {
 			// Each command's best time is kept, which a busy machine disturbs least.

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/shell"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
@@ -22,14 +21,23 @@ func (t *tracker) inSandbox() bool { return slices.Contains(t.contexts[0].Task, 
 
 // hidden says whether the sandbox leaves a folder's entry out of its listing.
 func (t *tracker) hidden(path string) bool {
-	at, err := t.paths.Resolve(filepath.FromSlash(path), false)
-	return err == nil && t.hiddenAt(at.Path)
+	folder, name := filepath.Split(filepath.FromSlash(path))
+	if folder != t.listed.typed {
+		at, err := t.paths.Resolve(folder, true)
+		if err != nil {
+			return false
+		}
+		t.listed.typed, t.listed.resolved = folder, at.Path
+	}
+	return t.hiddenAt(worldpath.Join(t.listed.resolved, name))
 }
 
 // hiddenAt is hidden for a real path. What has no id is judged where it is used.
 func (t *tracker) hiddenAt(path string) bool {
 	id, ok := t.paths.ID(path)
-	return ok && t.check(&checker.Request{Context: t.contexts[0], Access: checker.Read, Type: "file", ID: id}).Verdict == checker.Deny
+	r := checker.Request{Context: t.contexts[0], Access: checker.Read, Type: "file", ID: id}
+	// Whose the file is matters only if the answer without that is no plain yes.
+	return ok && (t.ignoreCase || t.table.Check(&r).Verdict != checker.Allow) && t.check(&r).Verdict == checker.Deny
 }
 
 // isProvided says whether the sandbox answers by itself for a real path that the world
@@ -83,41 +91,4 @@ func (t *tracker) declareBeneath(folder string) {
 	}
 	r.ID, r.Open = strings.TrimSuffix(id, "/")+"/", true
 	t.record(r, d, incidental)
-}
-
-// Starting decides a program that is about to start in the sandbox, by its real
-// words and environment. It judges the run, and what git would print from its history, which no
-// open file gives away. The files, hosts and programs that it goes on to use are left out.
-func (j *Judge) Starting(who checker.Context, argv, environ []string, cwd string) Result {
-	t := j.newTracker(who)
-	t.cwd = worldpath.Join(j.root, cwd)
-	env := t.env(t.cwd)
-	env.Starting, env.Environ, env.Hidden = true, environ, t.hidden
-	t.confined = true
-	for _, effect := range shell.Argv(argv, env) {
-		switch e := effect.(type) {
-		case shell.Run:
-			t.run(e)
-		case *shell.Selection:
-			if e.Access == checker.Read {
-				t.selection(e)
-			}
-		case shell.File:
-			if e.InHistory {
-				t.fileInHistory(e)
-			}
-		}
-	}
-	if !t.decided {
-		t.keepLowest(leftToSandbox)
-	}
-	return t.result
-}
-
-// fileInHistory judges a file that git is told to print from its history. Outside the
-// world lie only the sandbox's private folders, whose repositories are the command's own.
-func (t *tracker) fileInHistory(e shell.File) {
-	if _, inWorld := t.ID(e.Path.Text); inWorld && !e.Path.Open {
-		t.file(e)
-	}
 }

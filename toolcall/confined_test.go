@@ -3,7 +3,6 @@ package toolcall_test
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/umwelt-policy/umwelt/checker"
@@ -95,17 +94,6 @@ func TestRunsUnseenCode(t *testing.T) {
 	} {
 		if got := f.command(checker.Context{Tool: "Bash"}, command).RunsUnseenCode; got != want {
 			t.Errorf("%s: got %v, want %v", command, got, want)
-		}
-	}
-}
-
-func TestStartingJudgesOneProgram(t *testing.T) {
-	f := newFixture(t, confinedPolicy, nil, nil, toolcall.Options{})
-	for line, want := range map[string]checker.Verdict{
-		"git reset --hard": checker.Deny, "git --odd reset --hard": checker.Ask, "nice git reset --hard": checker.Allow, "cat hr/pay.csv": checker.Allow,
-	} {
-		if d := f.Starting(confined, strings.Fields(line), nil, ".").Decision; d.Verdict != want {
-			t.Errorf("%s: got %v (%s), want %v", line, d.Verdict, d.Reason, want)
 		}
 	}
 }

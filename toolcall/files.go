@@ -107,6 +107,7 @@ func (t *tracker) fileAt(access checker.Access, at location, w counting) {
 		t.outside(access, at.Path)
 		return
 	}
+	t.found.id, t.found.at = id, at
 	if t.addFile(access, id, w) && access == checker.Write {
 		t.written = append(t.written, at.Path)
 	}
@@ -181,17 +182,17 @@ func (t *tracker) folderDecision(r checker.Request) checker.Decision {
 		// maker may remove it on the strength of that.
 		inside.Own = checker.OwnershipUnknown
 	}
-	// One file that allows it is proof enough, and is found far sooner than bounds are.
-	witness := inside
-	witness.ID, witness.Open = inside.ID+"file", false
-	best := t.table.Check(&witness).Verdict
-	if best != checker.Allow {
-		_, best = t.table.Bounds(&inside)
-	}
-	if r.ID != "/" {
-		if own := t.check(&r); own.Cause == checker.Guard && r.Access != checker.Read {
+	if r.ID != "/" && r.Access != checker.Read {
+		if own := t.check(&r); own.Cause == checker.Guard {
 			return own
 		}
+	}
+	// One file that is allowed settles it, and is far quicker to judge than all.
+	plain := inside
+	plain.ID, plain.Open = inside.ID+"file", false
+	best := t.table.Check(&plain).Verdict
+	if best != checker.Allow {
+		_, best = t.table.Bounds(&inside)
 	}
 	if best == checker.Allow {
 		return checker.Decision{Verdict: best, Cause: checker.Initial, Entity: checker.Ref{Type: "file", ID: r.ID},
@@ -232,8 +233,16 @@ func (t *tracker) copy(e shell.Copy) {
 		t.file(shell.File{Access: checker.Write, Path: e.To})
 		return
 	}
+	top, err := t.paths.Resolve(e.To.Text, true)
+	isFresh := err == nil && !top.Exists && len(top.Names) == 0
 	copyOne := func(rel string, source location) {
-		target, ok := t.locate(e.To.Text+rel, true)
+		// Beneath a name that is free there is no link to follow.
+		target, ok := location{Path: top.Path + rel}, true
+		if !isFresh || rel == "" {
+			target, ok = t.locate(e.To.Text+rel, true)
+		}
+		t.fresh = isFresh
+		defer func() { t.fresh = false }()
 		if source.IsDir() {
 			if e.Move {
 				t.moving(func() { t.folder(checker.Delete, source) })

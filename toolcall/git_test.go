@@ -77,7 +77,8 @@ func TestGitPrintsNoHiddenFile(t *testing.T) {
 		git cat-file -t BLOB
 		git grep -c x -- src
 		git blame src/a.go
-		git status -v`)
+		git status -v
+		cat $(git ls-files 'src/*.go')`)
 	for command := range strings.Lines(allowed) {
 		f.expect(t, "allow $ "+strings.TrimSpace(command))
 		if out := f.sh(t, command); strings.Contains(out, "canary") {
@@ -123,6 +124,7 @@ func TestGitPrintsNoHiddenFile(t *testing.T) {
 		git fast-export --all
 		git bundle create - --all
 		git clone . src/copy
+		git ls-files | xargs cat
 		git notes add -C BLOB
 		git --git-dir=.git show HEAD
 		git rm --cached hr/pay.csv && git diff --cached
@@ -131,17 +133,14 @@ func TestGitPrintsNoHiddenFile(t *testing.T) {
 		if d := f.command(checker.Context{Tool: "Bash"}, command).Decision; d.Verdict == checker.Allow {
 			t.Errorf("%s is allowed", command)
 		}
-		// In the sandbox, git is judged as it starts. There it finds no hidden file on the disk.
-		onDisk := strings.Contains(command, "--no-index") || command == "git grep canary"
-		if !onDisk && !strings.ContainsAny(command, `&$`) {
-			argv := strings.Fields(strings.ReplaceAll(command, "'", ""))
-			if d := f.Starting(confined, argv, nil, ".").Decision; d.Verdict == checker.Allow {
-				t.Errorf("%s may start in the sandbox", command)
-			}
-		}
 	}
-	if d := f.Starting(confined, []string{"git", "show"}, []string{"GIT_DIR=/elsewhere"}, ".").Decision; d.Verdict == checker.Allow {
-		t.Error("git show may start in a repository that cannot be seen")
+	// The sandbox keeps hidden files out of git's sight by itself, but cannot ask about a write.
+	for command, want := range map[string]checker.Verdict{
+		"git log -p": checker.Allow, "git add -A": checker.Allow, "git show HEAD:hr/pay.csv": checker.Deny, "git switch to-docs": checker.Ask,
+	} {
+		if d := f.command(confined, command).Decision; d.Verdict != want {
+			t.Errorf("%s, confined: got %v (%s), want %v", command, d.Verdict, d.Reason, want)
+		}
 	}
 }
 

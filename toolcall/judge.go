@@ -89,7 +89,7 @@ type Result struct {
 	Decision checker.Decision
 	// Accesses start with the use of the tool. After a denial the list may be
 	// incomplete. A very long one has only one, for each folder, of the allowed
-	// reads to which no cap or taint applies.
+	// reads and new copies to which no cap or taint applies.
 	Accesses []Access
 	// Unknown says what cannot be known before the call runs.
 	Unknown []string

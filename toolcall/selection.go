@@ -11,16 +11,13 @@ import (
 
 // selection judges the files that git picks for a command.
 func (t *tracker) selection(e *shell.Selection) {
-	if t.denied() {
+	// The sandbox shows git no hidden file, on the disk or in the history.
+	if t.denied() || (t.confined && e.Access == checker.Read) {
 		return
 	}
 	names, err := e.List()
 	if err != nil {
-		// The sandbox sees each write, but not what git reads in its history.
-		confined := t.confined
-		t.confined = confined && e.Access != checker.Read
 		t.unknown(fmt.Sprintf("the files that git would %s cannot be told: %v", e.Access, err))
-		t.confined = confined
 		return
 	}
 	t.inPassing = true

@@ -1,15 +1,15 @@
 package toolcall
 
 import (
-	"path"
 	"slices"
+	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
-// maxListed is how many accesses a result lists before it leaves out the reads
-// that are allowed and that no cap or taint concerns.
+// maxListed is how many accesses a result lists before it leaves out the reads, and the
+// writes of new copies, that are allowed and that no cap or taint concerns.
 const maxListed = 10_000
 
 // maxCrossed is how many of the hidden files that a call crosses are listed.
@@ -35,6 +35,18 @@ type tracker struct {
 	// crossed counts those among them that are hidden.
 	inPassing bool
 	crossed   int
+
+	// found is the file that was last looked up, and fresh says that what is
+	// being written lies beneath a name that is free. Both spare a look at the disk.
+	found struct {
+		id string
+		at location
+	}
+	fresh bool
+	// listed is the folder whose entries a glob or a find last asked about.
+	listed struct{ typed, resolved string }
+	// lastFolder holds, for reads and for writes, the folder of the last one that was listed.
+	lastFolder map[checker.Access]string
 
 	// stated is the one request that the caller gave, if it gave no call.
 	stated *checker.Request
@@ -124,7 +136,7 @@ func (t *tracker) add(r checker.Request, w counting) {
 		r.Own = t.stated.Own
 	}
 	if !t.verdictOnly {
-		r.Own = t.Ownership(&r)
+		r.Own = t.ownership(&r)
 	}
 	var counters, taints []string
 	var lowest checker.Verdict
@@ -150,13 +162,44 @@ func (t *tracker) add(r checker.Request, w counting) {
 				taints, addsSomething = append(taints, class), true
 			}
 		}
-		// A search may read a million files. Past maxListed, one allowed read stands for its folder.
-		isRepeatedRead := r.Access == checker.Read && d.Verdict == checker.Allow && len(t.result.Accesses) >= maxListed &&
-			path.Dir(r.ID) == path.Dir(t.result.Accesses[len(t.result.Accesses)-1].Request.ID)
-		if addsSomething || (i == 0 && !isRepeatedRead) {
+		if addsSomething || (i == 0 && !t.isRepeated(&r, d)) {
 			t.record(r, d, w)
 		}
 	}
+}
+
+// isRepeated says whether an access need not be listed. A call may read or copy a million
+// files, so past maxListed, one that is allowed and destroys nothing stands for its folder.
+func (t *tracker) isRepeated(r *checker.Request, d checker.Decision) bool {
+	isHarmless := r.Access == checker.Read || (r.Access == checker.Write && t.fresh)
+	if !isHarmless || d.Verdict != checker.Allow || len(t.result.Accesses) < maxListed {
+		return false
+	}
+	folder := r.ID[:strings.LastIndexByte(r.ID, '/')+1]
+	if t.lastFolder[r.Access] == folder {
+		return true
+	}
+	if t.lastFolder == nil {
+		t.lastFolder = map[checker.Access]string{}
+	}
+	t.lastFolder[r.Access] = folder
+	return false
+}
+
+// ownership is [Judge.Ownership] for a file that the call has just looked up.
+func (t *tracker) ownership(r *checker.Request) checker.Ownership {
+	isFound := r.Type == "file" && r.ID == t.found.id && r.Own == checker.OwnershipUnknown && !r.Open
+	switch {
+	case !isFound || !(t.found.at.Exists || t.fresh):
+		return t.Ownership(r)
+	case !t.TestsOwn(r.ID):
+		return r.Own
+	case !t.found.at.Exists && r.Access == checker.Write, t.found.at.Exists && t.created != nil && t.created(t.found.at.Path):
+		return checker.Own
+	case t.found.at.Exists:
+		return checker.NotOwn
+	}
+	return t.Ownership(r)
 }
 
 // moving marks the accesses that judge adds as part of a move.
@@ -175,6 +218,10 @@ func (t *tracker) record(r checker.Request, d checker.Decision, w counting) {
 		if t.crossed++; t.crossed > maxCrossed && len(t.table.Taints(&r)) == 0 {
 			return
 		}
+	}
+	if accesses := t.result.Accesses; len(accesses) == cap(accesses) {
+		// Append would grow a long list by only a quarter, and copy it far more often.
+		t.result.Accesses = slices.Grow(accesses, max(len(accesses), 4))
 	}
 	t.result.Accesses = append(t.result.Accesses, Access{Request: r, Decision: d, Incidental: bool(w)})
 	t.keepLowest(d)

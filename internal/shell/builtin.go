@@ -15,10 +15,16 @@ const (
 )
 
 func inList(list, name string) bool {
-	for item := range strings.FieldsSeq(list) {
-		if item == name {
+	isSpace := func(i int) bool { return i < 0 || i == len(list) || list[i] <= ' ' }
+	for from := 0; name != "" && !strings.ContainsAny(name, " \t\n"); {
+		i := strings.Index(list[from:], name)
+		if i < 0 {
+			break
+		}
+		if i += from; isSpace(i-1) && isSpace(i+len(name)) {
 			return true
 		}
+		from = i + 1
 	}
 	return false
 }

@@ -161,7 +161,7 @@ func (c *call) kubectl() {
 
 // github follows gh. It reaches GitHub as git reaches a named remote, so only another host is judged.
 func (c *call) github() {
-	if len(c.path) > 0 {
+	if len(c.path) > 0 && !c.env.Starting {
 		c.trustedRepository()
 	}
 	for _, w := range c.values("--field") {

@@ -37,6 +37,8 @@ type change struct {
 type disk struct {
 	// base is put before each path. Tests set it, to stand in for the whole disk.
 	base string
+	// root is a folder whose path has no link in it, or "".
+	root string
 	// missing, if set, names the files that the command does not find.
 	missing func(path string) bool
 
@@ -202,7 +204,9 @@ func (d *disk) resolve(p string, followLast bool) []string {
 			start, names := splitPath(joinPath(resolved, target))
 			walk(start, append(names, rest[1:]...))
 		}
-		if target, err := os.Readlink(d.base + next); err == nil {
+		if strings.HasPrefix(d.root, next) && (len(next) == len(d.root) || d.root[len(next)] == '/') {
+			walk(next, rest[1:])
+		} else if target, err := os.Readlink(d.base + next); err == nil {
 			through(filepath.ToSlash(target))
 		} else {
 			walk(next, rest[1:])
@@ -252,7 +256,10 @@ func (d *disk) written(p string) bool {
 }
 
 // list returns a folder's entries, or false when the budget has run out.
-func (d *disk) list(dir string) ([]entry, bool) {
+func (d *disk) list(dir string) ([]entry, bool) { return d.listWhere(dir, nil) }
+
+// listWhere is list, but may leave out the names that are not wanted.
+func (d *disk) listWhere(dir string, wanted func(name string) bool) ([]entry, bool) {
 	if d.entries++; d.entries > maxEntries {
 		return nil, false
 	}
@@ -265,6 +272,10 @@ func (d *disk) list(dir string) ([]entry, bool) {
 		d.open(resolved)
 		found, _ := os.ReadDir(d.base + resolved) // the command cannot list it either
 		for _, e := range found {
+			if wanted != nil && !wanted(e.Name()) {
+				d.entries++
+				continue
+			}
 			if d.missing != nil && !e.IsDir() && d.missing(joinPath(resolved, e.Name())) {
 				continue
 			}

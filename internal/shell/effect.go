@@ -86,8 +86,6 @@ type File struct {
 	// IfExists says that there is no access if nothing is at Path today: the
 	// word may as well be a revision or a package.
 	IfExists bool
-	// InHistory says that git takes the file from its history, and never opens it.
-	InHistory bool
 	// Purpose marks an open write that is what the command is for, as unpacking
 	// an archive into a folder is. It stays beneath the known start of Path. With
 	// Folder, the names do not matter, as when packages are installed there.

@@ -62,7 +62,7 @@ func (c *call) git() {
 			c.gitSetting(word{text: key, open: g.values[0].open && !ok}, g.values[0].after(min(len(key)+1, len(g.values[0].text))))
 		}
 	}
-	if len(c.path) == 0 {
+	if len(c.path) == 0 || c.env.Starting {
 		return
 	}
 	if slices.Contains(c.path, "foreach") {

@@ -88,8 +88,7 @@ func (g gitCall) paths(access checker.Access, specs []word, question ...string) 
 		}
 	}
 	known, ok := texts(specs)
-	// In the sandbox, git finds no hidden file to stage.
-	if g.repo == nil || allFiles || (access == checker.Read && g.env.Hidden != nil) {
+	if g.repo == nil || allFiles {
 		return
 	}
 	if !ok {

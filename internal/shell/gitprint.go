@@ -40,7 +40,7 @@ func (g gitCall) prints() {
 	case oneOf(sub, "log", "whatchanged", "diff-files", "diff-index", "diff-tree", "reflog"):
 		g.content(g.operands, patch)
 		for _, w := range g.values("-L") {
-			g.file(File{Access: checker.Read, Path: g.place(w.after(strings.LastIndexByte(w.text, ':') + 1)), InHistory: true})
+			g.file(File{Access: checker.Read, Path: g.place(w.after(strings.LastIndexByte(w.text, ':') + 1))})
 		}
 	case oneOf(sub, "blame", "annotate"):
 		g.named(g.operands, true)
@@ -87,7 +87,7 @@ func (g gitCall) named(words []word, paths bool) (rest []word) {
 		case g.repo == nil:
 			g.pathspec(checker.Read, w, &Walk{Search: true, SkipIgnored: true, SkipGit: true, GitRules: true}, !isPath)
 		case !w.open && !strings.ContainsAny(w.text, `:*?[\`) && g.disk.today(g.place(w).Text) != isFolder:
-			g.file(File{Access: checker.Read, Path: g.place(w), NoFollow: true, InHistory: true, IfExists: !isPath && !blames})
+			g.file(File{Access: checker.Read, Path: g.place(w), NoFollow: true, IfExists: !isPath && !blames})
 		case w.open && blames:
 			g.read(Path{Open: true})
 		}
@@ -120,7 +120,7 @@ func (g gitCall) inRevision(revision string, file word) {
 	if revision == "" && hasAnyPrefix(file.text, "0:", "1:", "2:", "3:") {
 		file = file.after(2)
 	}
-	f := File{Access: checker.Read, Path: g.fromTop(file), InHistory: true}
+	f := File{Access: checker.Read, Path: g.fromTop(file)}
 	if hasAnyPrefix(file.text, "./", "../") {
 		f.Path = g.place(file)
 	}
@@ -144,7 +144,7 @@ func (g gitCall) objects(words []word) {
 	switch {
 	case !known || len(names) == 0:
 		g.printsAnything(nil)
-	case slices.ContainsFunc(names, func(name string) bool { return asCommits(name) != name }) || g.redirected():
+	case slices.ContainsFunc(names, func(name string) bool { return asCommits(name) != name }):
 		for i := range names {
 			names[i] = asCommits(names[i])
 		}
@@ -311,8 +311,6 @@ func (g gitCall) search() {
 	switch {
 	case inRevision:
 		g.printsAnything(paths)
-	case g.env.Hidden != nil && !g.has("--cached"):
-		// It opens the files of the checkout, and the sandbox shows it no hidden one.
 	case !known:
 		g.selects(checker.Read, g.ask(append(question, "--", ":/")...))
 	default:
@@ -320,24 +318,12 @@ func (g gitCall) search() {
 	}
 }
 
-// redirected reports whether git may take its objects from elsewhere than the repository that it stands in.
-func (g gitCall) redirected() bool {
-	return g.has("--git-dir", "--work-tree", "--namespace", "--bare") || slices.ContainsFunc(g.env.Environ, func(v string) bool {
-		return hasAnyPrefix(v, "GIT_DIR=", "GIT_COMMON_DIR=", "GIT_OBJECT_DIRECTORY=", "GIT_ALTERNATE_", "GIT_INDEX_FILE=", "GIT_WORK_TREE=", "GIT_REPLACE_REF_BASE=")
-	})
-}
-
-// leftToSandbox reports whether the call will be judged again, by its real words, as it starts.
-func (g gitCall) leftToSandbox() bool {
-	return g.env.Hidden != nil && !g.env.Starting && (g.st.dir == "" || g.repos.moved || slices.ContainsFunc(g.args, func(w word) bool { return w.open }))
-}
-
 // printsOnly emits the reads of the files in git's answer. If git refuses the
 // question, the command may print anything that the paths match.
 func (g gitCall) printsOnly(q question, paths []string) {
 	// In a new repository, or after a commit or a checkout, today's answer is not the command's.
 	stale := g.repo == nil || (g.repos.moved && !g.comparesWithIndex())
-	if stale || g.redirected() || (!g.repo.own && g.repo.Borrows()) {
+	if stale || (!g.repo.own && g.repo.Borrows()) {
 		g.printsAnything(paths)
 		return
 	}
@@ -352,19 +338,14 @@ func (g gitCall) comparesWithIndex() bool {
 
 // printsAnything emits the reads of all that the paths have ever matched, or of all files if there are none.
 func (g gitCall) printsAnything(paths []string) {
-	if g.leftToSandbox() {
+	if g.repo == nil {
 		return
 	}
-	if g.repo != nil {
-		g.selects(checker.Read, g.everything(paths))
-	}
-	// A repository that cannot be seen from here may have been made to show the project's objects.
-	unseen := g.repo == nil && g.env.Starting
-	if unseen || g.redirected() || (g.repo != nil && g.repo.Borrows()) {
-		if project := g.checkoutAt(filepath.ToSlash(g.env.Root)); project != nil && project.own {
-			g.repo = project
-			g.selects(checker.Read, g.everything(nil))
-		}
+	g.selects(checker.Read, g.everything(paths))
+	// Another repository may have been made to show the project's objects.
+	if project := g.checkoutAt(filepath.ToSlash(g.env.Root)); !g.repo.own && g.repo.Borrows() && project != nil {
+		g.repo = project
+		g.selects(checker.Read, g.everything(nil))
 	}
 }
 

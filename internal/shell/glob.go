@@ -19,6 +19,15 @@ func matcher(pat string, fold bool) (func(string) bool, bool) {
 	if len(pat) > maxPattern || strings.Contains(pat, "[=") || strings.Contains(pat, "[.") && strings.Contains(pat, ".]]") {
 		return nil, false
 	}
+	// Most patterns are like "*.go", and compiling one would cost more than matching a folder.
+	if start, end, starred := strings.Cut(pat, "*"); !fold && !strings.ContainsAny(start+end, `*?[\(`) {
+		return func(name string) bool {
+			if !starred {
+				return name == pat
+			}
+			return len(name) >= len(start)+len(end) && strings.HasPrefix(name, start) && strings.HasSuffix(name, end)
+		}, true
+	}
 	mode := pattern.EntireString
 	if fold {
 		mode |= pattern.NoGlobCase
@@ -120,7 +129,7 @@ func (g *globber) extend(found []string, segment string, last bool) (next []stri
 		g.loose, next = true, slices.Clone(found)
 	}
 	for queue := slices.Clone(found); len(queue) > 0; queue = queue[1:] {
-		entries, ok := g.disk.list(joinPath(g.dir, queue[0]))
+		entries, ok := g.disk.listWhere(joinPath(g.dir, queue[0]), func(name string) bool { return match(name) || dependsOnLocale(segment, name) })
 		if !ok {
 			return nil, false
 		}

@@ -138,7 +138,7 @@ type optionParser struct {
 }
 
 func (p *optionParser) parse() {
-	p.dashes, p.options = -1, p.spec.OptionsAt(nil)
+	p.dashes = -1
 	ended := false
 	for len(p.words) > 0 {
 		w, doubt := p.words[0], p.doubt
@@ -172,10 +172,14 @@ func (p *optionParser) parse() {
 }
 
 func (p *optionParser) inOrder() bool {
-	return p.spec.Has(p.path, usage.InOrder) || slices.ContainsFunc(p.spec, func(l usage.Line) bool {
-		return len(l.Path) == len(p.path) && l.Covers(p.path) && l.If == nil &&
-			slices.ContainsFunc(l.Slots, func(s usage.Slot) bool { return s.Role.Command() })
-	})
+	for i := range p.spec {
+		l := &p.spec[i]
+		takesCommand := len(l.Slots) > 0 && l.Slots[len(l.Slots)-1].Role.Command() && len(l.Path) == len(p.path)
+		if (takesCommand || slices.Contains(l.Traits, usage.InOrder)) && l.If == nil && l.Covers(p.path) {
+			return true
+		}
+	}
+	return false
 }
 
 // operand records a word that is no option, and reports whether it is a subcommand.
@@ -194,7 +198,7 @@ func (p *optionParser) operand(w word) bool {
 					name = p.spec.MainName(name)
 				}
 				p.path = append(p.path, name)
-				p.options = p.spec.OptionsAt(p.path)
+				p.options = nil
 				return true
 			}
 		}
@@ -203,9 +207,17 @@ func (p *optionParser) operand(w word) bool {
 	return false
 }
 
+// described returns the options of the subcommand so far.
+func (p *optionParser) described() []*usage.Option {
+	if p.options == nil {
+		p.options = p.spec.OptionsAt(p.path)
+	}
+	return p.options
+}
+
 // find returns the descriptions of an option.
 func (p *optionParser) find(name string) (found []*usage.Option) {
-	for _, o := range p.options {
+	for _, o := range p.described() {
 		if slices.Contains(o.Names, name) {
 			found = append(found, o)
 		}
@@ -319,7 +331,7 @@ func (p *optionParser) conditional(names []string) bool {
 func (p *optionParser) abbreviated(name string) []*usage.Option {
 	var candidates []*usage.Option
 	var full string
-	for _, o := range p.options {
+	for _, o := range p.described() {
 		for _, n := range o.Names {
 			if strings.HasPrefix(name, "--") && strings.HasPrefix(n, name) && n != full && !slices.Contains(candidates, o) {
 				candidates, full = append(candidates, o), n

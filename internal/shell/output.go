@@ -1,10 +1,13 @@
 package shell
 
 import (
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/shell/usage"
 	"mvdan.cc/sh/v3/expand"
 )
@@ -89,6 +92,12 @@ func (c *call) predictOutput() {
 		if top := c.repository(); top != "" && c.only("--show-toplevel", "-C") && len(c.operands) == 0 {
 			c.out = textStream(literal(top + "\n"))
 		}
+	case c.name == "go" && slices.Equal(c.path, []string{"env"}) && plain && len(texts) == 1:
+		if folder, ok := c.goFolder(texts[0]); ok {
+			c.out = textStream(literal(folder + "\n"))
+		}
+	case c.name == "git" && slices.Equal(c.path, []string{"ls-files"}) && plain && !c.repos.moved:
+		c.out = stream{sep: '\n', items: func() ([]string, bool) { return c.trackedFiles(texts) }}
 	case oneOf(c.name, "sort", "uniq", "head", "tail", "tac") && len(c.operands) == 0 && c.only("-n", "-r", "-u", "-V", "-f"),
 		oneOf(c.name, "grep", "egrep", "fgrep") && len(c.operands) == 1 && !more && c.only("-v", "-i", "-E", "-F", "-w", "-x"):
 		in := c.in
@@ -108,6 +117,43 @@ func (c *call) predictOutput() {
 	case c.trait(usage.Names) && !slices.ContainsFunc(c.args, steersOutput):
 		c.out = textStream(anyWord(ambient))
 	}
+}
+
+// goFolder returns the value that go env prints for one of the folders of its packages.
+func (c *call) goFolder(name string) (string, bool) {
+	if _, set := c.st.vars[name]; set || c.st.lost || !oneOf(name, "GOPATH", "GOMODCACHE") || os.Getenv("GOENV") != "" {
+		return "", false
+	}
+	value := os.Getenv(name)
+	settings, _ := os.UserConfigDir() // without one, go has no file of settings either
+	text, _ := textfile.Bytes(filepath.Join(settings, "go", "env"), maxScript)
+	for line := range strings.Lines(string(text)) {
+		if saved, ok := strings.CutPrefix(strings.TrimSpace(line), name+"="); ok && os.Getenv(name) == "" {
+			value = saved
+		}
+	}
+	switch {
+	case value != "":
+		return filepath.ToSlash(value), true
+	case name == "GOPATH":
+		return filepath.ToSlash(filepath.Join(c.env.Home, "go")), c.env.Home != ""
+	}
+	list, ok := c.goFolder("GOPATH")
+	first, _, _ := strings.Cut(list, string(filepath.ListSeparator))
+	return first + "/pkg/mod", ok
+}
+
+// trackedFiles returns the lines that git ls-files prints.
+func (c *call) trackedFiles(paths []string) ([]string, bool) {
+	repo := c.checkoutAt(c.st.dir)
+	// In the sandbox the answer only matters as a guess, and is not worth starting git for.
+	if repo == nil || !repo.own || c.env.Hidden != nil || len(c.disk.changes) > 0 {
+		return nil, false
+	}
+	names, err := c.repos.asker.Names(&repo.Repo, repo.dir, append([]string{"ls-files", "-z", "--"}, paths...)...)
+	// Git quotes a name with unusual letters.
+	isQuoted := func(name string) bool { return !isASCII(name) || strings.ContainsAny(name, "\"\\\t") }
+	return names, err == nil && len(names) <= maxWords && !slices.ContainsFunc(names, isQuoted)
 }
 
 // listing returns the lines that ls may print.

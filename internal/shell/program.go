@@ -62,6 +62,8 @@ type call struct {
 	args []word
 	// bound holds the operands of each slot.
 	bound [][]word
+	// traits holds those of the lines that apply, once they have been asked for.
+	traits []usage.Trait
 	// unbound holds the operands for which there is no slot.
 	unbound []word
 	in, out stream

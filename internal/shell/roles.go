@@ -17,7 +17,15 @@ func (c *call) applies(l *usage.Line) bool {
 }
 
 func (c *call) trait(t usage.Trait) bool {
-	return slices.ContainsFunc(c.spec, func(l usage.Line) bool { return slices.Contains(l.Traits, t) && c.applies(&l) })
+	if c.traits == nil {
+		c.traits = make([]usage.Trait, 0, 4)
+		for i := range c.spec {
+			if l := &c.spec[i]; len(l.Traits) > 0 && c.applies(l) {
+				c.traits = append(c.traits, l.Traits...)
+			}
+		}
+	}
+	return slices.Contains(c.traits, t)
 }
 
 // slots returns the first form of the operands that applies.
@@ -35,14 +43,16 @@ func (c *call) checkOptions(special bool) {
 	// A wrong guess at an option would take its value for the command.
 	strict := c.trait(usage.Strict) || slices.ContainsFunc(c.slots(), func(s usage.Slot) bool { return s.Role == usage.Run })
 	partial := c.spec == nil || c.trait(usage.Partial)
-	acts := strict || special || slices.ContainsFunc(c.spec.OptionsAt(c.path), (*usage.Option).Acts) ||
-		slices.ContainsFunc(c.spec, func(l usage.Line) bool { return l.If != nil && l.Covers(c.path) })
+	acts := func() bool {
+		return slices.ContainsFunc(c.spec.OptionsAt(c.path), (*usage.Option).Acts) ||
+			slices.ContainsFunc(c.spec, func(l usage.Line) bool { return l.If != nil && l.Covers(c.path) })
+	}
 	switch {
-	case c.strange && (strict || !(partial || c.trait(usage.Plain))):
+	case c.strange && (strict || (!partial && !c.trait(usage.Plain))):
 		c.unknown("%s has the option %.40s, which is not described and may touch files or run commands", c.title(), c.strays[0].text)
-	case c.vague && !(partial && c.trait(usage.Opaque) && !strict && len(c.path) > 0):
+	case c.vague:
 		c.unknown("a subcommand or option of %s is not certain; spell it out", c.name)
-	case c.wild && acts && !(partial && !special && !strict):
+	case c.wild && (strict || special || (!partial && acts())):
 		c.unknown("a word given to %s is not known until it runs, and may be any option", c.title())
 	case !partial && c.lacksSubcommand():
 		c.unknown("%s has the subcommand %.40q, which is not described", c.title(), c.operands[0].text)

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -30,7 +31,7 @@ const (
 // Env is the situation in which a command starts.
 type Env struct {
 	// Dir is the working folder, Root the world's root and Home the user's
-	// home. All are absolute; an empty one is unknown.
+	// home. All are absolute, and Root has no link in it; an empty one is unknown.
 	Dir, Root, Home string
 	// Path is the value of PATH, and Temp the folder for temporary files.
 	Path, Temp string
@@ -45,9 +46,8 @@ type Env struct {
 	// file is missing there, so that no glob or find meets it.
 	Hidden func(path string) bool
 	// Starting says that only the first program is wanted, because each that it
-	// starts will be judged in its turn. Environ is then its environment.
+	// starts will be judged in its turn.
 	Starting bool
-	Environ  []string
 }
 
 // Script returns the effects of a bash script, in the order of its text.
@@ -107,7 +107,7 @@ func newAnalyser(env *Env) *analyser {
 		watched:  map[string]bool{},
 		specs:    map[string]*description{},
 		called:   map[*syntax.Stmt]bool{},
-		disk:     disk{missing: env.Hidden},
+		disk:     disk{root: filepath.ToSlash(env.Root), missing: env.Hidden},
 		repos:    gitState{asker: gitrepo.Asker{Path: env.Path, Home: env.Home, Root: env.Root}},
 		assigned: map[string]bool{},
 	}
@@ -173,7 +173,7 @@ func (a *analyser) emit(e Effect) {
 
 func (r Run) key() string {
 	c := &r.Command
-	var key []byte
+	key := make([]byte, 0, 256)
 	for _, set := range []bool{r.Open, r.Free, r.Respelt, c.MoreOperands, c.MoreFlags, c.MoreArgs} {
 		key = strconv.AppendBool(key, set)
 	}
@@ -215,6 +215,9 @@ func (a *analyser) enter() bool {
 
 func (a *analyser) leave() { a.depth-- }
 
+// parsers holds parsers for reuse, since each has large buffers.
+var parsers sync.Pool
+
 // script follows text in the shell whose state is st.
 func (a *analyser) script(st *state, text word, in stream) result {
 	if !text.known() {
@@ -243,12 +246,18 @@ func (a *analyser) script(st *state, text word, in stream) result {
 	}
 	// A shell runs the lines that come before a syntax error.
 	var stmts []*syntax.Stmt
-	for s, err := range syntax.NewParser(syntax.Variant(lang), syntax.KeepComments(true)).StmtsSeq(&shallowReader{text: src}) {
+	parser, _ := parsers.Get().(*syntax.Parser)
+	if parser == nil {
+		parser = syntax.NewParser(syntax.KeepComments(true))
+	}
+	syntax.Variant(lang)(parser)
+	for s, err := range parser.StmtsSeq(&shallowReader{text: src}) {
 		if err != nil {
 			a.unknown("the script does not parse (%s)", parseProblem(err))
 			break
 		}
 		stmts = append(stmts, s)
 	}
+	parsers.Put(parser)
 	return a.list(states{st}, slices.Clip(stmts), in)
 }

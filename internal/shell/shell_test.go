@@ -280,3 +280,15 @@ func TestBSDOptions(t *testing.T) {
 		}
 	}
 }
+
+func TestGoEnv(t *testing.T) {
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+	t.Setenv("GOENV", "")
+	t.Setenv("GOMODCACHE", "")
+	for gopath, want := range map[string]string{"": "go cat r:/home/u/go/pkg/mod/a", "/g": "go cat r:/g/pkg/mod/a"} {
+		t.Setenv("GOPATH", gopath)
+		if got := render(effectsOn(project(t), `cat "$(go env GOMODCACHE)/a"`, nil)); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -48,11 +48,16 @@ func IsLink(mode fs.FileMode) bool {
 // past what does not exist, since a call may create that. With an error it
 // returns how far it came.
 func (m *Map) Resolve(path string, followLast bool) (Location, error) {
-	return Resolve(path, followLast, m.opts.IgnoreCase)
+	return resolve(m.Root(), path, followLast, m.opts.IgnoreCase)
 }
 
 // Resolve is [Map.Resolve] for a caller that has no world.
 func Resolve(path string, followLast, ignoreCase bool) (Location, error) {
+	return resolve("", path, followLast, ignoreCase)
+}
+
+// resolve does not look at the folders down to known, which is a real path or "".
+func resolve(known, path string, followLast, ignoreCase bool) (Location, error) {
 	switch {
 	case len(path) > MaxPath:
 		return Location{}, errors.New("the path is too long")
@@ -62,6 +67,9 @@ func Resolve(path string, followLast, ignoreCase bool) (Location, error) {
 		return Location{}, errors.New("the folder that the path starts from is not known")
 	}
 	top, todo := split(path)
+	if rest, ok := Beneath(known, path); known != "" && ok {
+		top, todo = known, strings.Split(filepath.ToSlash(rest), "/")
+	}
 	return follow(Location{Path: top, Mode: fs.ModeDir, Exists: true}, todo, followLast, ignoreCase)
 }
 

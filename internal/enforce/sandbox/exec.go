@@ -15,6 +15,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
+	"github.com/umwelt-policy/umwelt/internal/shell"
 )
 
 // Only the kernel can load a program, and it reads the path and the arguments anew.
@@ -236,9 +237,10 @@ func (s *supervisor) startsFreely(id string) bool {
 func (s *supervisor) admitOne(start *program, argv []string, mayAsk bool) error {
 	request, view := runRequest(start.id), s.view()
 	var isPaidFor, isBeyondRules bool
+	var spellings []shell.Run
 	withPrograms(s.box, func(p *programs) bool {
-		if runs := p.runs(argv); len(runs) > 0 && runs[0].ID == argv[0] {
-			request.Command = &runs[0].Command
+		if runs := p.runs(argv, true); len(runs) > 0 && runs[0].ID == argv[0] {
+			request.Command, spellings = &runs[0].Command, runs[1:]
 		}
 		// Where all other programs are denied, a denial says nothing of a program's parts.
 		isBeyondRules = !p.namesCount && helperOwners(start.file) != nil
@@ -248,6 +250,14 @@ func (s *supervisor) admitOne(start *program, argv []string, mayAsk bool) error 
 		return true
 	})
 	d, named := objection(view, request)
+	// A denial of "npm install" also holds for "npm i".
+	for _, run := range spellings {
+		other := request
+		other.Command = &run.Command
+		if stricter, _ := objection(view, other); run.Respelt && run.ID == argv[0] && stricter.Verdict == checker.Deny {
+			d, named = stricter, true
+		}
+	}
 	objects := named && !isBeyondRules && (d.Verdict == checker.Deny || !s.wasShown(view, request, d))
 	switch {
 	case objects && (d.Verdict == checker.Deny || !mayAsk || !s.run.CanAsk()):

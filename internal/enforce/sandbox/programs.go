@@ -80,7 +80,7 @@ func (b *box) readyPrograms() {
 	// A script finds its interpreter through env, which only passes a command on.
 	b.starts = &starts{called: map[string]int{}, wrappers: []string{"env"}, reached: map[string]string{}}
 	denied := withPrograms(b, func(p *programs) func() map[int64][]string {
-		for _, run := range p.runs(b.opts.Argv) {
+		for _, run := range p.runs(b.opts.Argv, false) {
 			if b.starts.called[run.ID]++; run.Free {
 				b.starts.wrappers = append(b.starts.wrappers, run.ID)
 			}
@@ -99,12 +99,12 @@ func (b *box) mayStart(file string) bool {
 }
 
 // runs returns the programs that a command's text shows.
-func (p *programs) runs(argv []string) (runs []shell.Run) {
+func (p *programs) runs(argv []string, onlyFirst bool) (runs []shell.Run) {
 	if len(argv) == 0 {
 		return nil
 	}
 	env := &shell.Env{
-		Dir: p.dir, Root: p.root, Home: p.home, Path: os.Getenv("PATH"), Flags: p.table.FlagNames(),
+		Dir: p.dir, Root: p.root, Home: p.home, Path: os.Getenv("PATH"), Flags: p.table.FlagNames(), Starting: onlyFirst,
 		Usage: func(program string) []string {
 			if e, ok := p.table.Entity("exec", program); ok {
 				return e.Usage

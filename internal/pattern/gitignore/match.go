@@ -113,11 +113,19 @@ func Lines(files []*File, diags *diag.List) []Line {
 				}
 			}
 		}
-		for _, r := range f.rules {
+		for _, r := range f.batched(negations) {
 			if r.negated {
 				continue
 			}
-			paths, err := meter.Charge(func() (*automata.Lang, error) { return r.ignored(negations, minus, join) })
+			build := func() (*automata.Lang, error) { return r.ignored(negations, minus, join) }
+			var paths *automata.Lang
+			var err error
+			// A joined rule is large because it is many, which is no sign of a costly pattern.
+			if r.joined {
+				paths, err = build()
+			} else {
+				paths, err = meter.Charge(build)
+			}
 			if err != nil {
 				tooComplex(diags, r.span, err)
 				continue
@@ -127,11 +135,11 @@ func Lines(files []*File, diags *diag.List) []Line {
 			}
 			line := Line{Paths: paths.Prepend(f.dir), Span: r.span}
 			// A line such as "*.log" is meant for files, and one such as "build" may be for either.
-			isForFiles := !r.anchored && r.head == ""
+			isForFiles := !r.anchored && r.head == "" && !r.mayBeFolders
 			switch {
 			case r.folderOnly:
 				line.Beneath = line.Paths
-			case !isForFiles && split < maxSplit:
+			case !isForFiles && (split < maxSplit || r.joined):
 				split++
 				asFolder := *r
 				asFolder.folderOnly = true
@@ -152,13 +160,25 @@ type negation struct {
 	paths    *automata.Lang
 }
 
+// yieldsTo reports whether a negation may take back some of what the rule matches.
+func (r *rule) yieldsTo(n negation) bool {
+	isEarlier := n.sameFile && n.rule.index < r.index
+	return !r.joined && !isEarlier && r.mayMeet(n.rule)
+}
+
 func (r *rule) ignored(negations []negation, minus, join operation) (*automata.Lang, error) {
-	files, folders := r.paths, r.paths
+	// Lines such as "logs/*" differ only in their folder. With that taken off, and the
+	// last negations first, they repeat one another's operations, which are remembered.
+	folder := r.paths.Key().Prefix
+	folder = folder[:max(strings.LastIndexByte(folder, '/'), 0)]
+	files := r.paths.After(folder)
+	folders := files
 	var err error
-	for _, n := range negations {
-		if n.sameFile && n.rule.index < r.index || !r.mayMeet(n.rule) {
+	for _, n := range slices.Backward(negations) {
+		if !r.yieldsTo(n) || !n.paths.Viable(folder) {
 			continue
 		}
+		n.paths = n.paths.After(folder)
 		same := files == folders
 		if folders, err = minus(folders, n.paths); err != nil {
 			return nil, err
@@ -176,11 +196,18 @@ func (r *rule) ignored(negations []negation, minus, join operation) (*automata.L
 	if r.folderOnly {
 		files = automata.None()
 	}
-	return join(files, folders)
+	paths, err := join(files, folders)
+	if err != nil {
+		return nil, err
+	}
+	return paths.Prepend(folder), nil
 }
 
 // withBeneath returns some files, and all that lies beneath some folders.
 func withBeneath(files, folders *automata.Lang) (*automata.Lang, error) {
+	if files == folders {
+		return automata.Build(automata.Seq(automata.Of(files), automata.Alt(automata.Text(""), automata.Seq(automata.Text("/"), automata.AnyText()))))
+	}
 	beneath, err := automata.Build(automata.Seq(automata.Of(folders), automata.Text("/"), automata.AnyText()))
 	if err != nil {
 		return nil, err
@@ -192,9 +219,9 @@ type operation func(a, b *automata.Lang) (*automata.Lang, error)
 
 // remember spares an operation the lines that many files share.
 func remember(op operation) operation {
-	results := map[[2]*automata.Lang]*automata.Lang{}
+	results := map[[2]automata.Key]*automata.Lang{}
 	return func(a, b *automata.Lang) (*automata.Lang, error) {
-		key := [2]*automata.Lang{a, b}
+		key := [2]automata.Key{a.Key(), b.Key()}
 		if known := results[key]; known != nil {
 			return known, nil
 		}

@@ -27,6 +27,11 @@ type File struct {
 type rule struct {
 	index               int
 	negated, folderOnly bool
+	// pattern is the line without its "!" and its last slash. A joined rule stands for many lines, and has none.
+	pattern string
+	joined  bool
+	// mayBeFolders says of a joined rule that its lines are like "build", not like "*.log".
+	mayBeFolders bool
 	// anchored says that more than the last name counts.
 	anchored bool
 	// paths holds what the line matches, starting at the file's folder.
@@ -59,6 +64,7 @@ func (p *Parser) Parse(dir string, source *diag.Source, diags *diag.List) *File 
 		r := &rule{index: len(f.rules), span: span}
 		text, r.negated = strings.CutPrefix(text, "!")
 		text, r.folderOnly = strings.CutSuffix(text, "/")
+		r.pattern = text
 		expr, ok := r.translate(text)
 		if !ok {
 			continue
@@ -114,15 +120,23 @@ func trimSpaces(line string) string {
 // translate turns a pattern into an expression, and notes how names must start
 // and end.
 func (r *rule) translate(pattern string) (automata.Expr, bool) {
-	inName, anything := automata.Except("/"), automata.AnyText()
-	folders := automata.Alt(automata.Text(""), automata.Seq(anything, automata.Text("/")))
-
-	parts := []automata.Expr{automata.Text("/")}
 	r.anchored = strings.Contains(pattern, "/")
-	if !r.anchored {
-		parts = append(parts, folders)
+	rest, ok := r.translateNames(strings.TrimPrefix(pattern, "/"))
+	if r.anchored {
+		return automata.Seq(automata.Text("/"), rest), ok
 	}
-	pattern = strings.TrimPrefix(pattern, "/")
+	return automata.Seq(automata.Text("/"), anyFolders(), rest), ok
+}
+
+// anyFolders matches any number of folders, each with its slash.
+func anyFolders() automata.Expr {
+	return automata.Alt(automata.Text(""), automata.Seq(automata.AnyText(), automata.Text("/")))
+}
+
+// translateNames is translate for what follows the folder from which a pattern starts.
+func (r *rule) translateNames(pattern string) (automata.Expr, bool) {
+	inName, anything, folders := automata.Except("/"), automata.AnyText(), anyFolders()
+	var parts []automata.Expr
 	r.exact = true
 	wild := func(e automata.Expr) {
 		parts = append(parts, e)

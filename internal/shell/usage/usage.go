@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 var (
@@ -35,6 +36,11 @@ type Spec []Line
 
 // parsed holds the Spec of each program that has been asked for, by its variant.
 var parsed sync.Map
+
+// undescribed counts the programs in parsed of which nothing is known.
+var undescribed atomic.Int64
+
+const maxUndescribed = 1000
 
 type variant struct {
 	program string
@@ -70,8 +76,8 @@ func load(program string, bsd bool) (Spec, error) {
 			spec = append(spec, l)
 		}
 	}
-	// There is no end to the names that nothing describes, so they are not kept.
-	if spec != nil {
+	// There is no end to the names that nothing describes, so only some are kept.
+	if spec != nil || undescribed.Add(1) <= maxUndescribed {
 		parsed.Store(key, slices.Clip(spec))
 	}
 	return slices.Clip(spec), nil
@@ -181,7 +187,8 @@ func (l *Line) Covers(path []string) bool {
 // Subcommands returns the spellings of each subcommand directly beneath path.
 func (s Spec) Subcommands(path []string) iter.Seq[[]string] {
 	return func(yield func([]string) bool) {
-		for _, l := range s {
+		for i := range s {
+			l := &s[i]
 			if len(l.Path) <= len(path) {
 				continue
 			}
@@ -195,9 +202,12 @@ func (s Spec) Subcommands(path []string) iter.Seq[[]string] {
 
 // Has reports whether a line that covers path states the trait with no condition.
 func (s Spec) Has(path []string, t Trait) bool {
-	return slices.ContainsFunc(s, func(l Line) bool {
-		return l.If == nil && slices.Contains(l.Traits, t) && l.Covers(path)
-	})
+	for i := range s {
+		if l := &s[i]; slices.Contains(l.Traits, t) && l.If == nil && l.Covers(path) {
+			return true
+		}
+	}
+	return false
 }
 
 // OptionsAt returns the options that a subcommand takes, its own first.
@@ -209,7 +219,10 @@ func (s Spec) OptionsAt(path []string) []*Option {
 	var out []*Option
 	for depth := len(path); depth >= least; depth-- {
 		for i := range s {
-			if l := &s[i]; len(l.Path) == depth && l.Covers(path) {
+			if l := &s[i]; len(l.Path) == depth && len(l.Options) > 0 && l.Covers(path) {
+				if out == nil {
+					out = make([]*Option, 0, 64)
+				}
 				for j := range l.Options {
 					out = append(out, &l.Options[j])
 				}
