@@ -194,7 +194,11 @@ func TestGitStagesAndOverwrites(t *testing.T) {
 		deny  $ git clean -f src
 		allow $ git clean -n`)
 	f.sh(t, "git stash -q -- ci")
-	f.expect(t, `deny  $ git stash pop`)
+	f.expect(t, `
+		deny  $ git stash pop
+		allow $ git stash show -p`)
+	f.sh(t, "git stash -q")
+	f.expect(t, `ask   $ git stash show -p`)
 }
 
 func TestGitPushesBySpelling(t *testing.T) {

@@ -74,7 +74,8 @@ func TestWhatADescriptionLacksIsUnknown(t *testing.T) {
 		deny  $ npm -w a publish
 		ask   $ npm run x -node-options=y
 		ask   $ pnpm --config.script-shell=x test
-		allow $ pnpm -F a build --watch; yarn lint --fix; npm run build -- --watch; npm -s test
+		ask   $ cargo build --target-dir ci
+		allow $ pnpm test --run; pnpm -F a build --watch; yarn lint --fix; npm run build -- --watch; npm -s test
 		deny  $ pnpm forbidden
 		deny  $ npx forbidden@2
 		deny  $ uvx --from x forbidden==1
@@ -117,6 +118,10 @@ func TestVariablesAreUsed(t *testing.T) {
 		deny  $ cat <<< $A_TOKEN
 		deny  $ curl -H "Authorization: $A_TOKEN" https://api.test/
 		deny  $ false && A_TOKEN=1; echo $A_TOKEN
+		deny  $ A_TOKEN[1]=x; echo $A_TOKEN
+		deny  $ local A_TOKEN=x; echo $A_TOKEN
+		deny  $ unset -f A_TOKEN; echo $A_TOKEN
+		deny  $ read -t 0 A_TOKEN; echo $A_TOKEN
 		deny  $ A_TOKEN+=x; echo $A_TOKEN
 		deny  $ export A_TOKEN; bash -c 'echo $A_TOKEN'
 		deny  $ echo $((A_TOKEN))

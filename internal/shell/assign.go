@@ -107,6 +107,16 @@ func (a *analyser) assign(st *state, name string, value word) *state {
 	return st.with(name, v)
 }
 
+// mayAssign is assign where the variable may as well keep the value that it has.
+func (a *analyser) mayAssign(st *state, name string, value word) *state {
+	wasOwn := st.vars[name].own
+	st = a.assign(st, name, value)
+	v := st.vars[name]
+	v.own = wasOwn
+	st.vars[name] = v // assign returned a fresh copy
+	return st
+}
+
 func (a *analyser) export(st *state, name string, value word) *state {
 	st = a.assign(st, name, value)
 	v := st.vars[name]
@@ -126,10 +136,13 @@ func (x *expander) assignment(as *syntax.Assign, set func(*state, string, word) 
 			value = x.st.get(name).plus(value)
 		}
 		if as.Index != nil {
-			value = anyWord(wild)
+			value, set = anyWord(wild), x.mayAssign
 		}
 		x.st = set(x.st, name, value)
 		return
+	}
+	if as.Append {
+		x.expands(name)
 	}
 	old := x.st.vars[name]
 	items, exact := []word{}, !old.readonly
@@ -224,7 +237,7 @@ func (a *analyser) declClause(x *expander, c *syntax.DeclClause) result {
 	for _, as := range arrays {
 		x.assignment(as, a.assign)
 		if len(c.Args) > 1 && x.st.vars[as.Name.Value].items == nil || !before.equal(x.st) && len(words) > 2 {
-			x.st = a.assign(x.st, as.Name.Value, anyWord(wild))
+			x.st = a.mayAssign(x.st, as.Name.Value, anyWord(wild))
 		}
 	}
 	return either(x.st)
@@ -263,11 +276,12 @@ func (a *analyser) declare(st *state, builtin string, words []word) *state {
 			}
 			// These fail to assign outside a function, or only print.
 			if builtin == "local" && a.frame.fn == nil || strings.Contains(flags, "p") {
-				value = value.or(old)
+				st = a.mayAssign(st, name, value.or(old))
+			} else {
+				st = a.assign(st, name, value)
 			}
-			st = a.assign(st, name, value)
 		} else if local && a.frame.fn != nil {
-			st = a.assign(st, name, old.or(literal("")))
+			st = a.mayAssign(st, name, old.or(literal("")))
 		}
 		v := st.vars[name]
 		v.value = st.get(name)

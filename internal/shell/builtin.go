@@ -313,7 +313,14 @@ func (a *analyser) setByName(st *state, builtin string, args []word) *state {
 			st = st.forget()
 			continue
 		}
-		st = a.assign(st, w.text, value)
+		// With these options, or from a closed descriptor, it can return before it sets anything.
+		_, waits := options['t']
+		_, elsewhere := options['u']
+		if (builtin == "read" && !waits && !elsewhere) || (builtin == "unset" && value.known()) {
+			st = a.assign(st, w.text, value)
+		} else {
+			st = a.mayAssign(st, w.text, value)
+		}
 		if builtin != "unset" {
 			continue
 		}

@@ -241,15 +241,17 @@ func (g gitCall) stash() {
 		if action == "branch" && len(stashes) > 0 {
 			stashes = stashes[1:]
 		}
-		g.overwrites(append(slices.Clip(stashes), literal("0"))[:1], func(revisions []string) question {
-			stash := revisions[0]
-			if digits(stash) {
-				stash = "stash@{" + stash + "}"
-			}
-			untracked := orElse(g.ask("ls-tree", "-r", "-z", "--name-only", "--full-tree", stash+"^3"), nothing)
-			return together(g.differing(stash+"^1", stash), untracked)
-		})
+		g.overwrites(append(slices.Clip(stashes), literal("0"))[:1], func(revisions []string) question { return g.stashed(revisions[0]) })
 	}
+}
+
+// stashed asks for the files that a stash holds.
+func (g gitCall) stashed(stash string) question {
+	if digits(stash) {
+		stash = "stash@{" + stash + "}"
+	}
+	untracked := orElse(g.ask("ls-tree", "-r", "-z", "--name-only", "--full-tree", stash+"^3"), nothing)
+	return together(g.differing(stash+"^1", stash), untracked)
 }
 
 // putsAside follows git stash push, which sets changed files back and may remove untracked ones.

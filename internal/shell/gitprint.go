@@ -51,7 +51,13 @@ func (g gitCall) prints() {
 		}
 	case sub == "grep":
 		g.search()
-	case sub == "stash" && len(g.path) > 1 && oneOf(g.path[1], "show", "list") && patch,
+	case slices.Equal(g.path, []string{"stash", "show"}) && patch:
+		if names, known := texts(g.operands); known && g.repo != nil && !g.repos.moved {
+			g.selects(checker.Read, orElse(g.stashed(append(names, "0")[0]), nothing))
+		} else {
+			g.printsAnything(nil)
+		}
+	case slices.Equal(g.path, []string{"stash", "list"}) && patch,
 		sub == "notes" && g.has("-C", "-c"), sub == "update-index" && g.has("--cacheinfo", "--index-info"),
 		sub == "pack-objects" && g.has("--stdout"), oneOf(sub, "rebase", "am") && g.has("--show-current-patch"):
 		g.printsAnything(nil)

@@ -39,6 +39,8 @@ type reading struct {
 	strange, wild, vague bool
 	// strays holds each option that is not described, followed by the word that may be its value.
 	strays []word
+	// early says that one of them stands before the subcommand.
+	early bool
 }
 
 // has reports whether one of the options is given.
@@ -274,6 +276,7 @@ func (p *optionParser) stray(option word, mayTakeNext bool) {
 	if mayTakeNext && len(p.words) > 0 && !strings.HasPrefix(p.words[0].text, "-") {
 		value = p.words[0]
 	}
+	p.early = p.early || len(p.path) == 0
 	p.strange, p.strays = true, append(p.strays, option, value)
 }
 

@@ -43,6 +43,10 @@ func (c *call) checkOptions(special bool) {
 	// A wrong guess at an option would take its value for the command.
 	strict := c.trait(usage.Strict) || slices.ContainsFunc(c.slots(), func(s usage.Slot) bool { return s.Role == usage.Run })
 	partial := c.spec == nil || c.trait(usage.Partial)
+	// That a subcommand is described in part says nothing of the program's own options.
+	if c.early && c.spec != nil && !c.spec.Has(nil, usage.Partial) && !c.spec.Has(nil, usage.Plain) {
+		strict = true
+	}
 	acts := func() bool {
 		return slices.ContainsFunc(c.spec.OptionsAt(c.path), (*usage.Option).Acts) ||
 			slices.ContainsFunc(c.spec, func(l usage.Line) bool { return l.If != nil && l.Covers(c.path) })
@@ -174,6 +178,8 @@ func (c *call) apply(role usage.Role, w word) {
 		// Making a folder that is there already changes nothing.
 		if p := c.place(w); p.Open || c.disk.today(p.Text+"/.") != isFolder || c.disk.disturbed && c.disk.written(p.Text) {
 			c.file(File{Access: checker.Write, Path: p, Folder: true})
+		} else if c.trait(usage.Opaque) {
+			c.mention(w, Mention{MayWrite: true, Output: true}) // such a program goes on to fill it
 		}
 	case usage.Rmdir:
 		c.file(File{Access: checker.Delete, Path: c.place(w), Folder: true, NoFollow: true})

@@ -19,7 +19,8 @@ func TestOddWords(t *testing.T) {
 	}), anyWord(wild), anyWords(wild), anyWords(number), word{text: "-", open: true}, word{text: "a:", open: true}, word{text: "x", loose: true})
 	r := rand.New(rand.NewPCG(1, 2))
 	for name := range strings.FieldsSeq(`bash env sudo xargs flock watch find cp mv ln install link chmod dd rmdir grep rg sed awk tar gzip curl wget
-		ssh scp sftp rsync dig git go gofmt make docker kubectl gh npm pip apply_patch ls mkdir basename rename` + freeBuiltins + otherBuiltins) {
+		ssh scp sftp rsync dig git go gofmt make docker kubectl gh npm pip apply_patch ls mkdir basename rename
+		jq yq sqlite3 prettier ruff mktemp uv pnpm yarn npx tree uniq ps printenv python node pytest cargo other` + freeBuiltins + otherBuiltins) {
 		spec, err := usage.Builtin(name)
 		check(t, err)
 		for range 150 + 20*len(spec) {
