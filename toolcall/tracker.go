@@ -190,7 +190,7 @@ func (t *tracker) isRepeated(r *checker.Request, d checker.Decision) bool {
 func (t *tracker) ownership(r *checker.Request) checker.Ownership {
 	isFound := r.Type == "file" && r.ID == t.found.id && r.Own == checker.OwnershipUnknown && !r.Open
 	switch {
-	case !isFound || !(t.found.at.Exists || t.fresh):
+	case !isFound || (!t.found.at.Exists && !t.fresh):
 		return t.Ownership(r)
 	case !t.TestsOwn(r.ID):
 		return r.Own

@@ -83,7 +83,7 @@ func (c *call) git() {
 		g.remotes()
 	}
 	lists := (oneOf(c.path[0], "branch", "tag", "reflog") && len(c.operands) == 0) || slices.Contains(c.path, "list")
-	c.repos.moved = c.repos.moved || !(lists || inList(keepsRevisions, c.path[0]))
+	c.repos.moved = c.repos.moved || (!lists && !inList(keepsRevisions, c.path[0]))
 	c.repos.renamed = c.repos.renamed || oneOf(c.path[0], "update-ref", "symbolic-ref") || (oneOf(c.path[0], "branch", "tag") && c.has("--force", "-M", "-C", "-m", "-c") && !c.has("--delete"))
 	c.repos.switched = c.repos.switched || oneOf(c.path[0], "checkout", "switch", "symbolic-ref", "rebase") || (c.path[0] == "branch" && c.has("-m", "-M"))
 }

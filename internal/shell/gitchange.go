@@ -152,7 +152,7 @@ func (g gitCall) checkout() {
 		g.switchTo(before)
 	case before[0].open && (before[0].text != "" || before[0].trust < ambient):
 		g.restore(nil, before)
-	case before[0].open || !(strings.ContainsAny(before[0].text, ":*?[") || g.disk.exists(g.place(before[0]).Text)):
+	case before[0].open || (!strings.ContainsAny(before[0].text, ":*?[") && !g.disk.exists(g.place(before[0]).Text)):
 		if len(before) > 1 {
 			g.restore(before[:1], before[1:])
 		} else {

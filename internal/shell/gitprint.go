@@ -204,7 +204,7 @@ func (g gitCall) content(words []word, prints bool) {
 
 // leavesRepository reports whether a word is a path outside the checkout, which git diff compares as a plain file.
 func (g gitCall) leavesRepository(w word) bool {
-	if g.repo == nil || w.open || !(isAbs(w.text) || strings.Contains(w.text, "../")) {
+	if g.repo == nil || w.open || (!isAbs(w.text) && !strings.Contains(w.text, "../")) {
 		return false
 	}
 	resolved := filepath.FromSlash(g.disk.base + g.disk.resolve(g.place(w).Text, false)[0])
