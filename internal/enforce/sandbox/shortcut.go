@@ -122,7 +122,7 @@ func (l *listedFolder) pathOf(c *notify.Call, fd int) (string, bool) {
 // as most of its time goes there. That shows git the size and times of a hidden
 // file, and never the bytes.
 func (b *box) walksOnlyWithGit() (walks bool) {
-	for _, run := range withPrograms(b, func(p *programs) []shell.Run { return p.runs(b.opts.Argv) }) {
+	for _, run := range withPrograms(b, func(p *programs) []shell.Run { return p.runs(b.opts.Argv, false) }) {
 		switch operands := run.Command.Operands; {
 		case run.ID == "git" && len(operands) > 0 && slices.Contains([]string{"status", "diff", "add", "log"}, operands[0]):
 			walks = true
