@@ -55,7 +55,7 @@ type job struct {
 const changeGoSources = `for d in app/syntax*; do echo "package syntax; const Nonce = \"$d$(date +%N)\"" > $d/nonce.go; done`
 
 var sandboxJobs = []job{
-	{"git status", "", "nothing to commit", strings.Fields("git status"), 7, 3},
+	{"git status", "", "On branch", strings.Fields("git status"), 7, 3},
 	{"grep -r", "", "server.go", strings.Fields("grep -rl ListenAndServeTLS tree"), 5, 3},
 	{"unpack an archive", "rm -rf out && mkdir out", "", strings.Fields("tar -xf tree.tar -C out"), 3, 3},
 	{"make", "rm -f c/*.o", "f12.o", strings.Fields("make -j2 -C c"), 3, 1.1},

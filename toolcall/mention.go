@@ -27,14 +27,14 @@ func (t *tracker) mention(e shell.Mention) {
 		t.mentionAs(checker.Read, e, at)
 	}
 	// The sandbox refuses a write by itself, and most such words are only read.
-	if e.MayWrite && !t.confined {
+	if e.MayWrite && (!t.confined || e.Purpose) {
 		t.mentionAs(checker.Write, e, at)
 	}
 }
 
 // mayBeMade says whether a word that names nothing today may name a file to come.
 func (t *tracker) mayBeMade(e shell.Mention, at location) bool {
-	if !e.MayWrite || t.confined {
+	if !e.MayWrite || (t.confined && !e.Purpose) {
 		return false
 	}
 	if worldpath.Within(at.Path, t.root) {

@@ -71,7 +71,7 @@ func TestApprovedCommandsDoAllTheirWork(t *testing.T) {
 		m.refused("echo 3 > a")
 		m.approved("git switch -q other")
 		m.equal("the other branch", m.host("cat a b/c; git status --short -uno"), "2\n2\n")
-		m.approved("npm install --offline --no-audit --no-package-lock ./dep.tgz")
+		m.approved("npm install --offline --no-audit ./dep.tgz")
 		m.equal("the package", m.host(`node -p 'require("dep") + ""'`), "7\n")
 	})
 }

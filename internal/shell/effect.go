@@ -110,6 +110,9 @@ type Mention struct {
 	MayWrite, Output bool
 	// Bare says that the word looks like no path, as "build" does.
 	Bare bool
+	// Purpose says that to write it is a part of the command's work, as with a lock
+	// file. A confined command declares that, so that an approval covers it.
+	Purpose bool
 }
 
 // Variable puts the value of an inherited variable where it can be printed or sent.

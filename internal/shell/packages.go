@@ -80,7 +80,7 @@ func (c *call) packages() {
 	keepsLock := strings.Contains(sub, "ci") || strings.HasPrefix(sub, "pip.") || c.has("--frozen-lockfile", "--immutable", "--frozen", "--locked", "--no-save")
 	if m.lock != "" && (installs || sub == "version") && !keepsLock && sub != "venv" {
 		// It is written only if it is out of date.
-		c.emit(Mention{Path: c.nearest(m.lock), MayWrite: true, Output: true})
+		c.emit(Mention{Path: c.nearest(m.lock), MayWrite: true, Output: true, Purpose: true})
 	}
 	// pip installs into the environment that it is part of, which may be elsewhere.
 	isElsewhere := m.manifest == "" && !c.disk.exists(c.nearest(m.folder))
