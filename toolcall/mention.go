@@ -19,6 +19,11 @@ const mentioned = "a word of the command names it, and "
 
 // mention judges a word that may name a file.
 func (t *tracker) mention(e shell.Mention) {
+	if e.Purpose && t.confined {
+		e.MayWrite = true
+	} else if e.Purpose && !e.MayWrite {
+		return // outside the sandbox, the command's own rule decides
+	}
 	at, err := t.paths.Resolve(e.Path, true)
 	if err != nil || at.Path == "/dev/null" || (!at.Exists && !t.mayBeMade(e, at)) {
 		return

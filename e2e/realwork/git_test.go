@@ -104,6 +104,9 @@ func TestHooksAndSettingsStayGuarded(t *testing.T) {
 		}
 		m.equal("the guarded files", m.host(guarded), before)
 		m.equal("a harmless setting", m.confined("git config user.name Grace; git config user.name"), "Grace\n")
+		m.host("umwelt run -- git config user.email grace@example.com")
+		m.approved("git config core.pager cat; git remote add lib ../lib; git init -q new")
+		m.equal("what was approved", m.host("git config core.pager; git remote; git -C new rev-parse --git-dir"), "cat\nlib\n.git\n")
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/format/gitconfig"
 	"github.com/umwelt-policy/umwelt/internal/shell/gitrepo"
 	"github.com/umwelt-policy/umwelt/internal/shell/usage"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
@@ -72,6 +73,7 @@ func (c *call) git() {
 	g := gitCall{c, c.trustedRepository()}
 	g.prints()
 	g.changes()
+	g.setsUp()
 	switch c.path[0] {
 	case "config":
 		c.gitConfig()
@@ -221,6 +223,34 @@ func (c *call) gitConfig() {
 	}
 	if !reads && len(words) > 0 {
 		c.gitSetting(words[0], append(slices.Clip(words), anyWord(wild))[1])
+		section, name, _ := strings.Cut(strings.ToLower(words[0].text), ".")
+		isHarmless := words[0].known() && gitconfig.Entry{Section: section, Name: name}.IsHarmless()
+		if !isHarmless && !c.has("--file", "--global", "--system") {
+			c.writesSettings()
+		}
+	}
+}
+
+// setsUp declares the guarded files that a command is there to write, so that the sandbox lets an approved one do so.
+func (c *call) setsUp() {
+	first := func(verbs ...string) bool { return len(c.operands) > 0 && oneOf(c.operands[0].text, verbs...) }
+	switch {
+	case c.path[0] == "remote" && first("add", "remove", "rm", "rename", "set-url", "set-branches"), c.path[0] == "submodule" && first("init", "sync"):
+		c.writesSettings()
+	case c.path[0] == "init" && !c.has("--bare"):
+		dir := Path{Text: c.st.dir, Open: c.st.dir == ""}
+		if len(c.operands) > 0 {
+			dir = c.place(c.operands[0])
+		}
+		if !dir.Open {
+			c.emit(File{Access: checker.Write, Path: Path{Text: dir.Text + "/.git/", Open: true}, Folder: true, Purpose: true})
+		}
+	}
+}
+
+func (c *call) writesSettings() {
+	if repo := c.checkoutAt(c.st.dir); repo != nil {
+		c.emit(Mention{Path: filepath.ToSlash(repo.Common) + "/config", Output: true, Purpose: true})
 	}
 }
 

@@ -3,6 +3,7 @@ package gitconfig
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -16,6 +17,19 @@ type Entry struct {
 
 // Key returns the entry's name without its subsection, such as "remote.url".
 func (e Entry) Key() string { return e.Section + "." + e.Name }
+
+const harmlessKeys = `user.name user.email branch.merge branch.rebase branch.description branch.vscode-merge-base
+	pull.rebase pull.ff merge.ff merge.conflictstyle rebase.autostash rebase.autosquash rerere.enabled fetch.prune
+	core.autocrlf core.eol core.filemode core.quotepath init.defaultbranch`
+
+// IsHarmless reports whether anyone may set or remove an entry: it runs no program, names no host and turns no check off.
+func (e Entry) IsHarmless() bool {
+	if e.Key() == "branch.remote" || e.Key() == "branch.pushremote" {
+		// Anything but a remote's name would be taken for a URL or a path.
+		return e.Value == "." || !strings.ContainsAny(e.Value, "/:.\\")
+	}
+	return slices.Contains(strings.Fields(harmlessKeys), e.Key())
+}
 
 // Last returns the value that holds for a key which has no subsection, or "".
 func Last(entries []Entry, key string) (value string) {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -60,17 +59,5 @@ func (v *View) Vouch(to string) (bool, error) {
 func differHarmlessly(before, after []byte) bool {
 	old, oldErr := gitconfig.Parse(before)
 	fresh, newErr := gitconfig.Parse(after)
-	return oldErr == nil && newErr == nil && slices.Equal(slices.DeleteFunc(old, isHarmless), slices.DeleteFunc(fresh, isHarmless))
-}
-
-const harmlessKeys = `user.name user.email branch.merge branch.rebase branch.description branch.vscode-merge-base
-	pull.rebase pull.ff merge.ff merge.conflictstyle rebase.autostash rebase.autosquash rerere.enabled fetch.prune
-	core.autocrlf core.eol core.filemode core.quotepath init.defaultbranch`
-
-func isHarmless(e gitconfig.Entry) bool {
-	if oneOf("branch.remote branch.pushremote", e.Key()) {
-		// Anything but a remote's name would be taken for a URL or a path.
-		return e.Value == "." || !strings.ContainsAny(e.Value, "/:.\\")
-	}
-	return oneOf(harmlessKeys, e.Key())
+	return oldErr == nil && newErr == nil && slices.Equal(slices.DeleteFunc(old, gitconfig.Entry.IsHarmless), slices.DeleteFunc(fresh, gitconfig.Entry.IsHarmless))
 }
