@@ -224,24 +224,15 @@ func (im *importer) layer(l list, rules *hujson.Value) {
 		im.notes.Errorf(im.span(rules), "%q must be a list of rules", l).Helpf(`write it as ["Bash(git push *)"]`)
 		return
 	}
-	if len(array.Elements) == 0 {
+	elements := withoutOwnBlock(array.Elements)
+	if len(elements) == 0 {
 		return
 	}
 	// Such lists grow by a click at a time, and are full of repeats and of names from the past.
 	fmt.Fprintf(&im.out, "\n/* umwelt-ignore: no-effect, dead-grant, lifted-denial, clamped, matches-nothing (imported) */\n@layer %s {\n", l)
 	written := map[string]bool{}
-	var originals []string
-	_ = json.Unmarshal(jsonc.Plain(rules), &originals) // what is no string is reported below
-	start, _, end, hasBlock := harness.FindBlock(originals)
-	for i := range array.Elements {
-		element := &array.Elements[i]
-		// As denials of the last layer, these would lose their exceptions.
-		if hasBlock && start <= i && i <= end {
-			if i == start {
-				im.notes.Warnf("not-carried", im.span(element), "not carried over: the %d rules from here on, which `hook install` made from a policy", end+1-start)
-			}
-			continue
-		}
+	for i := range elements {
+		element := &elements[i]
 		original, ok := text(element)
 		if !ok {
 			im.notes.Warnf("malformed", im.span(element), "malformed %s rule: it is not a string", l)
@@ -271,6 +262,19 @@ func (im *importer) layer(l list, rules *hujson.Value) {
 		}
 	}
 	im.out.WriteString("}\n")
+}
+
+// withoutOwnBlock leaves out the rules that `hook install` made from an earlier policy.
+// As denials of the last layer, they would lose their exceptions.
+func withoutOwnBlock(elements []hujson.Value) []hujson.Value {
+	rules := make([]string, len(elements))
+	for i := range elements {
+		rules[i], _ = text(&elements[i])
+	}
+	if start, _, end, found := harness.FindBlock(rules); found {
+		return slices.Concat(elements[:start], elements[end+1:])
+	}
+	return elements
 }
 
 // comment makes any text safe between /* and */.

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tailscale/hujson"
+
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/format/jsonc"
@@ -146,7 +148,9 @@ func (s *Survey) takeOverSettings(target importer.Target) error {
 		} else if err != nil {
 			return err
 		}
-		if !strings.Contains(source.Text, `"permissions"`) {
+		// A file that does not parse may hold a denial, so the importer gets to report it.
+		settings, err := jsonc.Parse(source.Text)
+		if strings.TrimSpace(source.Text) == "" || (err == nil && !hasPermissions(settings.Find("/permissions"))) {
 			continue
 		}
 		target.Personal, target.Mounts = strings.Contains(name, ".local."), s.imported.Mounts
@@ -161,3 +165,5 @@ func (s *Survey) takeOverSettings(target importer.Target) error {
 	}
 	return nil
 }
+
+func hasPermissions(member *hujson.Value) bool { return member != nil && member.Value.Kind() != 'n' }
