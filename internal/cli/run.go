@@ -63,7 +63,12 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			defer func() {
+				if status, ok := errors.AsType[exitCode](err); ok {
+					command.PassInterrupt(int(status))
+				}
+			}()
 			if whole.Inside() {
 				return a.runStatus(whole.Relay(os.Args[1:]))
 			}

@@ -10,7 +10,7 @@ import (
 )
 
 // A person who approves a call has approved what it was shown to do. This file
-// says which of a running call's accesses to files that is.
+// says which of a running call's accesses that is.
 
 // covers says whether the approval of a call, or of one that a server is busy
 // with, answers an `ask` about a file.
@@ -66,6 +66,29 @@ func (r *Run) answers(declared *toolcall.Access, need Need, asked checker.Decisi
 	shownIn, _, _ := worldpath.MountOf(mounts, folder+"/x")
 	neededIn, _, _ := worldpath.MountOf(mounts, need.ID)
 	return shownIn == neededIn || neededIn.At == "/"
+}
+
+// CoversStart says whether the start of a program, about which a rule asks, was
+// settled when the call was let through.
+func (r *Run) CoversStart(start checker.Request, asks checker.Decision) bool {
+	table := r.gate.Judge().Table()
+	return slices.ContainsFunc(r.calls(), func(call *Run) bool {
+		// A call was judged before its own taints, and so is doing what it declared.
+		before, gained := start, call.inward.Gained()
+		before.Task = slices.DeleteFunc(slices.Clone(start.Task), func(class string) bool { return slices.Contains(gained, class) })
+		if _, objects := table.Denial(&before); !objects && call.Declares(start) {
+			return true
+		}
+		return slices.ContainsFunc(call.Accesses, func(a toolcall.Access) bool {
+			isAbout := a.Request.Type == "exec" && (a.Request.Open || a.Request.ID == start.ID)
+			if !isAbout || a.Decision.Verdict != checker.Ask {
+				return false
+			}
+			// The person was asked under this very rule, and not before a taint brought it in.
+			shown, named := table.Denial(&a.Request)
+			return a.Decision.Source == asks.Source || (named && shown.Source == asks.Source)
+		})
+	})
 }
 
 // Sees says whether what stands at a file's id exists for the run. For a link it

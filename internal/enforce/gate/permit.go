@@ -67,7 +67,9 @@ func (r *Run) Permit(ctx context.Context, needs ...Need) error {
 			continue
 		}
 		refusal, refused := errors.AsType[*broker.Refusal](err)
-		if !refused {
+		if ctx.Err() != nil {
+			refusal = &broker.Refusal{Decision: Denial(needs[i].Request, "the program was ended while it waited for an answer"), Control: broker.Unavailable}
+		} else if !refused {
 			refusal = &broker.Refusal{Decision: Denial(needs[i].Request, err.Error()), Control: broker.Unavailable}
 		}
 		// The broker has logged it, so it is kept only for the report.

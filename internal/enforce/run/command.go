@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/umwelt-policy/umwelt/broker"
@@ -96,6 +98,10 @@ func (c *Command) options() sandbox.Options {
 func (c *Command) Native(ctx context.Context) (int, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+	// A reader that has gone, as after `| head`, must not end this process before the log is written.
+	broken := make(chan os.Signal, 1)
+	signal.Notify(broken, syscall.SIGPIPE)
+	defer signal.Stop(broken)
 	var run *gate.Run
 	opts := c.options()
 	opts.Begin = func() (_ *gate.Run, err error) {

@@ -144,6 +144,70 @@ func TestTheTerminalPassesThrough(t *testing.T) {
 	term.step("", "status=0")
 }
 
+// isStopped says whether every process whose last argument ends in a name is stopped.
+func isStopped(name string) bool {
+	all, _ := filepath.Glob("/proc/[0-9]*")
+	for _, process := range all {
+		line, _ := os.ReadFile(process + "/cmdline")
+		status, _ := os.ReadFile(process + "/status")
+		if strings.HasSuffix(string(line), name+"\x00") && !strings.Contains(strings.ToLower(string(status)), "state:\tt") {
+			return false
+		}
+	}
+	return true
+}
+
+func TestJobControl(t *testing.T) {
+	t.Parallel()
+	for _, flags := range []string{"", "--conversation c"} {
+		p := openProject(t)
+		// By this name the command's processes are found.
+		name := "job" + strconv.Itoa(os.Getpid()) + strconv.Itoa(len(flags))
+		testkit.Write(t, p.root, map[string]string{name + ".sh": "#!/bin/sh\necho ready; read line; echo got=$line; read line\n"})
+		term, run := p.terminal(t), "umwelt run "+flags+" -- ./"+name+".sh"
+
+		term.step(run+"\n", "ready")
+		term.step("\x1a", "Stopped")
+		// In a conversation the shell may hear of it first, and the command must not take what is typed next.
+		for deadline := time.Now().Add(30 * time.Second); !isStopped(name + ".sh"); time.Sleep(10 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("with %q the command runs on", flags)
+			}
+		}
+		term.step("echo back$?; fg\n", "back")
+		term.step("hello\n", "got=hello")
+		term.step("\x03", "> ")
+
+		// Only if umwelt dies of Ctrl-C does the shell leave its loop.
+		term.step("for n in 1 2; do "+run+"; done\n", "ready")
+		term.step("\x03", "> ")
+		term.step("echo round=$n\n", "round=1")
+	}
+}
+
+func TestNohupHoldsInside(t *testing.T) {
+	t.Parallel()
+	p := openProject(t)
+	testkit.Write(t, p.root, map[string]string{"hang.sh": "kill -HUP $$; echo lives"})
+	if out, err := p.command(t, "nohup", "umwelt", "run", "--", "sh", "hang.sh").Output(); err != nil || string(out) != "lives\n" {
+		t.Errorf("%v: %s", err, out)
+	}
+}
+
+func TestAReaderThatHasGoneDoesNotCostTheLog(t *testing.T) {
+	t.Parallel()
+	p := openProject(t)
+	testkit.Write(t, p.root, map[string]string{"try.sh": "exec 2>/dev/null; echo b > review; exit 7"})
+	gone, stderr, err := os.Pipe()
+	check(t, errors.Join(err, gone.Close()))
+	defer stderr.Close()
+	cmd := p.command(t, "umwelt", "run", "--", "sh", "try.sh")
+	cmd.Stderr = stderr
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 7 {
+		t.Error(err)
+	}
+}
+
 func TestSignalsReachTheCommand(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {

@@ -15,3 +15,6 @@ func (*Front) Detach(int) {}
 
 // BeFront returns [sandbox.ErrUnsupported].
 func BeFront() (int, error) { return 0, sandbox.ErrUnsupported }
+
+// PassInterrupt does nothing.
+func (*Command) PassInterrupt(int) {}

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -108,4 +109,14 @@ func BeFront() (int, error) {
 		return 128 + int(ended.Signal()), nil
 	}
 	return cmd.ProcessState.ExitCode(), nil
+}
+
+// PassInterrupt ends this process as Ctrl-C has ended the command. Only that
+// tells a shell at the terminal to give up the rest of its loop or script.
+func (c *Command) PassInterrupt(status int) {
+	if status == 128+int(syscall.SIGINT) && !signal.Ignored(syscall.SIGINT) && c.isWatched() {
+		signal.Reset(syscall.SIGINT)
+		_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
+		time.Sleep(time.Second) // another thread may be the one to get it
+	}
 }

@@ -66,7 +66,7 @@ func (s *supervisor) setAttribute(c *notify.Call, n *node) error {
 }
 
 func (s *supervisor) permitAttribute(c *notify.Call, n *node) error {
-	if err := s.permit(s.changeNeeds(n, checker.Write, n.kind())...); err != nil || !s.isChangedOnHost(n) {
+	if err := s.permit(n.caller, s.changeNeeds(n, checker.Write, n.kind())...); err != nil || !s.isChangedOnHost(n) {
 		return err
 	}
 	if c.Op == notify.Truncate {
@@ -74,11 +74,11 @@ func (s *supervisor) permitAttribute(c *notify.Call, n *node) error {
 			return err
 		}
 	}
-	if c.Op == notify.Truncate && n.is(unix.S_IFREG) && s.run.Keep(s.ctx, s.idOf(n.path), gate.Overwritten) != nil {
+	if c.Op == notify.Truncate && n.is(unix.S_IFREG) && s.run.Keep(s.during(n.caller), s.idOf(n.path), gate.Overwritten) != nil {
 		return unix.EACCES
 	}
 	// A folder's rights are also those of all that it holds, for the host's other users.
-	if !n.is(unix.S_IFDIR) || c.Op == notify.SetTimes || s.isMade(&n.info) {
+	if !n.is(unix.S_IFDIR) || c.Op == notify.SetTimes || s.isMade(n) {
 		return nil
 	}
 	for _, name := range namesIn(n.path) {

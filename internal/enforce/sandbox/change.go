@@ -101,6 +101,11 @@ func (s *supervisor) openParent(n *node) (parent int, base string, err error) {
 
 // atEntry runs a change to a node's entry in its folder.
 func (s *supervisor) atEntry(n *node, change func(parent int, base string) error) error {
+	how := unix.LOCK_SH
+	// A socket is bound by its whole path, so no folder on that may become a link meanwhile.
+	if n.caller != nil && n.caller.Op == notify.Bind {
+		how = unix.LOCK_EX
+	}
 	act := func() error {
 		parent, base, err := s.openParent(n)
 		if err != nil {
@@ -112,7 +117,7 @@ func (s *supervisor) atEntry(n *node, change func(parent int, base string) error
 	if !s.isChangedOnHost(n) {
 		return act()
 	}
-	return s.changing.during(unix.LOCK_SH, act)
+	return s.changing.during(how, act)
 }
 
 // withUmaskOf runs create with the caller's umask, on a thread that has its own.
@@ -165,7 +170,7 @@ func (s *supervisor) permitNew(n *node, kind gate.Kind) error {
 		}
 		return s.refuse(checker.Write, "file", s.idOf(n.path), "the name is taken by something that cannot be shown")
 	}
-	return s.permit(s.changeNeeds(n, checker.Write, kind)...)
+	return s.permit(n.caller, s.changeNeeds(n, checker.Write, kind)...)
 }
 
 // makeEntry judges a new entry, and has create make it.
@@ -191,8 +196,9 @@ func (s *supervisor) makeEntry(c *notify.Call, n *node, kind gate.Kind, create f
 }
 
 func (s *supervisor) noteMade(name string, info *unix.Stat_t) {
+	born := birthOf(unix.AT_FDCWD, name)
 	s.mu.Lock()
-	s.made[inodeOf(info)] = true
+	s.made[inodeOf(info)] = born
 	s.mu.Unlock()
 	s.run.Created(s.idOf(name))
 	if kindOf(info.Mode) == gate.Special {
@@ -200,25 +206,48 @@ func (s *supervisor) noteMade(name string, info *unix.Stat_t) {
 	}
 }
 
-func (s *supervisor) isMade(info *unix.Stat_t) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.made[inodeOf(info)]
+// birthOf returns when a file was made, or zero where that is not kept. With no name, dir is the file.
+func birthOf(dir int, name string) int64 {
+	var info unix.Statx_t
+	_ = unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH, unix.STATX_BTIME, &info)
+	return time.Unix(info.Btime.Sec, int64(info.Btime.Nsec)).UnixNano()
 }
 
-// forget is for a file whose last name has gone, since its number may be given to another.
-func (s *supervisor) forget(info *unix.Stat_t) {
-	if info.Nlink == 1 || kindOf(info.Mode) == gate.Folder {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.made, inodeOf(info))
-	}
+func (s *supervisor) madeAt(info *unix.Stat_t) (born int64, isMade bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	born, isMade = s.made[inodeOf(info)]
+	return born, isMade
+}
+
+// isMade says whether this run has created a node's file.
+func (s *supervisor) isMade(n *node) bool {
+	born, isMade := s.madeAt(&n.info)
+	return isMade && born == birthOf(n.fd, "")
 }
 
 // hasMade says whether this run has created what is at a path.
 func (s *supervisor) hasMade(name string) bool {
 	var info unix.Stat_t
-	return unix.Lstat(name, &info) == nil && s.isMade(&info)
+	if unix.Lstat(name, &info) != nil {
+		return false
+	}
+	born, isMade := s.madeAt(&info)
+	return isMade && born == birthOf(unix.AT_FDCWD, name)
+}
+
+// forget is for a file that has lost a name, which may have been its last.
+func (s *supervisor) forget(info *unix.Stat_t) {
+	if info.Nlink == 1 || kindOf(info.Mode) == gate.Folder {
+		s.disown(info)
+	}
+}
+
+// disown is also for a file that takes the place of the user's: to remove it is then to remove theirs.
+func (s *supervisor) disown(info *unix.Stat_t) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.made, inodeOf(info))
 }
 
 // make answers mkdir(2), mknod(2) and symlink(2).
@@ -268,7 +297,7 @@ func (s *supervisor) isPinned(name string) bool {
 
 // removalNeeds returns what it takes to remove a node. What a run has made itself it may take away again.
 func (s *supervisor) removalNeeds(n *node) []gate.Need {
-	if s.isMade(&n.info) {
+	if s.isMade(n) {
 		return s.changeNeeds(n, checker.Write, n.kind())
 	}
 	return s.changeNeeds(n, checker.Delete, n.kind())
@@ -300,7 +329,7 @@ func (s *supervisor) remove(c *notify.Call, n *node) error {
 	if err := s.gitAllowsRemoval(n); err != nil {
 		return err
 	}
-	if err := s.permit(s.removalNeeds(n)...); err != nil {
+	if err := s.permit(n.caller, s.removalNeeds(n)...); err != nil {
 		return err
 	}
 	if err := s.keep(n); err != nil {
@@ -320,7 +349,7 @@ func (s *supervisor) remove(c *notify.Call, n *node) error {
 
 // keep lets `umwelt undo` bring back a file that is about to lose its name.
 func (s *supervisor) keep(n *node) error {
-	if n.origin == onDisk && s.isChangedOnHost(n) && s.run.Keep(s.ctx, s.idOf(n.path), gate.Unlinked) != nil {
+	if n.origin == onDisk && s.isChangedOnHost(n) && s.run.Keep(s.during(n.caller), s.idOf(n.path), gate.Unlinked) != nil {
 		return unix.EACCES
 	}
 	return nil

@@ -28,6 +28,8 @@ const maxInterpreters = 5
 // A program is a script or a binary that is about to run.
 type program struct {
 	file, id string
+	// original is the installed program that it is a copy of or a link to, if a rule names that one.
+	original string
 	// at is its place among the arguments of the process.
 	at int
 }
@@ -53,11 +55,12 @@ func (s *supervisor) exec(c *notify.Call, n *node) error {
 		}
 		words := interpreter(selfLink(n.fd))
 		if len(words) == 0 || depth == maxInterpreters {
-			plan.binary, plan.inode = program{file: n.path, id: id}, inodeOf(&n.info)
+			plan.binary, plan.inode = s.programOf(n, id), inodeOf(&n.info)
 			break
 		}
 		if plan.script == nil {
-			plan.script, before = &program{file: n.path, id: id}, []string{n.path}
+			script := s.programOf(n, id)
+			plan.script, before = &script, []string{n.path}
 		}
 		// The kernel passes the rest of the line as one word.
 		if len(words) > 1 {
@@ -71,7 +74,7 @@ func (s *supervisor) exec(c *notify.Call, n *node) error {
 		n.close()
 		*n = next
 	}
-	err := s.admit(&plan, true, func() ([]string, error) {
+	err := s.admit(c, &plan, func() ([]string, error) {
 		argv, err := c.Words(c.Args[0])
 		if before != nil {
 			argv = append(before, argv[min(1, len(argv)):]...)
@@ -86,8 +89,25 @@ func (s *supervisor) exec(c *notify.Call, n *node) error {
 	return err
 }
 
+// programOf describes a program that is about to run under an id.
+func (s *supervisor) programOf(n *node, id string) program {
+	// A name that a command could have chosen must not shake off the rules on the program.
+	name := cmp.Or(n.program, n.path)
+	z := s.zoneOf(name)
+	// Some of git's parts are git itself under other names.
+	isGits := strings.HasPrefix(path.Base(name), "git-") && helperOwners(name) != nil
+	isFixed := z == system || z == lent || (z == governed && s.isInstalled(name) && !s.mayWriteIn(s.idOf(parentOf(name))))
+	if isFixed && !isGits {
+		return program{file: n.path, id: id}
+	}
+	return program{file: n.path, id: id, original: withPrograms(s.box, func(p *programs) string { return p.originalOf(selfLink(n.fd), id) })}
+}
+
 // startable returns the id of a program that can start with some arguments.
 func (s *supervisor) startable(n *node) (string, error) {
+	if _, err := s.run.View(); err != nil {
+		return "", unix.EACCES // the task has been revoked, or the log has failed
+	}
 	if !s.byName(n) {
 		// It is in memory, or has been deleted. Only a process that has its bytes can be asking.
 		if reads, writes := openModes(n.fd); !reads && !writes {
@@ -102,7 +122,7 @@ func (s *supervisor) startable(n *node) (string, error) {
 	case !n.is(unix.S_IFREG) || n.info.Mode&0o111 == 0 || n.origin == held:
 		return "", unix.EACCES
 	}
-	if err := s.permit(n.needs(checker.Read, gate.Regular)...); err != nil {
+	if err := s.permit(n.caller, s.readNeeds(n)...); err != nil {
 		return "", err
 	}
 	return s.judgeProgram(n, "")
@@ -160,12 +180,13 @@ func (s *supervisor) Started(pid, thread int) bool {
 	if inodeOf(&n.info) != plan.inode {
 		// It is not the file that was judged, so it must pass by itself.
 		id, err := s.startable(&n)
-		if plan.binary = (program{file: n.path, id: id}); err != nil {
+		if err != nil {
 			return false
 		}
+		plan.binary = s.programOf(&n, id)
 	}
 	s.git.Started(pid, pathOf(n.fd))
-	return s.showsLoader(pid, &n) && s.admit(&plan, false, func() ([]string, error) {
+	return s.showsLoader(pid, &n) && s.admit(nil, &plan, func() ([]string, error) {
 		line, err := os.ReadFile(proc + "/cmdline")
 		return strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00"), err
 	}) == nil
@@ -175,7 +196,7 @@ func (s *supervisor) Started(pid, thread int) bool {
 // process's memory without a call, and a command can build a binary that names any file.
 func (s *supervisor) showsLoader(pid int, binary *node) bool {
 	name := pathOf(binary.fd)
-	if z := s.zoneOf(name); z == system || z == lent || z == harnesses {
+	if z := s.zoneOf(name); z == system || z == harnesses || (z == lent && !within(name, s.root)) {
 		return true
 	}
 	mappings := mappingsOf(pid)
@@ -184,7 +205,7 @@ func (s *supervisor) showsLoader(pid int, binary *node) bool {
 			continue
 		}
 		n, err := s.lookup(m.path)
-		isShown := err == nil && s.shows(&n) && n.info.Ino == m.file.number && s.permit(n.needs(checker.Read, gate.Regular)...) == nil
+		isShown := err == nil && s.shows(&n) && n.info.Ino == m.file.number && s.permit(nil, s.readNeeds(&n)...) == nil
 		if n.close(); !isShown {
 			return false
 		}
@@ -193,11 +214,11 @@ func (s *supervisor) showsLoader(pid int, binary *node) bool {
 }
 
 // admit applies the rules that depend on a program's arguments, or keep count.
-// Only at the call can a person be asked.
-func (s *supervisor) admit(plan *loading, mayAsk bool, arguments func() ([]string, error)) error {
+// Only at the call can a person be asked, so c is nil once the program is loaded.
+func (s *supervisor) admit(c *notify.Call, plan *loading, arguments func() ([]string, error)) error {
 	var argv []string
 	for _, each := range []*program{plan.script, &plan.binary} {
-		if each == nil || s.startsFreely(each.id) || s.needsNoGrant(each.file) {
+		if each == nil || (each.original == "" && s.startsFreely(each.id)) || s.needsNoGrant(each.file) {
 			continue
 		}
 		if argv == nil {
@@ -215,11 +236,15 @@ func (s *supervisor) admit(plan *loading, mayAsk bool, arguments func() ([]strin
 		if plan.script != nil && each != plan.script && plan.script.at < len(key) {
 			key[plan.script.at] = ""
 		}
+		// Git takes its subcommand from the name that it is started under, if that has one.
+		if command, has := strings.CutPrefix(path.Base(argv[each.at]), "git-"); has && path.Base(cmp.Or(each.original, each.id)) == "git" {
+			words, key = slices.Insert(words, 1, command), slices.Insert(key, 1, command)
+		}
 		start := each.id + "\x00" + strings.Join(key, "\x00")
 		if slices.Contains(plan.admitted, start) {
 			continue
 		}
-		if err := s.admitOne(each, words, mayAsk); err != nil {
+		if err := s.admitOne(c, each, words); err != nil {
 			return err
 		}
 		plan.admitted = append(plan.admitted, start)
@@ -234,14 +259,11 @@ func (s *supervisor) startsFreely(id string) bool {
 	return (low == checker.Allow && !view.NeedsState(request)) || slices.Contains(s.starts.trusted, id)
 }
 
-func (s *supervisor) admitOne(start *program, argv []string, mayAsk bool) error {
-	request, view := runRequest(start.id), s.view()
+func (s *supervisor) admitOne(c *notify.Call, start *program, argv []string) error {
+	view := s.view()
+	request, d, named := s.judgeStart(view, start.id, argv[1:])
 	var isPaidFor, isBeyondRules bool
-	var spellings []shell.Run
 	withPrograms(s.box, func(p *programs) bool {
-		if runs := p.runs(argv, true); len(runs) > 0 && runs[0].ID == argv[0] {
-			request.Command, spellings = &runs[0].Command, runs[1:]
-		}
 		// Where all other programs are denied, a denial says nothing of a program's parts.
 		isBeyondRules = !p.namesCount && helperOwners(start.file) != nil
 		if isPaidFor = s.starts.called[start.id] > 0; isPaidFor {
@@ -249,7 +271,34 @@ func (s *supervisor) admitOne(start *program, argv []string, mayAsk bool) error 
 		}
 		return true
 	})
-	d, named := objection(view, request)
+	objects := named && !isBeyondRules && (d.Verdict == checker.Deny || !s.run.CoversStart(request, d))
+	if start.original != "" {
+		original, about, isNamed := s.judgeStart(view, start.original, argv[1:])
+		// One rule may name it under both names, and has then had its say.
+		isNew := isNamed && (!named || about.Source != d.Source)
+		if isNew && (about.Verdict == checker.Deny || (!objects && !s.run.CoversStart(original, about))) {
+			request, d, objects = original, about, true
+		}
+	}
+	switch {
+	case objects && (d.Verdict == checker.Deny || c == nil || !s.run.CanAsk()):
+		s.run.Refuse(checker.Run, d)
+		return unix.EACCES
+	case objects, !isPaidFor && view.NeedsState(request):
+		return s.permit(c, gate.Need{Request: request})
+	}
+	return nil
+}
+
+// judgeStart returns the request to start a program with some arguments, and the [objection] to it.
+func (s *supervisor) judgeStart(view *gate.View, id string, args []string) (request checker.Request, d checker.Decision, named bool) {
+	request, argv := runRequest(id), append([]string{path.Base(id)}, args...)
+	request.Context = view.Context
+	var spellings []shell.Run
+	if runs := withPrograms(s.box, func(p *programs) []shell.Run { return p.runs(argv, true) }); len(runs) > 0 && runs[0].ID == argv[0] {
+		request.Command, spellings = &runs[0].Command, runs[1:]
+	}
+	d, named = objection(view, request)
 	// A denial of "npm install" also holds for "npm i".
 	for _, run := range spellings {
 		other := request
@@ -258,23 +307,7 @@ func (s *supervisor) admitOne(start *program, argv []string, mayAsk bool) error 
 			d, named = stricter, true
 		}
 	}
-	objects := named && !isBeyondRules && (d.Verdict == checker.Deny || !s.wasShown(view, request, d))
-	switch {
-	case objects && (d.Verdict == checker.Deny || !mayAsk || !s.run.CanAsk()):
-		s.run.Refuse(checker.Run, d)
-		return unix.EACCES
-	case objects, !isPaidFor && view.NeedsState(request):
-		return s.permit(gate.Need{Request: request})
-	}
-	return nil
-}
-
-// wasShown says that the rule which asks about a program is one that the call was approved under.
-func (s *supervisor) wasShown(view *gate.View, request checker.Request, asks checker.Decision) bool {
-	return slices.ContainsFunc(s.run.Declared(), func(approved checker.Request) bool {
-		shown, named := objection(view, approved)
-		return approved.Type == "exec" && named && shown.Source == asks.Source && (approved.Open || approved.ID == request.ID)
-	})
+	return request, d, named
 }
 
 // noteMissed remembers a program that was looked for, and is left out by the table.

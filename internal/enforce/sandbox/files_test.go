@@ -60,6 +60,8 @@ func TestWrites(t *testing.T) {
 			refused: "write /docs/guide.md, delete /src/data.txt, write /src/data.txt, write /docs/new"},
 		{name: "ask", script: "! echo b > out/review.txt", refused: "write /out/review.txt"},
 		{name: "deleting is denied", script: "! mv out/keep.txt out/k && ! rm -f out/review.txt", refused: "delete /out/keep.txt, delete /out/review.txt"},
+		{name: "deleting is denied, also once it is replaced", script: "sed -i s/keep/b/ out/keep.txt && ! rm -f out/keep.txt", want: files{"out/keep.txt": "b\n"}, refused: "delete /out/keep.txt"},
+		{name: "a guarded name is not taken for a made-up one", script: "! cp NOTES.md out/.gitignore", refused: "write /out/.gitignore"},
 		{name: "over a hidden file", script: "! echo b > out/mixed/.env && ! mv out/old.txt out/mixed/.env && ! rm out/mixed/.env", refused: "write /out/mixed/.env"},
 		{name: "guards", script: "cd out; ! echo b > .gitignore && ! echo b > x.umw && ! ln -s dir .claude && ! mv dir .claude/skills",
 			refused: "write /out/.gitignore, write /out/x.umw, write /out/.claude"},

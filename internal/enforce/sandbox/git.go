@@ -103,7 +103,7 @@ func (s *supervisor) gitVouches(from, to *node, flags uint) (done bool, err erro
 		return false, nil
 	}
 	d := s.check(checker.Write, to.id, gate.Regular)
-	if d.Verdict != checker.Ask || d.Cause == checker.Guard || !s.isMade(&from.info) {
+	if d.Verdict != checker.Ask || d.Cause == checker.Guard || !s.isMade(from) {
 		return false, nil
 	}
 	err = s.changing.during(unix.LOCK_EX, func() (err error) {

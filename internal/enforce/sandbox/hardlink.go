@@ -51,7 +51,11 @@ func (s *supervisor) hardLink(c *notify.Call, from *node) error {
 			if s.isChangedOnHost(&to) {
 				s.noteWriter(from.fd, s.idOf(to.path))
 			}
-			return linkOrCopy(from, parent, base)
+			if from.origin == held {
+				return linkOrCopy(from, parent, base)
+			}
+			// The kernel names only what O_TMPFILE has made. A copy of a deleted file would be a read that nobody judged.
+			return unix.Linkat(unix.AT_FDCWD, selfLink(from.fd), parent, base, unix.AT_SYMLINK_FOLLOW)
 		})
 	case from.origin == standIn || s.isChangedOnHost(from) != s.isChangedOnHost(&to) || s.areaOf(from.path) != s.areaOf(to.path):
 		return unix.EXDEV
@@ -64,7 +68,7 @@ func (s *supervisor) hardLink(c *notify.Call, from *node) error {
 	if slices.ContainsFunc(s.changeNeeds(from, checker.Write, kind), func(n gate.Need) bool { return s.run.Check(n).Verdict != checker.Allow }) {
 		return unix.EXDEV
 	}
-	if err := s.permit(from.needs(checker.Read, gate.Regular)...); err != nil {
+	if err := s.permit(from.caller, s.readNeeds(from)...); err != nil {
 		return err
 	}
 	if err := s.permitNew(&to, kind); err != nil {

@@ -78,8 +78,15 @@ func (s *supervisor) shouldHold(n *node, isExclusive bool) bool {
 		return false
 	}
 	base := path.Base(n.path)
-	looksTemporary := temporaryNames().MatchString(base) || (isExclusive && madeUpNames().MatchString(base))
-	return looksTemporary && s.check(checker.Write, n.id, gate.Regular).Verdict != checker.Allow && s.mayWriteIn(path.Dir(n.id))
+	isAllowed := func(id string) bool { return s.check(checker.Write, id, gate.Regular).Verdict == checker.Allow }
+	saysSo := temporaryNames().MatchString(base)
+	looksTemporary := saysSo || (isExclusive && madeUpNames().MatchString(base))
+	if !looksTemporary || isAllowed(n.id) {
+		return false
+	}
+	// Where a made-up name would be allowed, this one is meant, as when cp makes a .gitignore.
+	isMeant := !saysSo && isAllowed(path.Join(path.Dir(n.id), anyProgram))
+	return !isMeant && s.mayWriteIn(path.Dir(n.id))
 }
 
 // hold takes over a descriptor as the file at a node's path.
@@ -150,7 +157,7 @@ func (s *supervisor) renameHeld(from, to *node, flags uint) error {
 	}
 	var err error
 	if s.shows(to) {
-		if err = s.permit(s.changeNeeds(to, checker.Write, to.kind())...); err == nil {
+		if err = s.permit(from.caller, s.changeNeeds(to, checker.Write, to.kind())...); err == nil {
 			err = s.keep(to)
 		}
 	} else {
@@ -245,7 +252,7 @@ func (s *supervisor) setAside(from, to *node) error {
 	if !from.is(unix.S_IFREG) {
 		return unix.EACCES
 	}
-	if err := s.permit(append(s.removalNeeds(from), from.needs(checker.Read, gate.Regular)...)...); err != nil {
+	if err := s.permit(from.caller, append(s.removalNeeds(from), s.readNeeds(from)...)...); err != nil {
 		return err
 	}
 	if err := s.keep(from); err != nil {

@@ -38,7 +38,11 @@ const (
 // program, so the mounts are a second line of defence. They may hold more than
 // this run's regions show.
 func (l *layout) arguments(p *place, inMemory bool) ([]string, error) {
-	wanted := []mount{{"--dev", "", "/dev"}, {"--proc", "", "/proc"}, {folder, "", l.dir}}
+	wanted := []mount{{"--dev", "", "/dev"}, {"--proc", "", "/proc"}}
+	// One that is the host's very folder is there already, and to name it would make another sandbox.
+	if !l.isAtItsHostPath(l.dir) {
+		wanted = append(wanted, mount{folder, "", l.dir})
+	}
 	for _, r := range l.regions {
 		_, isLink := l.links[r.path]
 		switch {
@@ -97,6 +101,11 @@ func needed(wanted []mount) (mounts []mount) {
 		}
 	}
 	return mounts
+}
+
+// isAtItsHostPath says that a path lies in a private folder that the host has under the same name.
+func (l *layout) isAtItsHostPath(name string) bool {
+	return within(name, l.cache) || (l.tmp != "/tmp" && within(name, l.tmp))
 }
 
 // backing returns the host's folder that stands at a private path.

@@ -108,7 +108,7 @@ func (s *supervisor) openToRead(c *notify.Call, n *node, o opening) (int, error)
 		return o.again(n.fd)
 	}
 	if isFree := len(n.aliases) == 0 && n.zone == governed && s.isFree(n.path, false); !isFree {
-		if err := s.permit(n.needs(checker.Read, gate.Regular)...); err != nil {
+		if err := s.permit(n.caller, s.readNeeds(n)...); err != nil {
 			return -1, err
 		}
 	}
@@ -132,15 +132,15 @@ func (s *supervisor) openToWrite(c *notify.Call, n *node, o opening) (int, error
 	}
 	needs := s.changeNeeds(n, checker.Write, gate.Regular)
 	if o.reads {
-		needs = append(needs, n.needs(checker.Read, gate.Regular)...)
+		needs = append(needs, s.readNeeds(n)...)
 	}
-	if err := s.permit(needs...); err != nil {
+	if err := s.permit(n.caller, needs...); err != nil {
 		return -1, err
 	}
 	if n.origin != onDisk || !s.isChangedOnHost(n) {
 		return o.again(n.fd) // the mount decides
 	}
-	if s.run.Keep(s.ctx, s.idOf(n.path), gate.Overwritten) != nil {
+	if s.run.Keep(s.during(n.caller), s.idOf(n.path), gate.Overwritten) != nil {
 		return -1, unix.EACCES
 	}
 	target, err := s.reachAlone(n)

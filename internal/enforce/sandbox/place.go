@@ -28,7 +28,7 @@ const (
 	sharedKeptFor = 24 * time.Hour
 	singlePrefix  = "run-"
 	// hostTempPrefix starts the name of a private folder in the host's /tmp.
-	hostTempPrefix = "/tmp/umwelt-"
+	hostTempPrefix = "/tmp/umwelt-private-"
 )
 
 // A place is the folder with the private files of one run, or of one conversation.

@@ -3,6 +3,7 @@
 package sandbox_test
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -53,6 +54,22 @@ func probe(verb string, args []string) {
 			_, err = net.Dial("unix", args[0])
 		}
 		say("bound", err)
+	case "address":
+		listener, err := net.Listen("unix", args[0])
+		must(err)
+		fmt.Println(listener.Addr())
+	case "relink":
+		fd, err := unix.Open(args[0], unix.O_WRONLY, 0)
+		must(errors.Join(err, os.Remove(args[0])))
+		say("linked", unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(fd), unix.AT_FDCWD, args[1], unix.AT_SYMLINK_FOLLOW))
+	case "park":
+		// It keeps a descriptor in a socket, and nowhere else, while it reads a file.
+		pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+		must(err)
+		fd, err := unix.Open(args[0], unix.O_WRONLY, 0)
+		must(errors.Join(err, unix.Sendmsg(pair[0], []byte{0}, unix.UnixRights(fd), nil, 0), unix.Close(fd)))
+		_, err = os.ReadFile(args[1])
+		say("read", err)
 	case "send":
 		fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
 		must(err)

@@ -199,9 +199,16 @@ func (p *Process) launch(spec *inside.Spec) (err error) {
 	}
 	p.main, tracer.Ended = first.Thread, p.forgetRole
 	p.tracer.Store(tracer)
-	p.terminal.attend(tracer, &p.changing.mu)
+	listener := p.listener
+	p.terminal.attend(tracer, func() {
+		// Stopped with the lock, it would keep other runs waiting.
+		p.changing.mu.Lock()
+		defer p.changing.mu.Unlock()
+		defer listener.Hold()()
+		stopSelf()
+	})
 	p.serveHarness()
-	p.listener.Serve(first, p.answer)
+	p.listener.Serve(p.ctx, first, p.answer)
 	return nil
 }
 

@@ -122,7 +122,7 @@ func (s *supervisor) descriptorOf(c *notify.Call, number int) (n node, err error
 	if err != nil {
 		return n, unix.EBADF
 	}
-	n.forHarness = s.isHarness(c)
+	n.caller, n.forHarness = c, s.isHarness(c)
 	return n, n.adopt(fd, descriptor)
 }
 
@@ -149,7 +149,8 @@ func (s *supervisor) byName(n *node) bool {
 	}
 	n.close()
 	named.forHarness = n.forHarness && named.zone == harnesses
-	*n, n.isLinked = named, true
+	named.caller, named.isLinked = n.caller, true
+	*n = named
 	return true
 }
 

@@ -48,6 +48,12 @@ type starts struct {
 	reached map[string]string
 }
 
+// A namedFile is a program that a rule objects to: always if it is denied, and else with some arguments, or by asking.
+type namedFile struct {
+	path     string
+	isDenied bool
+}
+
 // programs decides which programs can start, under one view. The box's programsMu is held.
 type programs struct {
 	*box
@@ -55,8 +61,8 @@ type programs struct {
 	table *checker.Table
 	// namesCount says that a denial can single a program out: not all the rest are denied too.
 	namesCount bool
-	// denied holds the files of the programs that a rule denies by name, by size.
-	denied func() map[int64][]string
+	// named holds the files of the programs that a rule names and may object to, by size.
+	named func() map[int64][]namedFile
 	// grants remembers the answers of granted.
 	grants map[string]bool
 }
@@ -69,7 +75,7 @@ func withPrograms[T any](b *box, ask func(*programs) T) T {
 	if p := b.programs; p == nil || p.view != view || p.table != view.Table() {
 		p = &programs{box: b, view: view, table: view.Table(), grants: map[string]bool{}}
 		p.namesCount = !denies(view, runRequest(anyProgram))
-		p.denied = sync.OnceValue(p.findDenied)
+		p.named = sync.OnceValue(p.findNamed)
 		b.programs = p
 	}
 	return ask(b.programs)
@@ -79,7 +85,7 @@ func withPrograms[T any](b *box, ask func(*programs) T) T {
 func (b *box) readyPrograms() {
 	// A script finds its interpreter through env, which only passes a command on.
 	b.starts = &starts{called: map[string]int{}, wrappers: []string{"env"}, reached: map[string]string{}}
-	denied := withPrograms(b, func(p *programs) func() map[int64][]string {
+	named := withPrograms(b, func(p *programs) func() map[int64][]namedFile {
 		for _, run := range p.runs(b.opts.Argv, false) {
 			if b.starts.called[run.ID]++; run.Free {
 				b.starts.wrappers = append(b.starts.wrappers, run.ID)
@@ -88,9 +94,9 @@ func (b *box) readyPrograms() {
 		if b.opts.Trusted && len(b.opts.Argv) > 0 {
 			p.trust(b.opts.Argv[0], maxInterpreters)
 		}
-		return p.denied
+		return p.named
 	})
-	go denied() // it reads the program folders, which can be done while the sandbox starts
+	go named() // it reads the program folders, which can be done while the sandbox starts
 }
 
 // mayStart says whether a file of the host may start under its path.
@@ -219,22 +225,23 @@ func (p *programs) why(file, id, contents string) gate.Refused {
 	return gate.Refused{Access: checker.Run, Decision: d}
 }
 
-// findDenied needs no lock.
-func (p *programs) findDenied() map[int64][]string {
-	files := map[int64][]string{}
+// findNamed needs no lock.
+func (p *programs) findNamed() map[int64][]namedFile {
+	files := map[int64][]namedFile{}
 	if !p.namesCount {
 		return files
 	}
 	for _, dir := range p.layout.programs {
 		for _, name := range namesIn(dir) {
-			if !p.deniedByName(name) {
+			d, isNamed := objection(p.view, runRequest(name))
+			if !isNamed {
 				continue
 			}
 			target, _ := filepath.EvalSymlinks(path.Join(dir, name))
 			// These are many programs in one file, which goes by the name that it is given.
 			multiCall := slices.Contains([]string{"busybox", "toybox", "coreutils", "rustup", "mise", "volta-shim", "snap"}, path.Base(target)) && path.Base(target) != name
 			if info, err := os.Stat(target); err == nil && info.Mode().IsRegular() && info.Size() > 0 && !multiCall {
-				files[info.Size()] = append(files[info.Size()], path.Join(dir, name))
+				files[info.Size()] = append(files[info.Size()], namedFile{path.Join(dir, name), d.Verdict == checker.Deny})
 			}
 		}
 	}
@@ -243,13 +250,23 @@ func (p *programs) findDenied() map[int64][]string {
 
 // copyOf returns the name of the denied program that a file has the bytes of, or "".
 func (p *programs) copyOf(file string) string {
-	if len(p.denied()) == 0 {
+	return p.sameAs(file, func(f namedFile) bool { return f.isDenied })
+}
+
+// originalOf returns the name of another program, which a rule names, that a file has the bytes of, or "".
+func (p *programs) originalOf(file, id string) string {
+	// The project's own stubs may be all alike, and go by the name that they are given.
+	return p.sameAs(file, func(f namedFile) bool { return path.Base(f.path) != id && !within(f.path, p.root) })
+}
+
+func (p *programs) sameAs(file string, counts func(namedFile) bool) string {
+	if len(p.named()) == 0 {
 		return ""
 	}
 	if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
-		for _, denied := range p.denied()[info.Size()] {
-			if sameBytes(file, denied) {
-				return path.Base(denied)
+		for _, named := range p.named()[info.Size()] {
+			if counts(named) && sameBytes(file, named.path) {
+				return path.Base(named.path)
 			}
 		}
 	}

@@ -44,7 +44,7 @@ func (s *supervisor) rename(c *notify.Call, from *node) error {
 		}
 		return s.renameHeld(from, &to, flags)
 	case !s.isChangedOnHost(from):
-		if err := s.permit(slices.Concat(from.needs(checker.Delete, from.kind()), to.needs(checker.Write, from.kind()))...); err != nil {
+		if err := s.permit(from.caller, slices.Concat(from.needs(checker.Delete, from.kind()), to.needs(checker.Write, from.kind()))...); err != nil {
 			return err
 		}
 		return s.move(from, &to, flags)
@@ -77,6 +77,10 @@ func (s *supervisor) rename(c *notify.Call, from *node) error {
 		}
 		if err := s.move(from, &to, flags); err != nil {
 			return err
+		}
+		if to.exists() && (!s.isMade(from) || !s.isMade(&to)) {
+			s.disown(&from.info)
+			s.disown(&to.info)
 		}
 		s.followMove(from.path, to.path, from, forth)
 		if exchanges {
@@ -149,7 +153,7 @@ func (s *supervisor) permitMove(from, to *node, exchanges bool) (map[string]gate
 	}
 	// The bytes can be read under the new name, so the old one's taints and counters apply.
 	if from.is(unix.S_IFREG) {
-		needs = append(needs, from.needs(checker.Read, gate.Regular)...)
+		needs = append(needs, s.readNeeds(from)...)
 	}
 	held, err := contentsOf(from)
 	if err != nil {
@@ -169,7 +173,7 @@ func (s *supervisor) permitMove(from, to *node, exchanges bool) (map[string]gate
 			needs = append(needs, need(checker.Read, s.idOf(old), kind))
 		}
 	}
-	return held, s.permit(needs...)
+	return held, s.permit(from.caller, needs...)
 }
 
 // contentsOf returns all that lies beneath a folder, by what follows its path. A file holds nothing.

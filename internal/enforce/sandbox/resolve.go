@@ -48,6 +48,8 @@ type node struct {
 	// was reached by through links, since a link gives nothing that its own name lacks.
 	id      string
 	aliases []string
+	// caller is the call that it was found for, if any.
+	caller *notify.Call
 	// program is the name of the link in a program folder that led here, if one did.
 	program string
 	// hasSlash says that the path ended in a slash, and last is its last name.
@@ -250,7 +252,7 @@ func (s *supervisor) resolve(c *notify.Call, start, text string, end ending) (no
 		err = s.errorAt(&n, unix.ENOTDIR)
 		n.close()
 	}
-	n.aliases, n.program, n.hasSlash, n.last = w.aliases, w.program, w.hasSlash, w.last
+	n.caller, n.aliases, n.program, n.hasSlash, n.last = c, w.aliases, w.program, w.hasSlash, w.last
 	n.isRelative, n.isLinked = text[0] != '/', w.passed > 0 || n.origin == descriptor
 	return n, err
 }

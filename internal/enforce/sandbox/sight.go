@@ -96,7 +96,7 @@ func (s *supervisor) showsTarget(name string, mode uint32) bool {
 		return s.run.Sees(s.idOf(name), kindOf(mode))
 	case private:
 		// Inside, something else stands at that path, unless it is one of these.
-		return within(name, s.cache) || (s.tmp != "/tmp" && within(name, s.tmp))
+		return s.isAtItsHostPath(name)
 	default:
 		return z != outside || isStandIn(name)
 	}
@@ -174,6 +174,18 @@ func (n *node) needs(access checker.Access, kind gate.Kind) (needs []gate.Need) 
 	}
 	for _, alias := range n.aliases {
 		needs = append(needs, need(access, alias, kind))
+	}
+	return needs
+}
+
+// readNeeds is [node.needs] for a file's bytes. A file that is lent need not be in the
+// world, but one of the project's that is has its taints and counters.
+func (s *supervisor) readNeeds(n *node) []gate.Need {
+	needs := n.needs(checker.Read, gate.Regular)
+	if n.zone == lent && within(n.path, s.root) {
+		if read := need(checker.Read, s.idOf(n.path), gate.Regular); s.run.Check(read).Cause != checker.Absent {
+			needs = append(needs, read)
+		}
 	}
 	return needs
 }

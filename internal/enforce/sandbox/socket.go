@@ -61,7 +61,7 @@ func (s *supervisor) socketCall(c *notify.Call) (notify.Reply, error) {
 		if s.isHarness(c) {
 			lead = s.network.ConnectHarness
 		}
-		if to, err = lead(s.ctx, to); err != nil {
+		if to, err = lead(c.Context(), to); err != nil {
 			return notify.Reply{}, err
 		}
 		setInternetAddress(address, to)
@@ -198,6 +198,10 @@ func (s *supervisor) bindPath(c *notify.Call, fd int, name string) (notify.Reply
 		return notify.Continue(), nil
 	}
 	return notify.Return(0), s.makeEntry(c, &n, gate.Regular, func(parent int, base string) error {
+		// Programs ask a socket for its address, to pass it on and to remove it.
+		if len(n.path) < len(unix.RawSockaddrUnix{}.Path) {
+			return withAddress(unix.SYS_BIND, fd, pathAddress(n.path))
+		}
 		// This thread has a working folder of its own.
 		if err := unix.Fchdir(parent); err != nil {
 			return err

@@ -63,8 +63,9 @@ type supervisor struct {
 	listed   listedFolder
 
 	mu sync.Mutex
-	// made holds the world's files that this run has created.
-	made map[inode]bool
+	// made holds the world's files that this run has created, with their times of
+	// birth, since the number of one that the host removes is given to another.
+	made map[inode]int64
 	// writers holds those that it has opened for writing.
 	writers writers
 	// held holds, by path, the files that wait under a temporary name to be renamed.
@@ -84,7 +85,7 @@ type supervisor struct {
 }
 
 func newSupervisor(b *box) *supervisor {
-	s := &supervisor{box: b, host: -1, made: map[inode]bool{}, held: map[string]*heldFile{}, loading: map[int]loading{}, roles: map[int]Role{}}
+	s := &supervisor{box: b, host: -1, made: map[inode]int64{}, held: map[string]*heldFile{}, loading: map[int]loading{}, roles: map[int]Role{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.changing.fd = -1
 	s.git = s.newGitView()
@@ -182,11 +183,19 @@ func (s *supervisor) carryOut(c *notify.Call) (notify.Reply, error) {
 }
 
 // permit puts needs to the gate, which counts, asks and logs. A refusal is EACCES.
-func (s *supervisor) permit(needs ...gate.Need) error {
-	if s.run.Permit(s.ctx, needs...) != nil {
+func (s *supervisor) permit(c *notify.Call, needs ...gate.Need) error {
+	if s.run.Permit(s.during(c), needs...) != nil {
 		return unix.EACCES
 	}
 	return nil
+}
+
+// during returns the context of the questions about a call, which may be nil.
+func (s *supervisor) during(c *notify.Call) context.Context {
+	if c == nil {
+		return s.ctx
+	}
+	return c.Context()
 }
 
 // refuse logs and reports a refusal that is the sandbox's own.

@@ -78,28 +78,37 @@ func (t *terminal) catch() {
 	}
 	if t.controlsJob() {
 		signal.Notify(t.signals, stopping()...)
+	} else if t.tty >= 0 {
+		signal.Notify(t.signals, unix.SIGTSTP)
 	}
 }
 
-// attend starts handing signals on. changing is held while the job is stopped,
-// so that it does not keep other runs waiting.
-func (t *terminal) attend(tracer *trace.Tracer, changing sync.Locker) {
+// stopSelf returns when this process has been stopped and continued.
+func stopSelf() {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	// Sent to this thread, it stops the process before the call returns.
+	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), unix.SIGSTOP)
+}
+
+// attend starts handing signals on. stop stops this process, once the command has been stopped.
+func (t *terminal) attend(tracer *trace.Tracer, stop func()) {
 	if t == nil {
 		return
 	}
 	if t.controlsJob() {
-		tracer.Suspend = func() {
-			changing.Lock()
-			defer changing.Unlock()
-			// Sent to this thread, it stops the process before the call returns.
-			_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), unix.SIGSTOP)
-		}
+		tracer.Suspend = stop
 	}
 	go func() {
 		handed := map[unix.Signal]time.Time{}
 		for each := range t.signals {
 			sig, since := each.(unix.Signal), time.Now().Add(-echoWithin)
-			if !t.apart {
+			if t.apart && sig == unix.SIGTSTP {
+				// In a session of its own, the command would take no notice.
+				tracer.SignalAll(unix.SIGSTOP)
+				stop()
+				tracer.SignalAll(unix.SIGCONT)
+			} else if !t.apart {
 				time.AfterFunc(echoWithin, func() {
 					if tracer.Received(sig).Before(since) {
 						_ = tracer.Signal(sig) // it may just have ended

@@ -80,6 +80,9 @@ func (s *supervisor) checkWriters() {
 		return
 	}
 	stamp := s.view().Stamp()
+	if s.run.Context().Err() != nil {
+		stamp = "revoked" // the view is the last that could be had
+	}
 	s.mu.Lock()
 	var suspects map[inode]string
 	if s.writers.judgedBy != stamp {
@@ -89,22 +92,24 @@ func (s *supervisor) checkWriters() {
 	if len(suspects) == 0 {
 		return
 	}
-	for file := range s.openToWriteNow() {
-		id, isSuspect := suspects[file]
-		if write := need(checker.Write, id, gate.Regular); isSuspect && !s.run.StillAllows(write) {
+	open, isInTransit := s.openToWriteNow()
+	for file, id := range suspects {
+		if write := need(checker.Write, id, gate.Regular); (open[file] || isInTransit) && !s.run.StillAllows(write) {
 			d := s.run.Check(write)
 			s.run.Refuse(checker.Write, d)
 			s.abort(fmt.Errorf("the command was killed: it had %s open, and may no longer write it", diag.Printable(id)))
+			return
 		}
 	}
 }
 
 // openToWriteNow returns the files that some process can write without a further call to the supervisor.
-func (s *supervisor) openToWriteNow() map[inode]bool {
-	open := map[inode]bool{}
+// isInTransit says that descriptors wait in a socket, where they could be of any file.
+func (s *supervisor) openToWriteNow() (open map[inode]bool, isInTransit bool) {
+	open = map[inode]bool{}
 	tracer := s.tracer.Load()
 	if tracer == nil {
-		return open
+		return open, false
 	}
 	// A process could move a descriptor past the search.
 	defer tracer.Pause()()
@@ -116,6 +121,11 @@ func (s *supervisor) openToWriteNow() map[inode]bool {
 			if unix.Lstat(proc+"/fd/"+number, &link) == nil && link.Mode&0o200 != 0 && unix.Stat(proc+"/fd/"+number, &file) == nil && file.Nlink > 0 {
 				open[inodeOf(&file)] = true
 			}
+			if file.Mode&unix.S_IFMT == unix.S_IFSOCK {
+				text, _ := os.ReadFile(proc + "/fdinfo/" + number) // one that has gone holds nothing
+				_, waiting, isUnix := strings.Cut(string(text), "scm_fds: ")
+				isInTransit = isInTransit || (isUnix && !strings.HasPrefix(waiting, "0"))
+			}
 		}
 		for _, m := range mappingsOf(thread) {
 			if m.isShared {
@@ -123,7 +133,7 @@ func (s *supervisor) openToWriteNow() map[inode]bool {
 			}
 		}
 	}
-	return open
+	return open, isInTransit
 }
 
 // A mapping is a file in a process's memory.

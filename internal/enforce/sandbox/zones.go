@@ -100,10 +100,13 @@ func (l *layout) regionOf(name string) region {
 
 // zoneOf returns the zone of a path that is free of links.
 func (l *layout) zoneOf(name string) zone {
-	switch found := l.regionOf(name).zone; {
+	region := l.regionOf(name)
+	// This run's own private folder there is a region, so this is another's.
+	isAnothers := region.path == "/tmp" && region.zone == governed && strings.HasPrefix(name, hostTempPrefix)
+	switch found := region.zone; {
 	case l.isHarnessFile(name):
 		return harnesses
-	case found == concealed:
+	case found == concealed || isAnothers:
 		return outside
 	case found != settings:
 		return found

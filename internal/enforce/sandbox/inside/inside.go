@@ -27,8 +27,9 @@ func init() {
 		_, _ = os.Stderr.WriteString("closing inherited files: " + err.Error() + "\n")
 		os.Exit(125)
 	}
-	go reap()
-	if len(os.Args) > 2 && os.Args[2] == Shared {
+	shared := len(os.Args) > 2 && os.Args[2] == Shared
+	go reap(catch(shared))
+	if shared {
 		accept()
 	} else {
 		serve(ControlFD)
@@ -37,11 +38,20 @@ func init() {
 	os.Exit(0)
 }
 
-// reap waits for the orphans, as the first process of a namespace must. It also
-// takes the signals that are meant for the command's process group.
-func reap() {
+// catch takes the signals that are meant for the command's process group, and those of its orphans.
+func catch(shared bool) <-chan os.Signal {
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, unix.SIGCHLD, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
+	for _, sig := range []os.Signal{unix.SIGCHLD, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM} {
+		// What nohup(1) has the command ignore stays ignored. That is not for later commands to inherit.
+		if shared || sig == unix.SIGCHLD || !signal.Ignored(sig) {
+			signal.Notify(signals, sig)
+		}
+	}
+	return signals
+}
+
+// reap waits for the orphans, as the first process of a namespace must.
+func reap(signals <-chan os.Signal) {
 	for range signals {
 		for pid := 1; pid > 0; {
 			pid, _ = unix.Wait4(-1, nil, unix.WNOHANG, nil)

@@ -4,6 +4,7 @@ package notify
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"unsafe"
@@ -19,6 +20,8 @@ type Call struct {
 
 	listener *Listener
 	id       uint64
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
 	text     [unix.PathMax]byte
 	buffer   []byte
 	// process is a handle on the thread of an earlier call, handled, which most often makes the next too.
@@ -68,7 +71,9 @@ func (c *Call) answer(r Reply) {
 		if r.closeOnExec {
 			add.fileFlags = unix.O_CLOEXEC
 		}
+		c.listener.handing.RLock()
 		err := c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
+		c.listener.handing.RUnlock()
 		_ = unix.Close(r.file)
 		if err == nil {
 			return
@@ -89,6 +94,9 @@ func (c *Call) answer(r Reply) {
 		continue
 	}
 }
+
+// Context ends when the call has waited long, and its caller has died or been told to end.
+func (c *Call) Context() context.Context { return c.ctx }
 
 // IsWaiting says whether the caller is still there.
 func (c *Call) IsWaiting() bool {

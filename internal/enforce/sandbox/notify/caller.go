@@ -16,6 +16,16 @@ import (
 // signalsEvery is how often a call that waits looks for signals to its caller.
 const signalsEvery = 10 * time.Millisecond
 
+// endingEvery is the same for a call that is only slow, which should not be cut short lightly.
+const endingEvery = 100 * time.Millisecond
+
+// These are sets of signals.
+const (
+	// routine ones come unasked, and a program does not expect them to cut a call short.
+	routine uint64 = 1<<(unix.SIGCHLD-1) | 1<<(unix.SIGURG-1) | 1<<(unix.SIGWINCH-1) | 1<<(unix.SIGCONT-1) | 1<<(unix.SIGPROF-1)
+	ending  uint64 = 1<<(unix.SIGHUP-1) | 1<<(unix.SIGINT-1) | 1<<(unix.SIGQUIT-1) | 1<<(unix.SIGTERM-1)
+)
+
 // restart is the kernel's ERESTARTSYS: deal with the signal, then make the call again.
 const restart = unix.Errno(512)
 
@@ -133,7 +143,7 @@ func (c *Call) Wait(work, cancel func()) error {
 		case <-tick.C:
 		}
 		if interrupted == nil {
-			before, interrupted = c.interruption(before)
+			before, interrupted = c.interruption(before, ^routine)
 		}
 		if interrupted != nil {
 			cancel() // again at each tick, since work may not have begun to wait
@@ -141,18 +151,31 @@ func (c *Call) Wait(work, cancel func()) error {
 	}
 }
 
-// interruption returns the signals that wait for the caller, and an error if one
-// has waited since before, so that no other thread of its process is taking it.
-func (c *Call) interruption(before uint64) (uint64, error) {
+// endWithCaller ends the context of a call that waits, as for a person, once nobody is left to want its answer.
+func (c *Call) endWithCaller() {
+	// The thread that answers has the call's buffers.
+	caller := &Call{listener: c.listener, id: c.id, Thread: c.Thread}
+	tick := time.NewTicker(endingEvery)
+	defer tick.Stop()
+	var interrupted error
+	for before := uint64(0); interrupted == nil; before, interrupted = caller.interruption(before, ending) {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-tick.C:
+		}
+	}
+	c.cancel(interrupted)
+}
+
+// interruption returns those of some signals that wait for the caller, and an error if
+// one has waited since before, so that no other thread of its process is taking it.
+func (c *Call) interruption(before, among uint64) (uint64, error) {
 	if !c.IsWaiting() {
 		return 0, unix.EINTR
 	}
 	status := c.Status()
-	pending := (status.Number("SigPnd", 16) | status.Number("ShdPnd", 16)) &^ status.Number("SigBlk", 16) &^ status.Number("SigIgn", 16)
-	// These come unasked, and a program does not expect them to cut a call short.
-	for _, routine := range []unix.Signal{unix.SIGCHLD, unix.SIGURG, unix.SIGWINCH, unix.SIGCONT, unix.SIGPROF} {
-		pending &^= 1 << (routine - 1)
-	}
+	pending := among & (status.Number("SigPnd", 16) | status.Number("ShdPnd", 16)) &^ status.Number("SigBlk", 16) &^ status.Number("SigIgn", 16)
 	switch lasting := pending & before; {
 	case lasting == 0:
 		return pending, nil

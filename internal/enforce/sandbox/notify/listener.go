@@ -3,6 +3,7 @@
 package notify
 
 import (
+	"context"
 	"errors"
 	"runtime"
 	"sync"
@@ -43,6 +44,10 @@ type Listener struct {
 	turn atomic.Uint64
 	// receiver is the thread that has the turn.
 	receiver atomic.Int64
+	// current is the call of the thread that has the turn.
+	current atomic.Pointer[Call]
+	// handing is held for reading while a file is handed over.
+	handing sync.RWMutex
 	// resting is set while the watcher waits to be woken through active.
 	resting atomic.Bool
 	active  chan struct{}
@@ -107,12 +112,12 @@ func (l *Listener) First(other int) (*Call, error) {
 
 // Serve answers calls in the background, starting with first, until [Listener.Close].
 // handle may wait. It runs on a thread that has a umask and a working folder of its own.
-func (l *Listener) Serve(first *Call, handle func(*Call) Reply) {
-	l.threads.Go(func() { l.answerInTurn(first, handle) })
-	l.threads.Go(func() { l.watch(handle) })
+func (l *Listener) Serve(ctx context.Context, first *Call, handle func(*Call) Reply) {
+	l.threads.Go(func() { l.answerInTurn(ctx, first, handle) })
+	l.threads.Go(func() { l.watch(ctx, handle) })
 }
 
-func (l *Listener) answerInTurn(c *Call, handle func(*Call) Reply) {
+func (l *Listener) answerInTurn(ctx context.Context, c *Call, handle func(*Call) Reply) {
 	// It is never unlocked, so the changed thread ends with this goroutine.
 	runtime.LockOSThread()
 	if err := errors.Join(unix.Unshare(unix.CLONE_FS), blockSignals()); err != nil {
@@ -125,12 +130,20 @@ func (l *Listener) answerInTurn(c *Call, handle func(*Call) Reply) {
 		}
 	}
 	defer c.release()
+	// One context serves all this thread's calls, since one that waits is its last.
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	defer c.cancel(nil)
+	l.current.Store(c)
 	for {
 		mine := l.turn.Add(1)
 		if l.resting.Load() && l.resting.CompareAndSwap(true, false) {
 			l.active <- struct{}{}
 		}
-		c.answer(handle(c))
+		reply := handle(c)
+		if reply.errno != 0 && c.ctx.Err() != nil {
+			reply = Fail(context.Cause(c.ctx)) // it was not refused, but cut short
+		}
+		c.answer(reply)
 		if !l.turn.CompareAndSwap(mine, mine+1) {
 			// It took long, and another thread has taken over.
 			l.waiting.Add(-1)
@@ -153,7 +166,7 @@ func blockSignals() error {
 }
 
 // watch starts another thread whenever a call waits: for a person, a pipe, a server or a slow disk.
-func (l *Listener) watch(handle func(*Call) Reply) {
+func (l *Listener) watch(ctx context.Context, handle func(*Call) Reply) {
 	tick := time.NewTicker(patience)
 	defer tick.Stop()
 	for before := l.turn.Load(); ; before = l.turn.Load() {
@@ -170,7 +183,8 @@ func (l *Listener) watch(handle func(*Call) Reply) {
 			tick.Reset(patience)
 		case l.waiting.Load() < maxWaiting && l.turn.CompareAndSwap(before, before+1):
 			l.waiting.Add(1)
-			l.threads.Go(func() { l.answerInTurn(nil, handle) })
+			l.threads.Go(l.current.Load().endWithCaller)
+			l.threads.Go(func() { l.answerInTurn(ctx, nil, handle) })
 		}
 	}
 }
@@ -185,6 +199,13 @@ func (l *Listener) rest(turn uint64) {
 	case <-l.active:
 	case <-l.closed:
 	}
+}
+
+// Hold keeps files from being handed over until release is called. This process must not
+// be stopped otherwise: as a signal would, that makes the caller's open(2) return zero.
+func (l *Listener) Hold() (release func()) {
+	l.handing.Lock()
+	return l.handing.Unlock
 }
 
 // Close fails every call from now on, and waits for the handlers that still run.

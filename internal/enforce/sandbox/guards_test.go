@@ -1,0 +1,145 @@
+//go:build linux && (amd64 || arm64)
+
+package sandbox_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
+	"github.com/umwelt-policy/umwelt/internal/testkit"
+)
+
+const taintingMail = `file { editable: true; } file#/mail[access="read"] { taints: untrusted; } task.untrusted file#/code { editable: false; }`
+
+func TestACallCoversOnlyTheStartsThatWereSettled(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ name, declared, script, refused string }{
+		{"asked", "uname -a", "uname -a", ""},
+		{"not asked", "uname", "uname -a", "run uname"},
+		{"a taint that the call declared", "cat mail; id", "id", ""},
+		{"a taint that came later", "id", "cat mail; id", "run id"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			f := setUp(t, wholeTree+anyProgram, allowExec+taintingMail+"exec#uname:flag(-a), task.untrusted exec#id { allow: ask; }", map[string]string{"mail": ""})
+			f.approve("sh", "-c", c.declared)
+			_, result := f.sh(c.script)
+			equal(t, "refused", refused(result.Report), c.refused)
+		})
+	}
+}
+
+func TestAnotherNameKeepsTheRulesOnAProgram(t *testing.T) {
+	testkit.Need(t, "git")
+	testkit.Need(t, "bash")
+	f := setUp(t, wholeTree+anyProgram, allowExec+"file { editable: true; } exec#git:command(var) { allow: false; }", map[string]string{"bin/x": ""})
+	t.Setenv("PATH", f.path("bin")+":"+os.Getenv("PATH"))
+	for _, route := range []string{"cp $git /tmp/g; /tmp/g $0", "ln -sf $git bin/g; g $0", "exec -a git-$0 git", "ln -sf $git /tmp/git-$0; /tmp/git-$0"} {
+		for command, want := range map[string]string{"var": "run git", "version": ""} {
+			out, result := f.run("bash", "-c", "git=$(type -P git); "+route, command)
+			equal(t, route+": "+out, refused(result.Report), want)
+			equal(t, route+": ran", strings.Contains(out, "git version"), want == "")
+		}
+	}
+}
+
+func TestADeletedFileIsNotReadThroughALink(t *testing.T) {
+	t.Parallel()
+	out, _ := setUp(t, wholeTree+anyProgram, allowExec+taintingMail, map[string]string{"mail": "planted"}).run("probe", "relink", "mail", "copy")
+	equal(t, "output", out, "linked false\n")
+}
+
+func TestATaintFindsADescriptorInASocket(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, wholeTree+anyProgram, allowExec+taintingMail, map[string]string{"mail": "", "code": ""})
+	if _, err := f.start(t.Context(), "probe", "park", "code", "mail").Wait(); err == nil || !strings.Contains(err.Error(), "may no longer write") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestALentFileOfTheProjectTaints(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, wholeTree+anyProgram, allowExec+taintingMail, map[string]string{"mail": "", "code": ""})
+	f.opts.ReadOnly = []string{f.path("mail")}
+	_, result := f.sh("cat mail; echo b > code")
+	equal(t, "refused", refused(result.Report), "write /code")
+}
+
+// A server's host does not end it with the task, as `umwelt run` does its command.
+func TestARevokedServerStartsAndWritesNothingMore(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, wholeTree+anyProgram, allowExec+"file { editable: true; }", nil)
+	ctx, revoke := context.WithCancel(t.Context())
+	defer revoke()
+	f.opts.Begin = func() (*gate.Run, error) {
+		run, err := f.opts.Gate.Join(ctx, nil)
+		if err == nil {
+			t.Cleanup(func() { must(run.End()) })
+		}
+		return run, err
+	}
+	starter := f.start(t.Context(), "sh", "-c", "/bin/echo ready; read x; /bin/echo started 2>/dev/null")
+	starter.expect("ready")
+	writer := f.start(t.Context(), "sh", "-c", "exec 3> log; echo ready; read x")
+	writer.expect("ready")
+	revoke()
+	if _, err := writer.Wait(); err == nil || !strings.Contains(err.Error(), "may no longer write") {
+		t.Errorf("got %v", err)
+	}
+	out, _ := starter.finish()
+	equal(t, "output", out, "")
+}
+
+func TestAQuestionEndsWithItsCaller(t *testing.T) {
+	t.Parallel()
+	f := usual(t)
+	asked := make(chan struct{}, 1)
+	f.person = &gate.Person{Ask: func(context.Context, broker.Approval) gate.Reply {
+		asked <- struct{}{}
+		return gate.InQueue
+	}}
+	s := f.start(t.Context(), "sh", "-c", "echo b > out/review.txt")
+	<-asked
+	must(s.Signal(syscall.SIGTERM))
+	_, result := s.finish()
+	equal(t, "status", result.Status, 128+int(syscall.SIGTERM))
+	equal(t, "refused", refused(result.Report), "write /out/review.txt")
+}
+
+func TestASocketInTheWorldKnowsItsPath(t *testing.T) {
+	t.Parallel()
+	f := usual(t)
+	out, _ := f.run("probe", "address", f.path("out/s"))
+	equal(t, "address", out, f.path("out/s")+"\n")
+}
+
+func TestWhereTmpIsTheHostsEachConversationKeepsItsOwnFolder(t *testing.T) {
+	t.Parallel()
+	state := t.TempDir()
+	open := func(name string) *fixture {
+		t.Cleanup(func() { must(sandbox.End(state, name)) })
+		f := setUp(t, wholeTree+"projections: [{type: exec, match: '*'}, {type: file, root: /tmp, at: /.temporary}]", allowExec+"file { editable: true; }", nil,
+			func(o *gate.Options) { o.Conversation, o.State = name, state })
+		f.opts.Shared = true
+		return f
+	}
+	f, other := open("one"), open("two")
+	const network = "readlink /proc/self/ns/net"
+	first := f.start(t.Context(), "sh", "-c", "mkdir $TMPDIR/d; echo kept > $TMPDIR/d/note; echo $TMPDIR/d; "+network+"; read x")
+	dir, noDir := first.out.ReadString('\n')
+	namespace, noNamespace := first.out.ReadString('\n')
+	must(errors.Join(noDir, noNamespace))
+	f.opts.Dir = strings.TrimSpace(dir)
+	out, _ := f.sh("cat note; " + network)
+	equal(t, "a command that starts there", out, "kept\n"+namespace)
+	out, _ = other.sh("exec 2>/dev/null; cd " + f.opts.Dir + " || cat " + f.opts.Dir + "/note || echo absent")
+	equal(t, "another conversation", out, "absent\n")
+	first.finish()
+}
