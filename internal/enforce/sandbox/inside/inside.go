@@ -27,6 +27,7 @@ func init() {
 		_, _ = os.Stderr.WriteString("closing inherited files: " + err.Error() + "\n")
 		os.Exit(125)
 	}
+	_ = unix.Close(BinaryFD) // it has been loaded
 	shared := len(os.Args) > 2 && os.Args[2] == Shared
 	go reap(catch(shared))
 	if shared {
