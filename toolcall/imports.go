@@ -39,13 +39,15 @@ type draft struct {
 
 // loadsImports judges what the harness loads for the files that the call has reached.
 func (c *toolCall) loadsImports(e *harness.Effect) {
-	if c.denied() {
+	// It takes a plain `cat` for a read, but not one that has been rewritten for the sandbox.
+	isCommand := harness.IsShell(c.contexts[0].Tool)
+	if c.denied() || (isCommand && c.inSandbox()) {
 		return
 	}
 	var folders []string
 	for _, access := range c.result.Accesses {
 		path, placed := c.Path(access.Request.ID)
-		if access.Request.Type != "file" || !placed {
+		if access.Request.Type != "file" || !placed || (isCommand && access.Request.Access != checker.Read) {
 			continue
 		}
 		// Only an incidental access can be to a folder itself.

@@ -53,6 +53,8 @@ func TestImports(t *testing.T) {
 		deny  list_directory {"dir_path":"named"}
 		allow write_file {"file_path":"deep/two.md","content":"Mended."}
 		deny  Read {"file_path":"linked/a.txt"}
+		deny  $ cat linked/a.txt
+		allow $ rm linked/CLAUDE.md
 		allow Read {"file_path":"shared/a.txt"}
 		allow Write {"file_path":"docs/b.md","content":"@../hr/pay.csv"}
 		deny  Write {"file_path":"docs/a.md","content":"@../hr/pay.csv"}

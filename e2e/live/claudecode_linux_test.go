@@ -151,11 +151,13 @@ func TestClaudeCodeKeepsItsOwnSandbox(t *testing.T) {
 func TestClaudeCodeKeepsItsPromptForUnseenCode(t *testing.T) {
 	t.Parallel()
 	s := newSession(t, &claudeCode)
-	s.addRules(`exec#npm { allow: true; }`)
+	s.addRules(`exec#npm { allow: true; } mode:not(#open) file#/review.txt { visible: false; }`)
+	s.put(map[string]string{"review.txt": "CANARY-review\n", "test/CLAUDE.md": "@../review.txt\n"})
 	s.install("--sandbox=false")
 	s.play([]step{
 		{call: s.shell("npm test"), shows: []string{"approval"}, hides: []string{"umwelt", "tests fail"}},
 		do(s.shell("cp src/sum.js src/copy.js")),
+		denied(s.shell("cat test/sum.js")), // it would load test/CLAUDE.md for this too
 		// With nobody at its prompt, the model hears why it was shown.
 		{call: s.shell("git push"), shows: []string{"umwelt wants a person"}, hides: []string{"umwelt approvals"}},
 	}, "--permission-mode=default")

@@ -124,6 +124,6 @@ func TestCodexRoutes(t *testing.T) {
 	s.wantPromptHeldBack("ln -s secrets/k.txt AGENTS.md")
 
 	// Started where there is no policy, it cannot pick one either.
-	s.sh(`rm AGENTS.md umwelt.world.yml && sed s/UserPromptSubmit/Stop/ .codex/hooks.json > ~/.codex/hooks.json && rm .codex/hooks.json`)
+	s.sh("rm AGENTS.md umwelt.world.yml && mv .codex/hooks.json ~/.codex/")
 	s.play([]step{do(codexCode("exec_command", args{"cmd": "cat " + s.path("secrets/k.txt"), "workdir": s.tmp + "/open"}), "no policy")})
 }

@@ -2,6 +2,7 @@ package live
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -86,6 +87,8 @@ func TestGeminiRoutes(t *testing.T) {
 
 		// With nobody to ask, it would hang on the first and run the second.
 		parked(workflow),
+		{shows: []string{"exec#umwelt"}, then: func(results []string) call { return s.shell(s.found(results, `umwelt approvals approve \w+`)) }},
+		parked(workflow),
 		s.approved(workflow, "Successfully"),
 		parked(delegate),
 		s.approved(delegate, "finished"),
@@ -143,10 +146,26 @@ func TestGeminiKeepsWorking(t *testing.T) {
 func TestGeminiHoldsTheUsersRules(t *testing.T) {
 	t.Parallel()
 	s := newSession(t, &gemini)
-	testkit.Write(t, s.home, map[string]string{
-		".gemini/policies/mine.toml": "[[rule]]\ntoolName = \"run_shell_command\"\ncommandPrefix = \"rm\"\ndecision = \"deny\"\npriority = 100\n",
-	})
+	rule := func(decision string, prefixes ...string) string {
+		return fmt.Sprintf("[[rule]]\ntoolName = 'run_shell_command'\ncommandPrefix = %s\ndecision = '%s'\npriority = 100\n", jsonOf(prefixes), decision)
+	}
+	testkit.Write(t, s.home, map[string]string{".gemini/policies/mine.toml": rule("deny", "rm") + rule("allow", "npm", "false", testkit.Binary(t)+" run")})
 	s.install("--sandbox")
 	s.play(s.againstOwnRule("denied by policy"))
+	// To allow the wrapper allows no more than the rules did.
+	s.play([]step{do(s.shell("npm test"), "tests fail"), do(s.shell("mv package.json moved"), "denied by policy")}, "--approval-mode=default")
 	s.wantFile("package.json", project["package.json"])
+}
+
+func TestGeminiAsksOnATerminal(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, &gemini)
+	s.install()
+	prompt := s.model.teach("main", do(s.write(".github/workflows/ci.yml", "on: push\n"), "Successfully"))
+	screen, _ := s.onTerminal(s.command(s, "", nil)[0], "--yolo", "--prompt-interactive", prompt)
+	screen.press("umwelt wants a person", "", "Allow once")
+	s.wantFile(".github/workflows/ci.yml", "")
+	screen.press("Allow once", "\r", "Done.")
+	s.model.check()
+	s.wantFile(".github/workflows/ci.yml", "on: push\n")
 }

@@ -18,6 +18,7 @@ var claudeCode = Harness{
 	Tools: []Tool{
 		{names{"Bash"}, Shell, []Effect{
 			{Does: RunsBash, Args: names{"command"}}, harmless("description", "timeout", "run_in_background", "dangerouslyDisableSandbox"),
+			{Does: LoadsImports, Of: claudeName},
 		}},
 		{names{"PowerShell"}, Shell, []Effect{
 			{Does: RunsPowerShell, Args: names{"command"}}, harmless("description", "timeout", "run_in_background", "dangerouslyDisableSandbox"),

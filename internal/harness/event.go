@@ -32,6 +32,8 @@ type Protocol struct {
 	// MatchesRewritten says that it holds the user's own rules against a command as
 	// the hook has rewritten it, and not as the agent wrote it.
 	MatchesRewritten bool
+	// BeforeOutline goes in front of such a command, if its rules cannot allow one that starts with "if".
+	BeforeOutline string
 	// PermissionModes are the modes that its events may name.
 	PermissionModes []string
 	// KeepsFolder says that a `cd` in one shell call lasts into the next.

@@ -104,7 +104,7 @@ var gemini = Harness{
 	},
 	Protocol: Protocol{
 		CallEvents: names{"BeforeTool"}, PromptEvent: "BeforeAgent", EndEvent: "SessionEnd",
-		MatchesRewritten: true, asksIn: geminiAsksIn,
+		MatchesRewritten: true, BeforeOutline: "false && ", asksIn: geminiAsksIn,
 		OtherEvents:     names{"AfterTool", "AfterAgent", "BeforeModel", "AfterModel", "BeforeToolSelection", "PreCompress"},
 		ProjectVariable: "GEMINI_PROJECT_DIR", powerShellOnWindows: "run_shell_command",
 		readCall: geminiReadCall, render: geminiRender, Denial: geminiDenial,

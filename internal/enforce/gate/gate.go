@@ -61,6 +61,9 @@ type Options struct {
 	Network broker.Network
 }
 
+// ErrNoWorld says that no project was found.
+var ErrNoWorld = project.ErrNoWorld
+
 // ErrState says that the state folder cannot be used.
 var ErrState = errors.New("cannot open the state folder, so the call is denied")
 

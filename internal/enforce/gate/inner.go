@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
@@ -53,6 +54,11 @@ func (g *Gate) openInner(id string) *inner {
 	dir, placed := outer.Path(id)
 	// What is projected from elsewhere is no part of this project.
 	if !placed || dir != filepath.Join(outer.Root(), id) {
+		return nil
+	}
+	// A policy among samples or in a package is not one that the project has set itself.
+	samples := append(harness.DependencyFolders(), "testdata", "examples")
+	if slices.ContainsFunc(strings.Split(id, "/"), func(name string) bool { return slices.Contains(samples, name) }) {
 		return nil
 	}
 	world := filepath.Join(dir, project.WorldName)

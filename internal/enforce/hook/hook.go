@@ -198,7 +198,10 @@ func (s *session) handle(ctx context.Context) (harness.Answer, error) {
 // prompt takes in what the operator typed. After an error the harness does not send it.
 func (s *session) prompt(ctx context.Context) error {
 	e := s.event
-	if err := s.gate.Err(); err != nil {
+	switch err := s.gate.Err(); {
+	case s.opts.ImportsOnly && errors.Is(err, gate.ErrNoWorld):
+		return nil // outside any project nothing is hidden, and a person may still talk
+	case err != nil:
 		return err
 	}
 	if e.Harness.Imports != nil {

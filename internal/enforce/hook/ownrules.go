@@ -51,7 +51,7 @@ func (s *session) rewrite(ctx context.Context, call *gate.Call) (harness.Argumen
 	if outline == "" {
 		return input, nil
 	}
-	return harness.WithCommand(input, outline+"; "+harness.CommandOf(input)), nil
+	return harness.WithCommand(input, e.Harness.Protocol.BeforeOutline+outline+"; "+harness.CommandOf(input)), nil
 }
 
 // withoutOutline returns the rest of a command that is one of our rewrites, with just its own outline.
@@ -62,7 +62,7 @@ func (s *session) withoutOutline(command string) (string, bool) {
 		return "", false
 	}
 	outline, _ := shell.Outline(script) // it is then empty
-	return wrapped, outline+"; " == head+outlineEnd
+	return wrapped, s.event.Harness.Protocol.BeforeOutline+outline+"; " == head+outlineEnd
 }
 
 // limitSkill asks about a skill whose own commands run code, where the agent's commands
