@@ -16,7 +16,7 @@ func TestARewrittenCommandKeepsItsOutline(t *testing.T) {
 	send := func(want, command string) string {
 		t.Helper()
 		text, _ := json.Marshal(command)
-		return harness.CommandOf(f.expect(want, "Bash", `{"command":`+string(text)+`}`, "").Specific.Input)
+		return harness.CommandOf(f.expect(want, "Bash", `{"command":`+string(text)+`}`, `"session_id":"a",`).Specific.Input)
 	}
 	whole := send("allow", "ls src")
 	outline, wrapped, _ := strings.Cut(whole, outlineEnd)
@@ -30,6 +30,9 @@ func TestARewrittenCommandKeepsItsOutline(t *testing.T) {
 	}
 	send("deny", "if false; then echo"+outlineEnd+wrapped)
 	send("ask", "ls\n)")
+	if approved := send("ask", "make"); !strings.HasPrefix(approved, "if false; then make"+outlineEnd) {
+		t.Errorf("an approved command runs as %s", approved)
+	}
 }
 
 func TestASkillThatRunsCodeAsksWhereCommandsAreConfined(t *testing.T) {
