@@ -69,8 +69,24 @@ func TestContractCases(t *testing.T) {
 	}
 }
 
+// outsideTemporary returns a new folder in the home folder. In the temporary one, the
+// defaults would give the agent every free path beside the repository.
+func outsideTemporary(t *testing.T) string {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir, err := os.MkdirTemp(home, "umwelt-case-")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
 func (c contractCase) run(t *testing.T) {
-	top := testkit.Tree(t, map[string]string{"home/.keep": ""})
+	top := outsideTemporary(t)
+	testkit.Write(t, top, map[string]string{"home/.keep": ""})
 	root := filepath.Join(top, "repo")
 	testkit.Write(t, root, c.Files)
 	// The case has a home of its own, and no variable that points git or umwelt elsewhere.

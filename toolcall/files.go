@@ -177,11 +177,7 @@ func (t *tracker) folder(access checker.Access, at location) {
 func (t *tracker) folderDecision(r checker.Request) checker.Decision {
 	inside := r
 	inside.ID, inside.Open = strings.TrimSuffix(r.ID, "/")+"/", true
-	if r.Access != checker.Delete {
-		// Anybody's folder can come to hold the task's own files. But only its
-		// maker may remove it on the strength of that.
-		inside.Own = checker.OwnershipUnknown
-	}
+	inside.Own = t.ownershipInside(r)
 	if r.ID != "/" && r.Access != checker.Read {
 		if own := t.check(&r); own.Cause == checker.Guard {
 			return own

@@ -47,3 +47,22 @@ func (j *Judge) ownershipOf(id string) checker.Ownership {
 	}
 	return checker.NotOwn
 }
+
+// ownershipInside says whose the files are by which an access to a folder is judged.
+// Anybody's folder can come to hold the task's own files. But that must not let the
+// task remove somebody's folder, or list it and run programs in it.
+func (j *Judge) ownershipInside(r checker.Request) checker.Ownership {
+	switch {
+	case r.Access == checker.Delete:
+		return r.Own
+	case r.Access == checker.Read && r.Own == checker.NotOwn:
+		asOwn := r
+		asOwn.Own = checker.Own
+		// Where it makes no difference whose the folder itself is, as with /tmp, it is
+		// only the way to the task's files.
+		if j.table.Check(&asOwn).Verdict > j.table.Check(&r).Verdict {
+			return checker.NotOwn
+		}
+	}
+	return checker.OwnershipUnknown
+}

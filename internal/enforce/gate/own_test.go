@@ -23,7 +23,7 @@ type machine struct {
 func newMachine(t *testing.T) *machine {
 	m := &machine{t: t, tmp: testkit.Tree(t, map[string]string{"theirs": "x", "dir/theirs": "x"}), state: t.TempDir()}
 	m.root = testkit.Tree(t, map[string]string{
-		"umwelt.world.yml": "tools: [Bash, Write]\nexecs: [sh, mv, mkdir, touch]\ndiscover: [{matcher: filesystem, root: .}]\n" +
+		"umwelt.world.yml": "tools: [Bash, Write]\nexecs: [sh, ls, mv, mkdir, touch]\ndiscover: [{matcher: filesystem, root: .}]\n" +
 			"projections: [{type: file, root: '" + m.tmp + "', at: /tmp}]\n",
 		"umwelt.umw": mayRun + `dir#/tmp file:own, dir#/tmp file[access="delete"] { editable: true; }`,
 	})
@@ -152,5 +152,21 @@ func TestOwn(t *testing.T) {
 				t.Error("it is another task's too")
 			}
 		})
+	}
+}
+
+func TestSomebodysFolderIsNotOpenedByOwn(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	testkit.Write(t, m.root, map[string]string{"umwelt.umw": mayRun + `file:glob("/tmp/") { visible: ask; }
+		file:own:glob("/tmp/") { visible: true; editable: true; }`})
+	m.allow("Bash", map[string]string{"command": "mkdir mine"})
+	m.must(os.Mkdir(m.path("mine"), 0o700))
+	for command, want := range map[string]checker.Verdict{
+		"ls .": checker.Allow, "ls mine": checker.Allow, "touch dir/new": checker.Allow, "ls dir": checker.Ask,
+	} {
+		if got := m.hook("one", "Bash", map[string]string{"command": command}); got != want {
+			t.Errorf("%s: %v, want %v", command, got, want)
+		}
 	}
 }
