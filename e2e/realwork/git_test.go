@@ -81,6 +81,15 @@ func TestHistoryOfAHiddenFile(t *testing.T) {
 	}
 }
 
+func TestAHiddenFileThatWasOnceCommitted(t *testing.T) {
+	asEachUser(t, func(m *machine) {
+		m.init(map[string]string{".env": "CANARY\n"}, "")
+		m.host("git rm -q .env; git commit -qm removed")
+		m.contains("the log", m.confined("git log -p -- .env"), "Binary files /dev/null and b/.env differ")
+		m.refused("git show HEAD~:.env")
+	})
+}
+
 func TestHooksAndSettingsStayGuarded(t *testing.T) {
 	asEachUser(t, func(m *machine) {
 		m.init(nil, "")

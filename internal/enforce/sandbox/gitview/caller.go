@@ -152,6 +152,14 @@ const keepers = "gc maintenance repack prune prune-packed multi-pack-index count
 // can be given a placeholder, where any other command must fail.
 const viewers = "diff diff-files diff-index diff-tree log show whatchanged reflog shortlog range-diff cherry grep blame status commit ls-tree"
 
+// printsHistory reports whether a command may print what a commit holds.
+func (g gitCommand) printsHistory() bool {
+	if oneOf("log reflog", g.name) {
+		return slices.ContainsFunc(strings.Fields("-p -u -U -L -c --patch --unified --cc --word-diff --color-words --binary --dd --diff-merges --remerge"), g.has)
+	}
+	return oneOf("show diff diff-tree diff-index whatchanged range-diff cat-file grep blame archive format-patch fast-export", g.name)
+}
+
 func (g gitCommand) views() bool {
 	// `git show HEAD:file` is asked for the file itself, and a placeholder would pass for it.
 	namesFile := func(arg string) bool { return !strings.HasPrefix(arg, "-") && strings.Contains(arg, ":") }

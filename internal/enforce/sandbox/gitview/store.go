@@ -32,6 +32,8 @@ type store struct {
 	scanned *scan
 	// protected says that the repository tracks a hidden file, or once did.
 	protected bool
+	// passed is the last caller for which [store.probe] had nothing to do.
+	passed int
 	// masked holds the ids of the objects to withhold, or is nil before the history is surveyed.
 	masked map[string]bool
 	// packs holds, by file name without its ending, what is known of each pack.
@@ -103,8 +105,46 @@ func (s *store) locked(do func() error) error {
 
 func (s *store) learn() error { return s.locked(func() error { return nil }) }
 
+// maxProbed is the size in bytes of the pack indexes, for some 500,000 objects, past which [store.probe] does not look.
+const maxProbed = 16 << 20
+
+// probe looks for a file such as .env that was once committed at the top, and that the
+// index no longer tells of. Few repositories have one, so only a git that prints history pays for the look.
+func (s *store) probe(caller Caller) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.protected || s.masked != nil || s.passed == caller.Pid {
+		return nil
+	}
+	if s.passed = caller.Pid; !s.view.commandOf(caller).printsHistory() {
+		return nil
+	}
+	if err := s.readIndex(); err != nil || s.protected || s.top == "" || s.packIndexSize() > maxProbed {
+		return err
+	}
+	if err := s.survey(); err != nil {
+		s.passed = 0
+		return err
+	}
+	s.protected = len(s.masked) > 0
+	return nil
+}
+
+func (s *store) packIndexSize() (size int64) {
+	files, _ := os.ReadDir(s.dir + "/objects/pack") // a new repository has none
+	for _, file := range files {
+		if info, err := file.Info(); err == nil && path.Ext(file.Name()) == ".idx" {
+			size += info.Size()
+		}
+	}
+	return size
+}
+
 // open decides a read of a file, given by its path from the git folder.
 func (s *store) open(name string, actual *os.File, caller Caller) (served *os.File, err error) {
+	if err := s.probe(caller); err != nil {
+		return nil, err
+	}
 	err = s.locked(func() (err error) {
 		if id, ok := looseID(name); ok {
 			served, err = s.openLoose(id, actual, caller)
