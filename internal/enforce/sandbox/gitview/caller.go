@@ -157,7 +157,11 @@ func (g gitCommand) printsHistory() bool {
 	if oneOf("log reflog", g.name) {
 		return slices.ContainsFunc(strings.Fields("-p -u -U -L -c --patch --unified --cc --word-diff --color-words --binary --dd --diff-merges --remerge"), g.has)
 	}
-	return oneOf("show diff diff-tree diff-index whatchanged range-diff cat-file grep blame archive format-patch fast-export", g.name)
+	if g.name == "diff" {
+		// With no operand, it compares only what the index names.
+		return slices.ContainsFunc(g.args, func(arg string) bool { return !strings.HasPrefix(arg, "-") })
+	}
+	return oneOf("show diff-tree diff-index whatchanged range-diff cat-file grep blame archive format-patch fast-export", g.name)
 }
 
 func (g gitCommand) views() bool {
