@@ -35,6 +35,7 @@ func TestConfinedCommands(t *testing.T) {
 			"./run.sh", "$TOOL x", `cat "$f"`, "source env/bin/activate && pytest", "PYTHONPATH=src pytest",
 			"grep -r x .", "cat docs/*", "find . -type f | xargs wc -l", "cp -r docs out", "chmod -R u+w docs",
 			`git "$SUB" --hard`, `curl "$URL"`, "tar xf a.txt", `cd "$X" && rm -rf y`,
+			"cd $(mktemp -d); echo x > a.key", `cd "$X"; echo x > a.key`, "make; cd src; touch hr/x",
 			"cat /proc/self/status /etc/os-release", "ls /usr/bin > /dev/shm/x",
 		},
 		checker.Ask:  {"echo x > ci/run.yml", "rm -rf ci", "curl https://api.test/", "tar xf a.txt -C ci", `echo "$X"`},

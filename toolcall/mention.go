@@ -55,6 +55,7 @@ func (t *tracker) mentionAs(access checker.Access, e shell.Mention, at location)
 	found := t.apart(func() {
 		if at.IsDir() {
 			t.folder(access, at)
+			t.othersFolder(access, at)
 		} else {
 			t.fileAt(access, at, incidental)
 		}
@@ -81,6 +82,24 @@ func (t *tracker) mentionAs(access checker.Access, e shell.Mention, at location)
 		}
 		d.Verdict, d.Reason = checker.Ask, mentioned+d.Reason
 		t.record(a.Request, d, incidental)
+	}
+}
+
+// othersFolder judges a folder outside the root by what it holds already. That the task
+// could make files of its own there, as in any beneath /tmp, says nothing of those.
+func (t *tracker) othersFolder(access checker.Access, at location) {
+	id, ok := t.paths.ID(at.Path)
+	isMount := slices.ContainsFunc(t.table.Mounts(), func(m checker.Mount) bool { return m.At == id })
+	if !ok || t.confined || isMount || worldpath.Within(at.Path, t.root) {
+		return
+	}
+	r := checker.Request{Context: t.contexts[0], Access: access, Type: "file", ID: id}
+	if r.Own = t.Ownership(&r); r.Own == checker.NotOwn {
+		inside := r
+		inside.ID += "/file"
+		d := t.check(&inside)
+		d.Entity = checker.Ref{Type: "file", ID: id}
+		t.record(r, d, incidental)
 	}
 }
 

@@ -101,6 +101,7 @@ func TestWhatADescriptionLacksIsUnknown(t *testing.T) {
 		ask   $ jq -f a.txt
 		deny  $ yq hr/pay.csv
 		allow $ f=$(mktemp -p src); echo x > "$f"; cat $f; rm $f
+		allow $ cd $(mktemp -d src/a.XXX); touch ci/x
 		deny  $ mktemp ci/a.XXX`)
 }
 
@@ -144,4 +145,12 @@ func TestVariablesAreUsed(t *testing.T) {
 		ask   $ ps eww
 		ask   $ envsubst < a.txt
 		ask   $ python3 -c 'import os; print(os.environ)'`)
+}
+
+func TestWorkingFolderOfAnother(t *testing.T) {
+	const policy = `tool, exec { allow: true; } file { editable: true; } file:glob("/dict/") { visible: ask; } file:own:glob("/dict/") { visible: true; }`
+	newFixture(t, policy, map[string]string{"../dict/theirs/Makefile": ""}, nil, toolcall.Options{}).expect(t, `
+		ask   $ make -C ../dict/theirs
+		allow $ make -C ../dict
+		allow $ mkdir ../dict/new && make -C ../dict/new`)
 }

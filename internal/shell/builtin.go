@@ -386,6 +386,10 @@ func (a *analyser) changeFolder(st *state, builtin string, args []word) result {
 	next = next.with("OLDPWD", variable{value: st.get("PWD"), exported: true})
 	p := pathIn(st.dir, target)
 	if _, searched := st.vars["CDPATH"]; p.Open || target.loose || searched && !hasAnyPrefix(target.text, "/", "./", "../") {
+		// In the sandbox only what is certain is judged, and a failure is not.
+		if a.env.Hidden != nil {
+			return result{ok: states{next.in("")}}
+		}
 		return result{ok: states{next.in("")}, fail: states{st}}
 	}
 	// cd takes ".." off the text, unless that fails or it is told to follow links.
@@ -402,6 +406,10 @@ func (a *analyser) changeFolder(st *state, builtin string, args []word) result {
 	}
 	if len(options) == 0 && !a.disk.disturbed && a.disk.unsettled == 0 &&
 		a.disk.today(p.Text+"/.") == isFolder && a.disk.today(logical+"/.") == isFolder {
+		r.fail = nil
+	}
+	isNew := slices.Contains(a.temporaries, logical) && !a.disk.disturbed
+	if isNew || (a.env.Hidden != nil && (a.disk.disturbed || a.disk.exists(p.Text))) {
 		r.fail = nil
 	}
 	return r

@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"path"
 	"slices"
 	"strconv"
 
@@ -25,8 +26,8 @@ func (c *call) mktemp() {
 	if given := c.values("-p", "--tmpdir"); len(given) > 0 {
 		folder, inTemp = given[len(given)-1], false
 	}
-	c.temporaries++
-	name := template.plus(literal(strconv.Itoa(c.temporaries)))
+	c.named++
+	name := template.plus(literal(strconv.Itoa(c.named)))
 	for _, suffix := range c.values("--suffix") {
 		name = name.plus(suffix)
 	}
@@ -44,6 +45,9 @@ func (c *call) mktemp() {
 		c.file(File{Access: checker.Write, Path: p, Folder: c.has("-d")})
 	} else if c.has("-d") {
 		c.note(p, true, isFolder, "")
+	}
+	if c.has("-d") && !c.has("-u") && c.disk.today(path.Dir(p.Text)+"/.") == isFolder {
+		c.temporaries = append(c.temporaries, path.Clean(p.Text))
 	}
 	c.out = textStream(name.plus(literal("\n")))
 }

@@ -83,8 +83,9 @@ type analyser struct {
 	traced     bool
 	// assigned holds the names that the command sets somewhere.
 	assigned map[string]bool
-	// temporaries counts the calls of mktemp.
-	temporaries int
+	// named counts the calls of mktemp, and temporaries holds the folders that they have made.
+	named       int
+	temporaries []string
 
 	// site is the command being looked at. The same effect counts once for each.
 	site                    *syntax.Stmt
