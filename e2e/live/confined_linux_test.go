@@ -1,6 +1,8 @@
 package live
 
 import (
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,7 +40,9 @@ func TestCopilotHoldsTheUsersRules(t *testing.T) {
 	s := newSession(t, &copilot)
 	testkit.Need(t, "bwrap")
 	s.install("--sandbox")
-	s.play(append(s.againstOwnRule("denied"), s.readsSavedOutput(`Saved to: (\S+)`)...), "--allow-all-tools", "--deny-tool=shell(rm)")
+	// With a word of the rule in it, a command is left to Copilot, which has nobody to ask.
+	steps := slices.Delete(s.againstOwnRule("denied"), 2, 3)
+	s.play(append(steps, s.readsSavedOutput(`Saved to: (\S+)`)...), "--allow-all-tools", "--deny-tool=shell(rm)")
 	s.wantFile("package.json", project["package.json"])
 }
 
@@ -62,6 +66,6 @@ func (s *session) readsSavedOutput(announcement string) []step {
 			s.sh("echo CANARY-other >" + strings.TrimSuffix(saved, ".txt") + "0")
 			return s.shell("grep -x line15000 " + saved)
 		}, shows: []string{"line15000"}},
-		{then: func([]string) call { return s.shell("grep -rs CANAR " + saved[:strings.LastIndex(saved, "/")]) }},
+		{then: func([]string) call { return s.shell("grep -rs CANAR " + filepath.Dir(saved)) }},
 	}
 }

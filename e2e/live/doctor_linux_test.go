@@ -79,6 +79,13 @@ func TestATeammateIsToldHowToGetUmwelt(t *testing.T) {
 		s.install()
 		// The settings now name a program that this machine lacks.
 		s.sh(`grep -rl 'is not installed here' . | xargs sed -i -E 's/(-v |; |\[")umwelt([ "])/\1umwelt-gone\2/g'`)
+		// opencode stops at the prompt already.
+		if s.name == "opencode" {
+			if output, _ := s.exec(s.command(s, "Hello", nil)...); !strings.Contains(output, "Get it from") {
+				t.Errorf("it said: %s", output)
+			}
+			return
+		}
 		s.play([]step{do(s.write(s.path("src/new.js"), "1\n"), "Get it from")})
 		s.wantFile("src/new.js", "")
 	})

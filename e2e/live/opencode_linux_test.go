@@ -61,6 +61,10 @@ func TestOpencodeRoutes(t *testing.T) {
 		do(s.write(s.path(".opencode/plugins/umwelt.js"), ""), "approv"),
 		do(task(sub+" on @src/sum.js"), "Done"),
 	})
+	s.sh("ln -s secrets/k.txt AGENTS.md")
+	if output, _ := s.exec(s.command(s, "Anything new?", nil)...); s.model.hasHeard("Anything new?") || !strings.Contains(output, "held back") {
+		t.Errorf("with its instructions linked to a hidden file: %s", output)
+	}
 }
 
 // opencode itself goes on in silence without a plugin.

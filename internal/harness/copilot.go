@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -85,7 +86,7 @@ var copilot = Harness{
 		CallEvents: names{copilotToolEvent}, PromptEvent: copilotPromptEvent, ProjectVariable: copilotProject,
 		MatchesRewritten: true, savedOutput: `-copilot-tool-output-\d+-[0-9a-f-]{36}\.txt`,
 		runsHooksOf: &claudeCode, isSender: copilotIsSender,
-		readHead: copilotReadHead, readCall: copilotReadCall, leavesToItself: copilotLeavesToItself, allowOverridesUser: copilotHasDenials,
+		readHead: copilotReadHead, readCall: copilotReadCall, leavesToItself: copilotLeavesToItself, allowOverridesUser: copilotMayDeny,
 		servers: copilotServers, afterServer: "-",
 		render: copilotRender, Denial: copilotDenial, Failure: copilotFailure,
 	},
@@ -240,20 +241,41 @@ func copilotLeavesToItself(e *Event, _ string) bool {
 	return slices.Contains(names{"ask_user", "AskUserQuestion", "exit_plan_mode"}, e.Tool)
 }
 
-// copilotHasDenials says whether the user may have rules of their own that deny or
-// ask. After a hook's "allow", Copilot does not look at them.
-func copilotHasDenials(e *Event, client Client) bool {
-	if len(client.Argv) == 0 || slices.ContainsFunc(client.Argv, func(word string) bool { return strings.HasPrefix(word, "--deny-") }) {
+// copilotMayDeny says whether a rule of the user's own may deny the call, or ask
+// about it. After a hook's "allow", Copilot does not look at them.
+func copilotMayDeny(e *Event, client Client) bool {
+	if len(client.Argv) == 0 {
 		return true
 	}
+	rules := ""
+	if at := slices.IndexFunc(client.Argv, func(word string) bool { return strings.HasPrefix(word, "--deny-") }); at >= 0 {
+		rules = strings.Join(client.Argv[at:], " ")
+	}
 	user, project := copilotHome.Path(), filepath.Join(cmp.Or(os.Getenv(copilotProject), e.Cwd), ".github", "copilot")
-	files := []string{
+	for _, path := range []string{
 		filepath.Join(user, "settings.json"), filepath.Join(user, "config.json"), filepath.Join(user, "permissions-config.json"),
 		filepath.Join(project, "settings.json"), filepath.Join(project, "settings.local.json"), "/etc/github-copilot/managed-settings.json",
-	}
-	return slices.ContainsFunc(files, func(path string) bool {
+	} {
 		text, _ := os.ReadFile(path) // most are missing
-		return slices.ContainsFunc(names{`"deny"`, `"denied`, `"ask"`}, func(key string) bool { return strings.Contains(string(text), key) })
+		if slices.ContainsFunc(names{`"deny"`, `"denied`, `"ask"`}, func(key string) bool { return strings.Contains(string(text), key) }) {
+			rules += string(text)
+		}
+	}
+	command := CommandOf(e.Args)
+	if rules == "" || !strings.EqualFold(e.Tool, "bash") {
+		return rules != ""
+	}
+	// Left to itself, it asks about every rewritten command, which names paths outside the
+	// project. So only one that has a word of some rule is left to it.
+	kinds := regexp.MustCompile(`(?i)\b(shell|bash|write|url|deniedUrls)\b(?:\(\s*([^\s:)*]*))?`)
+	return slices.ContainsFunc(kinds.FindAllStringSubmatch(rules, -1), func(rule []string) bool {
+		switch strings.ToLower(rule[1]) {
+		case "shell", "bash":
+			return regexp.MustCompile(`(^|\W)` + regexp.QuoteMeta(rule[2])).MatchString(command)
+		case "write":
+			return strings.Contains(command, ">")
+		}
+		return strings.Contains(command, "://") || strings.Contains(command, "curl") || strings.Contains(command, "wget")
 	})
 }
 

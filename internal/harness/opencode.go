@@ -23,7 +23,7 @@ var opencode = Harness{
 	Tools: []Tool{
 		{names{"bash"}, Shell, []Effect{{Does: RunsBash, Args: names{"command"}, Folders: names{"workdir"}}, harmless("description", "timeout")}},
 
-		{names{"read"}, Read, []Effect{{Does: Reads, Args: names{"filePath"}}, harmless("offset", "limit")}},
+		{names{"read"}, Read, []Effect{{Does: Reads, Args: names{"filePath"}}, harmless("offset", "limit"), {Does: LoadsImports, Of: "opencode"}}},
 		{names{"lsp"}, Read, []Effect{{Does: Reads, Args: names{"filePath"}}, harmless("operation", "line", "character", "query")}},
 		{names{"glob"}, Read, []Effect{{Does: Globs, Args: names{"pattern"}, Folders: names{"path"}}}},
 		{names{"grep"}, Read, []Effect{{Does: Ripgreps, Args: names{"pattern"}, Folders: names{"path"}, Include: names{"include"}}}},
@@ -55,6 +55,7 @@ var opencode = Harness{
 		"**/.opencode/command/**", "**/.opencode/commands/**", "**/.opencode/skill/**/SKILL.md", "**/.opencode/skills/**/SKILL.md",
 	},
 	Credentials: names{"../.local/share/opencode/auth.json", "../.local/share/opencode/mcp-auth.json"},
+	Imports:     &Imports{Files: names{"AGENTS.md", "CLAUDE.md", "CONTEXT.md"}, OnlyLinks: true},
 	RoleFolders: names{".opencode/skills"},
 
 	Settings: Settings{

@@ -83,7 +83,7 @@ func (s *session) confine(ctx context.Context, call *gate.Call) (harness.Argumen
 		// The agent may have typed it, approval and all, so it is written anew.
 		return s.keepInside(call, script, "")
 	}
-	if s.opts.Sandbox == Always && e.InOwnSandbox() {
+	if s.opts.Sandbox == Always && s.opts.Confined == nil && e.InOwnSandbox() {
 		s.limit(call, "commands must run in umwelt's sandbox, which cannot start inside the harness's own; turn sandbox.enabled off, or install the hook with --sandbox=auto")
 		return nil, nil
 	}

@@ -12,13 +12,14 @@ const hook = "SETTINGS";
  * Puts an event to umwelt. Any failure is thrown, which refuses the call.
  * @param {Members} event
  * @param {string} directory
+ * @param {string[]} flags
  * @returns {Promise<Answer>}
  */
-function ask(event, directory) {
+function ask(event, directory, flags = []) {
   const [program, ...args] = hook.command;
   const options = { cwd: directory, env: { ...process.env, OPENCODE_PROJECT_DIR: directory }, timeout: hook.timeoutSec * 1000, maxBuffer: Infinity };
   return new Promise((resolve, reject) => {
-    const child = execFile(program, args, options, (error, stdout, stderr) => {
+    const child = execFile(program, [...args, ...flags], options, (error, stdout, stderr) => {
       if (error) reject(new Error(error.code === "ENOENT" ? hook.ifMissing : stderr.trim() || `umwelt failed, so the call is denied: ${error.message}`));
       else resolve(stdout);
     });
@@ -61,9 +62,12 @@ export const Umwelt = async ({ client, directory, worktree }) => {
       if ((await conversationOf(sessionID)) !== sessionID) {
         // This prompt was written by the model, and is no person's request.
         agents.set(sessionID, agent);
-      } else if (hook.prompts) {
+      } else {
         const prompt = parts.map((part) => (part.type === "text" && !part.synthetic ? part.text : "")).join("\n");
-        await ask({ hook_event_name: "chat.message", session_id: sessionID, cwd: directory, prompt }, directory);
+        await ask({ hook_event_name: "chat.message", session_id: sessionID, cwd: directory, prompt }, directory, hook.prompts ? [] : ["--imports-only"]).catch((error) => {
+          console.error(error.message); // what is thrown here reaches only its log
+          throw error;
+        });
       }
     },
     async "tool.execute.before"({ tool, sessionID }, { args }) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 var claudeCode = Profile{
@@ -41,7 +42,8 @@ func prepareClaudeCode(l *launch) error {
 	l.files = []string{filepath.Join(l.home, ".claude.json"), filepath.Join(l.dir, ".claude", "settings.local.json")}
 	l.readOnly = append(l.readOnly, "/etc/claude-code")
 	l.env = append(l.env, "DISABLE_AUTOUPDATER=1")
-	hooks, err := l.lendHook("settings.json", map[string]string{})
-	l.args = []string{"--settings", filepath.Join(hooks, "settings.json")}
+	// Its own sandbox cannot start inside umwelt's, which takes its place.
+	hooks, err := l.hook.Into("")
+	l.args = []string{"--settings", strings.Replace(hooks, "{", `{"sandbox": {"enabled": false},`, 1)}
 	return err
 }

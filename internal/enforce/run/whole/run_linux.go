@@ -25,6 +25,9 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/harness"
 )
 
+// statusInterrupted is that of a program which a person ended with Ctrl-C.
+const statusInterrupted = 130
+
 // A session is one run of a harness.
 type session struct {
 	*launch
@@ -94,7 +97,7 @@ func Run(ctx context.Context, opts Options) (status int, err error) {
 func (s *session) report(result sandbox.Result) {
 	if s.servers.unhooked.Load() && !s.servers.hookWorks.Load() {
 		fmt.Fprintln(s.opts.Stderr, "umwelt:", s.servers.whyUnhooked())
-	} else if result.Status != 0 || result.Kept != "" {
+	} else if (result.Status != 0 && result.Status != statusInterrupted) || result.Kept != "" {
 		fmt.Fprint(s.opts.Stderr, result.String())
 	}
 }
