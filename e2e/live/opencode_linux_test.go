@@ -53,8 +53,8 @@ func TestOpencodeRoutes(t *testing.T) {
 		do(s.read(s.path("package.json")), "shop"),
 		do(s.read(s.path("src")), "sum.js"),
 		do(grep("src", "*.js"), "a - b"),
-		denied(grep("test/sum.js", "*")), // it searches the file's whole folder
-		denied(grep(".", "**/*")),
+		do(grep("test/sum.js", "*"), "file#/test/server.pem"), // it searches the file's whole folder
+		do(grep(".", ".e*"), "file#/.env"),
 		denied(call{tool: "bash", args: args{"command": "cat k.txt", "workdir": "secrets"}}),
 		denied(task("Sum up @.env.")),
 		denied(task("Sum up @./secrets/k.txt, please")),

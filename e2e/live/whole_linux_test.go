@@ -110,7 +110,9 @@ func TestAGuestOfAWholeHarness(t *testing.T) {
 	})
 	s.addRules(`mode#review file#/src/sum.js { editable: false; }`)
 	s.install("--mode", "review")
-	s.playCommand(s.confinedCommand(s.model.teach("main",
+	// No call is made for a mention, and a link that the agent could have made leads to nothing of the harness's.
+	s.sh("ln -s ~/.claude/own.txt linked.txt")
+	s.playCommand(s.confinedCommand("See @linked.txt and @secrets/k.txt and " + s.model.teach("main",
 		denied(s.write(s.path("src/sum.js"), "")),
 		do(s.shell("seq 30000"), "tool-results"),
 		step{then: func(results []string) call { return s.shell("grep -x 15000 " + s.found(results, `saved to: (\S+)`)) }, shows: []string{"15000"}},
