@@ -21,7 +21,8 @@ const (
 // archive of them, a file of 1 GB, and something for go, make and npm to build.
 const sandboxProject = `
 cp -r "$(go env GOROOT)/src/." tree && chmod -R u+w tree
-find tree -name .gitignore -delete
+# The starter policy guards or hides these, and would rightly refuse to unpack them.
+find tree \( -name .gitignore -o -name '*.pem' -o -name '*.key' \) -delete
 tar -cf tree.tar tree
 head -c 1000000000 /dev/zero > large.bin && echo small > small.bin
 mkdir app c js && echo 'module example.com/app' > app/go.mod && echo 'go 1.26' >> app/go.mod
