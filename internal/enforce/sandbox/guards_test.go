@@ -5,6 +5,8 @@ package sandbox_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net"
 	"os"
 	"strings"
 	"syscall"
@@ -142,4 +144,50 @@ func TestWhereTmpIsTheHostsEachConversationKeepsItsOwnFolder(t *testing.T) {
 	out, _ = other.sh("exec 2>/dev/null; cd " + f.opts.Dir + " || cat " + f.opts.Dir + "/note || echo absent")
 	equal(t, "another conversation", out, "absent\n")
 	first.finish()
+}
+
+func TestAGuestCannotOpenAHarnesssPipes(t *testing.T) {
+	t.Parallel()
+	f := usual(t)
+	const script = "(echo forged > /proc/$$/fd/1) 2>/dev/null; echo own > /dev/stdout"
+	out, _ := f.sh(script)
+	equal(t, "with no harness", out, "forged\nown\n")
+	f.opts.Harness = &sandbox.Harness{
+		HookAddress: "@hook", Address: "@other", Needs: func(string) bool { return false },
+		RoleOf: func(sandbox.Role, string, []string) sandbox.Role { return sandbox.Guest },
+		Serve:  func(hooks, others *net.UnixListener) { _, _ = hooks.Close(), others.Close() },
+	}
+	s := f.start(t.Context(), "sh", "-c", script+"; read x")
+	s.expect("own")
+	must(s.in.Close())
+	_, _ = s.Wait() // it may end before its hook's address is open
+}
+
+func TestGitLeavesNoCoreDump(t *testing.T) {
+	t.Parallel()
+	testkit.Need(t, "git")
+	out, _ := usual(t).sh("cd /tmp; git -c 'alias.limit=!ulimit -Hc' limit")
+	equal(t, "the limit", out, "0\n")
+}
+
+// Only a process with one thread has its open(2) left to the kernel, and no Go program is one.
+func TestANameInAMappedFileIsNotLeftToTheKernel(t *testing.T) {
+	t.Parallel()
+	testkit.Need(t, "perl")
+	f := setUp(t, wholeTree+anyProgram, allowExec+"file#/name { editable: true; } file#/d/hide { visible: false; }", map[string]string{
+		"d/show": "plain", "d/hide": "SECRET", "name": "show\x00",
+		"swap.pl": `open F, "+<", "name"; while (1) { for ("hide", "show") { sysseek F, 0, 0; syswrite F, $_ } }`,
+		"open.pl": `($mmap, $openat, $noFollow) = map { $_ + 0 } @ARGV; open F, "name"; opendir D, "d";
+			for $sharing (1, 2) {
+				$name = syscall($mmap, 0, 4096, 1, $sharing + 0, fileno(F), 0);
+				for (1 .. 1500) {
+					rewinddir D; @all = readdir D;
+					$fd = syscall($openat, fileno(D), $name, $noFollow);
+					if ($fd >= 0) { open G, "<&=", $fd; $text = <G>; $seen{$text} = 1; close G }
+				}
+			}
+			print grep { $_ ne "plain" } keys %seen; print "done"`,
+	})
+	out, _ := f.sh(fmt.Sprintf("perl swap.pl & perl open.pl %d %d %d; kill -9 $!", syscall.SYS_MMAP, syscall.SYS_OPENAT, syscall.O_NOFOLLOW))
+	equal(t, "read", out, "done")
 }

@@ -97,7 +97,8 @@ func (w *walk) passInProc(link *node, isLast bool) (n node, done bool, err error
 		n = node{path: link.path, zone: processes}
 		err = n.adopt(fd, descriptor)
 	}
-	if err == nil && (!isNameless(fd) || w.isHolder(process)) {
+	// Through a harness's pipes a guest could speak for its hook, or to it.
+	if err == nil && (!isNameless(fd) || w.isHolder(process) || w.opts.Harness != nil) {
 		n.close()
 		err = unix.EACCES
 	}

@@ -68,6 +68,10 @@ func (v *View) Started(pid int, program string) {
 	}
 	p := processOf(pid)
 	env := p.words("environ")
+	// Its memory may come to hold a hidden file, which a core dump would write out.
+	if unix.Prlimit(pid, unix.RLIMIT_CORE, &unix.Rlimit{}, nil) != nil {
+		v.tampered.Store(true)
+	}
 	// Later, such code could hide its traces, and could fork. So no git of this run is believed again.
 	if slices.ContainsFunc(env, loadsCode) {
 		v.tampered.Store(true)
