@@ -38,7 +38,7 @@ func TestDoctorAsksClaudeCode(t *testing.T) {
 	t.Parallel()
 	s := newSession(t, &claudeCode)
 	s.putOnPath()
-	s.put(map[string]string{".claude/settings.json": `{"model": "opus", "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "echo 1 >started"}]}]}}`})
+	s.put(map[string]string{".claude/settings.json": "\ufeff" + `{"model": "opus", "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "echo 1 >started"}]}]}}`})
 	s.install()
 	s.wantDoctor("")
 	s.wantFile("started", "")

@@ -117,7 +117,7 @@ var claudeCode = Harness{
 	},
 
 	Settings: Settings{
-		File: ".claude/settings.json", LocalFiles: names{".claude/settings.local.json"}, PlainJSON: true,
+		File: ".claude/settings.json", LocalFiles: names{".claude/settings.local.json"}, PlainJSON: true, TakesByteOrderMark: true,
 		UserFolder: UserFolder{Variable: "CLAUDE_CONFIG_DIR", Default: ".claude"}, UserFile: "settings.json", OnlyWhereStarted: true,
 		Matcher: "*", TimeoutUnit: time.Second, DeniesReads: true,
 		OffSwitches:  []Setting{{"/disableAllHooks", "true"}},

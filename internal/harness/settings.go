@@ -20,6 +20,8 @@ type Settings struct {
 	// PlainJSON says that it skips a file with a comment or a trailing comma, and
 	// SkipsLinks one that is reached through a link.
 	PlainJSON, SkipsLinks bool
+	// TakesByteOrderMark says that the file may start with that of UTF-8.
+	TakesByteOrderMark bool
 	// OnlyKeys, if set, are all that the file may have at its top.
 	OnlyKeys []string
 	// Version, if set, is the JSON that the file must have as its "version".

@@ -168,6 +168,9 @@ func writeIfChanged(path, old, text string) (bool, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return false, err
 	}
+	if markOf(path) == utf8Mark {
+		text = utf8Mark + text
+	}
 	return true, atomicfile.Write(path, []byte(text), 0o644)
 }
 

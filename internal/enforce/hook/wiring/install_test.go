@@ -68,6 +68,9 @@ func TestUninstallRestoresEveryByte(t *testing.T) {
 			"{\r\n\tHEAD,\r\n\t\"hooks\": {\r\n\t\t\"EVENT\": [\r\n\t\t\t" + other + "\r\n\t\t]\r\n\t}\r\n}\r\n",
 			"{\n  \"hooks\": { \"Stop\": [ " + other + " ] } ,\n  HEAD \n}",
 		}
+		if h.Settings.TakesByteOrderMark {
+			texts = append(texts, "\ufeff{HEAD}\r\n")
+		}
 		if !h.Settings.PlainJSON {
 			texts = append(texts, "// mine\n{\n  HEAD, // why\n}\n", "{\n  // nothing yet\n}\n", "{\"hooks\": {\"EVENT\": ["+other+", /* a */ ] // b\n}}")
 		}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -130,6 +131,9 @@ func readSettings(h *harness.Harness, path string) (*settings, error) {
 	if h.Settings.PlainJSON {
 		err = plainJSON(h, s.text)
 	}
+	if mark := markOf(path); mark != "" && (mark != utf8Mark || !h.Settings.TakesByteOrderMark) {
+		err = fmt.Errorf("%s may skip a file that starts with a byte order mark, so save it as plain UTF-8", h)
+	}
 	for _, m := range s.root.Value.(*hujson.Object).Members {
 		key := m.Name.Value.(hujson.Literal).String()
 		if h.Settings.OnlyKeys != nil && !slices.Contains(h.Settings.OnlyKeys, key) {
@@ -143,6 +147,19 @@ func readSettings(h *harness.Harness, path string) (*settings, error) {
 		return nil, fmt.Errorf("%s: %w; repair the file, which was left as it is", path, err)
 	}
 	return s, nil
+}
+
+const utf8Mark = "\ufeff"
+
+// markOf returns the byte order mark that a file starts with, if any.
+func markOf(path string) string {
+	text, _ := os.ReadFile(path) // it has been read, or is yet to be written
+	for _, mark := range []string{utf8Mark, "\xff\xfe", "\xfe\xff"} {
+		if strings.HasPrefix(string(text), mark) {
+			return mark
+		}
+	}
+	return ""
 }
 
 func parseSettings(h *harness.Harness, path string) (*settings, error) {
