@@ -160,7 +160,7 @@ func (m *machine) ask(c call) (answer, error) {
 	}
 	err = json.Unmarshal(out, &output)
 	a := answer{decision: output.Specific.Decision, reason: output.Specific.Reason, confined: strings.Contains(output.Specific.Input.Command, " -- bash -c ")}
-	if strings.HasPrefix(output.Specific.Input.Command, "echo 'umwelt: ") {
+	if strings.Contains(output.Specific.Input.Command, "echo 'umwelt: a program here needs") {
 		// It would run, but without the credentials that a part of it needs.
 		a.decision, a.reason = "deny", "the agent is told to split the command"
 	}
