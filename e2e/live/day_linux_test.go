@@ -2,6 +2,7 @@ package live
 
 import (
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -70,19 +71,20 @@ func TestConfinedWorkingDay(t *testing.T) {
 		}
 		s.play(steps)
 		check()
-		if isRunning(marker) && s.reportsEnd {
+		if len(processesWith(marker)) > 0 && s.reportsEnd {
 			t.Error("the conversation's server has outlived the session")
 		}
 	})
 }
 
-// isRunning says whether some process has a word on its command line.
-func isRunning(word string) bool {
-	processes, _ := os.ReadDir("/proc")
-	for _, p := range processes {
-		if line, _ := os.ReadFile("/proc/" + p.Name() + "/cmdline"); strings.Contains(string(line), "\x00"+word+"\x00") {
-			return true
+// processesWith returns the ids of the processes that have a text on their command line.
+func processesWith(text string) (pids []int) {
+	entries, _ := os.ReadDir("/proc")
+	for _, e := range entries {
+		pid, err := strconv.Atoi(e.Name())
+		if line, _ := os.ReadFile("/proc/" + e.Name() + "/cmdline"); err == nil && strings.Contains(string(line), text) {
+			pids = append(pids, pid)
 		}
 	}
-	return false
+	return pids
 }

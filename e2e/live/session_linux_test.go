@@ -85,7 +85,13 @@ func newSession(t *testing.T, h *harness) *session {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = os.RemoveAll(top) }) // a harness's helper may still be writing
+	t.Cleanup(func() {
+		// A sandbox stays until it is idle if the harness does not report the end. It names this session's folder.
+		for _, pid := range processesWith(top + "/") {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have gone since
+		}
+		_ = os.RemoveAll(top) // a harness's helper may still be writing
+	})
 	s := &session{harness: h, t: t, model: newModel(t, h.protocol), home: top + "/home", tmp: top + "/tmp", root: top + "/shop"}
 	node, err := filepath.EvalSymlinks(testkit.Need(t, "node"))
 	if err != nil {
