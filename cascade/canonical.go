@@ -118,7 +118,10 @@ func (r *resolver) filePath(entityType string, c *Cond) {
 	fromStart, toEnd := c.Op == "=" || c.Op == "^=", c.Op == "=" || c.Op == "$="
 	path := c.Value
 	if fromStart && strings.HasPrefix(path, "~/") {
-		r.refuse(c, `a path starts from the world's root, not from "~"`).Helpf(`bring that folder in with a projection, and use its "at" path`)
+		d := r.refuse(c, `a path starts from the world's root, not from "~"`).Helpf(`bring that folder in with a projection, and use its "at" path`)
+		if r.ceiling != 0 {
+			d.Helpf("in a ceiling, write /.home/%s", path[2:])
+		}
 		return
 	}
 	if fromStart {

@@ -55,6 +55,8 @@ type loader struct {
 	// steps is reused from one selector to the next.
 	steps     []step
 	bareNames []bareName
+	// ceiling is the number of the ceiling that is being read, or zero for the policy.
+	ceiling int
 }
 
 // Load reads policy files as one sheet, in the order given, together with the
@@ -90,13 +92,17 @@ func newLoader(w *world.World) *loader {
 	}
 }
 
-func (l *loader) finish(files []*policyFile) (*Sheet, diag.List) {
-	// Vocabulary holds wherever it is declared, so it is read first.
+// declareAll reads the vocabulary, which holds wherever it is declared, and so comes first.
+func (l *loader) declareAll() {
 	for _, name := range []string{"entity", "property"} {
 		for _, tree := range l.parsed {
 			l.declare(tree.Nodes, name)
 		}
 	}
+}
+
+func (l *loader) finish(files []*policyFile) (*Sheet, diag.List) {
+	l.declareAll()
 	// Role files bring entities of this type, but a policy may want the name for its own.
 	if l.vocab.types["role"] == nil {
 		l.vocab.addType(&Type{Name: "role"})
@@ -147,7 +153,8 @@ func (l *loader) read(path string, depth int) (*policyFile, error) {
 }
 
 func (l *loader) relative(path string) string {
-	if rel, err := filepath.Rel(l.world.Root, path); err == nil {
+	// A ceiling is no part of the project, and has the same name in each.
+	if rel, err := filepath.Rel(l.world.Root, path); err == nil && l.ceiling == 0 {
 		path = rel
 	}
 	return filepath.ToSlash(path)

@@ -21,6 +21,11 @@ type bareName struct {
 	pattern bool
 }
 
+// speaksOfThisTree says that a selector's paths were written for the files beneath the root.
+func (r *resolver) speaksOfThisTree() bool {
+	return r.frame.Up == "" && !r.frame.Apart && r.ceiling == 0
+}
+
 // checkReal judges an exact id.
 func (r *resolver) checkReal(entityType string, c *Cond) {
 	if entityType != "file" && entityType != "dir" {
@@ -29,7 +34,7 @@ func (r *resolver) checkReal(entityType string, c *Cond) {
 		}
 		return
 	}
-	if r.frame.Up != "" || r.frame.Apart || c.Value == "/" {
+	if !r.speaksOfThisTree() || c.Value == "/" {
 		return
 	}
 	id, isDir, bare := r.frame.Down+"/"+strings.TrimPrefix(c.Value, "/"), entityType == "dir", c.Name == "name"
@@ -52,7 +57,7 @@ func (r *resolver) checkReal(entityType string, c *Cond) {
 // list of names to hide may well hold one that is a folder's here, such as
 // ".env", so in braces a bare name is refused only if all the members are.
 func (r *resolver) checkLiterals(patterns []string, at diag.Span) {
-	if r.frame.Up != "" || r.frame.Apart {
+	if !r.speaksOfThisTree() {
 		return
 	}
 	var folders []string
@@ -134,6 +139,11 @@ func (r *resolver) dottedID(entityType string, p *cssparse.Part, id string) {
 
 func (l *loader) wrongCase(at diag.Span, written, entityType, spelt string) {
 	l.sheet.reported[at] = true
+	// Another repository may have just that spelling.
+	if l.ceiling != 0 {
+		l.sheet.doubts.Warnf(MatchesNothing, at, "%q does not match the %s %q", written, entityType, spelt).Helpf("ids are case-sensitive")
+		return
+	}
 	l.diags.Errorf(at, "%q differs only by case from the %s %q", written, entityType, spelt).Helpf("ids are case-sensitive; did you mean %q?", spelt).
 		Respell(written, spelt, true)
 }

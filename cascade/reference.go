@@ -321,7 +321,7 @@ func (e *evaluation) admits(limit Value) Certainty {
 // and then the clamps.
 func (e *evaluation) matches(on inCall, p *Property) []*Match {
 	var found []*Match
-	for i, rule := range slices.Concat(e.Sheet.Rules, e.Sheet.Fixed) {
+	for i, rule := range slices.Concat(e.Sheet.Rules, e.Sheet.Fixed, e.Sheet.CeilingRules()) {
 		for _, d := range rule.Declarations {
 			cause := checker.Rule
 			if rule.Guard {
@@ -330,7 +330,7 @@ func (e *evaluation) matches(on inCall, p *Property) []*Match {
 				cause = checker.Clamp
 			}
 			if d.Property == p {
-				found = e.try(found, on, Match{Entry: &Entry{Rule: rule, Declaration: d}, Cause: cause, Level: d.Value.Level})
+				found = e.try(found, on, Match{Entry: &Entry{Rule: rule, Declaration: d}, Cause: cause, Ceiling: rule.Ceiling, Level: d.Value.Level})
 			} else if d.Property.Name == "deny" && p.Name == "allow" {
 				for _, pattern := range d.Value.Items {
 					refusal := Match{Entry: &Entry{Rule: rule, Declaration: d}, Cause: checker.Clamp, Level: checker.Deny}
@@ -435,7 +435,13 @@ func (e *evaluation) try(found []*Match, on inCall, m Match, more ...Cond) []*Ma
 // onTarget tries conditions on the entity with an id, under some spelling of it.
 func (e *evaluation) onTarget(s *Selector, conds []Cond, on inCall, id, spelt string) Certainty {
 	facts, _ := e.Sheet.world.Facts(on.Type, id, on.view)
-	if on.Type == "file" {
+	if on.Type == "file" && s.InCeiling {
+		// Only an id that was folded to lower case differs from the one that is asked about.
+		isFolded := spelt != id
+		if spelt = e.Sheet.Places.Name(id); isFolded {
+			spelt = strings.ToLower(spelt)
+		}
+	} else if on.Type == "file" {
 		// Beyond its own world's root, a clamp holds unless it names a path from that root.
 		if local, inside := s.Frame.Local(spelt); inside {
 			spelt = local

@@ -22,6 +22,8 @@ type Match struct {
 	Certainty Certainty
 	// Cause is checker.Rule, checker.Clamp or checker.Guard.
 	Cause checker.Cause
+	// Ceiling numbers the ceiling in whose own cascade the declaration contends. Its cause is checker.Clamp.
+	Ceiling int
 	// Level is a permission's own value; that of a `deny` list is Deny.
 	Level checker.Verdict
 	// Contests sets a certain permission against each stricter one of the policy.
@@ -38,21 +40,40 @@ type Contest struct {
 	Why string
 }
 
-// permission is the cascade. Each declaration that certainly matches is worth
-// the lowest of its own value and those of all that it does not override. The
-// best of these stands, and clamps come last.
+// permission is the policy's value, or a ceiling's if that is stricter.
 func (e *evaluation) permission(on inCall, p *Property) *Outcome {
 	o := &Outcome{Property: p, Matches: e.matches(on, p)}
+	o.Ruling = e.cascade(inSheet(o.Matches, 0), p.Initial.Level, on.namingGrantsOnly)
+	for i := range e.Sheet.Ceilings {
+		most := e.cascade(inSheet(o.Matches, i+1), checker.Allow, false)
+		refusesToo := most.Verdict == o.Verdict && most.Verdict != checker.Allow && most.Cause == checker.Clamp && o.Cause != checker.Guard
+		if most.Verdict < o.Verdict || refusesToo {
+			o.Ruling = most
+		}
+	}
+	return o
+}
+
+// inSheet returns the matches of one ceiling, or for zero those of the policy and its clamps.
+func inSheet(matches []*Match, ceiling int) []*Match {
+	return slices.DeleteFunc(slices.Clone(matches), func(m *Match) bool { return m.Ceiling != ceiling })
+}
+
+// cascade settles one sheet. Each declaration that certainly matches is worth
+// the lowest of its own value and those of all that it does not override. The
+// best of these stands, and clamps come last.
+func (e *evaluation) cascade(matches []*Match, initial checker.Verdict, namingGrantsOnly bool) Ruling {
+	o := &Outcome{Matches: matches}
 	var winner *Match
 	for _, candidate := range o.Matches {
 		if !candidate.canGrant() {
 			continue
 		}
-		if on.namingGrantsOnly && !candidate.Shape.NamesAddress() {
+		if namingGrantsOnly && !candidate.Shape.NamesAddress() {
 			// A broad grant does not reach a private address.
 			continue
 		}
-		worth := Ruling{Verdict: candidate.Level, Cause: checker.Rule, By: candidate}
+		worth := Ruling{Verdict: candidate.Level, Cause: candidate.Cause, By: candidate}
 		for _, other := range o.Matches {
 			if other.isClamp() || other.Level >= candidate.Level {
 				// Clamps come last, and what is no stricter takes nothing away.
@@ -72,7 +93,7 @@ func (e *evaluation) permission(on inCall, p *Property) *Outcome {
 		}
 	}
 	if winner == nil {
-		o.Ruling = Ruling{Verdict: p.Initial.Level, Cause: checker.Initial}
+		o.Ruling = Ruling{Verdict: initial, Cause: checker.Initial}
 	}
 	for _, m := range o.Matches {
 		// Nothing overrides a clamp, and the initial value overrides nothing.
@@ -80,11 +101,11 @@ func (e *evaluation) permission(on inCall, p *Property) *Outcome {
 			o.Ruling = o.limitedBy(m)
 		}
 	}
-	return o
+	return o.Ruling
 }
 
-// isClamp reports whether a match comes from outside the policy's rules, and so only restricts.
-func (m *Match) isClamp() bool { return m.Cause != checker.Rule }
+// isClamp reports whether a match contends in no cascade, and so only restricts.
+func (m *Match) isClamp() bool { return m.Cause != checker.Rule && m.Ceiling == 0 }
 
 // canGrant reports whether a match may raise a value or override another.
 func (m *Match) canGrant() bool { return !m.isClamp() && m.Certainty == Certain }
@@ -157,7 +178,7 @@ func (e *evaluation) accumulate(on inCall, p *Property) *Outcome {
 	for _, d := range o.Matches {
 		for _, g := range o.Matches {
 			// Lists add up, facts have an order of their own, and nothing overrides a clamp.
-			overridable := p.Kind == Cap && !d.isClamp()
+			overridable := p.Kind == Cap && !d.isClamp() && g.Ceiling == d.Ceiling
 			if !overridable || d.OverriddenBy != nil || !g.canGrant() {
 				continue
 			}
@@ -254,7 +275,7 @@ func (r *Resolved) combine(o *Outcome) {
 	for _, m := range o.Matches {
 		if m.OverriddenBy == nil {
 			add(&m.Declaration.Value, m)
-			certain = certain || m.canGrant()
+			certain = certain || (m.canGrant() && m.Ceiling == 0)
 		}
 	}
 	if !certain && o.Property.Initial != nil {

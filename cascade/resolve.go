@@ -49,7 +49,7 @@ func (r *resolver) resolve(out []*Selector, flat flatSelector, text string) []*S
 	for i := range steps {
 		steps[i] = step{conds: steps[i].conds[:0]}
 	}
-	template := Selector{Frame: r.frame, Text: text, Span: r.span}
+	template := Selector{Frame: r.frame, InCeiling: r.ceiling != 0, Text: text, Span: r.span}
 	total, size, ok := 1, 1, true
 	for i := range flat {
 		ok = r.step(&steps[i], flat, i, &template.Specificity) && ok

@@ -118,7 +118,7 @@ func (l *loader) importRule(n *cssparse.AtRule, at place) {
 }
 
 func (l *loader) rule(n *cssparse.Rule, at place) {
-	rule := &Rule{Span: n.Head, Layer: at.layer, Pack: at.file.pack}
+	rule := &Rule{Span: n.Head, Layer: at.layer, Pack: at.file.pack, Ceiling: l.ceiling}
 	if at.layer.Name == "" && at.within != "assert" {
 		rule.Layer.Position = 2 * len(l.layers)
 	}

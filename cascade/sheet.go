@@ -21,7 +21,10 @@ type Sheet struct {
 	Properties []*Property
 	// Rules are in source order. Fixed and Asserts have no layer.
 	Rules, Fixed, Asserts []*Rule
-	// Inputs are the policy files and their imports.
+	// Ceilings lie over the policy, if [Sheet.AddCeilings] was called, and Places are their names for files.
+	Ceilings []*Ceiling
+	Places   Places
+	// Inputs are the policy files, the ceilings and their imports.
 	Inputs []world.Input
 	// Packs are the built-in packs that are imported, by names such as "umwelt:git".
 	Packs []world.Input
@@ -123,6 +126,8 @@ type Rule struct {
 	Generated bool
 	// Pack marks a rule of a built-in pack. It serves every project, so it need match nothing in this one.
 	Pack bool
+	// Ceiling numbers the ceiling that the rule is in, from one. It is zero for any other rule.
+	Ceiling int
 }
 
 // Layer places a rule. Position rises through the sheet: a layer has that of
@@ -165,8 +170,10 @@ type Selector struct {
 	// Frame is where a clamp's paths start from.
 	Frame       world.Frame
 	Specificity [3]int
-	Text        string
-	Span        diag.Span
+	// InCeiling says that its paths are those of [Places].
+	InCeiling bool
+	Text      string
+	Span      diag.Span
 }
 
 // Compound is a type and conditions that must all hold.

@@ -105,7 +105,7 @@ func (r *resolver) attribute(of subject, p *cssparse.Part) Cond {
 		r.anyCase(of.entityType, &c)
 	}
 	switch {
-	case !builtIn && !argument && !r.vocab.attributes[of.entityType][c.Name]:
+	case !builtIn && !argument && !r.vocab.attributes[of.entityType][c.Name] && !r.mayBeOfAnotherWorld(of.entityType, c.Name):
 		r.unknownAttribute(of.entityType, p)
 	case c.Compares():
 		r.checkComparison(c, argument)

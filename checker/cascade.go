@@ -2,20 +2,36 @@ package checker
 
 import "slices"
 
-// permission is the cascade, the rule on which everything rests. Each rule that
-// matches is a candidate. A candidate is worth the lowest of its own value and
-// the values of all that it does not override, and the best candidate stands.
+// permission is the policy's value, or a ceiling's if that is stricter.
 func (q *query) permission(hits []hit, property int32, initial Verdict) outcome {
+	out := q.cascade(hits, 0, property, initial)
+	for ceiling := range q.t.ceilings {
+		// In a ceiling, whatever no rule matches is unrestricted.
+		most := q.cascade(hits, ceiling+1, property, Allow)
+		// Where both refuse, it is no use changing the policy, so the ceiling is named.
+		refusesToo := most.verdict == out.verdict && most.verdict != Allow && most.cause == Clamp && out.cause != Guard
+		if most.verdict < out.verdict || refusesToo {
+			out = most
+		}
+	}
+	return out
+}
+
+// cascade settles one sheet, the policy or a ceiling, and is the rule on which
+// everything rests. Each rule that matches is a candidate.
+// A candidate is worth the lowest of its own value and
+// the values of all that it does not override, and the best candidate stands.
+func (q *query) cascade(hits []hit, ceiling uint8, property int32, initial Verdict) outcome {
 	var best outcome
 	var winner *rule
 	someRuleIsCertain := false
 	for _, h := range hits {
 		candidate := h.rule
-		if candidate.property != property || !q.canGrant(h) {
+		if candidate.property != property || candidate.ceiling != ceiling || !q.canGrant(h) {
 			continue
 		}
 		someRuleIsCertain = someRuleIsCertain || h.certainty == yes
-		out := q.restrict(hits, property, candidate, outcome{verdict: candidate.level, cause: Rule, rule: candidate})
+		out := q.restrict(hits, ceiling, property, candidate, outcome{verdict: candidate.level, cause: candidate.cause, rule: candidate})
 		isBetter := winner == nil || out.verdict > best.verdict
 		// Among equals, the strongest grant shows best what stood in the way.
 		if isBetter || (out.verdict == best.verdict && candidate.outranks(winner)) {
@@ -26,7 +42,7 @@ func (q *query) permission(hits []hit, property int32, initial Verdict) outcome 
 		return best
 	}
 	// It may be that no rule matches, so the initial value is a candidate. It overrides nothing.
-	out := q.restrict(hits, property, nil, outcome{verdict: initial, cause: Initial})
+	out := q.restrict(hits, ceiling, property, nil, outcome{verdict: initial, cause: Initial})
 	if winner == nil || out.verdict > best.verdict {
 		return out
 	}
@@ -42,10 +58,10 @@ func (q *query) canGrant(h hit) bool {
 
 // restrict lowers a candidate's value by each rule that it does not override. A
 // nil candidate stands for the initial value.
-func (q *query) restrict(hits []hit, property int32, candidate *rule, out outcome) outcome {
+func (q *query) restrict(hits []hit, ceiling uint8, property int32, candidate *rule, out outcome) outcome {
 	for _, h := range hits {
 		other := h.rule
-		if other.property != property || other.level == Allow || other == candidate {
+		if other.property != property || other.ceiling != ceiling || other.level == Allow || other == candidate {
 			continue
 		}
 		restriction := outcome{verdict: other.level, cause: other.cause, rule: other}
@@ -95,13 +111,14 @@ func (o outcome) explainsBetter(other outcome) bool {
 }
 
 // applies is the cascade for caps and lists. Lists add up and nothing overrides a
-// clamp, so only a cap of the policy can be set aside.
+// clamp, so only a cap can be set aside, by another in its own sheet.
 func (q *query) applies(hits []hit, h hit) bool {
 	if h.rule.clamp || q.t.properties[h.rule.property].kind != capKind {
 		return true
 	}
 	for _, other := range hits {
-		if other.rule.property == h.rule.property && q.canGrant(other) && other.rule.overrides(h.rule) {
+		contends := other.rule.property == h.rule.property && other.rule.ceiling == h.rule.ceiling
+		if contends && q.canGrant(other) && other.rule.overrides(h.rule) {
 			return false
 		}
 	}

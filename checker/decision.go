@@ -33,7 +33,7 @@ const (
 	Absent                      // the entity is not in the world
 	Initial                     // no rule matched
 	Rule                        // a rule of the policy
-	Clamp                       // a `fixed` clamp or a `deny` list
+	Clamp                       // a `fixed` clamp, a `deny` list or a ceiling
 	Guard                       // the policy guards itself and the sources of its secrets
 	Uncertain                   // part of the call is unknown
 	Unenforced                  // a cap or taint applies that the caller does not enforce

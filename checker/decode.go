@@ -183,13 +183,19 @@ func leadsOnlyTo(row []int32, state int32) bool {
 
 func (d *decoder) language() *language { return pick(&d.reader, d.languages) }
 
+const maxCeilings = 8
+
 func (d *decoder) rule() rule {
 	r := rule{property: int32(d.below(len(d.t.properties))), level: d.verdict(), cause: Cause(d.below(int(Guard) + 1))}
 	r.details = new(details)
 	if d.failed {
 		return r // there may be no property to look up
 	}
-	r.bit, r.clamp = d.t.bitOf(r.property), r.cause != Rule
+	if r.cause == Clamp && d.t.version >= 2 {
+		r.ceiling = uint8(d.below(maxCeilings + 1))
+		d.t.ceilings = max(d.t.ceilings, r.ceiling)
+	}
+	r.bit, r.clamp = d.t.bitOf(r.property), r.cause != Rule && r.ceiling == 0
 	r.important, r.named = d.bool(), d.bool()
 	if d.t.version >= 2 {
 		r.namesAddress = d.bool()

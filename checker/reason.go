@@ -16,6 +16,11 @@ var stockReasons = [...][3]string{
 // StockReason is the reason for a verdict whose rule gives none.
 func StockReason(c Cause, v Verdict) string { return stockReasons[c][v] }
 
+// CeilingReason is the reason for a ceiling's verdict, if its rule gives none.
+func CeilingReason(v Verdict) string {
+	return [...]string{Deny: "a ceiling refuses it, whatever the policy says", Ask: "a ceiling asks for a person's approval", Allow: "a ceiling allows it"}[v]
+}
+
 // describe puts an outcome into words. It fills in d, which is too big to copy
 // for nothing, and never changes the verdict.
 func (t *Table) describe(d *Decision, req *Request, out outcome) {
@@ -35,6 +40,9 @@ func (t *Table) describe(d *Decision, req *Request, out outcome) {
 		return
 	}
 	d.Source, d.Rule = r.source, r.text
+	if r.ceiling != 0 && out.cause == Clamp {
+		d.Reason = CeilingReason(out.verdict)
+	}
 	if r.bit == maxSum && out.cause != Unenforced {
 		d.Reason = "the argument that this cap adds up must be a number from zero to the cap"
 	}

@@ -11,7 +11,9 @@ type Table struct {
 	digest  string
 	version uint32
 	// views is how many world files see the entities in a way of their own; at least one.
-	views      int32
+	views int32
+	// ceilings is how many sheets lie over the policy.
+	ceilings   uint8
 	types      []entityType
 	properties []property
 	// slots holds the types that a context may name, from slots[principal] on.
@@ -153,9 +155,12 @@ type rule struct {
 	bit mask
 	// level is a permission's value: Deny for false, Ask for ask and Allow for true.
 	level Verdict
-	// cause is Rule for a rule of the policy. Any other is a clamp.
+	// cause is Rule for a rule of the policy. Any other is a clamp, unless it is in a ceiling.
 	cause            Cause
 	clamp, important bool
+	// ceiling numbers the ceiling that the rule is in, and is zero for any other rule.
+	// A rule contends only with those that have the same number.
+	ceiling uint8
 	// named says that the selector picks out some entities, unlike a bare `exec`.
 	named bool
 	// namesAddress says that the rule can grant a private address.

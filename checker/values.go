@@ -201,10 +201,10 @@ func (q *query) hitsOn(found []match, property, view int32) []hit {
 }
 
 // keepsInitial reports whether, in some view, no rule replaces a property's
-// initial value. A clamp never grants, so it stands beside that value.
+// initial value. A clamp or a ceiling never grants, so it stands beside that value.
 func (q *query) keepsInitial(found []match, property int32) bool {
 	for view := range q.t.views {
-		if !slices.ContainsFunc(q.hitsOn(found, property, view), q.canGrant) {
+		if !slices.ContainsFunc(q.hitsOn(found, property, view), func(h hit) bool { return h.rule.ceiling == 0 && q.canGrant(h) }) {
 			return true
 		}
 	}

@@ -37,6 +37,8 @@ type Rule struct {
 	// Cause is checker.Rule, checker.Clamp or checker.Guard. A `deny` list is a
 	// list, and also a clamp on `allow` for each of its patterns.
 	Cause checker.Cause
+	// Ceiling numbers the ceiling in whose own cascade the rule contends. Its cause is checker.Clamp.
+	Ceiling int
 	// Overrides holds the stricter permissions, or the caps, that this rule
 	// overrides, less those that it overrides just by being important.
 	Overrides []*Rule
@@ -53,6 +55,7 @@ func Compile(w *world.World, sheet *cascade.Sheet) (*Program, diag.List) {
 	var diags diag.List
 	p.addRules(sheet.Rules, checker.Rule, &diags)
 	p.addRules(sheet.Fixed, checker.Clamp, &diags)
+	p.addRules(sheet.CeilingRules(), checker.Clamp, &diags)
 	if err := p.addGuards(); err != nil {
 		diags.Errorf(diag.Span{}, "cannot guard the policy's own files: %v", err)
 	}
@@ -63,6 +66,7 @@ func Compile(w *world.World, sheet *cascade.Sheet) (*Program, diag.List) {
 	}
 	p.order()
 	p.settle(&diags)
+	p.placeCeilings(&diags)
 	if diags.HasErrors() {
 		return nil, diags
 	}
@@ -80,7 +84,7 @@ func (p *Program) addRules(rules []*cascade.Rule, cause checker.Cause, diags *di
 		if e.Shape.Empty {
 			continue
 		}
-		r := &Rule{Entry: e, Cause: cause}
+		r := &Rule{Entry: e, Cause: cause, Ceiling: e.Rule.Ceiling}
 		if cause == checker.Clamp && e.Rule.Guard {
 			r.Cause = checker.Guard
 		}

@@ -18,12 +18,14 @@ func (p *Program) settle(diags *diag.List) {
 	type key struct {
 		entityType string
 		property   *cascade.Property
+		ceiling    int
 	}
 	var groups [][]*Rule
 	places := map[key]int{}
 	for _, r := range p.Rules {
-		k := key{r.Shape.Type, r.Declaration.Property}
-		if r.Cause != checker.Rule || k.property.Kind != cascade.Permission && k.property.Kind != cascade.Cap {
+		k := key{r.Shape.Type, r.Declaration.Property, r.Ceiling}
+		isClamp := r.Cause != checker.Rule && r.Ceiling == 0
+		if isClamp || (k.property.Kind != cascade.Permission && k.property.Kind != cascade.Cap) {
 			continue
 		}
 		if _, known := places[k]; !known {

@@ -125,9 +125,12 @@ func (e *encoder) rule(w *writer, r *Rule, property int) {
 		w.int(int(checker.Deny))
 	}
 	w.int(int(r.Cause))
+	if r.Cause == checker.Clamp {
+		w.int(r.Ceiling)
+	}
 	w.bool(d.Important)
 	w.bool(r.Names())
-	w.bool(r.Shape.NamesAddress() || e.program.NarrowsOnly)
+	w.bool(r.Shape.NamesAddress() || e.program.NarrowsOnly || r.Ceiling != 0)
 	list(w, r.Shape.Dims, func(dim cascade.Dim) { e.test(w, r, dim) })
 	list(w, r.Overrides, func(o *Rule) { w.int(o.number) })
 	w.strings(d.Span.String(), r.Text(), r.Rule.Reason)

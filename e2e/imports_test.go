@@ -36,7 +36,7 @@ const (
 
 var parts = []part{
 	{"checker", ""},
-	{"internal/base/{atomicfile,diag,textfile,version,walk}", "internal/base/..."},
+	{"internal/base/{atomicfile,diag,textfile,userconfig,version,walk}", "internal/base/..."},
 	{"internal/pattern/{automata,gitignore,glob,ripgrep,spelling}", "internal/base/... internal/pattern/..."},
 	{"internal/format/{acc,argeffect,decimal,gitindex,gitconfig,jsonc,secretsource,snapshot,strictjson}", "internal/base/... internal/format/..."},
 	{"internal/harness", "internal/base/... checker"},
@@ -52,7 +52,7 @@ var parts = []part{
 	{"cascade", foundation + " cssparse world internal/project/packs"},
 	{"compile", foundation + " world cascade"},
 	{
-		"internal/project internal/project/{affected,checkout,denylist,git,importer,prompt,reformat,starter,tablecache}",
+		"internal/project internal/project/{affected,checkout,denylist,git,importer,prompt,reformat,starter,tablecache,trust}",
 		compiler + " internal/shell/usage internal/net/weburl internal/project/...",
 	},
 	{

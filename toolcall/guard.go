@@ -49,7 +49,7 @@ func (t *tracker) findGuardedLinks() {
 	for _, input := range t.table.Inputs() {
 		// Git does not follow a .gitignore that is a link.
 		if path.Base(input.Path) != ".gitignore" {
-			note(filepath.Join(t.root, input.Path))
+			note(worldpath.Join(t.root, filepath.FromSlash(input.Path)))
 		}
 	}
 	var enter func(name string, depth int)

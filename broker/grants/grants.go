@@ -26,11 +26,11 @@ type Files struct {
 	Vars       map[string]string
 }
 
-// Load compiles a world and a policy, and returns options with Table, Root and
-// Compile set.
+// Load compiles a world and a policy under this machine's ceilings, and returns
+// options with Table, Root and Compile set.
 func Load(files Files) (broker.Options, error) {
 	p, diags, err := project.Load(project.Options{
-		Dir: files.Dir, World: files.World, Policies: files.Policies, Reading: world.Options{Vars: files.Vars},
+		Dir: files.Dir, World: files.World, Policies: files.Policies, Reading: world.Options{Vars: files.Vars}, Ceilings: true,
 	})
 	if err = errors.Join(err, failure(diags)); err != nil {
 		return broker.Options{}, err

@@ -42,6 +42,7 @@ func init() { register(newCompileCommand) }
 
 func newCompileCommand(a *app) *cobra.Command {
 	var output, targetName string
+	var noCeilings bool
 	var context checker.Context
 	names := slices.Sorted(maps.Keys(compileTargets))
 	long := "Compile the world and the policy. The same files always give the same bytes,\nand the output is replaced in one step.\n\nTargets:"
@@ -66,7 +67,7 @@ func newCompileCommand(a *app) *cobra.Command {
 			case !target.inContext && context.Mode+context.Principal+context.Tool != "":
 				return fmt.Errorf("the %s covers every context; leave out --mode, --principal and --tool", targetName)
 			}
-			p, err := a.project()
+			p, err := a.load(!noCeilings && targetName != "sqlite")
 			if err != nil {
 				return err
 			}
@@ -89,6 +90,7 @@ func newCompileCommand(a *app) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVarP(&output, "output", "o", "", "write to this `FILE`")
 	flags.StringVar(&targetName, "target", "table", "what to make: "+strings.Join(names, ", "))
+	flags.BoolVar(&noCeilings, "no-ceilings", false, "leave out this machine's ceilings, for output that is used elsewhere")
 	flags.StringVar(&context.Mode, "mode", "", "the mode, for a target that describes one context")
 	flags.StringVar(&context.Principal, "principal", "", "the principal, likewise")
 	flags.StringVar(&context.Tool, "tool", "", "the tool, likewise")

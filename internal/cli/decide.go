@@ -37,7 +37,7 @@ The state folder is hidden, as it is from an agent.`,
   echo '{"entity":"resource#memory","property":"limit"}' | umwelt decide --table policy.umwt`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			table, root, err := a.table()
+			table, root, err := a.tableOf(a.governing)
 			if err != nil {
 				return err
 			}

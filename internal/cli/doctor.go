@@ -31,7 +31,7 @@ cause and the cure are named. The exit status is 1 if there is a problem.`,
 			if err != nil {
 				return err
 			}
-			p, err := a.project()
+			p, err := a.governing()
 			if err != nil {
 				return err
 			}

@@ -31,7 +31,7 @@ path from the world's root. Conditions on the call may follow: [access=…],
   umwelt explain --json 'principal#ada skill#post'`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			p, err := a.project()
+			p, err := a.governing()
 			if err != nil {
 				return err
 			}

@@ -108,6 +108,7 @@ func tellOfSandbox(opts *hook.Options) {
 
 func newInstallCommand(a *app) *cobra.Command {
 	var file string
+	var forUser bool
 	var plan wiring.Plan
 	cmd := &cobra.Command{
 		Use:   "install HARNESS...",
@@ -118,6 +119,7 @@ The hook's own flags, such as --mode, are written into its command. Unless you
 give --sandbox, it confines commands on each machine where the sandbox starts.`,
 		Example: `  umwelt hook install claude-code
   umwelt hook install gemini cursor
+  umwelt hook install --user claude-code
   umwelt hook install claude-code --settings .claude/settings.local.json --mode review`,
 		ValidArgs: harness.HookedNames(),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -129,6 +131,9 @@ give --sandbox, it confines commands on each machine where the sandbox starts.`,
 				return errors.New("name a harness: " + harness.Choices())
 			case file != "" && len(harnesses) > 1:
 				return errors.New("--settings names one harness's file; install the others separately")
+			}
+			if forUser {
+				return a.installForUser(cmd, harnesses, plan)
 			}
 			// A hook without a working policy would deny every call.
 			_, root, err := a.table()
@@ -148,13 +153,8 @@ give --sandbox, it confines commands on each machine where the sandbox starts.`,
 				if path == "" {
 					path = wiring.SettingsFile(plan.Harness, dir)
 				}
-				changed, err := wiring.Install(path, plan)
-				if err != nil {
+				if err := a.installIn(path, plan); err != nil {
 					return err
-				}
-				fmt.Fprintf(a.stdout, map[bool]string{true: "Installed the hook in %s.\n", false: "The hook is already in %s.\n"}[changed], fromHere(path))
-				if changed && plan.Harness.Settings.AfterInstall != "" {
-					fmt.Fprintln(a.stdout, plan.Harness.Settings.AfterInstall)
 				}
 				if err := a.writeOwnRules(plan.Harness, dir, path); err != nil {
 					return err
@@ -166,8 +166,22 @@ give --sandbox, it confines commands on each machine where the sandbox starts.`,
 	}
 	a.addHookFlags(cmd, &hook.Options{})
 	cmd.Flags().StringVar(&file, "settings", "", "merge into this `FILE`, in place of the project's")
+	cmd.Flags().BoolVar(&forUser, "user", false, "govern every repository, through your own settings; see \"umwelt trust\"")
 	cmd.Flags().BoolVar(&plan.Prompts, "prompts", false, "also hook what the user types, so that :requested can match")
 	return cmd
+}
+
+// installIn merges the hook into one file, and says so.
+func (a *app) installIn(path string, plan wiring.Plan) error {
+	changed, err := wiring.Install(path, plan)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(a.stdout, map[bool]string{true: "Installed the hook in %s.\n", false: "The hook is already in %s.\n"}[changed], fromHere(path))
+	if changed && plan.Harness.Settings.AfterInstall != "" {
+		fmt.Fprintln(a.stdout, plan.Harness.Settings.AfterInstall)
+	}
+	return nil
 }
 
 // writeOwnRules words the policy as a harness's own rules, given the file with its hook.
@@ -176,7 +190,7 @@ func (a *app) writeOwnRules(h *harness.Harness, dir, hookFile string) error {
 	if a.tableFile != "" {
 		return nil
 	}
-	p, err := a.project()
+	p, err := a.projectAsWritten()
 	if err != nil {
 		return err
 	}
@@ -195,7 +209,10 @@ func (a *app) harnessDir(root string) (string, error) {
 		return root, nil
 	}
 	files, err := project.Find(project.Options{Policies: a.policyFiles})
-	if err != nil {
+	// The defaults have no world file in the repository.
+	if errors.Is(err, project.ErrNoWorld) {
+		return root, nil
+	} else if err != nil {
 		return "", err
 	}
 	return filepath.EvalSymlinks(filepath.Dir(files.World))
@@ -211,7 +228,7 @@ func hookFlags(cmd *cobra.Command, dir string) []string {
 		}
 		for _, value := range values {
 			switch f.Name {
-			case "settings", "prompts":
+			case "settings", "prompts", "user":
 			case "sandbox", "keep-prompts":
 				words = append(words, map[bool]string{true: "--" + f.Name, false: "--" + f.Name + "=" + value}[value == "true"])
 			case "world", "policy", "table", "root", "state":
@@ -230,7 +247,7 @@ func pathFrom(dir, path string) string {
 	if err != nil {
 		return path
 	}
-	if rel, ok := worldpath.Rel(dir, abs); ok {
+	if rel, ok := worldpath.Rel(dir, abs); ok && dir != "" {
 		return filepath.ToSlash(rel)
 	}
 	return abs

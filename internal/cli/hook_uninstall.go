@@ -15,6 +15,7 @@ import (
 
 func newUninstallCommand(a *app) *cobra.Command {
 	var file string
+	var forUser bool
 	cmd := &cobra.Command{
 		Use:   "uninstall [HARNESS...]",
 		Short: "Take the hook out of a harness's settings",
@@ -22,7 +23,7 @@ func newUninstallCommand(a *app) *cobra.Command {
 harnesses that are named or else for all. All else stays as it is. It needs no
 working policy.`,
 		Example: `  umwelt hook uninstall
-  umwelt hook uninstall claude-code --settings ~/.claude/settings.json`,
+  umwelt hook uninstall --user claude-code`,
 		ValidArgs: harness.HookedNames(),
 		RunE: func(_ *cobra.Command, args []string) error {
 			harnesses, err := parseHarnesses(args)
@@ -43,6 +44,8 @@ working policy.`,
 				paths := wiring.ProjectFiles(h, dir)
 				if file != "" {
 					paths = []string{file}
+				} else if forUser {
+					paths = []string{wiring.UserFile(h)}
 				}
 				for _, path := range paths {
 					// One broken file must not keep the hook in the others.
@@ -53,6 +56,9 @@ working policy.`,
 					}
 				}
 			}
+			if forUser {
+				err = errors.Join(err, liftIfUnhooked())
+			}
 			if !removedAny && err == nil {
 				fmt.Fprintln(a.stdout, "The hook was not installed here. For another file, pass --settings.")
 			}
@@ -60,6 +66,8 @@ working policy.`,
 		},
 	}
 	cmd.Flags().StringVar(&file, "settings", "", "take it out of this `FILE`, in place of the project's")
+	cmd.Flags().BoolVar(&forUser, "user", false, "take it out of your own settings, which hold for every repository")
+	cmd.MarkFlagsMutuallyExclusive("settings", "user")
 	return cmd
 }
 

@@ -67,6 +67,9 @@ sandbox, and the rest needs approval. Nothing is ever overwritten.`,
 				return err
 			}
 			a.reportHidden(starter.HiddenTracked(dir, written.Table))
+			if err := a.trustOwn(written, len(survey.Settings) > 0); err != nil {
+				return err
+			}
 			install, others := harness.InstallExample()
 			fmt.Fprintf(a.stdout, "Read them, then run: %s (or %s)\n", install, others)
 			return nil

@@ -32,13 +32,19 @@ func (a *app) options() (project.Options, error) {
 	return opts, nil
 }
 
-// project loads and compiles the world and policy. It shows their errors and
-// returns errFindings; warnings are for `umwelt check` to show.
-func (a *app) project() (*project.Project, error) {
+// project loads and compiles the world and policy, under this machine's ceilings. It shows
+// their errors and returns errFindings; warnings are for `umwelt check` to show.
+func (a *app) project() (*project.Project, error) { return a.load(true) }
+
+// projectAsWritten leaves the ceilings out, for what is committed or shared.
+func (a *app) projectAsWritten() (*project.Project, error) { return a.load(false) }
+
+func (a *app) load(ceilings bool) (*project.Project, error) {
 	opts, err := a.options()
 	if err != nil {
 		return nil, err
 	}
+	opts.Ceilings = ceilings
 	done := a.working("compiling")
 	p, diags, err := project.Load(opts)
 	done()
@@ -72,6 +78,10 @@ func pathFromHere(p *project.Project) func(name string) string {
 		return func(name string) string { return name }
 	}
 	return func(name string) string {
+		// A ceiling has the same name everywhere.
+		if filepath.IsAbs(name) {
+			return name
+		}
 		if rel, err := filepath.Rel(here, filepath.Join(p.World.Root, filepath.FromSlash(name))); err == nil {
 			return filepath.ToSlash(rel)
 		}
@@ -97,12 +107,15 @@ func (a *app) checkTableFlags() error {
 }
 
 // table returns the table to decide from, and the world's root folder.
-func (a *app) table() (*checker.Table, string, error) {
+func (a *app) table() (*checker.Table, string, error) { return a.tableOf(a.project) }
+
+// tableOf is [app.table] with a choice of how to load a project.
+func (a *app) tableOf(load func() (*project.Project, error)) (*checker.Table, string, error) {
 	if err := a.checkTableFlags(); err != nil {
 		return nil, "", err
 	}
 	if a.tableFile == "" {
-		p, err := a.project()
+		p, err := load()
 		if err != nil {
 			return nil, "", err
 		}

@@ -153,6 +153,10 @@ func (a *app) openGate(opts gate.Options) (g *gate.Gate, err error) {
 	}
 	opts.TableFile, opts.Root = a.tableFile, a.rootDir
 	if g, err = gate.Open(opts); err != nil || g.Err() == nil {
+		// A command that a hook has rewritten names its conversation, and the hook has said this.
+		if err == nil && g.Untrusted() && opts.Conversation == "" {
+			fmt.Fprintln(a.stderr, "umwelt:", untrustedNotice)
+		}
 		return g, err
 	}
 	defer g.Close() //nolint:errcheck // the failure below says more

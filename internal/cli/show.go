@@ -23,7 +23,7 @@ alike, then the tools, programs and hosts. There is a column for each mode.`,
   umwelt show --task untrusted`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			p, err := a.project()
+			p, err := a.governing()
 			if err != nil {
 				return err
 			}

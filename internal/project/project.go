@@ -25,6 +25,11 @@ type Options struct {
 	Reading world.Options
 	// PolicyOptional takes a missing policy for an empty one.
 	PolicyOptional bool
+	// Ceilings lays this machine's ceilings over the policy. Whatever decides calls sets
+	// it, and nothing whose output is committed or reviewed does.
+	Ceilings bool
+	// Generated says that umwelt wrote the files for a repository, and keeps them elsewhere.
+	Generated bool
 }
 
 // Project is a world and a policy at each stage. After errors, the stages that
@@ -52,7 +57,12 @@ func Read(opts Options) (*Project, diag.List, error) {
 	if err != nil && (!opts.PolicyOptional || !errors.Is(err, ErrNoPolicy)) {
 		return nil, nil, err
 	}
-	return read(files, opts.Reading)
+	p, diags, err := read(files, opts.Reading)
+	if err != nil || !opts.Ceilings {
+		return p, diags, err
+	}
+	more, err := p.addCeilings(opts)
+	return p, append(diags, more...), err
 }
 
 func read(files Files, opts world.Options) (*Project, diag.List, error) {

@@ -17,6 +17,9 @@ func OpenTable(path, root string) (*checker.Table, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
+	if err := holdsCeilings(table); err != nil {
+		return nil, "", err
+	}
 	if path, err = filepath.Abs(path); err != nil {
 		return nil, "", err
 	}

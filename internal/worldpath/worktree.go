@@ -89,6 +89,14 @@ func enclosing(dir string, wanted func(checkout) bool) (checkout, bool) {
 	return checkout{}, false
 }
 
+// Top returns the top of the checkout that holds a real folder, or else the folder.
+func Top(dir string) string {
+	if found, ok := enclosing(dir, func(checkout) bool { return true }); ok {
+		return found.top
+	}
+	return dir
+}
+
 func (c checkout) sameRepository(other checkout) bool { return c.repository == other.repository }
 
 // main returns the top of the repository's main checkout. A bare one has none.

@@ -77,6 +77,10 @@ type Gate struct {
 	tables sync.Mutex
 	// source is nil until the project has compiled once.
 	source *tablecache.Source
+	// onTrust says that the source is in force only while it stays as a person trusted it.
+	onTrust bool
+	// untrusted is the project's own policy, where the source holds the defaults in its place.
+	untrusted atomic.Pointer[inner]
 	// failure is why there is no table to decide by, if there is none.
 	failure error
 
@@ -114,14 +118,15 @@ func Open(opts Options) (*Gate, error) {
 	opening.Go(func() {
 		g.broker, err = broker.Open(broker.Options{State: state, Calls: opts.Calls, Network: opts.Network})
 	})
-	source, failure := openSource(opts)
+	chosen, failure := choose(opts)
 	opening.Wait()
 	if err != nil {
 		return nil, errors.Join(failure, fmt.Errorf("%w: %w", ErrState, err))
 	}
 	g.inward = inward.Of(g.broker)
 	if g.failure = failure; failure == nil {
-		g.failure = g.adopt(source)
+		g.take(chosen)
+		g.failure = g.adopt(chosen.source)
 	}
 	if err := g.findTask(context.Background()); err != nil {
 		return nil, errors.Join(fmt.Errorf("%w: %w", ErrState, err), g.Close())

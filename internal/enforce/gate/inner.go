@@ -22,7 +22,8 @@ import (
 
 // An inner is the policy of one folder.
 type inner struct {
-	// id is the folder's in the outer world, and dir is its path.
+	// id is the folder's in the outer world, and dir is its path. The id "/" stands
+	// for the project's own policy while that is not trusted.
 	id, dir string
 
 	// mu guards the rest. There is a judge, or else an error.
@@ -79,9 +80,13 @@ func (g *Gate) openInner(id string) *inner {
 }
 
 // check puts a request of the outer world to the inner policy.
-func (in *inner) check(r checker.Request, kind Kind, opts toolcall.Options) checker.Decision {
+func (in *inner) check(g *Gate, r checker.Request, kind Kind) checker.Decision {
+	outerJudge, opts := g.Judge(), g.opts.Calls
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	if in.id == "/" {
+		return in.checkUntrusted(outerJudge, r, kind, opts)
+	}
 	outer := r
 	if r.Type == "file" && in.err == nil {
 		file := filepath.Join(in.dir, strings.TrimPrefix(r.ID, in.id))
@@ -91,7 +96,7 @@ func (in *inner) check(r checker.Request, kind Kind, opts toolcall.Options) chec
 			return checker.Decision{Verdict: checker.Allow}
 		}
 		r.ID = path.Join("/", filepath.ToSlash(rel))
-		in.enter(path.Dir(r.ID), opts)
+		in.enter(path.Dir(r.ID), in.source.Root(), opts)
 	}
 	if in.err != nil {
 		// The outer policy guards these, and somebody must be able to repair them.
@@ -100,7 +105,17 @@ func (in *inner) check(r checker.Request, kind Kind, opts toolcall.Options) chec
 		}
 		return Denial(outer, fmt.Sprintf("the folder %s has a policy of its own, which cannot be used: %v", in.id, in.err))
 	}
+	d := in.decide(r, kind)
+	d.Entity = checker.Ref{Type: outer.Type, ID: outer.ID}
+	d.Reason = fmt.Sprintf("by the policy of the folder %s, %s", in.id, d.Reason)
+	if d.Source != "" {
+		d.Source = in.id[1:] + "/" + d.Source
+	}
+	return d
+}
 
+// decide answers a request that is in the inner world's terms.
+func (in *inner) decide(r checker.Request, kind Kind) checker.Decision {
 	// No state is kept for it, so it refuses what it would count or taint. The tool
 	// is judged apart, and only where the whole call is this policy's business.
 	r.Enforces, r.Admitted = 0, r.Type != "tool"
@@ -114,38 +129,39 @@ func (in *inner) check(r checker.Request, kind Kind, opts toolcall.Options) chec
 	if !table.Exists("principal", r.Principal) {
 		r.Principal = ""
 	}
-	d := checkKind(in.judge, &r, kind)
-	d.Entity = checker.Ref{Type: outer.Type, ID: outer.ID}
-	d.Reason = fmt.Sprintf("by the policy of the folder %s, %s", in.id, d.Reason)
-	if d.Source != "" {
-		d.Source = in.id[1:] + "/" + d.Source
-	}
-	return d
+	return checkKind(in.judge, &r, kind)
 }
 
 // enter makes the table current for the files in one of its folders.
-func (in *inner) enter(folder string, opts toolcall.Options) {
+func (in *inner) enter(folder, root string, opts toolcall.Options) {
 	var changed bool
 	if changed, in.err = in.source.Enter(folder); changed && in.err == nil {
-		in.judge, in.err = toolcall.New(in.source.Table(), in.source.Root(), opts)
+		in.judge, in.err = toolcall.New(in.source.Table(), root, opts)
 	}
 }
 
-// innersOf returns the policies that govern the file of a request.
+// innersOf returns the policies that govern the file of a request. One that is not
+// trusted governs every request.
 func (g *Gate) innersOf(r *checker.Request, mayBeFolder bool) []*inner {
+	var found []*inner
 	switch {
-	case r.Type != "file" || r.Open:
+	case r.Type == "file" && r.Open:
 		return nil
-	case mayBeFolder:
-		return g.innersOver(r.ID)
+	case r.Type == "file" && mayBeFolder:
+		found = g.innersOver(r.ID)
+	case r.Type == "file":
+		found = g.innersOver(path.Dir(r.ID))
 	}
-	return g.innersOver(path.Dir(r.ID))
+	if own := g.untrusted.Load(); own != nil {
+		return append(slices.Clip(found), own)
+	}
+	return found
 }
 
 // narrowed returns the lowest of a decision and those of some inner policies.
 func (g *Gate) narrowed(d checker.Decision, inners []*inner, r checker.Request, kind Kind) checker.Decision {
 	for _, in := range inners {
-		if theirs := in.check(r, kind, g.opts.Calls); theirs.Verdict < d.Verdict {
+		if theirs := in.check(g, r, kind); theirs.Verdict < d.Verdict {
 			d = theirs
 		}
 	}
@@ -178,6 +194,9 @@ func (g *Gate) narrowCall(cwd string, result *toolcall.Result) checker.Decision 
 		if folder, inWorld := g.Judge().ID(cwd); inWorld {
 			whole = append(whole, g.innersOver(folder)...)
 		}
+	}
+	if own := g.untrusted.Load(); own != nil && !slices.Contains(whole, own) {
+		whole = append(whole, own)
 	}
 	for i := 0; i < len(result.Accesses) && len(whole) > 0; i++ {
 		if r := result.Accesses[i].Request; r.Type != "file" {

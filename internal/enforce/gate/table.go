@@ -13,6 +13,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/prompt"
 	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
+	"github.com/umwelt-policy/umwelt/internal/project/trust"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -32,6 +33,7 @@ func openSource(opts Options) (*tablecache.Source, error) {
 		}
 		opts.Project.World, opts.Project.Policies = files.World, files.Policies
 	}
+	opts.Project.Ceilings, opts.Project.Generated = true, trust.AreDefaults(opts.State, opts.Project.World)
 	return tablecache.Open(opts.Project, opts.State)
 }
 
@@ -87,6 +89,9 @@ func (g *Gate) update(step func(*tablecache.Source) (changed bool, err error)) (
 		return false, g.failure
 	}
 	changed, g.failure = step(g.source)
+	if changed && g.failure == nil && g.onTrust && !isTrusted(g.source, g.opts.State) {
+		g.failure = errChanged
+	}
 	if changed && g.failure == nil {
 		g.failure = g.reload()
 	}
@@ -109,7 +114,8 @@ func (g *Gate) noteSecrets() {
 // was opened. An enforcer that lasts calls it before each call.
 func (g *Gate) Recheck() error {
 	g.inners.Clear()
-	if g.Err() != nil {
+	// Trust is given and taken back outside the project's files.
+	if g.Err() != nil || g.Untrusted() || needsTrust(g.opts) {
 		return g.reopen()
 	}
 	_, err := g.update((*tablecache.Source).Recheck)
@@ -120,7 +126,11 @@ func (g *Gate) Recheck() error {
 func (g *Gate) reopen() error {
 	g.tables.Lock()
 	defer g.tables.Unlock()
-	source, err := openSource(g.opts)
+	chosen, err := choose(g.opts)
+	source := chosen.source
+	if err == nil {
+		g.take(chosen)
+	}
 	switch {
 	case err != nil:
 		g.failure = err
@@ -128,6 +138,8 @@ func (g *Gate) reopen() error {
 		g.failure = g.adopt(source)
 	case source.Root() != g.source.Root():
 		g.failure = tablecache.ErrRootMoved
+	case g.failure == nil && source.Table().Digest() == g.source.Table().Digest():
+		g.source = source
 	default:
 		g.source = source
 		g.failure = g.reload()
@@ -182,6 +194,9 @@ func (g *Gate) Judge() *toolcall.Judge { return g.inward.Judge() }
 func (g *Gate) Source() (files Project, root string) {
 	g.tables.Lock()
 	defer g.tables.Unlock()
+	if own := g.untrusted.Load(); own != nil {
+		return own.source.Project(), own.dir
+	}
 	return g.source.Project(), g.source.Root()
 }
 

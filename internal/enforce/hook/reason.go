@@ -46,6 +46,9 @@ func (s *session) reason(judge *toolcall.Judge, result *toolcall.Result, approva
 		text += " (" + strings.TrimSuffix(d.Source+": "+part(d.Rule), ": ") + ")"
 	}
 	text += "."
+	if s.gate.Untrusted() && d.Verdict != checker.Allow {
+		text += " This repository's policy gives no more than the defaults until the user runs `umwelt trust`."
+	}
 	if s.leaves != nil && d.Verdict != checker.Deny {
 		text += " It runs outside the sandbox, with all your rights"
 		if why := s.leaves.Reason; s.leaves.Verdict == checker.Ask && why != d.Reason {

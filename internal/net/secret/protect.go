@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/base/userconfig"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
@@ -12,6 +13,7 @@ import (
 // as well, for a state folder that is the world's root or lies above a mount.
 var stateEntries = [...]string{
 	"keys.json", "state.db", "state.db-wal", "state.db-shm", "state.db-journal", "operator.token", "executor.token", "tables", "own", "undo",
+	"trusted", "defaults",
 }
 
 // Protect adds to a table the one thing that the compiler cannot know: where
@@ -26,7 +28,9 @@ func Protect(table *checker.Table, root, state string, opts worldpath.Options) (
 	if err != nil {
 		return nil, fmt.Errorf("finding the world's root: %w", err)
 	}
-	var hiddenPaths, guardedPaths []string
+	var hiddenPaths []string
+	// These hold the ceilings, and say whether a repository's policy needs trust.
+	guardedPaths := userconfig.Folders()
 	if state != "" {
 		if state, err = filepath.Abs(state); err != nil {
 			return nil, fmt.Errorf("finding the state folder: %w", err)

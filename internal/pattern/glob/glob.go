@@ -113,7 +113,7 @@ func Anchor(entityType, p string) (string, error) {
 		}
 		return p, nil
 	case strings.HasPrefix(p, "~/"):
-		return "", errors.New(`a pattern starts from the world's root, not from "~"; bring that folder in with a projection and use its "at" path`)
+		return "", errors.New(`a pattern starts from the world's root, not from "~"; bring that folder in with a projection and use its "at" path, which in a ceiling is /.home`)
 	case strings.HasPrefix(p, "!"):
 		return "", errors.New(`"!" does not negate a pattern; use :not(…) or "exclude", or write [\!] for the character itself`)
 	}

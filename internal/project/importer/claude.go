@@ -28,6 +28,8 @@ type Target struct {
 	// Personal says that the settings are not shared. Their allowed commands, in
 	// which tokens often stand, are then kept out of a policy that will be.
 	Personal bool
+	// OnlyRestrictions leaves out the allowed calls and the additional folders.
+	OnlyRestrictions bool
 	// Mounts are the additional folders of the settings that were imported before.
 	Mounts []packs.Mount
 }
@@ -132,8 +134,12 @@ func ClaudeSettings(source *diag.Source, target Target) (Imported, diag.List) {
 	if !target.HasBase {
 		im.defaults(permissions.Find("/defaultMode"))
 	}
-	im.additionalFolders(permissions.Find("/additionalDirectories"))
-	for _, l := range []list{allow, ask, deny} {
+	lists := []list{ask, deny}
+	if !target.OnlyRestrictions {
+		im.additionalFolders(permissions.Find("/additionalDirectories"))
+		lists = []list{allow, ask, deny}
+	}
+	for _, l := range lists {
 		im.layer(l, permissions.Find("/"+string(l)))
 	}
 	if im.notes.HasErrors() {

@@ -217,7 +217,7 @@ func (p *writer) limits() {
 // those whose example exists and whose context applies. A simple one has no
 // condition on the call.
 func (p *writer) rules(entityType, property string, report func(d *cascade.Declaration, text string, r *checker.Request, got checker.Decision, simple bool)) {
-	for _, rule := range slices.Concat(p.sheet.Rules, p.sheet.Fixed) {
+	for _, rule := range slices.Concat(p.sheet.Rules, p.sheet.Fixed, p.sheet.CeilingRules()) {
 		for _, d := range rule.Declarations {
 			if d.Property.Name != property || rule.Guard {
 				continue

@@ -51,6 +51,15 @@ func Look(dir string) (*Survey, error) {
 	if err != nil {
 		return nil, err
 	}
+	s, err := survey(dir, target)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.findNested(dir, "")
+}
+
+// survey is [Look] without the policies in subfolders.
+func survey(dir string, target importer.Target) (*Survey, error) {
 	s := &Survey{packs: []string{"base", "secrets", "git", "github"}}
 	if err := s.findEcosystems(dir, 0); err != nil {
 		return nil, err
@@ -60,10 +69,7 @@ func Look(dir string) (*Survey, error) {
 	}
 	text, err := textfile.Bytes(filepath.Join(dir, ".npmrc"), maxNpmrc)
 	s.plainNpmrc = err == nil && !holdsLogin(string(text))
-	if err := s.takeOverSettings(target); err != nil {
-		return nil, err
-	}
-	return s, s.findNested(dir, "")
+	return s, s.takeOverSettings(target)
 }
 
 func (s *Survey) findEcosystems(dir string, depth int) error {
@@ -141,7 +147,7 @@ func (s *Survey) findGo(target importer.Target) {
 // takeOverSettings translates the project's rules for Claude Code.
 func (s *Survey) takeOverSettings(target importer.Target) error {
 	target.HasBase = true
-	for _, name := range []string{".claude/settings.json", ".claude/settings.local.json"} {
+	for _, name := range settingsNames() {
 		source, _, err := textfile.Read(filepath.Join(target.Root, name), name, jsonc.MaxSize)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue

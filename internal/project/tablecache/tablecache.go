@@ -19,6 +19,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/base/userconfig"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/prompt"
@@ -62,7 +63,9 @@ type Source struct {
 	file string
 	// checked holds the folders whose tree files are known to be current.
 	checked map[string]bool
-	inputs  map[string]checker.Input
+	// ceilings are those that were there when the source was opened.
+	ceilings []string
+	inputs   map[string]checker.Input
 	// search says that the world's role files have not been looked for yet.
 	search bool
 	// replaced is the digest of the cached table that [Open] found to be stale.
@@ -119,11 +122,12 @@ func Open(opts project.Options, state string) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", files.World, folder, files.Policies, vars, home))
+	ceilings := ceilingsFor(opts)
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %q", files.World, folder, files.Policies, vars, home, ceilings))
 	s := &Source{
-		opts:    project.Options{World: files.World, Policies: files.Policies, Reading: world.Options{Vars: vars}},
+		opts:    project.Options{World: files.World, Policies: files.Policies, Reading: world.Options{Vars: vars}, Ceilings: opts.Ceilings, Generated: opts.Generated},
 		file:    filepath.Join(state, "tables", fmt.Sprintf("%x.table", key[:16])),
-		checked: map[string]bool{},
+		checked: map[string]bool{}, ceilings: ceilings,
 	}
 	cached := s.read()
 	if cached && !s.takeNewFiles() && s.head.Program == program && s.current() {
@@ -144,6 +148,15 @@ func Open(opts project.Options, state string) (*Source, error) {
 	return s, nil
 }
 
+// ceilingsFor returns the ceilings that a project is under. One that comes or goes gives
+// it another cache file, and one that changes is an input like any other.
+func ceilingsFor(opts project.Options) []string {
+	if !opts.Ceilings {
+		return nil
+	}
+	return userconfig.Ceilings()
+}
+
 // Replaced returns the digest of the table that was in the cache, if the files had changed since.
 func (s *Source) Replaced() string { return s.replaced }
 
@@ -157,7 +170,7 @@ func (s *Source) Recheck() (bool, error) {
 		return false, nil
 	}
 	clear(s.checked)
-	if !s.takeNewFiles() && s.current() {
+	if !s.takeNewFiles() && s.current() && slices.Equal(s.ceilings, ceilingsFor(s.opts)) {
 		return false, nil
 	}
 	fresh, err := Open(s.opts, filepath.Dir(filepath.Dir(s.file)))

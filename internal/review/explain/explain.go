@@ -52,7 +52,7 @@ type Step struct {
 
 // Rule is one matching declaration.
 type Rule struct {
-	// Kind is "rule", "clamp" or "guard".
+	// Kind is "rule", "clamp", "guard" or "ceiling".
 	Kind   string `json:"kind"`
 	Source string `json:"source,omitempty"`
 	Text   string `json:"text"`
@@ -172,6 +172,9 @@ func (x *explainer) access(req *checker.Request) error {
 
 func reason(j *cascade.Judgement, req *checker.Request) string {
 	why := checker.StockReason(j.Cause, j.Verdict)
+	if j.By != nil && j.By.Ceiling != 0 && j.Cause == checker.Clamp {
+		why = checker.CeilingReason(j.Verdict)
+	}
 	if j.By != nil && j.By.Rule.Reason != "" && j.Cause != checker.Unenforced {
 		why = j.By.Rule.Reason
 	}
@@ -207,6 +210,9 @@ func newStep(entity checker.Ref, o *cascade.Outcome) Step {
 			Kind:   map[checker.Cause]string{checker.Rule: "rule", checker.Clamp: "clamp", checker.Guard: "guard"}[m.Cause],
 			Match:  [...]string{cascade.Might: "might", cascade.AsDenial: "as-denial", cascade.Certain: "certain"}[m.Certainty],
 			Source: m.Declaration.Span.String(), Text: ruleText(m), Layer: m.Rule.Layer.Name, Reason: m.Rule.Reason,
+		}
+		if m.Rule.Ceiling != 0 {
+			rule.Kind = "ceiling"
 		}
 		for _, c := range m.Contests {
 			rule.Against = append(rule.Against, *contest(&c))

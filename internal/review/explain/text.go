@@ -98,6 +98,8 @@ func (p *printer) rule(r Rule) {
 	switch {
 	case r.Kind == "clamp":
 		label = "  (clamp: no rule lifts it)"
+	case r.Kind == "ceiling":
+		label = "  (ceiling: no policy lifts it, and it grants nothing)"
 	case r.Kind == "guard":
 		label = "  (the policy guards its own files)"
 	case r.Layer != "":

@@ -56,6 +56,9 @@ func Write(w io.Writer, p *project.Project, context checker.Context, colour bool
 	o.files()
 	o.entities()
 	o.otherContexts()
+	for _, c := range p.Sheet.Ceilings {
+		o.explain("The ceiling " + diag.Printable(c.Path) + " applies.")
+	}
 	_, err = io.WriteString(w, o.render(colour))
 	return err
 }

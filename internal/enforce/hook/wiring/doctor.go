@@ -48,6 +48,7 @@ func (d *doctor) say(level Level, format string, args ...any) {
 // is what came of starting a sandbox.
 func Diagnose(p *project.Project, dir string, harnesses []*harness.Harness, sandboxFailure error) []Finding {
 	d := &doctor{project: p, dir: dir}
+	d.ceilings()
 	wanted := len(harnesses) > 0
 	if !wanted {
 		harnesses = harness.Hooked()
@@ -152,10 +153,12 @@ func (d *doctor) harness(h *harness.Harness, wanted bool) string {
 
 // mentionsHook says whether any of a harness's files has the hook's command in its text.
 func mentionsHook(h *harness.Harness, dir string) bool {
-	return slices.ContainsFunc(append(ProjectFiles(h, dir), UserFile(h)), func(path string) bool {
-		source, _, err := textfile.Read(path, path, jsonc.MaxSize)
-		return err == nil && strings.Contains(source.Text, "umwelt")
-	})
+	return slices.ContainsFunc(append(ProjectFiles(h, dir), UserFile(h)), mentionsHookIn)
+}
+
+func mentionsHookIn(path string) bool {
+	source, _, err := textfile.Read(path, path, jsonc.MaxSize)
+	return err == nil && strings.Contains(source.Text, "umwelt")
 }
 
 func (d *doctor) isInSubfolder() bool {

@@ -1,0 +1,55 @@
+// Package userconfig finds what a person and an organisation have set for all the
+// repositories on this machine.
+package userconfig
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"syscall"
+)
+
+// CeilingName is the name of a ceiling in each of the folders.
+const CeilingName = "ceiling.umw"
+
+// Personal returns the person's folders, the usual one first. XDG_CONFIG_HOME adds
+// one and replaces none, since a repository's settings can set a hook's variables.
+func Personal() []string {
+	var folders []string
+	if home, err := os.UserHomeDir(); err == nil {
+		folders = append(folders, filepath.Join(home, ".config", "umwelt"))
+	}
+	if base := os.Getenv("XDG_CONFIG_HOME"); filepath.IsAbs(base) {
+		folders = append(folders, filepath.Join(base, "umwelt"))
+	}
+	return slices.Compact(folders)
+}
+
+// Folders returns the organisation's folder, and then the person's.
+func Folders() []string {
+	organisation := "/etc/umwelt"
+	if runtime.GOOS == "windows" {
+		organisation = `C:\ProgramData\umwelt`
+	}
+	return append([]string{organisation}, Personal()...)
+}
+
+// Ceilings returns the paths of the ceilings that are there.
+func Ceilings() []string { return Find(Folders(), CeilingName) }
+
+// Find returns the files with a name in some folders. One that cannot be ruled out,
+// as in a folder that may not be searched, counts as there.
+func Find(folders []string, name string) []string {
+	var found []string
+	for _, folder := range folders {
+		path := filepath.Join(folder, name)
+		_, err := os.Lstat(path)
+		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+			found = append(found, path)
+		}
+	}
+	return found
+}
