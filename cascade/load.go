@@ -8,7 +8,6 @@ import (
 
 	"github.com/umwelt-policy/umwelt/cssparse"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
-	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/project/packs"
 	"github.com/umwelt-policy/umwelt/world"
@@ -138,7 +137,7 @@ func (l *loader) read(path string, depth int) (*policyFile, error) {
 	if file, known := l.files[path]; known {
 		return file, nil
 	}
-	source, sum, err := textfile.Read(target, l.relative(path), cssparse.MaxSize)
+	source, sum, err := l.world.Unsaved.Read(target, l.relative(path), cssparse.MaxSize)
 	if err != nil {
 		return nil, err
 	}

@@ -56,7 +56,7 @@ var parts = []part{
 		compiler + " internal/shell/usage internal/net/weburl internal/project/...",
 	},
 	{
-		"internal/review/{diff,explain,lint,overview,prove,query,sample,solve,sqlitedb}",
+		"internal/review/{diff,explain,lint,lsp,overview,prove,query,sample,solve,sqlitedb}",
 		compiler + calls + " internal/project/... internal/review/...",
 	},
 

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
-	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/format/snapshot"
 	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 	"github.com/umwelt-policy/umwelt/internal/pattern/gitignore"
@@ -46,6 +45,8 @@ type Options struct {
 	// Copy is a folder that holds another revision of the folder Original, and
 	// the world file in it. A path that leaves Copy is read as from Original.
 	Copy, Original string
+	// Unsaved stands in for world files, and through [World.Unsaved] for policies.
+	Unsaved Unsaved
 	// Progress is told how many entries a walk has seen, one call at a time, and
 	// once more when the walk is done.
 	Progress func(entries int, done bool)
@@ -69,7 +70,7 @@ func Load(path string, opts Options) (*World, diag.List, error) {
 	l.checkMounts()
 	tree := l.scan(top)
 	w := l.resolve(top)
-	w.Root, w.tree = l.disk(l.root), tree
+	w.Root, w.tree, w.Unsaved = l.disk(l.root), tree, opts.Unsaved
 	for _, d := range l.documents {
 		w.Sources = append(w.Sources, d.source)
 		w.Fixed = append(w.Fixed, d.fixed...)
@@ -150,7 +151,7 @@ func (l *loader) start(path string) (string, error) {
 
 // open reads one world file and, through its parser, those that it includes.
 func (l *loader) open(path string) (*document, error) {
-	source, sum, err := textfile.Read(l.disk(path), filepath.Base(path), snapshot.MaxSize)
+	source, sum, err := l.opts.Unsaved.Read(l.disk(path), filepath.Base(path), snapshot.MaxSize)
 	if err != nil {
 		return nil, err
 	}

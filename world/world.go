@@ -44,6 +44,8 @@ type World struct {
 	Discoveries []Discovery
 	// Sources are the world files, the outermost first.
 	Sources []*diag.Source
+	// Unsaved is that of the [Options].
+	Unsaved Unsaved
 
 	// readsIgnores says that the tree's .gitignore files were looked for.
 	readsIgnores bool

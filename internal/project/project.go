@@ -42,6 +42,9 @@ type Project struct {
 	// Bytes is the table's file.
 	Bytes []byte
 	Table *checker.Table
+
+	// worldDiags are the findings in the world alone.
+	worldDiags diag.List
 }
 
 // Read loads the world and the policy without compiling them. The error is for
@@ -57,7 +60,7 @@ func Read(opts Options) (*Project, diag.List, error) {
 	if err != nil && (!opts.PolicyOptional || !errors.Is(err, ErrNoPolicy)) {
 		return nil, nil, err
 	}
-	p, diags, err := read(files, opts.Reading)
+	p, diags, err := ReadFiles(files, opts.Reading)
 	if err != nil || !opts.Ceilings {
 		return p, diags, err
 	}
@@ -65,14 +68,20 @@ func Read(opts Options) (*Project, diag.List, error) {
 	return p, append(diags, more...), err
 }
 
-func read(files Files, opts world.Options) (*Project, diag.List, error) {
+// ReadFiles is [Read] for files that have been found.
+func ReadFiles(files Files, opts world.Options) (*Project, diag.List, error) {
 	w, diags, err := world.Load(files.World, opts)
 	if err != nil {
 		return nil, nil, err
 	}
 	validateDescriptions(w, &diags)
-	sheet, more, err := cascade.Load(w, files.Policies)
-	return &Project{Files: files, World: w, Sheet: sheet}, append(diags, more...), err
+	return (&Project{Files: files, World: w, worldDiags: diags}).RereadPolicy()
+}
+
+// RereadPolicy is [Read] with the world as it was, which spares a walk of the tree.
+func (p *Project) RereadPolicy() (*Project, diag.List, error) {
+	sheet, more, err := cascade.Load(p.World, p.Files.Policies)
+	return &Project{Files: p.Files, World: p.World, Sheet: sheet, worldDiags: p.worldDiags}, slices.Concat(p.worldDiags, more), err
 }
 
 // ReadWorld is [Read] for the world alone, with what its walk left out. A policy
@@ -82,7 +91,7 @@ func ReadWorld(opts Options) (*Project, diag.List, error) {
 	if files.World == "" {
 		return nil, nil, err
 	}
-	p, diags, err := read(files, opts.Reading)
+	p, diags, err := ReadFiles(files, opts.Reading)
 	if err != nil {
 		return nil, nil, err
 	}

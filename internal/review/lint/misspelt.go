@@ -170,13 +170,7 @@ func (l *linter) misspeltFlag(m mention, name, flag string) {
 
 func (l *linter) misspeltSubcommand(m mention, name string, words []string) {
 	for depth, word := range words {
-		var known []string
-		if depth == 0 {
-			known = strings.Fields(otherSubcommands(path.Base(name)))
-		}
-		for spellings := range l.program(name).spec.Subcommands(words[:depth]) {
-			known = append(known, spellings...)
-		}
+		known := l.subcommands(name, words[:depth])
 		if slices.Contains(known, word) {
 			continue
 		}
