@@ -2,6 +2,7 @@ package cascade
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -25,8 +26,8 @@ type renaming struct{ id, name string }
 
 func newPlaces(w *world.World, top string) Places {
 	ids := worldpath.New(w.Root, w.Mounts, worldpath.Options{})
-	// These are the same mounts, but with no root that could hide a part of them.
-	outside := worldpath.New("\x00", packs.Outside(), worldpath.Options{})
+	// This map has a root that no path lies in, so that it names every path by a mount.
+	outside := worldpath.New(filepath.VolumeName(top)+"\x00", packs.Outside(), worldpath.Options{})
 	var folders []string
 	for _, mount := range packs.Outside() {
 		folder, _ := outside.Path(mount.At)
