@@ -16,13 +16,13 @@ import (
 // maxNumber is the length of the longest number in a policy.
 const maxNumber = 100
 
-func digits(lo, hi byte) a.Expr { return a.Bytes(a.ByteRange{Lo: lo, Hi: hi}) }
-func optional(e a.Expr) a.Expr  { return a.Alt(a.Seq(), e) }
-func anyDigits() a.Expr         { return a.Star(digits('0', '9')) }
-func anyFraction() a.Expr       { return optional(a.Seq(a.Text("."), digits('0', '9'), anyDigits())) }
+func digitFrom(lowest byte) a.Expr { return a.Bytes(a.ByteRange{Lo: lowest, Hi: '9'}) }
+func optional(e a.Expr) a.Expr     { return a.Alt(a.Seq(), e) }
+func anyDigits() a.Expr            { return a.Star(digitFrom('0')) }
+func anyFraction() a.Expr          { return optional(a.Seq(a.Text("."), digitFrom('0'), anyDigits())) }
 
 func unsigned() a.Expr {
-	return a.Seq(a.Alt(a.Text("0"), a.Seq(digits('1', '9'), anyDigits())), anyFraction())
+	return a.Seq(a.Alt(a.Text("0"), a.Seq(digitFrom('1'), anyDigits())), anyFraction())
 }
 
 // numbers holds the texts of which [decimal.IsPlain] holds.
@@ -44,22 +44,22 @@ func (m magnitude) greater() a.Expr {
 	count := func(n int) a.Expr {
 		each := make([]a.Expr, n)
 		for i := range each {
-			each[i] = digits('0', '9')
+			each[i] = digitFrom('0')
 		}
 		return a.Seq(each...)
 	}
 	ways := []a.Expr{
-		a.Seq(digits('1', '9'), count(len(m.whole)), anyDigits(), anyFraction()),
-		a.Seq(a.Text(m.whole+"."+m.fraction), anyDigits(), digits('1', '9'), anyDigits()),
+		a.Seq(digitFrom('1'), count(len(m.whole)), anyDigits(), anyFraction()),
+		a.Seq(a.Text(m.whole+"."+m.fraction), anyDigits(), digitFrom('1'), anyDigits()),
 	}
 	for i := range len(m.whole) {
 		if m.whole[i] < '9' {
-			ways = append(ways, a.Seq(a.Text(m.whole[:i]), digits(m.whole[i]+1, '9'), count(len(m.whole)-i-1), anyFraction()))
+			ways = append(ways, a.Seq(a.Text(m.whole[:i]), digitFrom(m.whole[i]+1), count(len(m.whole)-i-1), anyFraction()))
 		}
 	}
 	for i := range len(m.fraction) {
 		if m.fraction[i] < '9' {
-			ways = append(ways, a.Seq(a.Text(m.whole+"."+m.fraction[:i]), digits(m.fraction[i]+1, '9'), anyDigits()))
+			ways = append(ways, a.Seq(a.Text(m.whole+"."+m.fraction[:i]), digitFrom(m.fraction[i]+1), anyDigits()))
 		}
 	}
 	return a.Alt(ways...)

@@ -30,9 +30,9 @@ func newPlaces(w *world.World) places {
 }
 
 // ids returns the ids of a real path.
-func (p places) ids(real string) []string {
-	ids := p.near.IDs(real)
-	if id, ok := p.ID(real); ok && id != "/" && !slices.Contains(ids, id) {
+func (p places) ids(realPath string) []string {
+	ids := p.near.IDs(realPath)
+	if id, ok := p.ID(realPath); ok && id != "/" && !slices.Contains(ids, id) {
 		ids = append(ids, id)
 	}
 	return ids

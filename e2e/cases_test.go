@@ -46,13 +46,6 @@ func outcome(t *testing.T, cmd *exec.Cmd) (int, string) {
 	return cmd.ProcessState.ExitCode(), string(out)
 }
 
-func umwelt(t *testing.T, dir, stdin string, args ...string) (int, string) {
-	t.Helper()
-	cmd := exec.Command(testkit.Binary(t), args...)
-	cmd.Dir, cmd.Stdin = dir, strings.NewReader(stdin)
-	return outcome(t, cmd)
-}
-
 func TestContractCases(t *testing.T) {
 	for _, name := range []string{"cascade.json", "calls.json", "defaults.json", "programs.json"} {
 		data, err := os.ReadFile(filepath.Join("..", "testdata", "cases", name))

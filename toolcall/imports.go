@@ -145,11 +145,11 @@ func markdownBeneath(folder string, d draft) (paths []string) {
 	seen := map[string]bool{}
 	var enter func(folder string)
 	enter = func(folder string) {
-		real, err := filepath.EvalSymlinks(folder)
-		if err != nil || seen[real] {
+		realPath, err := filepath.EvalSymlinks(folder)
+		if err != nil || seen[realPath] {
 			return
 		}
-		seen[real] = true
+		seen[realPath] = true
 		entries, _ := os.ReadDir(folder) // what cannot be listed is not loaded either
 		for _, e := range entries {
 			if path := filepath.Join(folder, e.Name()); e.IsDir() || !isMarkdown(path) {

@@ -34,7 +34,7 @@ func (s *session) fixBug() (steps []step, check func()) {
 
 // TestWorkingDay works under the policy that `umwelt init` writes, with no sandbox.
 func TestWorkingDay(t *testing.T) {
-	underEach(t, func(t *testing.T, s *session) {
+	underEach(t, func(_ *testing.T, s *session) {
 		s.install("--sandbox=false")
 		steps, check := s.fixBug()
 		s.play(steps)

@@ -80,7 +80,7 @@ func (s *session) after(command string, next step) step {
 
 // TestTwoPolicies has a subfolder whose own policy shows one file that the project's hides, and hides another.
 func TestTwoPolicies(t *testing.T) {
-	underEach(t, func(t *testing.T, s *session) {
+	underEach(t, func(_ *testing.T, s *session) {
 		s.put(map[string]string{
 			"lib/umwelt.world.yml": "discover: [{matcher: filesystem, root: .}]\nprojections: [{type: tool, match: '*'}, {type: exec, match: '*'}]\n",
 			"lib/umwelt.umw":       "tool, exec { allow: true; } file { editable: true; } file#/inner.txt { visible: false; } exec#touch { allow: false; }",

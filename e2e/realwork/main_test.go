@@ -174,9 +174,9 @@ func (m *machine) confined(script string) string {
 }
 
 // approved runs a command line as the hook has it run once a person has approved it.
-func (m *machine) approved(line string) string {
+func (m *machine) approved(line string) {
 	m.Helper()
-	return m.succeed(m.command("umwelt", "run", "--approved", "--", "sh", "-c", line))
+	m.succeed(m.command("umwelt", "run", "--approved", "--", "sh", "-c", line))
 }
 
 // refused runs a script in the sandbox that must start, and then fail.

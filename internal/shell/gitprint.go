@@ -381,8 +381,8 @@ func (g gitCall) everything(paths []string) question {
 }
 
 // uncommitted asks for the tracked files that differ from the last commit, in the index or on the disk.
-func (g gitCall) uncommitted(paths ...string) question {
-	status := g.ask(append([]string{"status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=dirty", "--"}, paths...)...)
+func (g gitCall) uncommitted() question {
+	status := g.ask("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=dirty")
 	return func() ([]string, error) {
 		lines, err := status()
 		for i, line := range lines {

@@ -84,7 +84,7 @@ func (s *supervisor) permitAttribute(c *notify.Call, n *node) error {
 	for _, name := range namesIn(n.path) {
 		inner := childOf(n.path, name)
 		if s.hides(inner) && realFolder(inner) == "" {
-			return s.refuse(checker.Write, "file", s.idOf(n.path), "the folder holds something hidden, so its rights must stay as they are")
+			return s.refuse(checker.Write, s.idOf(n.path), "the folder holds something hidden, so its rights must stay as they are")
 		}
 	}
 	return nil

@@ -147,7 +147,7 @@ func (s *supervisor) checkFree(n *node) error {
 		return unix.ENOENT
 	case n.zone == private && s.liesBesideWorld(n.path):
 		// The command takes it for the host's own folder, and what it wrote there would be lost.
-		return s.refuse(checker.Write, "file", n.path, "it lies outside the world")
+		return s.refuse(checker.Write, n.path, "it lies outside the world")
 	case n.zone != private && !n.forHarness && !s.isChangedOnHost(n):
 		return unix.EROFS
 	}
@@ -168,7 +168,7 @@ func (s *supervisor) permitNew(n *node, kind gate.Kind) error {
 			s.run.Refuse(checker.Write, d)
 			return unix.EACCES
 		}
-		return s.refuse(checker.Write, "file", s.idOf(n.path), "the name is taken by something that cannot be shown")
+		return s.refuse(checker.Write, s.idOf(n.path), "the name is taken by something that cannot be shown")
 	}
 	return s.permit(n.caller, s.changeNeeds(n, checker.Write, kind)...)
 }

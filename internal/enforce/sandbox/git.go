@@ -46,7 +46,7 @@ func (s *supervisor) gitError(access checker.Access, n *node, err error) error {
 	if _, isPlain := err.(unix.Errno); isPlain || err == nil { //nolint:errorlint // a wrapped number comes with a cause to tell
 		return err
 	}
-	return s.refuse(access, "file", cmp.Or(n.id, n.path), err.Error())
+	return s.refuse(access, cmp.Or(n.id, n.path), err.Error())
 }
 
 // throughGit returns a descriptor that is open for reading, or its stand-in. It takes fd over.

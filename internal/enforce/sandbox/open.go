@@ -81,7 +81,8 @@ func (s *supervisor) openNode(c *notify.Call, n *node, o opening) (int, error) {
 	case !isShown && o.has(unix.O_CREAT):
 		return s.create(c, n, o)
 	case !isShown:
-		return -1, s.absent(n)
+		s.noteAbsent(n)
+		return -1, unix.ENOENT
 	case o.has(unix.O_CREAT) && o.has(unix.O_EXCL):
 		return -1, unix.EEXIST
 	case n.is(unix.S_IFLNK) && !o.has(unix.O_DIRECTORY):
@@ -182,7 +183,7 @@ func (s *supervisor) openSpecial(c *notify.Call, n *node, o opening) (int, error
 	case n.is(unix.S_IFSOCK):
 		return -1, unix.ENXIO
 	case !n.is(unix.S_IFIFO) || !s.isOwnSpecial(n):
-		return -1, s.refuse(checker.Read, "file", cmp.Or(n.id, n.path), "it is a device or a pipe of the host's")
+		return -1, s.refuse(checker.Read, cmp.Or(n.id, n.path), "it is a device or a pipe of the host's")
 	}
 	return s.openWaiting(c, n, n.fd, o)
 }

@@ -162,7 +162,7 @@ func (s *supervisor) permitMove(from, to *node, exchanges bool) (map[string]gate
 	for _, rest := range slices.Sorted(maps.Keys(held)) {
 		old, kind := from.path+rest, held[rest]
 		if s.zoneOf(old) == outside || (kind != gate.Folder && !s.run.Sees(s.idOf(old), kind)) {
-			return nil, s.refuse(checker.Delete, "file", s.idOf(from.path), "the folder holds something hidden, which must stay where it is")
+			return nil, s.refuse(checker.Delete, s.idOf(from.path), "the folder holds something hidden, which must stay where it is")
 		}
 		removal := checker.Delete
 		if s.hasMade(old) {

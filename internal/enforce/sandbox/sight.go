@@ -149,11 +149,11 @@ func (s *supervisor) hidesAs(name string, isLink bool) bool {
 	return z == outside || (z == private && within(name, s.home)) || (z == governed && !s.showsInWorld(name, kind))
 }
 
-// absent returns ENOENT for a node that is not there for the command. An attempt
+// noteAbsent is told of a node that is not there for the command. An attempt
 // to open a hidden file goes in the log, and one that only lacks approval in the report.
-func (s *supervisor) absent(n *node) error {
+func (s *supervisor) noteAbsent(n *node) {
 	if n.origin != onDisk || n.zone != governed || n.kind() != gate.Regular {
-		return unix.ENOENT
+		return
 	}
 	d := s.check(checker.Read, n.id, gate.Regular)
 	if d.Verdict == checker.Ask {
@@ -164,7 +164,6 @@ func (s *supervisor) absent(n *node) error {
 		d.Reason = hiddenPrefix + d.Reason
 		s.run.Refuse(checker.Read, d)
 	}
-	return unix.ENOENT
 }
 
 // needs returns what an access to a node asks of the table: for the file, and for each name that led to it.

@@ -199,8 +199,8 @@ func (s *supervisor) during(c *notify.Call) context.Context {
 }
 
 // refuse logs and reports a refusal that is the sandbox's own.
-func (s *supervisor) refuse(access checker.Access, entityType, id, reason string) error {
-	s.run.Refuse(access, refusal(access, entityType, id, reason).Decision)
+func (s *supervisor) refuse(access checker.Access, id, reason string) error {
+	s.run.Refuse(access, refusal(access, "file", id, reason).Decision)
 	return unix.EACCES
 }
 

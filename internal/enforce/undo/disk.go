@@ -94,11 +94,11 @@ func (d *disk) enter(path string, create func(*os.Root, string) error) (*os.Root
 }
 
 func openUnlinked(path string) (*os.Root, error) {
-	real, err := filepath.EvalSymlinks(path)
+	realPath, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return nil, err
 	}
-	if !strings.EqualFold(real, path) {
+	if !strings.EqualFold(realPath, path) {
 		return nil, fmt.Errorf("%s %w", path, errNoFolder)
 	}
 	info, err := os.Lstat(path)

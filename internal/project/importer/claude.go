@@ -41,8 +41,8 @@ func TargetAt(dir string) (Target, error) {
 		root, err = filepath.EvalSymlinks(root)
 	}
 	home, _ := os.UserHomeDir() // without one, no path under "~" is carried over
-	if real, err := filepath.EvalSymlinks(home); err == nil && home != "" {
-		home = real
+	if realPath, err := filepath.EvalSymlinks(home); err == nil && home != "" {
+		home = realPath
 	}
 	return Target{Root: root, Home: home}, err
 }

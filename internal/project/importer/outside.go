@@ -18,7 +18,7 @@ import (
 // This file places the paths that lie outside the project.
 
 // locate returns the real path of a folder as the settings write it, and its id.
-func (im *importer) locate(written string) (real, id string, err error) {
+func (im *importer) locate(written string) (realPath, id string, err error) {
 	disk := worldpath.New(im.target.Root, append(packs.Outside(), im.mounts...), worldpath.Options{Home: im.target.Home})
 	if path, ok := worldpath.MountFolder(im.target.Root, written, im.target.Home); ok {
 		at, err := disk.Resolve(path, true)
@@ -58,15 +58,15 @@ func (im *importer) additionalFolders(folders *hujson.Value) {
 	}
 	for i := range array.Elements {
 		written, _ := text(&array.Elements[i])
-		real, id, err := im.locate(written)
+		realPath, id, err := im.locate(written)
 		switch {
 		case written == "" || err != nil:
 			im.notes.Warnf("not-carried", im.span(&array.Elements[i]), "not carried over: this is no folder that can be found")
-		case worldpath.Within(real, im.target.Root):
+		case worldpath.Within(realPath, im.target.Root):
 			// It is in the project already.
-		case im.mayMount(written, real):
+		case im.mayMount(written, realPath):
 			at := fmt.Sprintf("/.beside/%d", len(im.mounts)+1)
-			if name := filepath.Base(real); !notPlain(name) && !slices.ContainsFunc(im.mounts, func(m packs.Mount) bool { return m.At == "/.beside/"+name }) {
+			if name := filepath.Base(realPath); !notPlain(name) && !slices.ContainsFunc(im.mounts, func(m packs.Mount) bool { return m.At == "/.beside/"+name }) {
 				at = "/.beside/" + name
 			}
 			im.mounts = append(im.mounts, packs.Mount{At: at, Root: filepath.ToSlash(written)})
@@ -80,9 +80,9 @@ func (im *importer) additionalFolders(folders *hujson.Value) {
 
 // mayMount says that a folder can have a projection of its own. Its files then
 // have other ids, which must not take them from the rules about credentials.
-func (im *importer) mayMount(written, real string) bool {
-	inHome, _ := worldpath.Rel(im.target.Home, real)
-	holdsCredentials := worldpath.Within(im.target.Home, real) || strings.HasPrefix(inHome, ".") || strings.HasPrefix(inHome, "Library")
+func (im *importer) mayMount(written, realPath string) bool {
+	inHome, _ := worldpath.Rel(im.target.Home, realPath)
+	holdsCredentials := worldpath.Within(im.target.Home, realPath) || strings.HasPrefix(inHome, ".") || strings.HasPrefix(inHome, "Library")
 	isPortable := strings.HasPrefix(written, "../") || strings.HasPrefix(written, "~/")
 	return isPortable && !holdsCredentials && !strings.ContainsAny(written, `*${}\`)
 }

@@ -60,8 +60,8 @@ func AreDefaults(state, world string) bool {
 
 func holdsHome(folder string) bool {
 	home, err := os.UserHomeDir()
-	if real, errReal := filepath.EvalSymlinks(home); errReal == nil {
-		home = real
+	if realPath, errReal := filepath.EvalSymlinks(home); errReal == nil {
+		home = realPath
 	}
 	return err == nil && worldpath.Within(home, folder)
 }

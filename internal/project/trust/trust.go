@@ -78,8 +78,8 @@ func (p Policy) file(state string) string {
 	var names []string
 	for _, file := range append([]string{p.Files.World}, p.Files.Policies...) {
 		folder := filepath.Dir(file)
-		if real, err := filepath.EvalSymlinks(folder); err == nil {
-			folder = real
+		if realPath, err := filepath.EvalSymlinks(folder); err == nil {
+			folder = realPath
 		}
 		// A worktree with the same files needs no trust of its own.
 		if main, ok := worldpath.InMainCheckout(folder); ok {

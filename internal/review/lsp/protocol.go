@@ -134,8 +134,8 @@ func pathOf(uri string) string {
 
 // realPath follows links, unless the file is not on the disk yet.
 func realPath(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
+	if realPath, err := filepath.EvalSymlinks(path); err == nil {
+		return realPath
 	}
 	return path
 }

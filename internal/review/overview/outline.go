@@ -267,7 +267,7 @@ func (f *folderStack) lines(file snapshot.Entity) []snapshot.Entity {
 				break
 			}
 		}
-		if f.open = append(f.open, folder); !folder.Rights.Equal(above.Rights) {
+		if f.open = append(f.open, folder); !folder.Equal(above.Rights) {
 			lines = append(lines, folder)
 		}
 	}

@@ -89,5 +89,5 @@ func removeWithFolders(path string) error {
 		}
 		break
 	}
-	return nil
+	return nil //nolint:nilerr // a folder that stays is no failure
 }

@@ -171,7 +171,7 @@ func (v *View) unmark(from, to string) error {
 	}
 	changed, err := v.restore(x, c)
 	// Git's cache of untracked files lacks the hidden ones, so the host must not believe it.
-	if err != nil || !(changed || x.untracked) {
+	if err != nil || (!changed && !x.untracked) {
 		return err
 	}
 	content = x.format()
