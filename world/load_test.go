@@ -173,7 +173,7 @@ func TestErrors(t *testing.T) {
 		{"root: nowhere", "not a folder"},
 		{"include: [missing.yml]", ":1:11 cannot include"},
 		{"include: [umwelt.world.yml]", "include cycle"},
-		{"snapshot: 2\nlevel: full\nnew: 1", "newer"},
+		{"snapshot: 3\nlevel: full\nnew: 1", "newer"},
 		{"snapshot: 1\nlevel: outline", "only a full snapshot"},
 		{"x-a: &a [*a]", "nested more than 64"},
 		{"x-a: " + strings.Repeat("[", 100) + strings.Repeat("]", 100), "nested more than 64"},

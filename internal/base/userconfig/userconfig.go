@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -47,9 +48,23 @@ func Find(folders []string, name string) []string {
 	for _, folder := range folders {
 		path := filepath.Join(folder, name)
 		_, err := os.Lstat(path)
-		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+		isMissing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+		isSomebodyElses := errors.Is(err, fs.ErrPermission) && inAnothersHome(path)
+		if !isMissing && !isSomebodyElses {
 			found = append(found, path)
 		}
 	}
 	return found
+}
+
+// inAnothersHome says that HOME names another user's folder, as after `su` without
+// a login, and that a path lies there. Its owner may enter it, and this user may not.
+func inAnothersHome(path string) bool {
+	home, _ := os.UserHomeDir()
+	info, err := os.Stat(home)
+	if err != nil || !strings.HasPrefix(path, filepath.Clean(home)+string(filepath.Separator)) {
+		return false
+	}
+	_, err = os.Lstat(filepath.Join(home, ".config"))
+	return info.Mode()&0o100 != 0 && errors.Is(err, fs.ErrPermission)
 }

@@ -4,11 +4,13 @@ package sandbox
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -53,6 +55,7 @@ func (s *supervisor) exec(c *notify.Call, n *node) error {
 		if err != nil {
 			return err
 		}
+		awaitWriters(n)
 		words := interpreter(selfLink(n.fd))
 		if len(words) == 0 || depth == maxInterpreters {
 			plan.binary, plan.inode = s.programOf(n, id), inodeOf(&n.info)
@@ -101,6 +104,29 @@ func (s *supervisor) programOf(n *node, id string) program {
 		return program{file: n.path, id: id}
 	}
 	return program{file: n.path, id: id, original: withPrograms(s.box, func(p *programs) string { return p.originalOf(selfLink(n.fd), id) })}
+}
+
+// awaitWriters waits a moment for a program that was just written to be closed. The
+// supervisor's own copy of the descriptor can outlast the command's on a busy
+// machine, and the kernel would then refuse the program with ETXTBSY.
+func awaitWriters(n *node) {
+	const recent, pause, tries = 5 * time.Second, time.Millisecond, 250
+	if time.Since(time.Unix(n.info.Ctim.Unix())) > recent {
+		return
+	}
+	fd, err := openingOf(unix.O_RDONLY).again(n.fd)
+	if err != nil {
+		return
+	}
+	defer unix.Close(fd)
+	for range tries {
+		// A lease for reading is refused for as long as anybody has the file open for writing.
+		if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK); !errors.Is(err, unix.EAGAIN) {
+			_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
+			return
+		}
+		time.Sleep(pause)
+	}
 }
 
 // startable returns the id of a program that can start with some arguments.
