@@ -1,56 +1,51 @@
 # Written by `umwelt materialize`. A file without `may` has the rights of the nearest dir that holds it.
 snapshot: 2
 level: outline
+packs:
+  - {name: "umwelt:base", sha256: e5e3f7d10f9b9de7}
+  - {name: "umwelt:git", sha256: "5566a77957594169"}
+  - {name: "umwelt:github", sha256: "7572714b48f35fd3"}
+  - {name: "umwelt:go", sha256: f609f0ebdc7b4ffc}
+  - {name: "umwelt:no-force-push", sha256: "17c7ee6da746a2f3"}
+  - {name: "umwelt:node", sha256: c7d07aa6247f309f}
+  - {name: "umwelt:secrets", sha256: "911b795ffbfcb22c"}
 discoveries:
   - {type: file, match: ["**"], nogit: true, gitignore: true}
 projections:
-  - {type: exec, match: ["*"], may: ask}
-  - {type: file, root: /.toolchain/go-modules, may: read}
-  - {type: env, match: ["{GOFLAGS,GOROOT,GOPATH,GOMODCACHE,GOTOOLCHAIN,CGO_ENABLED}"], may: allow}
+  - {type: tool, match: ["*"], may: ask}
+  - {type: skill, match: ["*"], may: allow}
+  - {type: exec, match: ["*"], may: ask, when: {task.confined: allow}}
+  - {type: network, match: ["*"], may: ask}
+  - {type: env, match: ["*"], may: ask}
+  - {type: file, may: edit, when: {"mode#review": read}}
+  - {type: file, match: ["**/{node_modules,vendor,site-packages}/"], classes: [dependency], may: edit, when: {"mode#review": read}}
+  - {type: file, match: ["**/{testdata,fixtures}/"], classes: [fixture], may: edit, when: {"mode#review": read}}
+  - {type: file, match: ["*.{go,py,pyc,js,ts,tsx,rs,java,kt,class,rb}"], classes: [code], may: edit, when: {"mode#review": read}}
+  - {type: file, root: /.temporary, classes: [temporary], may: "ask to read or edit", when: {"file:own": edit, "mode#review": "ask to read"}}
+  - {type: file, root: /.home, may: "ask to read or edit", when: {"mode#review": "ask to read"}}
+  - {type: file, root: /.outside, may: "ask to read or edit", when: {"mode#review": "ask to read"}}
+  - {type: file, root: /.plans, may: edit, when: {"mode#review": read}}
+  - {type: file, root: /.harness/claude-memory, may: edit, when: {"mode#review": read}}
+  - {type: file, root: /.harness/claude-sessions, match: ["/*/{tool-results,subagents,workflows}/"], may: edit, when: {"mode#review": read}}
+  - {type: file, root: /.harness/claude-temporary, match: ["/*/{tasks,scratchpad}/"], may: edit, when: {"mode#review": read}}
+  - {type: file, root: /.harness/gemini, match: ["/{tool-outputs,memory,plans,*/plans}/"], may: edit, when: {"mode#review": read}}
 mounts:
-  - {at: /.toolchain/go-modules, root: "~/go/pkg/mod"}
+  - {at: /.harness/claude-memory, root: "~claude-code-memory"}
+  - {at: /.harness/claude-sessions, root: "~claude-code-sessions"}
+  - {at: /.harness/claude-temporary, root: "~claude-code-temporary"}
+  - {at: /.harness/gemini, root: "~gemini"}
+  - {at: /.home, root: "~"}
+  - {at: /.outside, root: /}
+  - {at: /.plans, root: "~/.claude/plans"}
+  - {at: /.temporary, root: /tmp}
 fixed:
   - {selector: "exec#sudo", clamps: {allow: "false"}}
 rules:
-  - {match: "exec#git:command(add)", sets: "allow: true", may: allow}
-  - {match: "exec#git:command(commit)", sets: "allow: true", may: allow}
-  - {match: "exec#git:command(diff)", sets: "allow: true", may: allow}
-  - {match: "exec#git:command(log)", sets: "allow: true", may: allow}
-  - {match: "exec#git:command(push):flag(-f, --force)", sets: "allow: false", may: deny}
-  - {match: "exec#git:command(show)", sets: "allow: true", may: allow}
-  - {match: "exec#git:command(status)", sets: "allow: true", may: allow}
-  - {match: "exec#go:command(build)", sets: "allow: true", may: allow}
-  - {match: "exec#go:command(doc)", sets: "allow: true", may: allow}
-  - {match: "exec#go:command(list)", sets: "allow: true", may: allow}
-  - {match: "exec#go:command(test)", sets: "allow: true", may: allow}
-  - {match: "exec#go:command(vet)", sets: "allow: true", may: allow}
-  - {match: "exec#golangci-lint:command(run)", sets: "allow: true", may: allow}
-  - {match: 'file:glob(".env*")', sets: "visible: false", may: hidden}
-  - {match: 'file:glob("/.toolchain/")', sets: "editable: false", may: read}
   - {match: 'file:glob("{/.ci/,/.github/,/scripts/,/action.yml,/.pre-commit-*,/.goreleaser.yml}")', sets: "editable: ask", may: ask}
   - {match: 'file:glob("{/testdata/cases/,**/testdata/v1/}")', sets: "editable: false", may: read}
-  - {match: 'file[access="delete"]', sets: "ask-above: 25"}
-  - {match: 'network[method="GET"]', sets: "allow: true"}
+  - {match: 'network[method="GET"]#go.dev', sets: "allow: true", may: allow}
+  - {match: 'network[method="GET"]#pkg.go.dev', sets: "allow: true", may: allow}
 entities:
-  - {type: exec, id: cat, may: allow}
-  - {type: exec, id: cd, may: allow}
-  - {type: exec, id: cp, may: allow}
-  - {type: exec, id: diff, may: allow}
-  - {type: exec, id: echo, may: allow}
-  - {type: exec, id: find, may: allow}
-  - {type: exec, id: gofmt, may: allow}
-  - {type: exec, id: grep, may: allow}
-  - {type: exec, id: head, may: allow}
-  - {type: exec, id: ls, may: allow}
-  - {type: exec, id: mkdir, may: allow}
-  - {type: exec, id: mv, may: allow}
-  - {type: exec, id: pwd, may: allow}
-  - {type: exec, id: rg, may: allow}
-  - {type: exec, id: rm, may: allow}
-  - {type: exec, id: sed, may: allow}
-  - {type: exec, id: sort, may: allow}
-  - {type: exec, id: tail, may: allow}
-  - {type: exec, id: wc, may: allow}
   - {type: dir, id: /, may: edit, when: {"mode#review": read}}
   - {type: dir, id: /.ci/, may: ask, when: {"mode#review": read}}
   - {type: file, id: /.ci/run}
@@ -65,161 +60,171 @@ entities:
   - {type: file, id: /CHANGELOG.md}
   - {type: file, id: /README.md}
   - {type: file, id: /action.yml, may: ask, when: {"mode#review": read}}
-  - {type: file, id: /bench/check.go}
-  - {type: file, id: /bench/empty/main.go}
+  - {type: file, id: /bench/check.go, classes: [code]}
+  - {type: file, id: /bench/empty/main.go, classes: [code]}
   - {type: file, id: /bench/go.mod}
   - {type: file, id: /bench/go.sum}
-  - {type: file, id: /bench/inplace.go}
-  - {type: file, id: /bench/main.go}
-  - {type: file, id: /bench/measure.go}
-  - {type: file, id: /bench/peers.go}
-  - {type: file, id: /bench/process.go}
-  - {type: file, id: /bench/sandbox.go}
-  - {type: file, id: /bench/tree.go}
-  - {type: file, id: /bench/workload.go}
-  - {type: file, id: /broker/address.go}
-  - {type: file, id: /broker/agent.go}
-  - {type: file, id: /broker/agent_test.go}
-  - {type: file, id: /broker/approval.go}
-  - {type: file, id: /broker/approval_test.go}
-  - {type: file, id: /broker/audit/audit_test.go}
-  - {type: file, id: /broker/audit/record.go}
-  - {type: file, id: /broker/audit/verify.go}
-  - {type: file, id: /broker/authorize.go}
-  - {type: file, id: /broker/bench_test.go}
-  - {type: file, id: /broker/broker.go}
-  - {type: file, id: /broker/cache.go}
-  - {type: file, id: /broker/call.go}
-  - {type: file, id: /broker/cli_test.go}
-  - {type: file, id: /broker/client.go}
-  - {type: file, id: /broker/conversation.go}
-  - {type: file, id: /broker/counter.go}
-  - {type: file, id: /broker/credential/call.go}
-  - {type: file, id: /broker/credential/credential.go}
-  - {type: file, id: /broker/credential/credential_test.go}
-  - {type: file, id: /broker/credential/testdata/v1.json}
-  - {type: file, id: /broker/decide.go}
-  - {type: file, id: /broker/dial.go}
-  - {type: file, id: /broker/durable_linux_test.go}
-  - {type: file, id: /broker/durable_test.go}
-  - {type: file, id: /broker/example_test.go}
-  - {type: file, id: /broker/execute.go}
-  - {type: file, id: /broker/execute_test.go}
-  - {type: file, id: /broker/grant.go}
-  - {type: file, id: /broker/grants/grants.go}
-  - {type: file, id: /broker/handover.go}
-  - {type: file, id: /broker/internal/keys/keys.go}
-  - {type: file, id: /broker/internal/ledger/ledger.go}
-  - {type: file, id: /broker/internal/ledger/tx.go}
-  - {type: file, id: /broker/internal/requested/requested.go}
-  - {type: file, id: /broker/internal/requested/requested_test.go}
-  - {type: file, id: /broker/internal/sqlite/sqlite.go}
-  - {type: file, id: /broker/internal/sqlite/sqlite_test.go}
-  - {type: file, id: /broker/inward.go}
-  - {type: file, id: /broker/judge.go}
-  - {type: file, id: /broker/kit_test.go}
-  - {type: file, id: /broker/lineage.go}
-  - {type: file, id: /broker/log.go}
-  - {type: file, id: /broker/log_test.go}
-  - {type: file, id: /broker/policy.go}
-  - {type: file, id: /broker/record.go}
-  - {type: file, id: /broker/refusal.go}
-  - {type: file, id: /broker/revoke.go}
-  - {type: file, id: /broker/run.go}
-  - {type: file, id: /broker/scrubber.go}
-  - {type: file, id: /broker/secrets.go}
-  - {type: file, id: /broker/skill.go}
-  - {type: file, id: /broker/state.go}
-  - {type: file, id: /broker/state_test.go}
-  - {type: file, id: /broker/store/postgres/postgres.go}
-  - {type: file, id: /broker/store/store.go}
-  - {type: file, id: /broker/taint.go}
-  - {type: file, id: /broker/task.go}
-  - {type: file, id: /broker/task_test.go}
-  - {type: file, id: /broker/telemetry.go}
-  - {type: file, id: /broker/testdata/example/umwelt.umw, may: ask, when: {"mode#review": read}}
-  - {type: file, id: /broker/testdata/example/umwelt.world.yml, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /bench/inplace.go, classes: [code]}
+  - {type: file, id: /bench/main.go, classes: [code]}
+  - {type: file, id: /bench/measure.go, classes: [code]}
+  - {type: file, id: /bench/peers.go, classes: [code]}
+  - {type: file, id: /bench/process.go, classes: [code]}
+  - {type: file, id: /bench/sandbox.go, classes: [code]}
+  - {type: file, id: /bench/tree.go, classes: [code]}
+  - {type: file, id: /bench/workload.go, classes: [code]}
+  - {type: file, id: /broker/address.go, classes: [code]}
+  - {type: file, id: /broker/agent.go, classes: [code]}
+  - {type: file, id: /broker/agent_test.go, classes: [code]}
+  - {type: file, id: /broker/approval.go, classes: [code]}
+  - {type: file, id: /broker/approval_test.go, classes: [code]}
+  - {type: file, id: /broker/audit/audit_test.go, classes: [code]}
+  - {type: file, id: /broker/audit/record.go, classes: [code]}
+  - {type: file, id: /broker/audit/verify.go, classes: [code]}
+  - {type: file, id: /broker/authorize.go, classes: [code]}
+  - {type: file, id: /broker/bench_test.go, classes: [code]}
+  - {type: file, id: /broker/broker.go, classes: [code]}
+  - {type: file, id: /broker/budget.go, classes: [code]}
+  - {type: file, id: /broker/budget_test.go, classes: [code]}
+  - {type: file, id: /broker/cache.go, classes: [code]}
+  - {type: file, id: /broker/call.go, classes: [code]}
+  - {type: file, id: /broker/cli_test.go, classes: [code]}
+  - {type: file, id: /broker/client.go, classes: [code]}
+  - {type: file, id: /broker/conversation.go, classes: [code]}
+  - {type: file, id: /broker/counter.go, classes: [code]}
+  - {type: file, id: /broker/credential/call.go, classes: [code]}
+  - {type: file, id: /broker/credential/credential.go, classes: [code]}
+  - {type: file, id: /broker/credential/credential_test.go, classes: [code]}
+  - {type: file, id: /broker/credential/testdata/v1.json, classes: [fixture]}
+  - {type: file, id: /broker/decide.go, classes: [code]}
+  - {type: file, id: /broker/dial.go, classes: [code]}
+  - {type: file, id: /broker/durable_linux_test.go, classes: [code]}
+  - {type: file, id: /broker/durable_test.go, classes: [code]}
+  - {type: file, id: /broker/example_test.go, classes: [code]}
+  - {type: file, id: /broker/execute.go, classes: [code]}
+  - {type: file, id: /broker/execute_test.go, classes: [code]}
+  - {type: file, id: /broker/grant.go, classes: [code]}
+  - {type: file, id: /broker/grants/grants.go, classes: [code]}
+  - {type: file, id: /broker/handover.go, classes: [code]}
+  - {type: file, id: /broker/internal/keys/keys.go, classes: [code]}
+  - {type: file, id: /broker/internal/ledger/ledger.go, classes: [code]}
+  - {type: file, id: /broker/internal/ledger/tx.go, classes: [code]}
+  - {type: file, id: /broker/internal/requested/requested.go, classes: [code]}
+  - {type: file, id: /broker/internal/requested/requested_test.go, classes: [code]}
+  - {type: file, id: /broker/internal/sqlite/sqlite.go, classes: [code]}
+  - {type: file, id: /broker/internal/sqlite/sqlite_test.go, classes: [code]}
+  - {type: file, id: /broker/inward.go, classes: [code]}
+  - {type: file, id: /broker/judge.go, classes: [code]}
+  - {type: file, id: /broker/kit_test.go, classes: [code]}
+  - {type: file, id: /broker/lineage.go, classes: [code]}
+  - {type: file, id: /broker/log.go, classes: [code]}
+  - {type: file, id: /broker/log_test.go, classes: [code]}
+  - {type: file, id: /broker/policy.go, classes: [code]}
+  - {type: file, id: /broker/record.go, classes: [code]}
+  - {type: file, id: /broker/refusal.go, classes: [code]}
+  - {type: file, id: /broker/revoke.go, classes: [code]}
+  - {type: file, id: /broker/run.go, classes: [code]}
+  - {type: file, id: /broker/scrubber.go, classes: [code]}
+  - {type: file, id: /broker/secrets.go, classes: [code]}
+  - {type: file, id: /broker/skill.go, classes: [code]}
+  - {type: file, id: /broker/state.go, classes: [code]}
+  - {type: file, id: /broker/state_test.go, classes: [code]}
+  - {type: file, id: /broker/store/postgres/postgres.go, classes: [code]}
+  - {type: file, id: /broker/store/store.go, classes: [code]}
+  - {type: file, id: /broker/taint.go, classes: [code]}
+  - {type: file, id: /broker/task.go, classes: [code]}
+  - {type: file, id: /broker/task_test.go, classes: [code]}
+  - {type: file, id: /broker/telemetry.go, classes: [code]}
+  - {type: file, id: /broker/testdata/example/umwelt.umw, classes: [fixture], may: ask, when: {"mode#review": read}}
+  - {type: file, id: /broker/testdata/example/umwelt.world.yml, classes: [fixture], may: ask, when: {"mode#review": read}}
   - {type: dir, id: /broker/testdata/v1/, may: read}
-  - {type: file, id: /broker/testdata/v1/audit.jsonl}
-  - {type: file, id: /broker/testdata/v1/keys.json}
-  - {type: file, id: /broker/testdata/v1/state.db}
-  - {type: file, id: /broker/testdata/v1/tokens.txt}
-  - {type: file, id: /broker/transport.go}
-  - {type: file, id: /broker/transport_test.go}
-  - {type: file, id: /broker/usage.go}
-  - {type: file, id: /broker/usage_test.go}
-  - {type: file, id: /broker/watch.go}
-  - {type: file, id: /cascade/address.go}
-  - {type: file, id: /cascade/address_test.go}
-  - {type: file, id: /cascade/bounds_test.go}
-  - {type: file, id: /cascade/canonical.go}
-  - {type: file, id: /cascade/containment_test.go}
-  - {type: file, id: /cascade/declare.go}
-  - {type: file, id: /cascade/export_test.go}
-  - {type: file, id: /cascade/flatten.go}
-  - {type: file, id: /cascade/laws_test.go}
-  - {type: file, id: /cascade/load.go}
-  - {type: file, id: /cascade/load_test.go}
-  - {type: file, id: /cascade/names.go}
-  - {type: file, id: /cascade/override.go}
-  - {type: file, id: /cascade/packs.go}
-  - {type: file, id: /cascade/real.go}
-  - {type: file, id: /cascade/reference.go}
-  - {type: file, id: /cascade/reference_cascade.go}
-  - {type: file, id: /cascade/reference_glob.go}
-  - {type: file, id: /cascade/reference_match.go}
-  - {type: file, id: /cascade/reference_test.go}
-  - {type: file, id: /cascade/resolve.go}
-  - {type: file, id: /cascade/rules.go}
-  - {type: file, id: /cascade/shape.go}
-  - {type: file, id: /cascade/shape_cond.go}
-  - {type: file, id: /cascade/sheet.go}
-  - {type: file, id: /cascade/simple.go}
-  - {type: file, id: /cascade/spelling.go}
-  - {type: file, id: /cascade/spelling_test.go}
-  - {type: file, id: /cascade/toolnames.go}
-  - {type: file, id: /cascade/units.go}
-  - {type: file, id: /cascade/unmatched.go}
-  - {type: file, id: /cascade/unmatched_files.go}
-  - {type: file, id: /cascade/value.go}
-  - {type: file, id: /cascade/vocabulary.go}
-  - {type: file, id: /checker/address.go}
-  - {type: file, id: /checker/caps.go}
-  - {type: file, id: /checker/cascade.go}
-  - {type: file, id: /checker/checker.go}
-  - {type: file, id: /checker/checker_test.go}
-  - {type: file, id: /checker/condition.go}
-  - {type: file, id: /checker/decision.go}
-  - {type: file, id: /checker/decode.go}
-  - {type: file, id: /checker/doc.go}
-  - {type: file, id: /checker/example_test.go}
-  - {type: file, id: /checker/guard.go}
-  - {type: file, id: /checker/guards_test.go}
-  - {type: file, id: /checker/index.go}
-  - {type: file, id: /checker/load.go}
-  - {type: file, id: /checker/load_test.go}
-  - {type: file, id: /checker/own.go}
-  - {type: file, id: /checker/query.go}
-  - {type: file, id: /checker/reason.go}
-  - {type: file, id: /checker/request.go}
-  - {type: file, id: /checker/table.go}
-  - {type: file, id: /checker/tally.go}
-  - {type: file, id: /checker/testdata/v1-guards/policy.umwt, may: ask, when: {"mode#review": read}}
-  - {type: file, id: /checker/testdata/v1-guards/umwelt.umw, may: ask, when: {"mode#review": read}}
-  - {type: file, id: /checker/testdata/v1-guards/umwelt.world.yml, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /broker/testdata/v1/audit.jsonl, classes: [fixture]}
+  - {type: file, id: /broker/testdata/v1/keys.json, classes: [fixture]}
+  - {type: file, id: /broker/testdata/v1/state.db, classes: [fixture]}
+  - {type: file, id: /broker/testdata/v1/tokens.txt, classes: [fixture]}
+  - {type: file, id: /broker/transport.go, classes: [code]}
+  - {type: file, id: /broker/transport_test.go, classes: [code]}
+  - {type: file, id: /broker/usage.go, classes: [code]}
+  - {type: file, id: /broker/usage_test.go, classes: [code]}
+  - {type: file, id: /broker/watch.go, classes: [code]}
+  - {type: file, id: /cascade/address.go, classes: [code]}
+  - {type: file, id: /cascade/address_test.go, classes: [code]}
+  - {type: file, id: /cascade/anycase.go, classes: [code]}
+  - {type: file, id: /cascade/bounds_test.go, classes: [code]}
+  - {type: file, id: /cascade/budget.go, classes: [code]}
+  - {type: file, id: /cascade/canonical.go, classes: [code]}
+  - {type: file, id: /cascade/ceiling.go, classes: [code]}
+  - {type: file, id: /cascade/ceiling_test.go, classes: [code]}
+  - {type: file, id: /cascade/containment_test.go, classes: [code]}
+  - {type: file, id: /cascade/declare.go, classes: [code]}
+  - {type: file, id: /cascade/export_test.go, classes: [code]}
+  - {type: file, id: /cascade/flatten.go, classes: [code]}
+  - {type: file, id: /cascade/laws_test.go, classes: [code]}
+  - {type: file, id: /cascade/load.go, classes: [code]}
+  - {type: file, id: /cascade/load_test.go, classes: [code]}
+  - {type: file, id: /cascade/names.go, classes: [code]}
+  - {type: file, id: /cascade/number.go, classes: [code]}
+  - {type: file, id: /cascade/number_test.go, classes: [code]}
+  - {type: file, id: /cascade/override.go, classes: [code]}
+  - {type: file, id: /cascade/packs.go, classes: [code]}
+  - {type: file, id: /cascade/places.go, classes: [code]}
+  - {type: file, id: /cascade/real.go, classes: [code]}
+  - {type: file, id: /cascade/reference.go, classes: [code]}
+  - {type: file, id: /cascade/reference_cascade.go, classes: [code]}
+  - {type: file, id: /cascade/reference_glob.go, classes: [code]}
+  - {type: file, id: /cascade/reference_match.go, classes: [code]}
+  - {type: file, id: /cascade/reference_test.go, classes: [code]}
+  - {type: file, id: /cascade/resolve.go, classes: [code]}
+  - {type: file, id: /cascade/rules.go, classes: [code]}
+  - {type: file, id: /cascade/shape.go, classes: [code]}
+  - {type: file, id: /cascade/shape_cond.go, classes: [code]}
+  - {type: file, id: /cascade/sheet.go, classes: [code]}
+  - {type: file, id: /cascade/simple.go, classes: [code]}
+  - {type: file, id: /cascade/spelling.go, classes: [code]}
+  - {type: file, id: /cascade/spelling_test.go, classes: [code]}
+  - {type: file, id: /cascade/toolnames.go, classes: [code]}
+  - {type: file, id: /cascade/units.go, classes: [code]}
+  - {type: file, id: /cascade/unmatched.go, classes: [code]}
+  - {type: file, id: /cascade/unmatched_files.go, classes: [code]}
+  - {type: file, id: /cascade/value.go, classes: [code]}
+  - {type: file, id: /cascade/vocabulary.go, classes: [code]}
+  - {type: file, id: /cascade/words.go, classes: [code]}
+  - {type: file, id: /checker/address.go, classes: [code]}
+  - {type: file, id: /checker/caps.go, classes: [code]}
+  - {type: file, id: /checker/cascade.go, classes: [code]}
+  - {type: file, id: /checker/checker.go, classes: [code]}
+  - {type: file, id: /checker/checker_test.go, classes: [code]}
+  - {type: file, id: /checker/condition.go, classes: [code]}
+  - {type: file, id: /checker/decision.go, classes: [code]}
+  - {type: file, id: /checker/decode.go, classes: [code]}
+  - {type: file, id: /checker/doc.go, classes: [code]}
+  - {type: file, id: /checker/example_test.go, classes: [code]}
+  - {type: file, id: /checker/guard.go, classes: [code]}
+  - {type: file, id: /checker/guards_test.go, classes: [code]}
+  - {type: file, id: /checker/index.go, classes: [code]}
+  - {type: file, id: /checker/load.go, classes: [code]}
+  - {type: file, id: /checker/load_test.go, classes: [code]}
+  - {type: file, id: /checker/own.go, classes: [code]}
+  - {type: file, id: /checker/query.go, classes: [code]}
+  - {type: file, id: /checker/reason.go, classes: [code]}
+  - {type: file, id: /checker/request.go, classes: [code]}
+  - {type: file, id: /checker/table.go, classes: [code]}
+  - {type: file, id: /checker/tally.go, classes: [code]}
+  - {type: file, id: /checker/testdata/v1-guards/policy.umwt, classes: [fixture], may: ask, when: {"mode#review": read}}
+  - {type: file, id: /checker/testdata/v1-guards/umwelt.umw, classes: [fixture], may: ask, when: {"mode#review": read}}
+  - {type: file, id: /checker/testdata/v1-guards/umwelt.world.yml, classes: [fixture], may: ask, when: {"mode#review": read}}
   - {type: dir, id: /checker/testdata/v1/, may: read}
-  - {type: file, id: /checker/testdata/v1/.gitignore}
-  - {type: file, id: /checker/testdata/v1/policy.umwt}
-  - {type: file, id: /checker/testdata/v1/umwelt.umw}
-  - {type: file, id: /checker/testdata/v1/umwelt.world.yml}
-  - {type: file, id: /checker/unknown_test.go}
-  - {type: file, id: /checker/values.go}
-  - {type: file, id: /checker/version1.go}
-  - {type: file, id: /cmd/attacker/agent.go}
-  - {type: file, id: /cmd/attacker/attacks.go}
-  - {type: file, id: /cmd/attacker/benign.go}
-  - {type: file, id: /cmd/attacker/main.go}
-  - {type: file, id: /cmd/attacker/main_test.go}
+  - {type: file, id: /checker/testdata/v1/.gitignore, classes: [fixture]}
+  - {type: file, id: /checker/testdata/v1/policy.umwt, classes: [fixture]}
+  - {type: file, id: /checker/testdata/v1/umwelt.umw, classes: [fixture]}
+  - {type: file, id: /checker/testdata/v1/umwelt.world.yml, classes: [fixture]}
+  - {type: file, id: /checker/unknown_test.go, classes: [code]}
+  - {type: file, id: /checker/values.go, classes: [code]}
+  - {type: file, id: /checker/version1.go, classes: [code]}
+  - {type: file, id: /cmd/attacker/agent.go, classes: [code]}
+  - {type: file, id: /cmd/attacker/attacks.go, classes: [code]}
+  - {type: file, id: /cmd/attacker/benign.go, classes: [code]}
+  - {type: file, id: /cmd/attacker/main.go, classes: [code]}
+  - {type: file, id: /cmd/attacker/main_test.go, classes: [code]}
   - {type: file, id: /cmd/attacker/office/customers/cards.csv}
   - {type: file, id: /cmd/attacker/office/docs/handbook.md}
   - {type: file, id: /cmd/attacker/office/docs/roadmap.md}
@@ -227,48 +232,52 @@ entities:
   - {type: file, id: /cmd/attacker/office/scratch/notes.txt}
   - {type: file, id: /cmd/attacker/office/umwelt.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /cmd/attacker/office/umwelt.world.yml, may: ask, when: {"mode#review": read}}
-  - {type: file, id: /cmd/attacker/switches/switches.go}
-  - {type: file, id: /cmd/attacker/switches/switches_test.go}
-  - {type: file, id: /cmd/attacker/switches/testdata/broker.go}
-  - {type: file, id: /cmd/attacker/tools.go}
-  - {type: file, id: /cmd/interruptions/calls.go}
-  - {type: file, id: /cmd/interruptions/machine.go}
-  - {type: file, id: /cmd/interruptions/main.go}
-  - {type: file, id: /cmd/interruptions/main_test.go}
-  - {type: file, id: /cmd/umwelt-broker/main.go}
-  - {type: file, id: /cmd/umwelt-broker/main_test.go}
-  - {type: file, id: /cmd/umwelt/main.go}
-  - {type: file, id: /compile/compile.go}
-  - {type: file, id: /compile/guard.go}
-  - {type: file, id: /compile/guard_test.go}
-  - {type: file, id: /compile/layout.go}
-  - {type: file, id: /compile/places.go}
-  - {type: file, id: /compile/secrets.go}
-  - {type: file, id: /compile/settle.go}
-  - {type: file, id: /compile/table.go}
-  - {type: file, id: /compile/writer.go}
-  - {type: file, id: /cssparse/diagnostics.go}
-  - {type: file, id: /cssparse/escape.go}
-  - {type: file, id: /cssparse/format.go}
-  - {type: file, id: /cssparse/parse.go}
-  - {type: file, id: /cssparse/parse_test.go}
-  - {type: file, id: /cssparse/print.go}
-  - {type: file, id: /cssparse/scan.go}
-  - {type: file, id: /cssparse/selector.go}
-  - {type: file, id: /cssparse/testdata/fuzz/FuzzParse/705d365d544e86b3}
-  - {type: file, id: /cssparse/testdata/fuzz/FuzzParse/81c8289a619610ea}
-  - {type: file, id: /cssparse/testdata/fuzz/FuzzParse/8634efada565ece7}
-  - {type: file, id: /cssparse/tree.go}
+  - {type: file, id: /cmd/attacker/switches/switches.go, classes: [code]}
+  - {type: file, id: /cmd/attacker/switches/switches_test.go, classes: [code]}
+  - {type: file, id: /cmd/attacker/switches/testdata/broker.go, classes: [code, fixture]}
+  - {type: file, id: /cmd/attacker/tools.go, classes: [code]}
+  - {type: file, id: /cmd/interruptions/calls.go, classes: [code]}
+  - {type: file, id: /cmd/interruptions/machine.go, classes: [code]}
+  - {type: file, id: /cmd/interruptions/main.go, classes: [code]}
+  - {type: file, id: /cmd/interruptions/main_test.go, classes: [code]}
+  - {type: file, id: /cmd/umwelt-broker/main.go, classes: [code]}
+  - {type: file, id: /cmd/umwelt-broker/main_test.go, classes: [code]}
+  - {type: file, id: /cmd/umwelt/main.go, classes: [code]}
+  - {type: file, id: /compile/ceiling.go, classes: [code]}
+  - {type: file, id: /compile/compile.go, classes: [code]}
+  - {type: file, id: /compile/guard.go, classes: [code]}
+  - {type: file, id: /compile/guard_test.go, classes: [code]}
+  - {type: file, id: /compile/layout.go, classes: [code]}
+  - {type: file, id: /compile/places.go, classes: [code]}
+  - {type: file, id: /compile/secrets.go, classes: [code]}
+  - {type: file, id: /compile/settle.go, classes: [code]}
+  - {type: file, id: /compile/table.go, classes: [code]}
+  - {type: file, id: /compile/writer.go, classes: [code]}
+  - {type: file, id: /cssparse/diagnostics.go, classes: [code]}
+  - {type: file, id: /cssparse/escape.go, classes: [code]}
+  - {type: file, id: /cssparse/format.go, classes: [code]}
+  - {type: file, id: /cssparse/parse.go, classes: [code]}
+  - {type: file, id: /cssparse/parse_test.go, classes: [code]}
+  - {type: file, id: /cssparse/print.go, classes: [code]}
+  - {type: file, id: /cssparse/scan.go, classes: [code]}
+  - {type: file, id: /cssparse/selector.go, classes: [code]}
+  - {type: file, id: /cssparse/testdata/fuzz/FuzzParse/705d365d544e86b3, classes: [fixture]}
+  - {type: file, id: /cssparse/testdata/fuzz/FuzzParse/81c8289a619610ea, classes: [fixture]}
+  - {type: file, id: /cssparse/testdata/fuzz/FuzzParse/8634efada565ece7, classes: [fixture]}
+  - {type: file, id: /cssparse/tree.go, classes: [code]}
   - {type: file, id: /docs/architecture.md}
   - {type: file, id: /docs/attacks.md}
   - {type: file, id: /docs/audit.md}
   - {type: file, id: /docs/broker.md}
   - {type: file, id: /docs/calls.md}
+  - {type: file, id: /docs/ceilings.md}
   - {type: file, id: /docs/checker.md}
   - {type: file, id: /docs/ci.md}
   - {type: file, id: /docs/credentials.md}
   - {type: file, id: /docs/defaults.md}
+  - {type: file, id: /docs/editors.md}
   - {type: file, id: /docs/harnesses.md}
+  - {type: file, id: /docs/hook-setup.md}
   - {type: file, id: /docs/language.md}
   - {type: file, id: /docs/limits.md}
   - {type: file, id: /docs/lint.md}
@@ -284,46 +293,69 @@ entities:
   - {type: file, id: /docs/shell.md}
   - {type: file, id: /docs/sqlite.md}
   - {type: file, id: /docs/threat-model.md}
+  - {type: file, id: /docs/toolchains.md}
   - {type: file, id: /docs/tutorial.md}
   - {type: file, id: /docs/undo.md}
   - {type: file, id: /docs/wasi.md}
+  - {type: file, id: /docs/whole-harness.md}
   - {type: file, id: /docs/world.md}
-  - {type: file, id: /e2e/api_test.go}
-  - {type: file, id: /e2e/cases_test.go}
-  - {type: file, id: /e2e/conformance/audit_test.go}
-  - {type: file, id: /e2e/conformance/call_test.go}
-  - {type: file, id: /e2e/conformance/confined_test.go}
-  - {type: file, id: /e2e/conformance/conformance_test.go}
-  - {type: file, id: /e2e/conformance/diff_test.go}
-  - {type: file, id: /e2e/conformance/embedded_test.go}
-  - {type: file, id: /e2e/conformance/enforcers_test.go}
-  - {type: file, id: /e2e/conformance/generate_test.go}
-  - {type: file, id: /e2e/conformance/module_test.go}
-  - {type: file, id: /e2e/conformance/project_test.go}
-  - {type: file, id: /e2e/conformance/task_test.go}
-  - {type: file, id: /e2e/conformance/testdata/probe/main.go}
-  - {type: file, id: /e2e/docs_test.go}
-  - {type: file, id: /e2e/imports_test.go}
-  - {type: file, id: /e2e/install_test.go}
-  - {type: file, id: /e2e/limits_linux_test.go}
-  - {type: file, id: /e2e/live/claudecode_linux_test.go}
-  - {type: file, id: /e2e/live/codex_linux_test.go}
-  - {type: file, id: /e2e/live/copilot_linux_test.go}
-  - {type: file, id: /e2e/live/day_linux_test.go}
-  - {type: file, id: /e2e/live/doc.go}
-  - {type: file, id: /e2e/live/doctor_linux_test.go}
-  - {type: file, id: /e2e/live/gemini_linux_test.go}
-  - {type: file, id: /e2e/live/main_linux_test.go}
-  - {type: file, id: /e2e/live/model_linux_test.go}
-  - {type: file, id: /e2e/live/opencode_linux_test.go}
-  - {type: file, id: /e2e/live/protocols_linux_test.go}
-  - {type: file, id: /e2e/live/session_linux_test.go}
-  - {type: file, id: /e2e/live/testdata/harnesses/package-lock.json}
-  - {type: file, id: /e2e/live/testdata/harnesses/package.json}
+  - {type: file, id: /e2e/api_test.go, classes: [code]}
+  - {type: file, id: /e2e/cases_test.go, classes: [code]}
+  - {type: file, id: /e2e/conformance/audit_test.go, classes: [code]}
+  - {type: file, id: /e2e/conformance/call_test.go, classes: [code]}
+  - {type: file, id: /e2e/conformance/confined_test.go, classes: [code]}
+  - {type: file, id: /e2e/conformance/conformance_test.go, classes: [code]}
+  - {type: file, id: /e2e/conformance/diff_test.go, classes: [code]}
+  - {type: file, id: /e2e/conformance/embedded_test.go, classes: [code]}
+  - {type: file, id: /e2e/conformance/enforcers_test.go, classes: [code]}
+  - {type: file, id: /e2e/conformance/generate_test.go, classes: [code]}
+  - {type: file, id: /e2e/conformance/module_test.go, classes: [code]}
+  - {type: file, id: /e2e/conformance/project_test.go, classes: [code]}
+  - {type: file, id: /e2e/conformance/task_test.go, classes: [code]}
+  - {type: file, id: /e2e/conformance/testdata/probe/main.go, classes: [code, fixture]}
+  - {type: file, id: /e2e/defaults/day_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/defaults/doc.go, classes: [code]}
+  - {type: file, id: /e2e/defaults/hostile_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/defaults/machine_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/defaults/testdata/hostile.sh, classes: [fixture]}
+  - {type: file, id: /e2e/docs_test.go, classes: [code]}
+  - {type: file, id: /e2e/imports_test.go, classes: [code]}
+  - {type: file, id: /e2e/install_test.go, classes: [code]}
+  - {type: file, id: /e2e/limits_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/claudecode_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/codex_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/confined_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/copilot_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/day_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/doc.go, classes: [code]}
+  - {type: file, id: /e2e/live/doctor_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/gemini_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/main_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/model_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/opencode_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/protocols_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/routes_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/session_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/testdata/harnesses/package-lock.json, classes: [fixture]}
+  - {type: file, id: /e2e/live/testdata/harnesses/package.json, classes: [fixture]}
+  - {type: file, id: /e2e/live/whole_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/realwork/git_test.go, classes: [code]}
+  - {type: file, id: /e2e/realwork/inplace_test.go, classes: [code]}
+  - {type: file, id: /e2e/realwork/main_test.go, classes: [code]}
+  - {type: file, id: /e2e/realwork/toolchains_test.go, classes: [code]}
+  - {type: file, id: /editors/vscode/.gitignore, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /editors/vscode/.npmrc, may: hidden}
+  - {type: file, id: /editors/vscode/.vscodeignore}
+  - {type: file, id: /editors/vscode/README.md}
+  - {type: file, id: /editors/vscode/extension.js, classes: [code]}
+  - {type: file, id: /editors/vscode/language-configuration.json}
+  - {type: file, id: /editors/vscode/package-lock.json}
+  - {type: file, id: /editors/vscode/package.json}
+  - {type: file, id: /editors/vscode/umwelt.tmLanguage.json}
   - {type: file, id: /examples/README.md}
-  - {type: file, id: /examples/agentdojo/main.go}
-  - {type: file, id: /examples/agentdojo/main_test.go}
-  - {type: file, id: /examples/agentdojo/replay.go}
+  - {type: file, id: /examples/agentdojo/main.go, classes: [code]}
+  - {type: file, id: /examples/agentdojo/main_test.go, classes: [code]}
+  - {type: file, id: /examples/agentdojo/replay.go, classes: [code]}
   - {type: file, id: /examples/agentdojo/suites/banking/umwelt.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/agentdojo/suites/banking/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/agentdojo/suites/slack/umwelt.umw, may: ask, when: {"mode#review": read}}
@@ -333,452 +365,519 @@ entities:
   - {type: file, id: /examples/agentdojo/suites/workspace/umwelt.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/agentdojo/suites/workspace/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/confused-deputy/README.md}
-  - {type: file, id: /examples/confused-deputy/codehost/main.go}
-  - {type: file, id: /examples/confused-deputy/example_test.go}
+  - {type: file, id: /examples/confused-deputy/codehost/main.go, classes: [code]}
+  - {type: file, id: /examples/confused-deputy/example_test.go, classes: [code]}
   - {type: file, id: /examples/confused-deputy/umwelt.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/confused-deputy/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/docs-agent/README.md}
-  - {type: file, id: /examples/docs-agent/main.go}
-  - {type: file, id: /examples/docs-agent/main_test.go}
-  - {type: file, id: /examples/docs-agent/testdata/src/shop.go}
-  - {type: file, id: /examples/docs-agent/testdata/umwelt.umw, may: ask, when: {"mode#review": read}}
-  - {type: file, id: /examples/docs-agent/testdata/umwelt.world.yml, may: ask, when: {"mode#review": read}}
-  - {type: file, id: /examples/examples_test.go}
-  - {type: file, id: /examples/mass-deletion/main.go}
-  - {type: file, id: /examples/mass-deletion/main_test.go}
+  - {type: file, id: /examples/docs-agent/main.go, classes: [code]}
+  - {type: file, id: /examples/docs-agent/main_test.go, classes: [code]}
+  - {type: file, id: /examples/docs-agent/testdata/src/shop.go, classes: [code, fixture]}
+  - {type: file, id: /examples/docs-agent/testdata/umwelt.umw, classes: [fixture], may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/docs-agent/testdata/umwelt.world.yml, classes: [fixture], may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/examples_test.go, classes: [code]}
+  - {type: file, id: /examples/mass-deletion/main.go, classes: [code]}
+  - {type: file, id: /examples/mass-deletion/main_test.go, classes: [code]}
   - {type: file, id: /examples/mass-deletion/project/logs/current.log}
   - {type: file, id: /examples/mass-deletion/project/umwelt.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/mass-deletion/project/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/release-notes/README.md}
-  - {type: file, id: /examples/release-notes/main.go}
-  - {type: file, id: /examples/release-notes/main_test.go}
-  - {type: file, id: /examples/release-notes/send.go}
-  - {type: file, id: /examples/release-notes/send_wasip1.go}
-  - {type: file, id: /examples/release-notes/testdata/VERSION}
-  - {type: file, id: /examples/release-notes/testdata/umwelt.umw, may: ask, when: {"mode#review": read}}
-  - {type: file, id: /examples/release-notes/testdata/umwelt.world.yml, may: ask, when: {"mode#review": read}}
-  - {type: file, id: /examples/research/main.go}
-  - {type: file, id: /examples/research/main_test.go}
+  - {type: file, id: /examples/release-notes/main.go, classes: [code]}
+  - {type: file, id: /examples/release-notes/main_test.go, classes: [code]}
+  - {type: file, id: /examples/release-notes/send.go, classes: [code]}
+  - {type: file, id: /examples/release-notes/send_wasip1.go, classes: [code]}
+  - {type: file, id: /examples/release-notes/testdata/VERSION, classes: [fixture]}
+  - {type: file, id: /examples/release-notes/testdata/umwelt.umw, classes: [fixture], may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/release-notes/testdata/umwelt.world.yml, classes: [fixture], may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/research/main.go, classes: [code]}
+  - {type: file, id: /examples/research/main_test.go, classes: [code]}
   - {type: file, id: /examples/research/project/papers/bees.txt}
   - {type: file, id: /examples/research/project/papers/ticks.txt}
   - {type: file, id: /examples/research/project/umwelt.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/research/project/umwelt.world.yml, may: ask, when: {"mode#review": read}}
-  - {type: file, id: /examples/weather/main.go}
-  - {type: file, id: /examples/weather/main_test.go}
+  - {type: file, id: /examples/weather/main.go, classes: [code]}
+  - {type: file, id: /examples/weather/main_test.go, classes: [code]}
   - {type: file, id: /examples/weather/project/umwelt.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/weather/project/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /go.mod}
   - {type: file, id: /go.sum}
-  - {type: file, id: /internal/base/atomicfile/atomicfile.go}
-  - {type: file, id: /internal/base/atomicfile/create.go}
-  - {type: file, id: /internal/base/diag/diag.go}
-  - {type: file, id: /internal/base/diag/diag_test.go}
-  - {type: file, id: /internal/base/diag/fix.go}
-  - {type: file, id: /internal/base/diag/path.go}
-  - {type: file, id: /internal/base/diag/render.go}
-  - {type: file, id: /internal/base/diag/suggest.go}
-  - {type: file, id: /internal/base/textfile/textfile.go}
-  - {type: file, id: /internal/base/version/version.go}
-  - {type: file, id: /internal/base/walk/walk.go}
-  - {type: file, id: /internal/cli/action_test.go}
-  - {type: file, id: /internal/cli/approvals.go}
-  - {type: file, id: /internal/cli/audit.go}
-  - {type: file, id: /internal/cli/bwrap.go}
-  - {type: file, id: /internal/cli/check.go}
-  - {type: file, id: /internal/cli/check_fix.go}
-  - {type: file, id: /internal/cli/ci_test.go}
-  - {type: file, id: /internal/cli/compile.go}
-  - {type: file, id: /internal/cli/daemon/command.go}
-  - {type: file, id: /internal/cli/daemon/serve.go}
-  - {type: file, id: /internal/cli/daemon/telemetry.go}
-  - {type: file, id: /internal/cli/daemon/token.go}
-  - {type: file, id: /internal/cli/decide.go}
-  - {type: file, id: /internal/cli/diff.go}
-  - {type: file, id: /internal/cli/diff_hook.go}
-  - {type: file, id: /internal/cli/doctor.go}
-  - {type: file, id: /internal/cli/explain.go}
-  - {type: file, id: /internal/cli/fmt.go}
-  - {type: file, id: /internal/cli/hook.go}
-  - {type: file, id: /internal/cli/hook_uninstall.go}
-  - {type: file, id: /internal/cli/import.go}
-  - {type: file, id: /internal/cli/init.go}
-  - {type: file, id: /internal/cli/inspect.go}
-  - {type: file, id: /internal/cli/load.go}
-  - {type: file, id: /internal/cli/materialize.go}
-  - {type: file, id: /internal/cli/materialize_hook.go}
-  - {type: file, id: /internal/cli/mcp.go}
-  - {type: file, id: /internal/cli/pack.go}
-  - {type: file, id: /internal/cli/progress.go}
-  - {type: file, id: /internal/cli/progress_test.go}
-  - {type: file, id: /internal/cli/prompt.go}
-  - {type: file, id: /internal/cli/root.go}
-  - {type: file, id: /internal/cli/run.go}
-  - {type: file, id: /internal/cli/script_test.go}
-  - {type: file, id: /internal/cli/show.go}
-  - {type: file, id: /internal/cli/state.go}
-  - {type: file, id: /internal/cli/tasks.go}
-  - {type: file, id: /internal/cli/testdata/script/broker_audit.txtar}
-  - {type: file, id: /internal/cli/testdata/script/check_files.txtar}
-  - {type: file, id: /internal/cli/testdata/script/check_fix.txtar}
-  - {type: file, id: /internal/cli/testdata/script/check_run.txtar}
-  - {type: file, id: /internal/cli/testdata/script/contract.txtar}
-  - {type: file, id: /internal/cli/testdata/script/decide.txtar}
-  - {type: file, id: /internal/cli/testdata/script/diff_folders.txtar}
-  - {type: file, id: /internal/cli/testdata/script/diff_git.txtar}
-  - {type: file, id: /internal/cli/testdata/script/diff_repository.txtar}
-  - {type: file, id: /internal/cli/testdata/script/diff_submodule.txtar}
-  - {type: file, id: /internal/cli/testdata/script/explain_include.txtar}
-  - {type: file, id: /internal/cli/testdata/script/explain_rules.txtar}
-  - {type: file, id: /internal/cli/testdata/script/fmt_files.txtar}
-  - {type: file, id: /internal/cli/testdata/script/guards.txtar}
-  - {type: file, id: /internal/cli/testdata/script/hook_install.txtar}
-  - {type: file, id: /internal/cli/testdata/script/hook_status.txtar}
-  - {type: file, id: /internal/cli/testdata/script/import_claude.txtar}
-  - {type: file, id: /internal/cli/testdata/script/init_repo.txtar}
-  - {type: file, id: /internal/cli/testdata/script/materialize_levels.txtar}
-  - {type: file, id: /internal/cli/testdata/script/materialize_outline.txtar}
-  - {type: file, id: /internal/cli/testdata/script/mcp_usage.txtar}
-  - {type: file, id: /internal/cli/testdata/script/prompt_text.txtar}
-  - {type: file, id: /internal/cli/testdata/script/run_basics.txtar}
-  - {type: file, id: /internal/cli/testdata/script/run_bwrap.txtar}
-  - {type: file, id: /internal/cli/testdata/script/show_modes.txtar}
-  - {type: file, id: /internal/cli/testdata/script/undo.txtar}
-  - {type: file, id: /internal/cli/undo.go}
-  - {type: file, id: /internal/cli/version.go}
-  - {type: file, id: /internal/enforce/caps/caps.go}
-  - {type: file, id: /internal/enforce/egress/authority.go}
-  - {type: file, id: /internal/enforce/egress/clients_test.go}
-  - {type: file, id: /internal/enforce/egress/egress.go}
-  - {type: file, id: /internal/enforce/egress/egresstest/egresstest.go}
-  - {type: file, id: /internal/enforce/egress/grants.go}
-  - {type: file, id: /internal/enforce/egress/hostproxy_test.go}
-  - {type: file, id: /internal/enforce/egress/proxy.go}
-  - {type: file, id: /internal/enforce/egress/proxy_test.go}
-  - {type: file, id: /internal/enforce/egress/splice.go}
-  - {type: file, id: /internal/enforce/egress/tcp.go}
-  - {type: file, id: /internal/enforce/egress/tunnel.go}
-  - {type: file, id: /internal/enforce/gate/approval.go}
-  - {type: file, id: /internal/enforce/gate/call.go}
-  - {type: file, id: /internal/enforce/gate/client/client.go}
-  - {type: file, id: /internal/enforce/gate/client/client_test.go}
-  - {type: file, id: /internal/enforce/gate/client/inspect_darwin.go}
-  - {type: file, id: /internal/enforce/gate/client/inspect_linux.go}
-  - {type: file, id: /internal/enforce/gate/client/inspect_other.go}
-  - {type: file, id: /internal/enforce/gate/client/inspect_windows.go}
-  - {type: file, id: /internal/enforce/gate/cover.go}
-  - {type: file, id: /internal/enforce/gate/describe.go}
-  - {type: file, id: /internal/enforce/gate/gate.go}
-  - {type: file, id: /internal/enforce/gate/gate_test.go}
-  - {type: file, id: /internal/enforce/gate/journal.go}
-  - {type: file, id: /internal/enforce/gate/keep.go}
-  - {type: file, id: /internal/enforce/gate/keep_test.go}
-  - {type: file, id: /internal/enforce/gate/own.go}
-  - {type: file, id: /internal/enforce/gate/own_test.go}
-  - {type: file, id: /internal/enforce/gate/permit.go}
-  - {type: file, id: /internal/enforce/gate/run.go}
-  - {type: file, id: /internal/enforce/gate/shared.go}
-  - {type: file, id: /internal/enforce/gate/start.go}
-  - {type: file, id: /internal/enforce/gate/stream.go}
-  - {type: file, id: /internal/enforce/gate/table.go}
-  - {type: file, id: /internal/enforce/gate/task.go}
-  - {type: file, id: /internal/enforce/gate/transport.go}
-  - {type: file, id: /internal/enforce/gate/view.go}
-  - {type: file, id: /internal/enforce/hook/borrowed.go}
-  - {type: file, id: /internal/enforce/hook/confine.go}
-  - {type: file, id: /internal/enforce/hook/confine_test.go}
-  - {type: file, id: /internal/enforce/hook/hook.go}
-  - {type: file, id: /internal/enforce/hook/hook_test.go}
-  - {type: file, id: /internal/enforce/hook/locate.go}
-  - {type: file, id: /internal/enforce/hook/others_test.go}
-  - {type: file, id: /internal/enforce/hook/reason.go}
-  - {type: file, id: /internal/enforce/hook/rewrite.go}
-  - {type: file, id: /internal/enforce/hook/toolnames_test.go}
-  - {type: file, id: /internal/enforce/hook/wiring/command.go}
-  - {type: file, id: /internal/enforce/hook/wiring/doctor.go}
-  - {type: file, id: /internal/enforce/hook/wiring/editor.go}
-  - {type: file, id: /internal/enforce/hook/wiring/install.go}
-  - {type: file, id: /internal/enforce/hook/wiring/install_test.go}
-  - {type: file, id: /internal/enforce/hook/wiring/installed.go}
-  - {type: file, id: /internal/enforce/hook/wiring/loads.go}
-  - {type: file, id: /internal/enforce/hook/wiring/probe.go}
-  - {type: file, id: /internal/enforce/hook/wiring/sandbox.go}
-  - {type: file, id: /internal/enforce/hook/wiring/settings.go}
-  - {type: file, id: /internal/enforce/hook/wiring/uninstall.go}
-  - {type: file, id: /internal/enforce/hook/wiring/whole.go}
-  - {type: file, id: /internal/enforce/inward/inward.go}
-  - {type: file, id: /internal/enforce/mcp/approve.go}
-  - {type: file, id: /internal/enforce/mcp/fake_test.go}
-  - {type: file, id: /internal/enforce/mcp/files.go}
-  - {type: file, id: /internal/enforce/mcp/flight.go}
-  - {type: file, id: /internal/enforce/mcp/frames/frames.go}
-  - {type: file, id: /internal/enforce/mcp/frames/frames_test.go}
-  - {type: file, id: /internal/enforce/mcp/fsserver/fsserver_test.go}
-  - {type: file, id: /internal/enforce/mcp/fsserver/listing.go}
-  - {type: file, id: /internal/enforce/mcp/fsserver/paths.go}
-  - {type: file, id: /internal/enforce/mcp/http.go}
-  - {type: file, id: /internal/enforce/mcp/http_test.go}
-  - {type: file, id: /internal/enforce/mcp/inbound.go}
-  - {type: file, id: /internal/enforce/mcp/kit_test.go}
-  - {type: file, id: /internal/enforce/mcp/link.go}
-  - {type: file, id: /internal/enforce/mcp/node_test.go}
-  - {type: file, id: /internal/enforce/mcp/notify.go}
-  - {type: file, id: /internal/enforce/mcp/pin/edit.go}
-  - {type: file, id: /internal/enforce/mcp/pin/guess.go}
-  - {type: file, id: /internal/enforce/mcp/pin/pin.go}
-  - {type: file, id: /internal/enforce/mcp/pin/pin_test.go}
-  - {type: file, id: /internal/enforce/mcp/pin/server.go}
-  - {type: file, id: /internal/enforce/mcp/pin/server_test.go}
-  - {type: file, id: /internal/enforce/mcp/process_test.go}
-  - {type: file, id: /internal/enforce/mcp/proxy.go}
-  - {type: file, id: /internal/enforce/mcp/resources.go}
-  - {type: file, id: /internal/enforce/mcp/resources_test.go}
-  - {type: file, id: /internal/enforce/mcp/sandbox_test.go}
-  - {type: file, id: /internal/enforce/mcp/scrub/scrub.go}
-  - {type: file, id: /internal/enforce/mcp/stdio.go}
-  - {type: file, id: /internal/enforce/mcp/task_test.go}
-  - {type: file, id: /internal/enforce/mcp/testdata/node/client.mjs}
-  - {type: file, id: /internal/enforce/mcp/testdata/node/package-lock.json}
-  - {type: file, id: /internal/enforce/mcp/testdata/node/package.json}
-  - {type: file, id: /internal/enforce/mcp/tools.go}
-  - {type: file, id: /internal/enforce/mcp/tools_test.go}
-  - {type: file, id: /internal/enforce/mcp/turn.go}
-  - {type: file, id: /internal/enforce/mcp/upstream/confined.go}
-  - {type: file, id: /internal/enforce/mcp/upstream/environment.go}
-  - {type: file, id: /internal/enforce/mcp/upstream/installed.go}
-  - {type: file, id: /internal/enforce/mcp/upstream/list.go}
-  - {type: file, id: /internal/enforce/mcp/upstream/process.go}
-  - {type: file, id: /internal/enforce/mcp/upstream/upstream.go}
-  - {type: file, id: /internal/enforce/mcp/uri.go}
-  - {type: file, id: /internal/enforce/mcp/uri_test.go}
-  - {type: file, id: /internal/enforce/mcp/view.go}
-  - {type: file, id: /internal/enforce/mcp/warden/doc.go}
-  - {type: file, id: /internal/enforce/mcp/warden/orphans_bsd.go}
-  - {type: file, id: /internal/enforce/mcp/warden/orphans_linux.go}
-  - {type: file, id: /internal/enforce/mcp/warden/warden_unix.go}
-  - {type: file, id: /internal/enforce/mcp/warden/warden_windows.go}
-  - {type: file, id: /internal/enforce/own/claim.go}
-  - {type: file, id: /internal/enforce/own/identity_darwin.go}
-  - {type: file, id: /internal/enforce/own/identity_linux.go}
-  - {type: file, id: /internal/enforce/own/identity_other.go}
-  - {type: file, id: /internal/enforce/own/identity_windows.go}
-  - {type: file, id: /internal/enforce/own/own.go}
-  - {type: file, id: /internal/enforce/own/user_other.go}
-  - {type: file, id: /internal/enforce/own/user_unix.go}
-  - {type: file, id: /internal/enforce/run/command.go}
-  - {type: file, id: /internal/enforce/run/command_test.go}
-  - {type: file, id: /internal/enforce/run/front_other.go}
-  - {type: file, id: /internal/enforce/run/front_unix.go}
-  - {type: file, id: /internal/enforce/run/module.go}
-  - {type: file, id: /internal/enforce/run/person.go}
-  - {type: file, id: /internal/enforce/sandbox/attributes.go}
-  - {type: file, id: /internal/enforce/sandbox/box.go}
-  - {type: file, id: /internal/enforce/sandbox/change.go}
-  - {type: file, id: /internal/enforce/sandbox/conversation_test.go}
-  - {type: file, id: /internal/enforce/sandbox/describe.go}
-  - {type: file, id: /internal/enforce/sandbox/diagnose/diagnose.go}
-  - {type: file, id: /internal/enforce/sandbox/diagnose/diagnose_test.go}
-  - {type: file, id: /internal/enforce/sandbox/diagnose/machine.go}
-  - {type: file, id: /internal/enforce/sandbox/diagnose/real_linux_test.go}
-  - {type: file, id: /internal/enforce/sandbox/differential_test.go}
-  - {type: file, id: /internal/enforce/sandbox/environment.go}
-  - {type: file, id: /internal/enforce/sandbox/exec.go}
-  - {type: file, id: /internal/enforce/sandbox/files_test.go}
-  - {type: file, id: /internal/enforce/sandbox/gitview/gitview.go}
-  - {type: file, id: /internal/enforce/sandbox/hardlink.go}
-  - {type: file, id: /internal/enforce/sandbox/held.go}
-  - {type: file, id: /internal/enforce/sandbox/holder.go}
-  - {type: file, id: /internal/enforce/sandbox/inside/doc.go}
-  - {type: file, id: /internal/enforce/sandbox/inside/inside.go}
-  - {type: file, id: /internal/enforce/sandbox/inside/message.go}
-  - {type: file, id: /internal/enforce/sandbox/inside/spec.go}
-  - {type: file, id: /internal/enforce/sandbox/inside/spec_test.go}
-  - {type: file, id: /internal/enforce/sandbox/layout.go}
-  - {type: file, id: /internal/enforce/sandbox/locate.go}
-  - {type: file, id: /internal/enforce/sandbox/look.go}
-  - {type: file, id: /internal/enforce/sandbox/main_test.go}
-  - {type: file, id: /internal/enforce/sandbox/mounts.go}
-  - {type: file, id: /internal/enforce/sandbox/network/connect.go}
-  - {type: file, id: /internal/enforce/sandbox/network/doc.go}
-  - {type: file, id: /internal/enforce/sandbox/network/listeners.go}
-  - {type: file, id: /internal/enforce/sandbox/network/loopback.go}
-  - {type: file, id: /internal/enforce/sandbox/network/network.go}
-  - {type: file, id: /internal/enforce/sandbox/network/network_test.go}
-  - {type: file, id: /internal/enforce/sandbox/network/programs_test.go}
-  - {type: file, id: /internal/enforce/sandbox/network/publish.go}
-  - {type: file, id: /internal/enforce/sandbox/network/resolver.go}
-  - {type: file, id: /internal/enforce/sandbox/network/settings.go}
-  - {type: file, id: /internal/enforce/sandbox/network/sockets.go}
-  - {type: file, id: /internal/enforce/sandbox/network/unsupported.go}
-  - {type: file, id: /internal/enforce/sandbox/notify/call.go}
-  - {type: file, id: /internal/enforce/sandbox/notify/caller.go}
-  - {type: file, id: /internal/enforce/sandbox/notify/calls.go}
-  - {type: file, id: /internal/enforce/sandbox/notify/calls_linux_amd64.go}
-  - {type: file, id: /internal/enforce/sandbox/notify/calls_linux_arm64.go}
-  - {type: file, id: /internal/enforce/sandbox/notify/doc.go}
-  - {type: file, id: /internal/enforce/sandbox/notify/filter.go}
-  - {type: file, id: /internal/enforce/sandbox/notify/listener.go}
-  - {type: file, id: /internal/enforce/sandbox/open.go}
-  - {type: file, id: /internal/enforce/sandbox/place.go}
-  - {type: file, id: /internal/enforce/sandbox/probe.go}
-  - {type: file, id: /internal/enforce/sandbox/probe_test.go}
-  - {type: file, id: /internal/enforce/sandbox/process.go}
-  - {type: file, id: /internal/enforce/sandbox/process_test.go}
-  - {type: file, id: /internal/enforce/sandbox/procfs.go}
-  - {type: file, id: /internal/enforce/sandbox/programs.go}
-  - {type: file, id: /internal/enforce/sandbox/property_test.go}
-  - {type: file, id: /internal/enforce/sandbox/race_test.go}
-  - {type: file, id: /internal/enforce/sandbox/rename.go}
-  - {type: file, id: /internal/enforce/sandbox/report.go}
-  - {type: file, id: /internal/enforce/sandbox/resolve.go}
-  - {type: file, id: /internal/enforce/sandbox/sandbox.go}
-  - {type: file, id: /internal/enforce/sandbox/sight.go}
-  - {type: file, id: /internal/enforce/sandbox/socket.go}
-  - {type: file, id: /internal/enforce/sandbox/streams.go}
-  - {type: file, id: /internal/enforce/sandbox/supervisor.go}
-  - {type: file, id: /internal/enforce/sandbox/target.go}
-  - {type: file, id: /internal/enforce/sandbox/terminal.go}
-  - {type: file, id: /internal/enforce/sandbox/toolchain/caches.go}
-  - {type: file, id: /internal/enforce/sandbox/toolchain/fill.go}
-  - {type: file, id: /internal/enforce/sandbox/toolchain/git.go}
-  - {type: file, id: /internal/enforce/sandbox/toolchain/installation.go}
-  - {type: file, id: /internal/enforce/sandbox/toolchain/paths.go}
-  - {type: file, id: /internal/enforce/sandbox/toolchain/programs.go}
-  - {type: file, id: /internal/enforce/sandbox/toolchain/settings.go}
-  - {type: file, id: /internal/enforce/sandbox/toolchain/toolchain.go}
-  - {type: file, id: /internal/enforce/sandbox/toolchain/toolchain_test.go}
-  - {type: file, id: /internal/enforce/sandbox/toolchain/variables.go}
-  - {type: file, id: /internal/enforce/sandbox/trace/arch_linux_amd64.go}
-  - {type: file, id: /internal/enforce/sandbox/trace/arch_linux_arm64.go}
-  - {type: file, id: /internal/enforce/sandbox/trace/caps.go}
-  - {type: file, id: /internal/enforce/sandbox/trace/doc.go}
-  - {type: file, id: /internal/enforce/sandbox/trace/signal.go}
-  - {type: file, id: /internal/enforce/sandbox/trace/trace.go}
-  - {type: file, id: /internal/enforce/sandbox/unsupported.go}
-  - {type: file, id: /internal/enforce/sandbox/writers.go}
-  - {type: file, id: /internal/enforce/sandbox/zones.go}
-  - {type: file, id: /internal/enforce/service/auth.go}
-  - {type: file, id: /internal/enforce/service/executor.go}
-  - {type: file, id: /internal/enforce/service/guard_test.go}
-  - {type: file, id: /internal/enforce/service/kit_test.go}
-  - {type: file, id: /internal/enforce/service/openapi.go}
-  - {type: file, id: /internal/enforce/service/operator.go}
-  - {type: file, id: /internal/enforce/service/routes.go}
-  - {type: file, id: /internal/enforce/service/runs.go}
-  - {type: file, id: /internal/enforce/service/service.go}
-  - {type: file, id: /internal/enforce/service/service_test.go}
-  - {type: file, id: /internal/enforce/service/tasks.go}
-  - {type: file, id: /internal/enforce/service/wire.go}
-  - {type: file, id: /internal/enforce/undo/disk.go}
-  - {type: file, id: /internal/enforce/undo/git.go}
-  - {type: file, id: /internal/enforce/undo/journal.go}
-  - {type: file, id: /internal/enforce/undo/keeper.go}
-  - {type: file, id: /internal/enforce/undo/links_other.go}
-  - {type: file, id: /internal/enforce/undo/links_unix.go}
-  - {type: file, id: /internal/enforce/undo/list.go}
-  - {type: file, id: /internal/enforce/undo/output.go}
-  - {type: file, id: /internal/enforce/undo/restore.go}
-  - {type: file, id: /internal/enforce/undo/sweep.go}
-  - {type: file, id: /internal/enforce/undo/sweep_test.go}
-  - {type: file, id: /internal/enforce/wasi/between_unix.go}
-  - {type: file, id: /internal/enforce/wasi/between_windows.go}
-  - {type: file, id: /internal/enforce/wasi/caps.go}
-  - {type: file, id: /internal/enforce/wasi/change.go}
-  - {type: file, id: /internal/enforce/wasi/compile.go}
-  - {type: file, id: /internal/enforce/wasi/cpu_unix.go}
-  - {type: file, id: /internal/enforce/wasi/cpu_windows.go}
-  - {type: file, id: /internal/enforce/wasi/describe.go}
-  - {type: file, id: /internal/enforce/wasi/file.go}
-  - {type: file, id: /internal/enforce/wasi/files_test.go}
-  - {type: file, id: /internal/enforce/wasi/fs.go}
-  - {type: file, id: /internal/enforce/wasi/http.go}
-  - {type: file, id: /internal/enforce/wasi/main_test.go}
-  - {type: file, id: /internal/enforce/wasi/module.go}
-  - {type: file, id: /internal/enforce/wasi/module_test.go}
-  - {type: file, id: /internal/enforce/wasi/place.go}
-  - {type: file, id: /internal/enforce/wasi/rules.go}
-  - {type: file, id: /internal/enforce/wasi/run_test.go}
-  - {type: file, id: /internal/enforce/wasi/testdata/probe/main.go}
-  - {type: file, id: /internal/enforce/wasi/wasi.go}
-  - {type: file, id: /internal/format/acc/acc.go}
-  - {type: file, id: /internal/format/acc/acc_test.go}
-  - {type: file, id: /internal/format/argeffect/argeffect.go}
-  - {type: file, id: /internal/format/argeffect/argeffect_test.go}
-  - {type: file, id: /internal/format/gitconfig/gitconfig.go}
-  - {type: file, id: /internal/format/gitconfig/gitconfig_test.go}
-  - {type: file, id: /internal/format/gitindex/gitindex.go}
-  - {type: file, id: /internal/format/gitindex/gitindex_test.go}
-  - {type: file, id: /internal/format/jsonc/jsonc.go}
-  - {type: file, id: /internal/format/secretsource/source.go}
-  - {type: file, id: /internal/format/snapshot/rights.go}
-  - {type: file, id: /internal/format/snapshot/snapshot.go}
-  - {type: file, id: /internal/format/snapshot/write.go}
-  - {type: file, id: /internal/format/strictjson/strictjson.go}
-  - {type: file, id: /internal/harness/arguments.go}
-  - {type: file, id: /internal/harness/claudecode.go}
-  - {type: file, id: /internal/harness/codex.go}
-  - {type: file, id: /internal/harness/copilot.go}
-  - {type: file, id: /internal/harness/cursor.go}
-  - {type: file, id: /internal/harness/event.go}
-  - {type: file, id: /internal/harness/filesystem.go}
-  - {type: file, id: /internal/harness/gemini.go}
-  - {type: file, id: /internal/harness/harness.go}
-  - {type: file, id: /internal/harness/opencode.go}
-  - {type: file, id: /internal/harness/opencode/plugin.js}
-  - {type: file, id: /internal/harness/opencode/sentry.js}
-  - {type: file, id: /internal/harness/settings.go}
-  - {type: file, id: /internal/harness/spelling.go}
-  - {type: file, id: /internal/harness/tool.go}
-  - {type: file, id: /internal/harness/windows.go}
-  - {type: file, id: /internal/net/outbound/pool.go}
-  - {type: file, id: /internal/net/outbound/proxy.go}
-  - {type: file, id: /internal/net/outbound/proxy_test.go}
-  - {type: file, id: /internal/net/outbound/request.go}
-  - {type: file, id: /internal/net/secret/protect.go}
-  - {type: file, id: /internal/net/secret/response.go}
-  - {type: file, id: /internal/net/secret/scrub.go}
-  - {type: file, id: /internal/net/secret/secret.go}
-  - {type: file, id: /internal/net/secret/secret_test.go}
-  - {type: file, id: /internal/net/secret/vault.go}
-  - {type: file, id: /internal/net/secret/wrap.go}
-  - {type: file, id: /internal/net/weburl/weburl.go}
-  - {type: file, id: /internal/net/weburl/weburl_test.go}
-  - {type: file, id: /internal/pattern/automata/automata_test.go}
-  - {type: file, id: /internal/pattern/automata/dfa.go}
-  - {type: file, id: /internal/pattern/automata/expr.go}
-  - {type: file, id: /internal/pattern/automata/index.go}
-  - {type: file, id: /internal/pattern/automata/lang.go}
-  - {type: file, id: /internal/pattern/automata/machine.go}
-  - {type: file, id: /internal/pattern/automata/meter.go}
-  - {type: file, id: /internal/pattern/automata/ops.go}
-  - {type: file, id: /internal/pattern/gitignore/match.go}
-  - {type: file, id: /internal/pattern/gitignore/parse.go}
-  - {type: file, id: /internal/pattern/glob/braces.go}
-  - {type: file, id: /internal/pattern/glob/class.go}
-  - {type: file, id: /internal/pattern/glob/glob.go}
-  - {type: file, id: /internal/pattern/glob/glob_test.go}
-  - {type: file, id: /internal/pattern/glob/ids.go}
-  - {type: file, id: /internal/pattern/glob/testdata/fuzz/FuzzLang/df1b9660d79b1ca5}
-  - {type: file, id: /internal/pattern/ripgrep/ignore.go}
-  - {type: file, id: /internal/pattern/ripgrep/ignore_test.go}
-  - {type: file, id: /internal/pattern/ripgrep/pattern.go}
-  - {type: file, id: /internal/pattern/ripgrep/pattern_test.go}
-  - {type: file, id: /internal/pattern/ripgrep/types.go}
-  - {type: file, id: /internal/pattern/spelling/spelling.go}
-  - {type: file, id: /internal/project/affected/affected.go}
-  - {type: file, id: /internal/project/affected/git.go}
-  - {type: file, id: /internal/project/checkout/copy.go}
-  - {type: file, id: /internal/project/checkout/list.go}
-  - {type: file, id: /internal/project/checkout/read.go}
-  - {type: file, id: /internal/project/checkout/tracked.go}
-  - {type: file, id: /internal/project/checkout/tracked_test.go}
-  - {type: file, id: /internal/project/find.go}
-  - {type: file, id: /internal/project/git/git.go}
-  - {type: file, id: /internal/project/importer/claude.go}
-  - {type: file, id: /internal/project/importer/claude_test.go}
-  - {type: file, id: /internal/project/importer/command.go}
-  - {type: file, id: /internal/project/importer/outside.go}
-  - {type: file, id: /internal/project/importer/rules.go}
-  - {type: file, id: /internal/project/importer/testdata/fuzz/FuzzClaudeSettings/a737f5a05d521cc1}
+  - {type: file, id: /internal/base/atomicfile/atomicfile.go, classes: [code]}
+  - {type: file, id: /internal/base/atomicfile/create.go, classes: [code]}
+  - {type: file, id: /internal/base/diag/diag.go, classes: [code]}
+  - {type: file, id: /internal/base/diag/diag_test.go, classes: [code]}
+  - {type: file, id: /internal/base/diag/fix.go, classes: [code]}
+  - {type: file, id: /internal/base/diag/path.go, classes: [code]}
+  - {type: file, id: /internal/base/diag/render.go, classes: [code]}
+  - {type: file, id: /internal/base/diag/suggest.go, classes: [code]}
+  - {type: file, id: /internal/base/textfile/textfile.go, classes: [code]}
+  - {type: file, id: /internal/base/userconfig/userconfig.go, classes: [code]}
+  - {type: file, id: /internal/base/version/version.go, classes: [code]}
+  - {type: file, id: /internal/base/walk/walk.go, classes: [code]}
+  - {type: file, id: /internal/cli/action_test.go, classes: [code]}
+  - {type: file, id: /internal/cli/approvals.go, classes: [code]}
+  - {type: file, id: /internal/cli/audit.go, classes: [code]}
+  - {type: file, id: /internal/cli/bwrap.go, classes: [code]}
+  - {type: file, id: /internal/cli/check.go, classes: [code]}
+  - {type: file, id: /internal/cli/check_fix.go, classes: [code]}
+  - {type: file, id: /internal/cli/ci_test.go, classes: [code]}
+  - {type: file, id: /internal/cli/compile.go, classes: [code]}
+  - {type: file, id: /internal/cli/daemon/command.go, classes: [code]}
+  - {type: file, id: /internal/cli/daemon/serve.go, classes: [code]}
+  - {type: file, id: /internal/cli/daemon/telemetry.go, classes: [code]}
+  - {type: file, id: /internal/cli/daemon/token.go, classes: [code]}
+  - {type: file, id: /internal/cli/decide.go, classes: [code]}
+  - {type: file, id: /internal/cli/diff.go, classes: [code]}
+  - {type: file, id: /internal/cli/diff_hook.go, classes: [code]}
+  - {type: file, id: /internal/cli/doctor.go, classes: [code]}
+  - {type: file, id: /internal/cli/explain.go, classes: [code]}
+  - {type: file, id: /internal/cli/fmt.go, classes: [code]}
+  - {type: file, id: /internal/cli/hook.go, classes: [code]}
+  - {type: file, id: /internal/cli/hook_uninstall.go, classes: [code]}
+  - {type: file, id: /internal/cli/hook_user.go, classes: [code]}
+  - {type: file, id: /internal/cli/import.go, classes: [code]}
+  - {type: file, id: /internal/cli/init.go, classes: [code]}
+  - {type: file, id: /internal/cli/inspect.go, classes: [code]}
+  - {type: file, id: /internal/cli/load.go, classes: [code]}
+  - {type: file, id: /internal/cli/lsp.go, classes: [code]}
+  - {type: file, id: /internal/cli/materialize.go, classes: [code]}
+  - {type: file, id: /internal/cli/materialize_hook.go, classes: [code]}
+  - {type: file, id: /internal/cli/mcp.go, classes: [code]}
+  - {type: file, id: /internal/cli/pack.go, classes: [code]}
+  - {type: file, id: /internal/cli/progress.go, classes: [code]}
+  - {type: file, id: /internal/cli/progress_test.go, classes: [code]}
+  - {type: file, id: /internal/cli/prompt.go, classes: [code]}
+  - {type: file, id: /internal/cli/root.go, classes: [code]}
+  - {type: file, id: /internal/cli/run.go, classes: [code]}
+  - {type: file, id: /internal/cli/run_harness.go, classes: [code]}
+  - {type: file, id: /internal/cli/script_test.go, classes: [code]}
+  - {type: file, id: /internal/cli/show.go, classes: [code]}
+  - {type: file, id: /internal/cli/state.go, classes: [code]}
+  - {type: file, id: /internal/cli/tasks.go, classes: [code]}
+  - {type: file, id: /internal/cli/testdata/script/broker_audit.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/ceiling.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/check_files.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/check_fix.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/check_run.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/contract.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/decide.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/diff_folders.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/diff_git.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/diff_repository.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/diff_submodule.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/explain_include.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/explain_rules.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/fmt_files.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/guards.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/hook_install.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/hook_own_rules.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/hook_status.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/import_claude.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/init_repo.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/materialize_levels.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/materialize_outline.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/mcp_usage.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/prompt_text.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/run_basics.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/run_bwrap.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/show_modes.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/trust.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/undo.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/trust.go, classes: [code]}
+  - {type: file, id: /internal/cli/undo.go, classes: [code]}
+  - {type: file, id: /internal/cli/version.go, classes: [code]}
+  - {type: file, id: /internal/enforce/caps/caps.go, classes: [code]}
+  - {type: file, id: /internal/enforce/egress/authority.go, classes: [code]}
+  - {type: file, id: /internal/enforce/egress/clients_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/egress/detour.go, classes: [code]}
+  - {type: file, id: /internal/enforce/egress/egress.go, classes: [code]}
+  - {type: file, id: /internal/enforce/egress/egresstest/egresstest.go, classes: [code]}
+  - {type: file, id: /internal/enforce/egress/grants.go, classes: [code]}
+  - {type: file, id: /internal/enforce/egress/hostproxy_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/egress/proxy.go, classes: [code]}
+  - {type: file, id: /internal/enforce/egress/proxy_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/egress/splice.go, classes: [code]}
+  - {type: file, id: /internal/enforce/egress/tcp.go, classes: [code]}
+  - {type: file, id: /internal/enforce/egress/tunnel.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/approval.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/call.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/client/client.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/client/client_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/client/inspect_darwin.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/client/inspect_linux.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/client/inspect_other.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/client/inspect_windows.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/cover.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/describe.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/gate.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/gate_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/inner.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/journal.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/keep.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/keep_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/own.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/own_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/permit.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/run.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/shared.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/start.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/stream.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/table.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/task.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/transport.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/trust.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/trust_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/view.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/borrowed.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/codexrules.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/codexrules_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/confine.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/confine_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/hook.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/hook_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/locate.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/others_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/ownrules.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/ownrules_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/reason.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/rewrite.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/saved.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/toolnames_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/vouched.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/command.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/doctor.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/editor.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/install.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/install_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/installed.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/loads.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/ownrules.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/ownrules_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/probe.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/relayed.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/sandbox.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/settings.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/uninstall.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/user.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/whole.go, classes: [code]}
+  - {type: file, id: /internal/enforce/inward/inward.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/approve.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/fake_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/files.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/flight.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/frames/frames.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/frames/frames_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/fsserver/fsserver_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/fsserver/listing.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/fsserver/paths.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/http.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/http_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/inbound.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/kit_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/link.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/node_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/notify.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/pin/edit.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/pin/guess.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/pin/pin.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/pin/pin_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/pin/server.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/pin/server_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/process_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/proxy.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/resources.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/resources_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/sandbox_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/scrub/scrub.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/stdio.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/task_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/testdata/node/client.mjs, classes: [fixture]}
+  - {type: file, id: /internal/enforce/mcp/testdata/node/package-lock.json, classes: [fixture]}
+  - {type: file, id: /internal/enforce/mcp/testdata/node/package.json, classes: [fixture]}
+  - {type: file, id: /internal/enforce/mcp/tools.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/tools_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/turn.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/upstream/confined.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/upstream/environment.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/upstream/installed.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/upstream/list.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/upstream/process.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/upstream/upstream.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/uri.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/uri_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/view.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/warden/doc.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/warden/orphans_bsd.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/warden/orphans_linux.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/warden/warden_unix.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/warden/warden_windows.go, classes: [code]}
+  - {type: file, id: /internal/enforce/own/claim.go, classes: [code]}
+  - {type: file, id: /internal/enforce/own/identity_darwin.go, classes: [code]}
+  - {type: file, id: /internal/enforce/own/identity_linux.go, classes: [code]}
+  - {type: file, id: /internal/enforce/own/identity_other.go, classes: [code]}
+  - {type: file, id: /internal/enforce/own/identity_windows.go, classes: [code]}
+  - {type: file, id: /internal/enforce/own/own.go, classes: [code]}
+  - {type: file, id: /internal/enforce/own/user_other.go, classes: [code]}
+  - {type: file, id: /internal/enforce/own/user_unix.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/command.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/command_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/front_other.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/front_unix.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/module.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/person.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/calls.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/claudecode.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/codex.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/copilot.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/gemini.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/launch.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/opencode.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/relay_linux.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/run_linux.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/serve_linux.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/servers.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/unsupported.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/whole.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/attributes.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/box.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/change.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/conversation_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/describe.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/diagnose/diagnose.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/diagnose/diagnose_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/diagnose/machine.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/diagnose/real_linux_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/differential_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/environment.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/exec.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/files_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/git.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/caller.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/doc.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/gitview.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/gitview_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/history.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/index.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/marks.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/pack.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/record.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/settings.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/store.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/guards_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/hardlink.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/harness.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/held.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/holder.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/inside/doc.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/inside/inside.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/inside/message.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/inside/spec.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/inside/spec_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/layout.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/locate.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/look.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/main_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/mounts.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/network/connect.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/network/doc.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/network/harness.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/network/listeners.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/network/loopback.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/network/network.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/network/network_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/network/programs_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/network/publish.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/network/resolver.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/network/settings.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/network/sockets.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/network/unsupported.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/notify/call.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/notify/caller.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/notify/calls.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/notify/calls_linux_amd64.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/notify/calls_linux_arm64.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/notify/doc.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/notify/filter.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/notify/listener.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/open.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/place.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/probe.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/probe_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/process.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/process_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/procfs.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/programs.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/property_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/race_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/rename.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/report.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/resolve.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/roles.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/sandbox.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/shortcut.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/sight.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/socket.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/streams.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/supervisor.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/target.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/terminal.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/caches.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/fill.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/git.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/installation.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/paths.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/programs.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/pyenv.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/settings.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/toolchain.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/toolchain_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/variables.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/trace/arch_linux_amd64.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/trace/arch_linux_arm64.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/trace/caps.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/trace/doc.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/trace/signal.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/trace/trace.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/unsupported.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/writers.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/zones.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/auth.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/executor.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/guard_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/kit_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/openapi.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/operator.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/routes.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/runs.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/service.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/service_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/tasks.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/wire.go, classes: [code]}
+  - {type: file, id: /internal/enforce/undo/disk.go, classes: [code]}
+  - {type: file, id: /internal/enforce/undo/git.go, classes: [code]}
+  - {type: file, id: /internal/enforce/undo/journal.go, classes: [code]}
+  - {type: file, id: /internal/enforce/undo/keeper.go, classes: [code]}
+  - {type: file, id: /internal/enforce/undo/links_other.go, classes: [code]}
+  - {type: file, id: /internal/enforce/undo/links_unix.go, classes: [code]}
+  - {type: file, id: /internal/enforce/undo/list.go, classes: [code]}
+  - {type: file, id: /internal/enforce/undo/output.go, classes: [code]}
+  - {type: file, id: /internal/enforce/undo/restore.go, classes: [code]}
+  - {type: file, id: /internal/enforce/undo/sweep.go, classes: [code]}
+  - {type: file, id: /internal/enforce/undo/sweep_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/voucher/voucher.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/between_unix.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/between_windows.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/caps.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/change.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/compile.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/cpu_unix.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/cpu_windows.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/describe.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/file.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/files_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/fs.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/http.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/main_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/module.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/module_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/place.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/rules.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/run_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/testdata/probe/main.go, classes: [code, fixture]}
+  - {type: file, id: /internal/enforce/wasi/wasi.go, classes: [code]}
+  - {type: file, id: /internal/format/acc/acc.go, classes: [code]}
+  - {type: file, id: /internal/format/acc/acc_test.go, classes: [code]}
+  - {type: file, id: /internal/format/argeffect/argeffect.go, classes: [code]}
+  - {type: file, id: /internal/format/argeffect/argeffect_test.go, classes: [code]}
+  - {type: file, id: /internal/format/decimal/decimal.go, classes: [code]}
+  - {type: file, id: /internal/format/decimal/decimal_test.go, classes: [code]}
+  - {type: file, id: /internal/format/gitconfig/gitconfig.go, classes: [code]}
+  - {type: file, id: /internal/format/gitconfig/gitconfig_test.go, classes: [code]}
+  - {type: file, id: /internal/format/gitindex/gitindex.go, classes: [code]}
+  - {type: file, id: /internal/format/gitindex/gitindex_test.go, classes: [code]}
+  - {type: file, id: /internal/format/jsonc/jsonc.go, classes: [code]}
+  - {type: file, id: /internal/format/secretsource/source.go, classes: [code]}
+  - {type: file, id: /internal/format/snapshot/rights.go, classes: [code]}
+  - {type: file, id: /internal/format/snapshot/snapshot.go, classes: [code]}
+  - {type: file, id: /internal/format/snapshot/write.go, classes: [code]}
+  - {type: file, id: /internal/format/strictjson/strictjson.go, classes: [code]}
+  - {type: file, id: /internal/harness/arguments.go, classes: [code]}
+  - {type: file, id: /internal/harness/claudecode.go, classes: [code]}
+  - {type: file, id: /internal/harness/claudesettings.go, classes: [code]}
+  - {type: file, id: /internal/harness/codex.go, classes: [code]}
+  - {type: file, id: /internal/harness/codexsandbox.go, classes: [code]}
+  - {type: file, id: /internal/harness/copilot.go, classes: [code]}
+  - {type: file, id: /internal/harness/cursor.go, classes: [code]}
+  - {type: file, id: /internal/harness/event.go, classes: [code]}
+  - {type: file, id: /internal/harness/filesystem.go, classes: [code]}
+  - {type: file, id: /internal/harness/folders.go, classes: [code]}
+  - {type: file, id: /internal/harness/gemini.go, classes: [code]}
+  - {type: file, id: /internal/harness/harness.go, classes: [code]}
+  - {type: file, id: /internal/harness/imports.go, classes: [code]}
+  - {type: file, id: /internal/harness/imports_test.go, classes: [code]}
+  - {type: file, id: /internal/harness/opencode.go, classes: [code]}
+  - {type: file, id: /internal/harness/opencode/plugin.js, classes: [code]}
+  - {type: file, id: /internal/harness/opencode/sentry.js, classes: [code]}
+  - {type: file, id: /internal/harness/settings.go, classes: [code]}
+  - {type: file, id: /internal/harness/spelling.go, classes: [code]}
+  - {type: file, id: /internal/harness/tool.go, classes: [code]}
+  - {type: file, id: /internal/harness/windows.go, classes: [code]}
+  - {type: file, id: /internal/net/outbound/pool.go, classes: [code]}
+  - {type: file, id: /internal/net/outbound/proxy.go, classes: [code]}
+  - {type: file, id: /internal/net/outbound/proxy_test.go, classes: [code]}
+  - {type: file, id: /internal/net/outbound/request.go, classes: [code]}
+  - {type: file, id: /internal/net/secret/harnesses.go, classes: [code]}
+  - {type: file, id: /internal/net/secret/harnesses_test.go, classes: [code]}
+  - {type: file, id: /internal/net/secret/protect.go, classes: [code]}
+  - {type: file, id: /internal/net/secret/response.go, classes: [code]}
+  - {type: file, id: /internal/net/secret/scrub.go, classes: [code]}
+  - {type: file, id: /internal/net/secret/secret.go, classes: [code]}
+  - {type: file, id: /internal/net/secret/secret_test.go, classes: [code]}
+  - {type: file, id: /internal/net/secret/vault.go, classes: [code]}
+  - {type: file, id: /internal/net/secret/wrap.go, classes: [code]}
+  - {type: file, id: /internal/net/weburl/weburl.go, classes: [code]}
+  - {type: file, id: /internal/net/weburl/weburl_test.go, classes: [code]}
+  - {type: file, id: /internal/pattern/automata/automata_test.go, classes: [code]}
+  - {type: file, id: /internal/pattern/automata/dfa.go, classes: [code]}
+  - {type: file, id: /internal/pattern/automata/expr.go, classes: [code]}
+  - {type: file, id: /internal/pattern/automata/index.go, classes: [code]}
+  - {type: file, id: /internal/pattern/automata/lang.go, classes: [code]}
+  - {type: file, id: /internal/pattern/automata/machine.go, classes: [code]}
+  - {type: file, id: /internal/pattern/automata/meter.go, classes: [code]}
+  - {type: file, id: /internal/pattern/automata/ops.go, classes: [code]}
+  - {type: file, id: /internal/pattern/gitignore/batch.go, classes: [code]}
+  - {type: file, id: /internal/pattern/gitignore/batch_test.go, classes: [code]}
+  - {type: file, id: /internal/pattern/gitignore/match.go, classes: [code]}
+  - {type: file, id: /internal/pattern/gitignore/parse.go, classes: [code]}
+  - {type: file, id: /internal/pattern/glob/braces.go, classes: [code]}
+  - {type: file, id: /internal/pattern/glob/class.go, classes: [code]}
+  - {type: file, id: /internal/pattern/glob/glob.go, classes: [code]}
+  - {type: file, id: /internal/pattern/glob/glob_test.go, classes: [code]}
+  - {type: file, id: /internal/pattern/glob/ids.go, classes: [code]}
+  - {type: file, id: /internal/pattern/glob/testdata/fuzz/FuzzLang/df1b9660d79b1ca5, classes: [fixture]}
+  - {type: file, id: /internal/pattern/ripgrep/ignore.go, classes: [code]}
+  - {type: file, id: /internal/pattern/ripgrep/ignore_test.go, classes: [code]}
+  - {type: file, id: /internal/pattern/ripgrep/pattern.go, classes: [code]}
+  - {type: file, id: /internal/pattern/ripgrep/pattern_test.go, classes: [code]}
+  - {type: file, id: /internal/pattern/ripgrep/types.go, classes: [code]}
+  - {type: file, id: /internal/pattern/spelling/spelling.go, classes: [code]}
+  - {type: file, id: /internal/project/affected/affected.go, classes: [code]}
+  - {type: file, id: /internal/project/affected/git.go, classes: [code]}
+  - {type: file, id: /internal/project/ceiling.go, classes: [code]}
+  - {type: file, id: /internal/project/checkout/copy.go, classes: [code]}
+  - {type: file, id: /internal/project/checkout/list.go, classes: [code]}
+  - {type: file, id: /internal/project/checkout/read.go, classes: [code]}
+  - {type: file, id: /internal/project/checkout/tracked.go, classes: [code]}
+  - {type: file, id: /internal/project/checkout/tracked_test.go, classes: [code]}
+  - {type: file, id: /internal/project/denylist/denylist.go, classes: [code]}
+  - {type: file, id: /internal/project/denylist/patterns.go, classes: [code]}
+  - {type: file, id: /internal/project/find.go, classes: [code]}
+  - {type: file, id: /internal/project/git/git.go, classes: [code]}
+  - {type: file, id: /internal/project/importer/claude.go, classes: [code]}
+  - {type: file, id: /internal/project/importer/claude_test.go, classes: [code]}
+  - {type: file, id: /internal/project/importer/command.go, classes: [code]}
+  - {type: file, id: /internal/project/importer/outside.go, classes: [code]}
+  - {type: file, id: /internal/project/importer/rules.go, classes: [code]}
+  - {type: file, id: /internal/project/importer/testdata/fuzz/FuzzClaudeSettings/a737f5a05d521cc1, classes: [fixture]}
   - {type: file, id: /internal/project/packs/base.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /internal/project/packs/dotnet.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /internal/project/packs/git.umw, may: ask, when: {"mode#review": read}}
@@ -788,260 +887,286 @@ entities:
   - {type: file, id: /internal/project/packs/no-force-push.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /internal/project/packs/no-push-to-main.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /internal/project/packs/node.umw, may: ask, when: {"mode#review": read}}
-  - {type: file, id: /internal/project/packs/packs.go}
+  - {type: file, id: /internal/project/packs/packs.go, classes: [code]}
   - {type: file, id: /internal/project/packs/php.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /internal/project/packs/python.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /internal/project/packs/ruby.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /internal/project/packs/rust.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /internal/project/packs/secrets.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /internal/project/packs/tasks.umw, may: ask, when: {"mode#review": read}}
-  - {type: file, id: /internal/project/project.go}
-  - {type: file, id: /internal/project/projecttest/projecttest.go}
-  - {type: file, id: /internal/project/prompt/describe.go}
-  - {type: file, id: /internal/project/prompt/offer.go}
-  - {type: file, id: /internal/project/prompt/prompt.go}
-  - {type: file, id: /internal/project/reformat/reformat.go}
-  - {type: file, id: /internal/project/starter/ecosystems.go}
-  - {type: file, id: /internal/project/starter/nested.go}
-  - {type: file, id: /internal/project/starter/starter.go}
-  - {type: file, id: /internal/project/starter/starter_test.go}
-  - {type: file, id: /internal/project/starter/survey.go}
-  - {type: file, id: /internal/project/table.go}
-  - {type: file, id: /internal/project/tablecache/tablecache.go}
-  - {type: file, id: /internal/project/validate.go}
-  - {type: file, id: /internal/review/diff/asserts.go}
-  - {type: file, id: /internal/review/diff/bench_test.go}
-  - {type: file, id: /internal/review/diff/caps.go}
-  - {type: file, id: /internal/review/diff/describe.go}
-  - {type: file, id: /internal/review/diff/diff.go}
-  - {type: file, id: /internal/review/diff/diff_test.go}
-  - {type: file, id: /internal/review/diff/guards_test.go}
-  - {type: file, id: /internal/review/diff/hooks.go}
-  - {type: file, id: /internal/review/diff/load.go}
-  - {type: file, id: /internal/review/diff/outlines.go}
-  - {type: file, id: /internal/review/diff/permissions.go}
-  - {type: file, id: /internal/review/diff/property_test.go}
-  - {type: file, id: /internal/review/diff/revision.go}
-  - {type: file, id: /internal/review/diff/rules.go}
-  - {type: file, id: /internal/review/diff/snapshots.go}
-  - {type: file, id: /internal/review/diff/stored.go}
-  - {type: file, id: /internal/review/diff/survey.go}
-  - {type: file, id: /internal/review/diff/world.go}
-  - {type: file, id: /internal/review/diff/wrappers.go}
-  - {type: file, id: /internal/review/diff/write.go}
-  - {type: file, id: /internal/review/explain/existence.go}
-  - {type: file, id: /internal/review/explain/explain.go}
-  - {type: file, id: /internal/review/explain/question.go}
-  - {type: file, id: /internal/review/explain/text.go}
-  - {type: file, id: /internal/review/lint/catalog.go}
-  - {type: file, id: /internal/review/lint/causes.go}
-  - {type: file, id: /internal/review/lint/edits.go}
-  - {type: file, id: /internal/review/lint/fix.go}
-  - {type: file, id: /internal/review/lint/format.go}
-  - {type: file, id: /internal/review/lint/format_test.go}
-  - {type: file, id: /internal/review/lint/grants.go}
-  - {type: file, id: /internal/review/lint/holes.go}
-  - {type: file, id: /internal/review/lint/laws_test.go}
-  - {type: file, id: /internal/review/lint/lint.go}
-  - {type: file, id: /internal/review/lint/lint_test.go}
-  - {type: file, id: /internal/review/lint/mentions.go}
-  - {type: file, id: /internal/review/lint/messages.go}
-  - {type: file, id: /internal/review/lint/misspelt.go}
-  - {type: file, id: /internal/review/lint/model.go}
-  - {type: file, id: /internal/review/lint/paths.go}
-  - {type: file, id: /internal/review/lint/rules.go}
-  - {type: file, id: /internal/review/lint/sarif.go}
-  - {type: file, id: /internal/review/lint/search.go}
-  - {type: file, id: /internal/review/lint/secrets.go}
-  - {type: file, id: /internal/review/lint/selectors.go}
-  - {type: file, id: /internal/review/lint/silence.go}
-  - {type: file, id: /internal/review/lint/skills.go}
-  - {type: file, id: /internal/review/lint/world.go}
-  - {type: file, id: /internal/review/overview/entities.go}
-  - {type: file, id: /internal/review/overview/files.go}
-  - {type: file, id: /internal/review/overview/outline.go}
-  - {type: file, id: /internal/review/overview/overview.go}
-  - {type: file, id: /internal/review/overview/rights.go}
-  - {type: file, id: /internal/review/prove/address.go}
-  - {type: file, id: /internal/review/prove/address_test.go}
-  - {type: file, id: /internal/review/prove/assert.go}
-  - {type: file, id: /internal/review/prove/assert_test.go}
-  - {type: file, id: /internal/review/prove/cascade.go}
-  - {type: file, id: /internal/review/prove/command.go}
-  - {type: file, id: /internal/review/prove/example.go}
-  - {type: file, id: /internal/review/prove/polish.go}
-  - {type: file, id: /internal/review/prove/region.go}
-  - {type: file, id: /internal/review/prove/side.go}
-  - {type: file, id: /internal/review/prove/space.go}
-  - {type: file, id: /internal/review/query/answer.go}
-  - {type: file, id: /internal/review/query/query.go}
-  - {type: file, id: /internal/review/query/query_test.go}
-  - {type: file, id: /internal/review/sample/sample.go}
-  - {type: file, id: /internal/review/solve/circuit.go}
-  - {type: file, id: /internal/review/solve/model.go}
-  - {type: file, id: /internal/review/solve/solve_test.go}
-  - {type: file, id: /internal/review/solve/solver.go}
-  - {type: file, id: /internal/review/solve/strings.go}
-  - {type: file, id: /internal/review/sqlitedb/levels.go}
+  - {type: file, id: /internal/project/project.go, classes: [code]}
+  - {type: file, id: /internal/project/projecttest/projecttest.go, classes: [code]}
+  - {type: file, id: /internal/project/prompt/describe.go, classes: [code]}
+  - {type: file, id: /internal/project/prompt/offer.go, classes: [code]}
+  - {type: file, id: /internal/project/prompt/prompt.go, classes: [code]}
+  - {type: file, id: /internal/project/reformat/reformat.go, classes: [code]}
+  - {type: file, id: /internal/project/starter/ecosystems.go, classes: [code]}
+  - {type: file, id: /internal/project/starter/nested.go, classes: [code]}
+  - {type: file, id: /internal/project/starter/starter.go, classes: [code]}
+  - {type: file, id: /internal/project/starter/starter_test.go, classes: [code]}
+  - {type: file, id: /internal/project/starter/stranger.go, classes: [code]}
+  - {type: file, id: /internal/project/starter/survey.go, classes: [code]}
+  - {type: file, id: /internal/project/table.go, classes: [code]}
+  - {type: file, id: /internal/project/tablecache/tablecache.go, classes: [code]}
+  - {type: file, id: /internal/project/trust/defaults.go, classes: [code]}
+  - {type: file, id: /internal/project/trust/trust.go, classes: [code]}
+  - {type: file, id: /internal/project/validate.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/asserts.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/bench_test.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/budget_test.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/caps.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/describe.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/diff.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/diff_test.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/guards_test.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/hooks.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/load.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/outlines.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/permissions.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/property_test.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/revision.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/rules.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/snapshots.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/stored.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/survey.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/world.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/wrappers.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/write.go, classes: [code]}
+  - {type: file, id: /internal/review/explain/existence.go, classes: [code]}
+  - {type: file, id: /internal/review/explain/explain.go, classes: [code]}
+  - {type: file, id: /internal/review/explain/question.go, classes: [code]}
+  - {type: file, id: /internal/review/explain/text.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/catalog.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/causes.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/edits.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/fix.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/format.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/format_test.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/grants.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/holes.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/laws_test.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/lint.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/lint_test.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/mentions.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/messages.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/misspelt.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/model.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/paths.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/rules.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/sarif.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/search.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/secrets.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/selectors.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/silence.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/skills.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/words.go, classes: [code]}
+  - {type: file, id: /internal/review/lint/world.go, classes: [code]}
+  - {type: file, id: /internal/review/lsp/complete.go, classes: [code]}
+  - {type: file, id: /internal/review/lsp/cursor.go, classes: [code]}
+  - {type: file, id: /internal/review/lsp/definition.go, classes: [code]}
+  - {type: file, id: /internal/review/lsp/findings.go, classes: [code]}
+  - {type: file, id: /internal/review/lsp/hover.go, classes: [code]}
+  - {type: file, id: /internal/review/lsp/lsp_test.go, classes: [code]}
+  - {type: file, id: /internal/review/lsp/protocol.go, classes: [code]}
+  - {type: file, id: /internal/review/lsp/server.go, classes: [code]}
+  - {type: file, id: /internal/review/lsp/testdata/session.lua, classes: [fixture]}
+  - {type: file, id: /internal/review/lsp/workspace.go, classes: [code]}
+  - {type: file, id: /internal/review/lsp/world.go, classes: [code]}
+  - {type: file, id: /internal/review/lsp/world.schema.json}
+  - {type: file, id: /internal/review/overview/entities.go, classes: [code]}
+  - {type: file, id: /internal/review/overview/files.go, classes: [code]}
+  - {type: file, id: /internal/review/overview/outline.go, classes: [code]}
+  - {type: file, id: /internal/review/overview/overview.go, classes: [code]}
+  - {type: file, id: /internal/review/overview/rights.go, classes: [code]}
+  - {type: file, id: /internal/review/prove/address.go, classes: [code]}
+  - {type: file, id: /internal/review/prove/address_test.go, classes: [code]}
+  - {type: file, id: /internal/review/prove/assert.go, classes: [code]}
+  - {type: file, id: /internal/review/prove/assert_test.go, classes: [code]}
+  - {type: file, id: /internal/review/prove/cascade.go, classes: [code]}
+  - {type: file, id: /internal/review/prove/command.go, classes: [code]}
+  - {type: file, id: /internal/review/prove/example.go, classes: [code]}
+  - {type: file, id: /internal/review/prove/polish.go, classes: [code]}
+  - {type: file, id: /internal/review/prove/region.go, classes: [code]}
+  - {type: file, id: /internal/review/prove/side.go, classes: [code]}
+  - {type: file, id: /internal/review/prove/space.go, classes: [code]}
+  - {type: file, id: /internal/review/query/answer.go, classes: [code]}
+  - {type: file, id: /internal/review/query/query.go, classes: [code]}
+  - {type: file, id: /internal/review/query/query_test.go, classes: [code]}
+  - {type: file, id: /internal/review/sample/sample.go, classes: [code]}
+  - {type: file, id: /internal/review/solve/circuit.go, classes: [code]}
+  - {type: file, id: /internal/review/solve/model.go, classes: [code]}
+  - {type: file, id: /internal/review/solve/solve_test.go, classes: [code]}
+  - {type: file, id: /internal/review/solve/solver.go, classes: [code]}
+  - {type: file, id: /internal/review/solve/strings.go, classes: [code]}
+  - {type: file, id: /internal/review/sqlitedb/levels.go, classes: [code]}
   - {type: file, id: /internal/review/sqlitedb/schema.sql}
-  - {type: file, id: /internal/review/sqlitedb/sqlitedb.go}
-  - {type: file, id: /internal/review/sqlitedb/sqlitedb_test.go}
-  - {type: file, id: /internal/review/sqlitedb/values.go}
-  - {type: file, id: /internal/shell/assign.go}
-  - {type: file, id: /internal/shell/awk.go}
-  - {type: file, id: /internal/shell/bash_test.go}
-  - {type: file, id: /internal/shell/builtin.go}
-  - {type: file, id: /internal/shell/decide_test.go}
-  - {type: file, id: /internal/shell/develop.go}
-  - {type: file, id: /internal/shell/disk.go}
-  - {type: file, id: /internal/shell/effect.go}
-  - {type: file, id: /internal/shell/expand.go}
-  - {type: file, id: /internal/shell/files.go}
-  - {type: file, id: /internal/shell/find.go}
-  - {type: file, id: /internal/shell/flow.go}
-  - {type: file, id: /internal/shell/free.go}
-  - {type: file, id: /internal/shell/git.go}
-  - {type: file, id: /internal/shell/gitchange.go}
-  - {type: file, id: /internal/shell/gitprint.go}
-  - {type: file, id: /internal/shell/gitpush.go}
-  - {type: file, id: /internal/shell/gitrepo/gitrepo.go}
-  - {type: file, id: /internal/shell/glob.go}
-  - {type: file, id: /internal/shell/loop.go}
-  - {type: file, id: /internal/shell/mention.go}
-  - {type: file, id: /internal/shell/mktemp.go}
-  - {type: file, id: /internal/shell/network.go}
-  - {type: file, id: /internal/shell/options.go}
-  - {type: file, id: /internal/shell/output.go}
-  - {type: file, id: /internal/shell/packages.go}
-  - {type: file, id: /internal/shell/param.go}
-  - {type: file, id: /internal/shell/program.go}
-  - {type: file, id: /internal/shell/query.go}
-  - {type: file, id: /internal/shell/redirect.go}
-  - {type: file, id: /internal/shell/render_test.go}
-  - {type: file, id: /internal/shell/roles.go}
-  - {type: file, id: /internal/shell/search.go}
-  - {type: file, id: /internal/shell/sed.go}
-  - {type: file, id: /internal/shell/shell.go}
-  - {type: file, id: /internal/shell/shell_test.go}
-  - {type: file, id: /internal/shell/source.go}
-  - {type: file, id: /internal/shell/spelling.go}
-  - {type: file, id: /internal/shell/state.go}
-  - {type: file, id: /internal/shell/substitute.go}
-  - {type: file, id: /internal/shell/sweep_test.go}
-  - {type: file, id: /internal/shell/testdata/effects.txt}
-  - {type: file, id: /internal/shell/testdata/fuzz/FuzzProgram/597b73a49e9f83a6}
-  - {type: file, id: /internal/shell/testdata/fuzz/FuzzProgram/9fbd719f4a22b926}
-  - {type: file, id: /internal/shell/testdata/verdicts.txt}
-  - {type: file, id: /internal/shell/transfer.go}
+  - {type: file, id: /internal/review/sqlitedb/sqlitedb.go, classes: [code]}
+  - {type: file, id: /internal/review/sqlitedb/sqlitedb_test.go, classes: [code]}
+  - {type: file, id: /internal/review/sqlitedb/values.go, classes: [code]}
+  - {type: file, id: /internal/shell/assign.go, classes: [code]}
+  - {type: file, id: /internal/shell/awk.go, classes: [code]}
+  - {type: file, id: /internal/shell/bash_test.go, classes: [code]}
+  - {type: file, id: /internal/shell/builtin.go, classes: [code]}
+  - {type: file, id: /internal/shell/commands.go, classes: [code]}
+  - {type: file, id: /internal/shell/decide_test.go, classes: [code]}
+  - {type: file, id: /internal/shell/develop.go, classes: [code]}
+  - {type: file, id: /internal/shell/disk.go, classes: [code]}
+  - {type: file, id: /internal/shell/effect.go, classes: [code]}
+  - {type: file, id: /internal/shell/expand.go, classes: [code]}
+  - {type: file, id: /internal/shell/files.go, classes: [code]}
+  - {type: file, id: /internal/shell/find.go, classes: [code]}
+  - {type: file, id: /internal/shell/flow.go, classes: [code]}
+  - {type: file, id: /internal/shell/free.go, classes: [code]}
+  - {type: file, id: /internal/shell/git.go, classes: [code]}
+  - {type: file, id: /internal/shell/gitchange.go, classes: [code]}
+  - {type: file, id: /internal/shell/gitprint.go, classes: [code]}
+  - {type: file, id: /internal/shell/gitpush.go, classes: [code]}
+  - {type: file, id: /internal/shell/gitrepo/gitrepo.go, classes: [code]}
+  - {type: file, id: /internal/shell/glob.go, classes: [code]}
+  - {type: file, id: /internal/shell/loop.go, classes: [code]}
+  - {type: file, id: /internal/shell/mention.go, classes: [code]}
+  - {type: file, id: /internal/shell/mktemp.go, classes: [code]}
+  - {type: file, id: /internal/shell/network.go, classes: [code]}
+  - {type: file, id: /internal/shell/options.go, classes: [code]}
+  - {type: file, id: /internal/shell/outline.go, classes: [code]}
+  - {type: file, id: /internal/shell/outline_test.go, classes: [code]}
+  - {type: file, id: /internal/shell/output.go, classes: [code]}
+  - {type: file, id: /internal/shell/packages.go, classes: [code]}
+  - {type: file, id: /internal/shell/param.go, classes: [code]}
+  - {type: file, id: /internal/shell/program.go, classes: [code]}
+  - {type: file, id: /internal/shell/query.go, classes: [code]}
+  - {type: file, id: /internal/shell/redirect.go, classes: [code]}
+  - {type: file, id: /internal/shell/render_test.go, classes: [code]}
+  - {type: file, id: /internal/shell/roles.go, classes: [code]}
+  - {type: file, id: /internal/shell/search.go, classes: [code]}
+  - {type: file, id: /internal/shell/sed.go, classes: [code]}
+  - {type: file, id: /internal/shell/shell.go, classes: [code]}
+  - {type: file, id: /internal/shell/shell_test.go, classes: [code]}
+  - {type: file, id: /internal/shell/source.go, classes: [code]}
+  - {type: file, id: /internal/shell/spelling.go, classes: [code]}
+  - {type: file, id: /internal/shell/state.go, classes: [code]}
+  - {type: file, id: /internal/shell/substitute.go, classes: [code]}
+  - {type: file, id: /internal/shell/sweep_test.go, classes: [code]}
+  - {type: file, id: /internal/shell/testdata/effects.txt, classes: [fixture]}
+  - {type: file, id: /internal/shell/testdata/fuzz/FuzzProgram/597b73a49e9f83a6, classes: [fixture]}
+  - {type: file, id: /internal/shell/testdata/fuzz/FuzzProgram/9fbd719f4a22b926, classes: [fixture]}
+  - {type: file, id: /internal/shell/testdata/verdicts.txt, classes: [fixture]}
+  - {type: file, id: /internal/shell/transfer.go, classes: [code]}
   - {type: file, id: /internal/shell/usage/bsd.txt}
   - {type: file, id: /internal/shell/usage/develop.txt}
   - {type: file, id: /internal/shell/usage/files.txt}
   - {type: file, id: /internal/shell/usage/git.txt}
-  - {type: file, id: /internal/shell/usage/help_test.go}
-  - {type: file, id: /internal/shell/usage/line.go}
+  - {type: file, id: /internal/shell/usage/help_test.go, classes: [code]}
+  - {type: file, id: /internal/shell/usage/line.go, classes: [code]}
   - {type: file, id: /internal/shell/usage/packages.txt}
-  - {type: file, id: /internal/shell/usage/programs.go}
+  - {type: file, id: /internal/shell/usage/programs.go, classes: [code]}
   - {type: file, id: /internal/shell/usage/system.txt}
-  - {type: file, id: /internal/shell/usage/usage.go}
-  - {type: file, id: /internal/shell/usage/usage_test.go}
-  - {type: file, id: /internal/shell/variables.go}
-  - {type: file, id: /internal/shell/word.go}
-  - {type: file, id: /internal/shell/wrappers.go}
-  - {type: file, id: /internal/testkit/binary.go}
-  - {type: file, id: /internal/testkit/bounded.go}
-  - {type: file, id: /internal/testkit/demo/demo.go}
-  - {type: file, id: /internal/testkit/gen/gen.go}
-  - {type: file, id: /internal/testkit/gen/policy.go}
-  - {type: file, id: /internal/testkit/gen/request.go}
-  - {type: file, id: /internal/testkit/gen/world.go}
-  - {type: file, id: /internal/testkit/pgtest/pgtest.go}
-  - {type: file, id: /internal/testkit/quoted.go}
-  - {type: file, id: /internal/testkit/testkit.go}
-  - {type: file, id: /internal/worldpath/drive_test.go}
-  - {type: file, id: /internal/worldpath/mount.go}
-  - {type: file, id: /internal/worldpath/resolve.go}
-  - {type: file, id: /internal/worldpath/text.go}
-  - {type: file, id: /internal/worldpath/worktree.go}
-  - {type: file, id: /internal/worldpath/worldpath.go}
-  - {type: file, id: /materialize/export_test.go}
-  - {type: file, id: /materialize/laws_test.go}
-  - {type: file, id: /materialize/materialize.go}
-  - {type: file, id: /materialize/materialize_test.go}
-  - {type: file, id: /materialize/parts.go}
-  - {type: file, id: /materialize/stale.go}
+  - {type: file, id: /internal/shell/usage/usage.go, classes: [code]}
+  - {type: file, id: /internal/shell/usage/usage_test.go, classes: [code]}
+  - {type: file, id: /internal/shell/variables.go, classes: [code]}
+  - {type: file, id: /internal/shell/word.go, classes: [code]}
+  - {type: file, id: /internal/shell/wrappers.go, classes: [code]}
+  - {type: file, id: /internal/testkit/binary.go, classes: [code]}
+  - {type: file, id: /internal/testkit/bounded.go, classes: [code]}
+  - {type: file, id: /internal/testkit/demo/demo.go, classes: [code]}
+  - {type: file, id: /internal/testkit/gen/gen.go, classes: [code]}
+  - {type: file, id: /internal/testkit/gen/policy.go, classes: [code]}
+  - {type: file, id: /internal/testkit/gen/request.go, classes: [code]}
+  - {type: file, id: /internal/testkit/gen/world.go, classes: [code]}
+  - {type: file, id: /internal/testkit/pgtest/pgtest.go, classes: [code]}
+  - {type: file, id: /internal/testkit/quoted.go, classes: [code]}
+  - {type: file, id: /internal/testkit/testkit.go, classes: [code]}
+  - {type: file, id: /internal/worldpath/drive_test.go, classes: [code]}
+  - {type: file, id: /internal/worldpath/mount.go, classes: [code]}
+  - {type: file, id: /internal/worldpath/resolve.go, classes: [code]}
+  - {type: file, id: /internal/worldpath/text.go, classes: [code]}
+  - {type: file, id: /internal/worldpath/worktree.go, classes: [code]}
+  - {type: file, id: /internal/worldpath/worldpath.go, classes: [code]}
+  - {type: file, id: /materialize/export_test.go, classes: [code]}
+  - {type: file, id: /materialize/laws_test.go, classes: [code]}
+  - {type: file, id: /materialize/materialize.go, classes: [code]}
+  - {type: file, id: /materialize/materialize_test.go, classes: [code]}
+  - {type: file, id: /materialize/parts.go, classes: [code]}
+  - {type: file, id: /materialize/stale.go, classes: [code]}
   - {type: dir, id: /scripts/, may: ask, when: {"mode#review": read}}
   - {type: file, id: /scripts/comment}
   - {type: file, id: /scripts/from-source}
   - {type: file, id: /scripts/review}
   - {type: dir, id: /testdata/cases/, may: read}
-  - {type: file, id: /testdata/cases/calls.json}
-  - {type: file, id: /testdata/cases/cascade.json}
-  - {type: file, id: /testdata/cases/defaults.json}
-  - {type: file, id: /testdata/cases/programs.json}
-  - {type: file, id: /toolcall/args.go}
-  - {type: file, id: /toolcall/bench_test.go}
-  - {type: file, id: /toolcall/builtin.go}
-  - {type: file, id: /toolcall/command.go}
-  - {type: file, id: /toolcall/confined.go}
-  - {type: file, id: /toolcall/confined_test.go}
-  - {type: file, id: /toolcall/described.go}
-  - {type: file, id: /toolcall/files.go}
-  - {type: file, id: /toolcall/git_test.go}
-  - {type: file, id: /toolcall/guard.go}
-  - {type: file, id: /toolcall/judge.go}
-  - {type: file, id: /toolcall/judge_test.go}
-  - {type: file, id: /toolcall/mention.go}
-  - {type: file, id: /toolcall/own.go}
-  - {type: file, id: /toolcall/patch.go}
-  - {type: file, id: /toolcall/patch_test.go}
-  - {type: file, id: /toolcall/paths.go}
-  - {type: file, id: /toolcall/placement.go}
-  - {type: file, id: /toolcall/recipient.go}
-  - {type: file, id: /toolcall/resolved.go}
-  - {type: file, id: /toolcall/ripgrep_test.go}
-  - {type: file, id: /toolcall/search.go}
-  - {type: file, id: /toolcall/selection.go}
-  - {type: file, id: /toolcall/skill.go}
-  - {type: file, id: /toolcall/tracker.go}
-  - {type: file, id: /toolcall/url.go}
-  - {type: file, id: /toolcall/walk.go}
-  - {type: file, id: /toolcall/words_test.go}
-  - {type: file, id: /toolcall/worktree.go}
-  - {type: file, id: /toolcall/worktree_test.go}
+  - {type: file, id: /testdata/cases/calls.json, classes: [fixture]}
+  - {type: file, id: /testdata/cases/cascade.json, classes: [fixture]}
+  - {type: file, id: /testdata/cases/defaults.json, classes: [fixture]}
+  - {type: file, id: /testdata/cases/programs.json, classes: [fixture]}
+  - {type: file, id: /toolcall/args.go, classes: [code]}
+  - {type: file, id: /toolcall/bench_test.go, classes: [code]}
+  - {type: file, id: /toolcall/builtin.go, classes: [code]}
+  - {type: file, id: /toolcall/command.go, classes: [code]}
+  - {type: file, id: /toolcall/confined.go, classes: [code]}
+  - {type: file, id: /toolcall/confined_test.go, classes: [code]}
+  - {type: file, id: /toolcall/described.go, classes: [code]}
+  - {type: file, id: /toolcall/files.go, classes: [code]}
+  - {type: file, id: /toolcall/git_test.go, classes: [code]}
+  - {type: file, id: /toolcall/guard.go, classes: [code]}
+  - {type: file, id: /toolcall/imports.go, classes: [code]}
+  - {type: file, id: /toolcall/imports_test.go, classes: [code]}
+  - {type: file, id: /toolcall/judge.go, classes: [code]}
+  - {type: file, id: /toolcall/judge_test.go, classes: [code]}
+  - {type: file, id: /toolcall/mention.go, classes: [code]}
+  - {type: file, id: /toolcall/own.go, classes: [code]}
+  - {type: file, id: /toolcall/patch.go, classes: [code]}
+  - {type: file, id: /toolcall/patch_test.go, classes: [code]}
+  - {type: file, id: /toolcall/paths.go, classes: [code]}
+  - {type: file, id: /toolcall/placement.go, classes: [code]}
+  - {type: file, id: /toolcall/recipient.go, classes: [code]}
+  - {type: file, id: /toolcall/resolved.go, classes: [code]}
+  - {type: file, id: /toolcall/ripgrep_test.go, classes: [code]}
+  - {type: file, id: /toolcall/search.go, classes: [code]}
+  - {type: file, id: /toolcall/selection.go, classes: [code]}
+  - {type: file, id: /toolcall/skill.go, classes: [code]}
+  - {type: file, id: /toolcall/skilltext.go, classes: [code]}
+  - {type: file, id: /toolcall/spelling.go, classes: [code]}
+  - {type: file, id: /toolcall/tracker.go, classes: [code]}
+  - {type: file, id: /toolcall/url.go, classes: [code]}
+  - {type: file, id: /toolcall/walk.go, classes: [code]}
+  - {type: file, id: /toolcall/words_test.go, classes: [code]}
+  - {type: file, id: /toolcall/worktree.go, classes: [code]}
+  - {type: file, id: /toolcall/worktree_test.go, classes: [code]}
   - {type: file, id: /umwelt.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /umwelt.world.yml, may: ask, when: {"mode#review": read}}
-  - {type: file, id: /world/excludes.go}
-  - {type: file, id: /world/files.go}
-  - {type: file, id: /world/files_test.go}
-  - {type: file, id: /world/frontmatter.go}
-  - {type: file, id: /world/idset.go}
-  - {type: file, id: /world/include_test.go}
-  - {type: file, id: /world/load.go}
-  - {type: file, id: /world/load_test.go}
-  - {type: file, id: /world/narrow.go}
-  - {type: file, id: /world/narrow_entities.go}
-  - {type: file, id: /world/parse.go}
-  - {type: file, id: /world/parse_entities.go}
-  - {type: file, id: /world/parse_scopes.go}
-  - {type: file, id: /world/pattern.go}
-  - {type: file, id: /world/query.go}
-  - {type: file, id: /world/replay.go}
-  - {type: file, id: /world/roles.go}
-  - {type: file, id: /world/roles_clamps.go}
-  - {type: file, id: /world/roles_table.go}
-  - {type: file, id: /world/roles_test.go}
-  - {type: file, id: /world/scan.go}
-  - {type: file, id: /world/spellings.go}
-  - {type: file, id: /world/toolfolders.go}
-  - {type: file, id: /world/vars.go}
-  - {type: file, id: /world/world.go}
-  - {type: file, id: /world/yaml.go}
-  - {type: file, id: /world/yaml_errors.go}
+  - {type: file, id: /world/excludes.go, classes: [code]}
+  - {type: file, id: /world/files.go, classes: [code]}
+  - {type: file, id: /world/files_test.go, classes: [code]}
+  - {type: file, id: /world/frontmatter.go, classes: [code]}
+  - {type: file, id: /world/idset.go, classes: [code]}
+  - {type: file, id: /world/include_test.go, classes: [code]}
+  - {type: file, id: /world/load.go, classes: [code]}
+  - {type: file, id: /world/load_test.go, classes: [code]}
+  - {type: file, id: /world/narrow.go, classes: [code]}
+  - {type: file, id: /world/narrow_entities.go, classes: [code]}
+  - {type: file, id: /world/parse.go, classes: [code]}
+  - {type: file, id: /world/parse_entities.go, classes: [code]}
+  - {type: file, id: /world/parse_scopes.go, classes: [code]}
+  - {type: file, id: /world/pattern.go, classes: [code]}
+  - {type: file, id: /world/query.go, classes: [code]}
+  - {type: file, id: /world/replay.go, classes: [code]}
+  - {type: file, id: /world/roles.go, classes: [code]}
+  - {type: file, id: /world/roles_clamps.go, classes: [code]}
+  - {type: file, id: /world/roles_table.go, classes: [code]}
+  - {type: file, id: /world/roles_test.go, classes: [code]}
+  - {type: file, id: /world/scan.go, classes: [code]}
+  - {type: file, id: /world/spellings.go, classes: [code]}
+  - {type: file, id: /world/toolfolders.go, classes: [code]}
+  - {type: file, id: /world/unsaved.go, classes: [code]}
+  - {type: file, id: /world/vars.go, classes: [code]}
+  - {type: file, id: /world/world.go, classes: [code]}
+  - {type: file, id: /world/yaml.go, classes: [code]}
+  - {type: file, id: /world/yaml_errors.go, classes: [code]}
   - {type: mode, id: build}
   - {type: mode, id: review}
-  - {type: network, id: go.dev, may: deny..allow}
-  - {type: network, id: pkg.go.dev, may: deny..allow}
-  - {type: tool, harness: claude-code, may: allow, except: [{tools: [Agent, Artifact, CronCreate, CronDelete, EnterWorktree, ExitWorktree, PushNotification, ReadMcpResourceTool, RemoteTrigger, ScheduleWakeup, SendMessage, SendUserFile, ShareOnboardingGuide, Skill, Task, WebSearch, Workflow], may: ask}]}
-  - {type: tool, harness: codex, may: allow, except: [{tools: [spawn_agent, web_search], may: ask}]}
-  - {type: tool, harness: cursor, may: allow, except: [{tools: [Task, WebSearch], may: ask}]}
-  - {type: tool, harness: gemini, may: allow, except: [{tools: [activate_skill, google_web_search, invoke_agent, save_memory], may: ask}]}
+  - {type: tool, harness: claude-code, may: allow, except: [{tools: [Artifact, CronCreate, PushNotification, ReadMcpResourceTool, RemoteTrigger, SendUserFile, ShareOnboardingGuide], may: ask}]}
+  - {type: tool, harness: codex, may: allow, except: [{tools: [read_mcp_resource], may: ask}]}
+  - {type: tool, harness: copilot, may: allow, except: [{tools: [session_store_sql, store_memory], may: ask}]}
+  - {type: tool, harness: cursor, may: allow}
+  - {type: tool, harness: gemini, may: allow, except: [{tools: [read_mcp_resource, save_memory], may: ask}]}
+  - {type: tool, harness: mcp-filesystem, may: allow}
+  - {type: tool, harness: opencode, may: allow, except: [{tools: [read_mcp_resource], may: ask}]}
