@@ -85,7 +85,7 @@ func benchHook(dir string) error {
 	files, err := folder(dir, map[string]string{
 		"bench.rego": regoText(rules), "input.json": string(input),
 		"event.json": fmt.Sprintf(`{"session_id":"bench","hook_event_name":"PreToolUse","cwd":%q,"tool_name":"Bash",
-			"tool_input":{"command":"go test ./... 2>&1 | tail -5 > %s"}}`, root, write.path[1:]),
+			"tool_input":{"command":"echo done 2>&1 | tail -5 > %s"}}`, root, write.path[1:]),
 	})
 	if err != nil {
 		return err
