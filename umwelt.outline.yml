@@ -2,9 +2,9 @@
 snapshot: 2
 level: outline
 packs:
-  - {name: "umwelt:base", sha256: e5e3f7d10f9b9de7}
+  - {name: "umwelt:base", sha256: c6ddc3c337d8890a}
   - {name: "umwelt:git", sha256: "5566a77957594169"}
-  - {name: "umwelt:github", sha256: "7572714b48f35fd3"}
+  - {name: "umwelt:github", sha256: "8485b0fd45420d18"}
   - {name: "umwelt:go", sha256: f609f0ebdc7b4ffc}
   - {name: "umwelt:no-force-push", sha256: "17c7ee6da746a2f3"}
   - {name: "umwelt:node", sha256: c7d07aa6247f309f}
