@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -25,6 +26,21 @@ func BeneathID(folder, id string) (rest string, ok bool) { return beneath(folder
 func Within(path, dir string) bool {
 	_, ok := Beneath(dir, path)
 	return ok
+}
+
+// WithinAny reports whether a clean path is one of some folders or lies beneath one.
+func WithinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })
+}
+
+// Outermost returns, in order, the clean paths that lie beneath no other.
+func Outermost(paths []string) (kept []string) {
+	for _, path := range slices.Sorted(slices.Values(paths)) {
+		if !WithinAny(path, kept) {
+			kept = append(kept, path)
+		}
+	}
+	return kept
 }
 
 // Rel returns the way from the folder dir down to a path, or "." for dir itself.

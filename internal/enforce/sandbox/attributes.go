@@ -11,6 +11,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // overflowID is what fstat(2) says inside of any owner but the user. A program
@@ -39,7 +40,7 @@ func (s *supervisor) setAttribute(c *notify.Call, n *node) error {
 		return unix.ENOENT
 	case n.origin == held || (n.origin == onDisk && (n.zone == private || n.forHarness) && len(n.aliases) == 0):
 		return change(n.fd, &n.info)
-	case n.zone == devices && !within(parentOf(n.path), "/dev/pts"):
+	case n.zone == devices && !worldpath.Within(parentOf(n.path), "/dev/pts"):
 		// These are the host's own nodes.
 		if c.Op == notify.SetTimes {
 			return nil

@@ -16,6 +16,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 const (
@@ -157,7 +158,7 @@ func (s *supervisor) checkFree(n *node) error {
 // liesBesideWorld says that a path is in a private folder that is only there to hold the world's root.
 func (s *supervisor) liesBesideWorld(name string) bool {
 	dir := parentOf(name)
-	return within(s.root, dir) && dir != s.regionOf(name).path
+	return worldpath.Within(s.root, dir) && dir != s.regionOf(name).path
 }
 
 // permitNew asks for a new entry at a path at which the command sees none.
@@ -291,7 +292,7 @@ func (s *supervisor) isPinned(name string) bool {
 	return slices.ContainsFunc(s.regions, func(r region) bool {
 		// A single file is replaced in its folder on the host, and a lent folder in the project is the project's.
 		isFree := r.path == name && slices.Contains(s.singles, name)
-		return within(r.path, name) && !isFree && (r.zone != lent || !within(r.path, s.root))
+		return worldpath.Within(r.path, name) && !isFree && (r.zone != lent || !worldpath.Within(r.path, s.root))
 	})
 }
 

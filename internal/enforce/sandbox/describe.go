@@ -18,6 +18,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/network"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // consulted returns the box of a run that starts nothing, and needs no sandbox.
@@ -62,11 +63,11 @@ func (s *supervisor) walk(name string, visit func(entry) bool) {
 
 // walkWorld walks every area once.
 func (s *supervisor) walkWorld(visit func(entry) bool) {
-	for _, name := range outermost(s.areas) {
+	for _, name := range worldpath.Outermost(s.areas) {
 		// These hold much that is nobody's business here.
 		if name != "/tmp" || name == s.root {
 			s.walk(name, visit)
-		} else if within(s.root, name) {
+		} else if worldpath.Within(s.root, name) {
 			s.walk(s.root, visit)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/network"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // passedOn says whether a variable describes only the terminal or the locale.
@@ -96,7 +97,7 @@ func (b *box) standIn(name string) ([]byte, bool) {
 
 // homeFile returns one of the user's settings without its credentials, by its path inside.
 func (b *box) homeFile(name string) ([]byte, bool) {
-	if !within(name, b.home) || name == b.home {
+	if !worldpath.Within(name, b.home) || name == b.home {
 		return nil, false
 	}
 	data, ok := b.toolchain.HomeFiles[name[len(b.home)+1:]]

@@ -18,6 +18,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
 	"github.com/umwelt-policy/umwelt/internal/shell"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // Only the kernel can load a program, and it reads the path and the arguments anew.
@@ -222,7 +223,7 @@ func (s *supervisor) Started(pid, thread int) bool {
 // process's memory without a call, and a command can build a binary that names any file.
 func (s *supervisor) showsLoader(pid int, binary *node) bool {
 	name := pathOf(binary.fd)
-	if z := s.zoneOf(name); z == system || z == harnesses || (z == lent && !within(name, s.root)) {
+	if z := s.zoneOf(name); z == system || z == harnesses || (z == lent && !worldpath.Within(name, s.root)) {
 		return true
 	}
 	mappings := mappingsOf(pid)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/diagnose"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/inside"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // socketSuffix ends the name of the socket on which a shared sandbox listens.
@@ -40,7 +41,7 @@ func findBubblewrap(l *layout) (string, error) {
 	if err != nil {
 		return "", diagnose.Explain("", err)
 	}
-	if l != nil && within(found, l.root) {
+	if l != nil && worldpath.Within(found, l.root) {
 		return "", fmt.Errorf("%s lies in the world, where a command could have written it; put the system's bubblewrap first on PATH", found)
 	}
 	return found, nil

@@ -16,6 +16,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/toolchain"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // cachesFolder, in the state folder, holds each project's build caches.
@@ -91,8 +92,8 @@ func (l *layout) findAreas(g *gate.Gate) error {
 		name, _ := g.Judge().Path(m.At)
 		info, err := os.Lstat(name)
 		switch {
-		case err != nil || within(name, l.root):
-		case within("/usr", name) || (l.hostHome != "" && within(l.hostHome, name)):
+		case err != nil || worldpath.Within(name, l.root):
+		case worldpath.Within("/usr", name) || (l.hostHome != "" && worldpath.Within(l.hostHome, name)):
 			l.wide = append(l.wide, name)
 		default:
 			if l.areas = append(l.areas, name); !info.IsDir() {
@@ -105,8 +106,8 @@ func (l *layout) findAreas(g *gate.Gate) error {
 		l.areas = append(l.areas, folder)
 	}
 	for _, area := range l.areas {
-		isKernels := withinAny(area, []string{"/proc", "/dev"}) && !within(parentOf(area), "/dev/shm")
-		holdsLibraries := slices.ContainsFunc(append(l.system, "/usr/lib", "/usr/lib64"), func(dir string) bool { return within(dir, area) })
+		isKernels := worldpath.WithinAny(area, []string{"/proc", "/dev"}) && !worldpath.Within(parentOf(area), "/dev/shm")
+		holdsLibraries := slices.ContainsFunc(append(l.system, "/usr/lib", "/usr/lib64"), func(dir string) bool { return worldpath.Within(dir, area) })
 		if isKernels || holdsLibraries {
 			return fmt.Errorf("the world holds %s, which the sandbox takes from the system; give the world a folder that is only its own", area)
 		}
@@ -151,7 +152,7 @@ func (l *layout) findLent(opts *Options) (err error) {
 	if file, err := exec.LookPath(request.Program); err == nil && path.IsAbs(request.Program) {
 		file = path.Join(realFolder(path.Dir(file)), path.Base(file))
 		target, _ := filepath.EvalSymlinks(file)
-		if !l.governs(target) && !withinAny(target, slices.Concat(l.system, l.lent)) {
+		if !l.governs(target) && !worldpath.WithinAny(target, slices.Concat(l.system, l.lent)) {
 			l.lent = append(l.lent, target)
 		}
 		if file != target {
@@ -184,14 +185,14 @@ func (l *layout) widen(run *gate.Run, view *gate.View) bool {
 		if request.Type != "file" || !placed {
 			continue
 		}
-		isThere := has(name) || withinAny(name, slices.Concat(l.system, l.lent)) || inEtc(name) || isStandIn(name)
+		isThere := has(name) || worldpath.WithinAny(name, slices.Concat(l.system, l.lent)) || inEtc(name) || isStandIn(name)
 		if !isThere || (request.Access != checker.Read && !has(name)) {
 			named = append(named, name)
 		}
 	}
 	for _, name := range named {
 		// The command says "~" for the real folder, so that must be its home.
-		if !has(name) && l.widenTo(name) && l.hostHome != "" && within(name, l.hostHome) {
+		if !has(name) && l.widenTo(name) && l.hostHome != "" && worldpath.Within(name, l.hostHome) {
 			l.home = l.hostHome
 		}
 	}
@@ -202,14 +203,14 @@ func (l *layout) widen(run *gate.Run, view *gate.View) bool {
 func (l *layout) widenTo(name string) bool {
 	top, _, _ := strings.Cut(name[1:], "/")
 	part := "/" + top
-	if l.hostHome != "" && within(name, l.hostHome) {
+	if l.hostHome != "" && worldpath.Within(name, l.hostHome) {
 		part = l.hostHome
 	}
-	for _, area := range outermost(l.wide) {
-		if !within(name, area) {
+	for _, area := range worldpath.Outermost(l.wide) {
+		if !worldpath.Within(name, area) {
 			continue
 		}
-		if within(area, part) {
+		if worldpath.Within(area, part) {
 			part = area
 		}
 		isKernels := part == "/" || part == "/proc" || part == "/dev"
@@ -228,7 +229,7 @@ func (l *layout) widenTo(name string) bool {
 // returns a private folder in the host's /tmp.
 func (l *layout) settle(hostTemp func() (string, error)) (err error) {
 	taken := func(usual string) bool {
-		return usual == "" || l.governs(usual) || withinAny(usual, slices.Concat(l.system, l.lent, []string{"/etc", "/proc", "/dev"}))
+		return usual == "" || l.governs(usual) || worldpath.WithinAny(usual, slices.Concat(l.system, l.lent, []string{"/etc", "/proc", "/dev"}))
 	}
 	homeIsReal := l.home == l.hostHome && l.home != "" && l.governs(l.home)
 	if l.home = l.hostHome; taken(l.hostHome) && !homeIsReal {
@@ -268,7 +269,7 @@ func (l *layout) settle(hostTemp func() (string, error)) (err error) {
 	add(governed, l.areas...)
 	add(concealed, l.state)
 	add(concealed, l.toolchain.Concealed...)
-	add(lent, slices.DeleteFunc(slices.Clone(l.lent), func(name string) bool { return withinAny(name, slices.Concat(l.system, l.harnessFolders)) })...)
+	add(lent, slices.DeleteFunc(slices.Clone(l.lent), func(name string) bool { return worldpath.WithinAny(name, slices.Concat(l.system, l.harnessFolders)) })...)
 	for _, dir := range []string{"/usr/src", "/usr/local/src", "/usr/local/etc"} {
 		if l.governs(dir) {
 			add(governed, dir)
@@ -276,7 +277,7 @@ func (l *layout) settle(hostTemp func() (string, error)) (err error) {
 		add(concealed, dir)
 	}
 	for link := range l.links {
-		if !l.governs(link) && !withinAny(link, slices.Concat(l.system, l.lent)) {
+		if !l.governs(link) && !worldpath.WithinAny(link, slices.Concat(l.system, l.lent)) {
 			add(system, link)
 		}
 	}

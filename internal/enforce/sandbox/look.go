@@ -12,6 +12,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 const (
@@ -186,7 +187,7 @@ func (s *supervisor) showsEntry(folder int, name string, kind byte) bool {
 	}
 	z, mode := s.zoneOf(name), uint32(kind)<<12
 	// In the project and the private folders the kind says all, which spares a look at each file.
-	modeCounts := z != private && (z != governed || !within(name, s.root))
+	modeCounts := z != private && (z != governed || !worldpath.Within(name, s.root))
 	if kind == unix.DT_UNKNOWN || modeCounts {
 		var info unix.Stat_t
 		if unix.Fstatat(folder, name[len(strings.TrimSuffix(parentOf(name), "/"))+1:], &info, unix.AT_SYMLINK_NOFOLLOW) != nil {

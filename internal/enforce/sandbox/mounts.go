@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // isolation is what every sandbox asks of bubblewrap.
@@ -66,7 +68,7 @@ func (l *layout) arguments(p *place, inMemory bool) ([]string, error) {
 		if isPrivate && inMemory && m.at != l.tmp && m.at != l.cache {
 			m.option = "--tmpfs"
 		} else if isPrivate {
-			if m.source = l.backing(p, m.at, mounts); !strings.HasPrefix(m.source, hostTempPrefix) || within(m.source, l.state) {
+			if m.source = l.backing(p, m.at, mounts); !strings.HasPrefix(m.source, hostTempPrefix) || worldpath.Within(m.source, l.state) {
 				if err := os.MkdirAll(m.source, 0o700); err != nil {
 					return nil, err
 				}
@@ -91,7 +93,7 @@ func needed(wanted []mount) (mounts []mount) {
 	for _, m := range wanted {
 		var around mount
 		for _, outer := range mounts {
-			if outer.option != folder && within(m.at, outer.at) {
+			if outer.option != folder && worldpath.Within(m.at, outer.at) {
 				around = outer
 			}
 		}
@@ -105,7 +107,7 @@ func needed(wanted []mount) (mounts []mount) {
 
 // isAtItsHostPath says that a path lies in a private folder that the host has under the same name.
 func (l *layout) isAtItsHostPath(name string) bool {
-	return within(name, l.cache) || (l.tmp != "/tmp" && within(name, l.tmp))
+	return worldpath.Within(name, l.cache) || (l.tmp != "/tmp" && worldpath.Within(name, l.tmp))
 }
 
 // backing returns the host's folder that stands at a private path.
@@ -117,7 +119,7 @@ func (l *layout) backing(p *place, at string, mounts []mount) string {
 	// point. A command cannot touch those that it has, so other ones get another folder.
 	beneath := []string{at}
 	for _, m := range mounts {
-		if within(m.at, at) {
+		if worldpath.Within(m.at, at) {
 			beneath = append(beneath, m.at, m.source)
 		}
 	}

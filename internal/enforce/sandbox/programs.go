@@ -15,6 +15,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/shell"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // anyProgram is a name that no rule is about, to learn what holds for all the rest.
@@ -154,7 +155,7 @@ func (p *programs) programID(file string) string {
 		return path.Base(file)
 	case p.starts.reached[file] != "":
 		return p.starts.reached[file]
-	case within(file, p.root):
+	case worldpath.Within(file, p.root):
 		return "." + file[len(p.root):]
 	}
 	return file
@@ -203,7 +204,7 @@ func (p *programs) allows(file, id, contents string) bool {
 // isPart says that a file is a part of an installed program, such as Go's compiler.
 // Where the command can write, a path says nothing.
 func (p *programs) isPart(file string) bool {
-	if helperOwners(file) == nil || within(file, p.root) {
+	if helperOwners(file) == nil || worldpath.Within(file, p.root) {
 		return false
 	}
 	z := p.zoneOf(file)
@@ -256,7 +257,7 @@ func (p *programs) copyOf(file string) string {
 // originalOf returns the name of another program, which a rule names, that a file has the bytes of, or "".
 func (p *programs) originalOf(file, id string) string {
 	// The project's own stubs may be all alike, and go by the name that they are given.
-	return p.sameAs(file, func(f namedFile) bool { return path.Base(f.path) != id && !within(f.path, p.root) })
+	return p.sameAs(file, func(f namedFile) bool { return path.Base(f.path) != id && !worldpath.Within(f.path, p.root) })
 }
 
 func (p *programs) sameAs(file string, counts func(namedFile) bool) string {

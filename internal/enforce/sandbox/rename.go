@@ -14,6 +14,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // rename answers rename(2). To the table it is a read and a removal of each file
@@ -116,9 +117,9 @@ func (s *supervisor) checkRename(from, to *node, flags uint) error {
 		return unix.ENOTDIR
 	case from.path == to.path:
 		return nil
-	case within(to.path, from.path), exchanges && within(from.path, to.path):
+	case worldpath.Within(to.path, from.path), exchanges && worldpath.Within(from.path, to.path):
 		return unix.EINVAL
-	case within(from.path, to.path):
+	case worldpath.Within(from.path, to.path):
 		return unix.ENOTEMPTY
 	case s.checkMovable(from) != nil:
 		return s.checkMovable(from)
@@ -233,7 +234,7 @@ func (s *supervisor) followMove(from, to string, moved *node, held map[string]ga
 	defer s.mu.Unlock()
 	s.writers.rename(inodeOf(&moved.info), s.idOf(from), s.idOf(to), len(held) > 0)
 	for name, file := range s.held {
-		if within(name, from) && moved.is(unix.S_IFDIR) {
+		if worldpath.Within(name, from) && moved.is(unix.S_IFDIR) {
 			delete(s.held, name)
 			s.held[to+name[len(from):]] = file
 		}

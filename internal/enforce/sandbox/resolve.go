@@ -12,6 +12,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // maxLinks is how many links one path may pass through, as in the kernel.
@@ -131,7 +132,7 @@ func (s *supervisor) lookup(name string) (n node, err error) {
 			root = s.host // a mount would go on showing a file that the host has replaced
 		}
 		fd, err := openBeneath(root, name, unix.O_PATH)
-		if errors.Is(err, unix.ENOENT) && within(name, s.cache) && s.toolchain.Fill(name) {
+		if errors.Is(err, unix.ENOENT) && worldpath.Within(name, s.cache) && s.toolchain.Fill(name) {
 			fd, err = openBeneath(root, name, unix.O_PATH)
 		}
 		if err == nil {
@@ -293,7 +294,7 @@ type walk struct {
 func (w *walk) run() (node, error) {
 	for {
 		// Most paths have no link on the way, and take one lookup.
-		if whole, ok := joinPlain(w.at, w.rest); ok && !within(whole, "/proc") {
+		if whole, ok := joinPlain(w.at, w.rest); ok && !worldpath.Within(whole, "/proc") {
 			n, err := w.lookupFor(whole)
 			if err == nil && (!n.is(unix.S_IFLNK) || !w.follows) {
 				return n, nil
@@ -394,7 +395,7 @@ func (w *walk) pass(link *node) error {
 			w.noteMissed(link)
 			return unix.ENOENT
 		}
-	case isPlain && within(named, link.path):
+	case isPlain && worldpath.Within(named, link.path):
 		w.aliases = append(w.aliases, w.idOf(named))
 	}
 	w.passedAgents = w.passedAgents || (w.opts.Harness != nil && w.mayBeAgents(link.path))

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // This file keeps what a harness has for itself from the programs that it starts.
@@ -21,12 +22,12 @@ func (l *layout) findHarness(h *Harness) error {
 	if h == nil {
 		return nil
 	}
-	if l.hostHome == "" || within(l.hostHome, l.root) {
+	if l.hostHome == "" || worldpath.Within(l.hostHome, l.root) {
 		return fmt.Errorf("the world's root %s holds the home folder, where the harness keeps its own; start it in a project", l.root)
 	}
 	for _, name := range h.Folders {
 		resolved := realFolder(name)
-		if resolved == "" || within(l.root, resolved) {
+		if resolved == "" || worldpath.Within(l.root, resolved) {
 			return fmt.Errorf("the harness cannot have %s for itself, since it is no folder or holds the project", name)
 		}
 		if resolved != name && realFolder(path.Dir(name)) != path.Dir(resolved) {
@@ -42,7 +43,7 @@ func (l *layout) findHarness(h *Harness) error {
 	}
 	// The agent's part of those folders, such as its plans, is the harness's too.
 	for _, area := range l.areas {
-		if withinAny(area, l.harnessFolders) {
+		if worldpath.WithinAny(area, l.harnessFolders) {
 			l.agents = append(l.agents, area)
 		}
 	}
@@ -53,13 +54,15 @@ func (l *layout) findHarness(h *Harness) error {
 // isHarnessFile says whether a path is one of [Harness.Files], which are reached on the host's side.
 func (l *layout) isHarnessFile(name string) bool {
 	return slices.ContainsFunc(l.harnessFiles, func(file string) bool {
-		return within(name, file) || (strings.HasPrefix(name, file) && name[len(file)] == '.')
+		return worldpath.Within(name, file) || (strings.HasPrefix(name, file) && name[len(file)] == '.')
 	})
 }
 
 // mayBeAgents says that the agent may have made what is at a path. A link there must
 // not lead the harness to its own credentials, which it would then show to the model.
-func (l *layout) mayBeAgents(name string) bool { return l.governs(name) || withinAny(name, l.agents) }
+func (l *layout) mayBeAgents(name string) bool {
+	return l.governs(name) || worldpath.WithinAny(name, l.agents)
+}
 
 // needsNoGrant says that a program is one of the harness's. One in its folders is there for no guest.
 func (b *box) needsNoGrant(file string) bool {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // This file says what exists for the command. What does not is ENOENT, and is in no listing.
@@ -50,13 +51,13 @@ func (s *supervisor) showsPath(name string, z zone, mode uint32) bool {
 		return showsInProc(name, mode)
 	case system:
 		// Root gets no more of /etc than anybody.
-		isPublic := mode&0o004 != 0 || !within(name, "/etc")
+		isPublic := mode&0o004 != 0 || !worldpath.Within(name, "/etc")
 		return isPublic && s.showsAsProgram(name, mode)
 	case lent:
 		return s.lends(name, kind) && s.showsAsProgram(name, mode)
 	case governed:
 		if s.showsInWorld(name, kind) {
-			return within(name, s.root) || s.showsAsProgram(name, mode)
+			return worldpath.Within(name, s.root) || s.showsAsProgram(name, mode)
 		}
 	}
 	return kind == gate.Folder && s.leadsOn(name)
@@ -107,7 +108,7 @@ func (s *supervisor) showsTarget(name string, mode uint32) bool {
 func (s *supervisor) lends(name string, kind gate.Kind) bool {
 	id := s.idOf(name)
 	// A harness is lent the files with its hook from the state, which the table hides whole.
-	isForHarness := s.opts.Harness != nil && within(name, s.state)
+	isForHarness := s.opts.Harness != nil && worldpath.Within(name, s.state)
 	if id == "" || kind == gate.Folder || isForHarness {
 		return true
 	}
@@ -119,7 +120,7 @@ func (s *supervisor) lends(name string, kind gate.Kind) bool {
 		return d.Verdict == checker.Allow
 	case d.Verdict != checker.Deny:
 		return true
-	case d.Cause == checker.Guard || (area != "" && area != "/tmp" && !withinAny(area, s.wide)):
+	case d.Cause == checker.Guard || (area != "" && area != "/tmp" && !worldpath.WithinAny(area, s.wide)):
 		return false
 	}
 	// Here it has an id only as all the machine's files have. A rule about all of
@@ -146,7 +147,7 @@ func (s *supervisor) hidesAs(name string, isLink bool) bool {
 		kind = gate.Link
 	}
 	// On the host, a private folder's path is another folder.
-	return z == outside || (z == private && within(name, s.home)) || (z == governed && !s.showsInWorld(name, kind))
+	return z == outside || (z == private && worldpath.Within(name, s.home)) || (z == governed && !s.showsInWorld(name, kind))
 }
 
 // noteAbsent is told of a node that is not there for the command. An attempt
@@ -181,7 +182,7 @@ func (n *node) needs(access checker.Access, kind gate.Kind) (needs []gate.Need) 
 // world, but one of the project's that is has its taints and counters.
 func (s *supervisor) readNeeds(n *node) []gate.Need {
 	needs := n.needs(checker.Read, gate.Regular)
-	if n.zone == lent && within(n.path, s.root) {
+	if n.zone == lent && worldpath.Within(n.path, s.root) {
 		if read := need(checker.Read, s.idOf(n.path), gate.Regular); s.run.Check(read).Cause != checker.Absent {
 			needs = append(needs, read)
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // maxMounts is how many options bubblewrap is given. Its start is quadratic in them.
@@ -102,7 +103,7 @@ func (m *plainMounts) addSystem() {
 	m.add("--dev", "/dev")
 	m.add("--proc", "/proc")
 	m.add("--remount-ro", "/proc")
-	private := outermost([]string{m.tmp, m.home})
+	private := worldpath.Outermost([]string{m.tmp, m.home})
 	for _, dir := range slices.Concat(private, m.folders()) {
 		m.add("--tmpfs", dir)
 	}
@@ -128,7 +129,7 @@ func (m *plainMounts) addSystem() {
 		}
 		return
 	}
-	covered := slices.DeleteFunc(outermost(m.covered()), func(dir string) bool { return slices.Contains(m.folders(), dir) })
+	covered := slices.DeleteFunc(worldpath.Outermost(m.covered()), func(dir string) bool { return slices.Contains(m.folders(), dir) })
 	for _, dir := range covered {
 		m.add("--tmpfs", dir)
 	}
@@ -137,7 +138,7 @@ func (m *plainMounts) addSystem() {
 			continue
 		}
 		// A program may look for its parts beside its real path, so a link stays one where it can.
-		if target, _ := filepath.EvalSymlinks(name); withinAny(target, m.system) && !withinAny(target, covered) {
+		if target, _ := filepath.EvalSymlinks(name); worldpath.WithinAny(target, m.system) && !worldpath.WithinAny(target, covered) {
 			m.add("--symlink", target, name)
 		} else {
 			m.add("--ro-bind", target, name)
@@ -209,13 +210,13 @@ func (m *plainMounts) folders() (dirs []string) {
 			dirs = append(dirs, area)
 		}
 	}
-	return outermost(dirs)
+	return worldpath.Outermost(dirs)
 }
 
 // covered returns the parts of the system that are not mounted whole.
 func (m *plainMounts) covered() (dirs []string) {
 	for _, dir := range slices.Concat(m.layout.programs, []string{"/usr/src", "/usr/local/src", "/usr/local/etc", m.state}, m.folders()) {
-		if withinAny(dir, m.system) && realFolder(dir) == dir {
+		if worldpath.WithinAny(dir, m.system) && realFolder(dir) == dir {
 			dirs = append(dirs, dir)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // A descriptor cannot be taken back. So if a taint or a new policy forbids the
@@ -38,7 +39,7 @@ func (w *writers) rename(moved inode, from, to string, withContents bool) {
 		return
 	}
 	for file, id := range w.ids {
-		if within(id, from) {
+		if worldpath.Within(id, from) {
 			w.ids[file] = to + id[len(from):]
 		}
 	}

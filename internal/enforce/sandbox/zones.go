@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // A zone is a part of the sandbox's tree that one set of rules holds for.
@@ -44,28 +46,11 @@ const etcFiles = `alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl-* loc
 	debian_version protocols services mime.types magic terminfo inputrc fonts java-* python3* perl maven
 	ssl/certs ssl/cert.pem ssl/openssl.cnf pki/tls/certs pki/tls/openssl.cnf pki/ca-trust ca-certificates crypto-policies`
 
-func within(name, dir string) bool {
-	return strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/' || dir == "/")
-}
-
-func withinAny(name string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(name, dir) })
-}
-
 // parentOf is path.Dir for a path that is absolute and clean already.
 func parentOf(name string) string { return name[:max(strings.LastIndexByte(name, '/'), 1)] }
 
 // childOf is path.Join for such a path and a name.
 func childOf(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
-
-func outermost(dirs []string) (kept []string) {
-	for _, dir := range slices.Sorted(slices.Values(dirs)) {
-		if !withinAny(dir, kept) {
-			kept = append(kept, dir)
-		}
-	}
-	return kept
-}
 
 // realFolder returns a folder's path without links, or "".
 func realFolder(name string) string {
@@ -91,7 +76,7 @@ func namesIn(dir string) []string {
 // regionOf returns the innermost region that holds a path.
 func (l *layout) regionOf(name string) region {
 	for _, r := range l.regions {
-		if within(name, r.path) {
+		if worldpath.Within(name, r.path) {
 			return r
 		}
 	}
@@ -124,7 +109,7 @@ func (l *layout) governs(name string) bool { return l.areaOf(name) != "" }
 // areaOf returns the innermost such part that holds a path, or "".
 func (l *layout) areaOf(name string) (innermost string) {
 	for _, area := range l.areas {
-		if within(name, area) && len(area) > len(innermost) {
+		if worldpath.Within(name, area) && len(area) > len(innermost) {
 			innermost = area
 		}
 	}
@@ -133,7 +118,7 @@ func (l *layout) areaOf(name string) (innermost string) {
 
 // leadsOn says whether a folder is there because something that the command gets lies beneath it.
 func (l *layout) leadsOn(dir string) bool {
-	return slices.ContainsFunc(l.destinations, func(name string) bool { return within(name, dir) })
+	return slices.ContainsFunc(l.destinations, func(name string) bool { return worldpath.Within(name, dir) })
 }
 
 // inEtc says whether a path is among etcFiles, or is a folder that leads to one.
@@ -141,7 +126,7 @@ func inEtc(name string) bool {
 	for pattern := range strings.FieldsSeq(etcFiles) {
 		pattern = "/etc/" + pattern
 		start, wild := strings.CutSuffix(pattern, "*")
-		if within(name, pattern) || within(pattern, name) || (wild && strings.HasPrefix(name, start)) {
+		if worldpath.Within(name, pattern) || worldpath.Within(pattern, name) || (wild && strings.HasPrefix(name, start)) {
 			return true
 		}
 	}

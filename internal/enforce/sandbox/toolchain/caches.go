@@ -4,6 +4,8 @@ import (
 	"os"
 	"path"
 	"strings"
+
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // A confined command builds into the project's own cache, and nothing on the
@@ -80,7 +82,7 @@ func (f *finder) placeCaches() {
 		c := &caches[i]
 		host := f.locate(c.host)
 		// The user keeps this one in the project, where the policy governs it.
-		if c.variable != "" && within(host, f.Root) && !within(f.Home, f.Root) {
+		if c.variable != "" && worldpath.Within(host, f.Root) && !worldpath.Within(f.Home, f.Root) {
 			f.env[c.variable] = host
 			continue
 		}
@@ -132,7 +134,7 @@ func (f *finder) placeForLink(name string) (string, bool) {
 			break
 		}
 	}
-	return name, !f.provided(name) && !withinAny(name, f.folders)
+	return name, !f.provided(name) && !worldpath.WithinAny(name, f.folders)
 }
 
 // makeCache makes a folder for a link to lead to. A confined command may have left links on the way.

@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // An installation is a folder such as ~/.cargo or /opt/conda. Credentials often
@@ -62,15 +64,15 @@ var sharedFolders = []string{".local/share", ".local/state", ".config", ".cache"
 
 // isShared reports whether a folder holds much more than one installation.
 func (f *finder) isShared(dir string) bool {
-	if within(f.Root, dir) || dir == "/tmp" || dir == "/opt" || within(f.Cache, dir) {
+	if worldpath.Within(f.Root, dir) || dir == "/tmp" || dir == "/opt" || worldpath.Within(f.Cache, dir) {
 		return true
 	}
 	for _, name := range []string{"XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"} {
-		if within(f.host[name], dir) {
+		if worldpath.Within(f.host[name], dir) {
 			return true
 		}
 	}
-	return slices.ContainsFunc(sharedFolders, func(name string) bool { return within(f.inHome(name), dir) })
+	return slices.ContainsFunc(sharedFolders, func(name string) bool { return worldpath.Within(f.inHome(name), dir) })
 }
 
 // add shows a real path inside.
@@ -109,7 +111,7 @@ func (f *finder) isToolchain(prefix string) bool {
 // addInstallation adds the parts of a folder that its programs need.
 func (f *finder) addInstallation(prefix string) (selfContained bool) {
 	selfContained, seen := f.seen[prefix]
-	if seen || f.provided(prefix) || withinAny(prefix, f.folders) {
+	if seen || f.provided(prefix) || worldpath.WithinAny(prefix, f.folders) {
 		return selfContained
 	}
 	f.seen[prefix] = false
@@ -150,7 +152,7 @@ func (f *finder) addInstallation(prefix string) (selfContained bool) {
 func (f *finder) addNamedPart(part string) {
 	at := f.resolve(part)
 	// A link that leads out of the installation to another name may lead anywhere.
-	staysPart := within(at.realPath, path.Dir(part)) || path.Base(at.realPath) == path.Base(part)
+	staysPart := worldpath.Within(at.realPath, path.Dir(part)) || path.Base(at.realPath) == path.Base(part)
 	if at.realPath == "" || !staysPart || at.realPath == path.Dir(part) || f.throughRoot(at) {
 		return
 	}

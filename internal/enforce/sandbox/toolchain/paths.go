@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // maxLinks is the most links that Linux follows in one path.
@@ -95,7 +97,7 @@ func (f *finder) resolve(name string) place {
 
 // throughRoot reports whether a link that a confined command could have made leads to a place.
 func (f *finder) throughRoot(at place) bool {
-	return slices.ContainsFunc(at.links, func(link string) bool { return within(link, f.Root) })
+	return slices.ContainsFunc(at.links, func(link string) bool { return worldpath.Within(link, f.Root) })
 }
 
 // keepLinks makes the links on the way to a place exist inside.
@@ -109,24 +111,7 @@ func (f *finder) keepLinks(at place) {
 
 // provided reports whether the sandbox has a path without this package's help.
 func (f *finder) provided(name string) bool {
-	return within(name, f.Root) || withinAny(name, systemFolders)
-}
-
-func within(name, dir string) bool {
-	return strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/' || dir == "/")
-}
-
-func withinAny(name string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(name, dir) })
-}
-
-func outermost(dirs []string) (kept []string) {
-	for _, dir := range slices.Sorted(slices.Values(dirs)) {
-		if !withinAny(dir, kept) {
-			kept = append(kept, dir)
-		}
-	}
-	return kept
+	return worldpath.Within(name, f.Root) || worldpath.WithinAny(name, systemFolders)
 }
 
 // inHome returns a path in the home folder, or "" if the user has none.

@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // This file finds where programs are installed. The user chose PATH and the other
@@ -90,11 +92,11 @@ func (f *finder) addProgramFolder(name string) {
 		return
 	}
 	dir, ok := f.chosenFolder(name)
-	if !ok || within(dir, f.Root) || withinAny(dir, packageStores) || f.seen[dir+"/"] {
+	if !ok || worldpath.Within(dir, f.Root) || worldpath.WithinAny(dir, packageStores) || f.seen[dir+"/"] {
 		return
 	}
 	f.seen[dir+"/"] = true
-	if f.provided(dir) && !within(dir, "/usr/local") {
+	if f.provided(dir) && !worldpath.Within(dir, "/usr/local") {
 		return
 	}
 	usual := matchesAny(programFolders, path.Base(dir))
@@ -123,7 +125,7 @@ func (f *finder) addProgramFolder(name string) {
 
 // addPrograms adds a folder of programs: whole, unless someone keeps settings or keys in it too.
 func (f *finder) addPrograms(dir string) (whole bool) {
-	if withinAny(dir, f.folders) || f.provided(dir) {
+	if worldpath.WithinAny(dir, f.folders) || f.provided(dir) {
 		return true
 	}
 	entries := list(dir)
@@ -165,7 +167,7 @@ func (f *finder) addProgram(at place) {
 		return
 	}
 	f.keepLinks(at)
-	if f.provided(at.realPath) || withinAny(at.realPath, f.folders) {
+	if f.provided(at.realPath) || worldpath.WithinAny(at.realPath, f.folders) {
 		return
 	}
 	// A Node package finds its dependencies in the outermost node_modules.
@@ -194,7 +196,7 @@ func (f *finder) addToolchainOf(program string) {
 		return
 	}
 	prefix := prefixOf(at.realPath)
-	if f.provided(prefix) || withinAny(prefix, f.folders) || f.isToolchain(prefix) {
+	if f.provided(prefix) || worldpath.WithinAny(prefix, f.folders) || f.isToolchain(prefix) {
 		f.keepLinks(at)
 		f.addInstallation(prefix)
 	}
@@ -232,7 +234,7 @@ const maxProjectFolders = 64
 // addProjectEnvironments adds the interpreters of the virtual environments near
 // the working folder and the root, since a script may activate any of them.
 func (f *finder) addProjectEnvironments() {
-	for dir := cmp.Or(f.Dir, f.Root); within(dir, f.Root) && dir != "/"; dir = path.Dir(dir) {
+	for dir := cmp.Or(f.Dir, f.Root); worldpath.Within(dir, f.Root) && dir != "/"; dir = path.Dir(dir) {
 		f.addInterpreter(dir + "/.venv")
 		f.addInterpreter(dir + "/venv")
 		tried := 0

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // maxSettings is the size in bytes of the largest settings file that is carried in.
@@ -42,7 +43,7 @@ func readSettings(name string) []byte {
 // carried in, since the policy may hide it, and a confined command may have written it.
 func (f *finder) hostSettings(name string) []byte {
 	at := f.resolve(name)
-	if at.realPath == "" || f.throughRoot(at) || (within(name, f.Root) && !within(f.Home, f.Root)) {
+	if at.realPath == "" || f.throughRoot(at) || (worldpath.Within(name, f.Root) && !worldpath.Within(f.Home, f.Root)) {
 		return nil
 	}
 	return readSettings(at.realPath)

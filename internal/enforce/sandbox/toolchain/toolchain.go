@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // Request describes one run. Its paths are real and absolute.
@@ -77,15 +79,15 @@ func Find(r Request) (Found, error) {
 	f.carrySettings()
 	f.carryGitSettings()
 	f.placeCaches()
-	found := Found{Folders: outermost(f.folders), Links: f.links, HomeFiles: f.homeFiles, cache: r.Cache, shared: f.shared}
+	found := Found{Folders: worldpath.Outermost(f.folders), Links: f.links, HomeFiles: f.homeFiles, cache: r.Cache, shared: f.shared}
 	// Container images keep Cargo's home, and so its token, under /usr/local.
 	for _, name := range []string{f.locate("$CARGO_HOME/credentials.toml"), f.locate("$CARGO_HOME/credentials"), f.locate("$CARGO_HOME/config.toml"), "/usr/etc/npmrc"} {
-		if withinAny(name, systemFolders) {
+		if worldpath.WithinAny(name, systemFolders) {
 			found.Concealed = append(found.Concealed, name)
 		}
 	}
 	// A link in a mounted folder is there already.
-	maps.DeleteFunc(found.Links, func(link, _ string) bool { return withinAny(link, found.Folders) })
+	maps.DeleteFunc(found.Links, func(link, _ string) bool { return worldpath.WithinAny(link, found.Folders) })
 	for _, name := range slices.Sorted(maps.Keys(f.env)) {
 		found.Env = append(found.Env, name+"="+f.env[name])
 	}

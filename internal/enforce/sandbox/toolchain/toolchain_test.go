@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/umwelt-policy/umwelt/internal/testkit"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // machine makes a home folder with a project in it. "name*" is a program, "name -> target"
@@ -94,7 +95,7 @@ func TestInstallations(t *testing.T) {
 			found := find(t, r, c.env)
 			got := map[string]bool{}
 			for name := range want {
-				got[name] = withinAny(r.Home+"/"+name, found.Folders) || found.Links[r.Home+"/"+name] != ""
+				got[name] = worldpath.WithinAny(r.Home+"/"+name, found.Folders) || found.Links[r.Home+"/"+name] != ""
 			}
 			if diff := cmp.Diff(want, got); diff != "" {
 				t.Errorf("what shows (-want +got):\n%s", diff)
