@@ -39,6 +39,7 @@ var parts = []part{
 	{"internal/base/{atomicfile,diag,textfile,userconfig,version,walk}", "internal/base/..."},
 	{"internal/pattern/{automata,gitignore,glob,ripgrep,spelling}", "internal/base/... internal/pattern/..."},
 	{"internal/format/{acc,argeffect,decimal,gitindex,gitconfig,jsonc,secretsource,snapshot,strictjson}", "internal/base/... internal/format/..."},
+	{"internal/format/logged", "checker"},
 	{"internal/harness", "internal/base/... checker"},
 	{"internal/worldpath", "internal/base/... checker internal/harness"},
 	{"internal/shell internal/shell/{gitrepo,usage}", foundation + " internal/shell/..."},
@@ -62,7 +63,7 @@ var parts = []part{
 
 	{"broker/{audit,credential,store}", ""},
 	{"broker/store/postgres", "broker/store"},
-	{"broker broker/internal/{keys,ledger,requested,sqlite}", calls + " broker/audit broker/credential broker/store broker/internal/... internal/enforce/inward internal/enforce/own"},
+	{"broker broker/internal/{calltext,keys,ledger,requested,sqlite}", calls + " broker/audit broker/credential broker/store broker/internal/... internal/enforce/inward internal/enforce/own"},
 	{"broker/grants", compiler + " broker internal/project"},
 
 	{"internal/enforce/inward", "checker toolcall"},
