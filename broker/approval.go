@@ -1,18 +1,18 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/broker/internal/ledger"
+	"github.com/umwelt-policy/umwelt/broker/store"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
 )
@@ -23,8 +23,17 @@ type Approval struct {
 	ID        string `json:"id"`
 	Task      string `json:"task"`
 	Principal string `json:"principal,omitempty"`
-	Mode      string `json:"mode,omitempty"`
-	Call      Call   `json:"call"`
+	// Parent is the principal for which a harness's sub-agent works, if the call is one's.
+	Parent string `json:"parent,omitempty"`
+	Mode   string `json:"mode,omitempty"`
+	// Project is the world's root, and Conversation the harness's id for the task.
+	Project      string `json:"project,omitempty"`
+	Conversation string `json:"conversation,omitempty"`
+	// Request is what the operator asked the task for. SubRequest is what agents said
+	// of the sub-tasks on the way to this one, and so proves nothing.
+	Request    string `json:"request,omitempty"`
+	SubRequest string `json:"sub_request,omitempty"`
+	Call       Call   `json:"call"`
 	// Argv, Cwd and Skill are those of the call, which leaves them out of JSON.
 	Argv  []string `json:"argv,omitempty"`
 	Cwd   string   `json:"cwd,omitempty"`
@@ -87,8 +96,34 @@ func (j *judgement) prepareApproval(q *question) error {
 	// The table is outside the fingerprint, so that an edit elsewhere in the policy voids no approval.
 	a.Call, a.Argv, a.Cwd, a.Skill = call, call.Argv, call.Cwd, call.Skill
 	a.Rule, a.Source, a.Table = j.Decision.Rule, j.Decision.Source, j.table.Digest()
+	a.Parent, a.Conversation = q.parent, q.lineage.rows[len(q.lineage.rows)-1].Conversation
+	a.Request, a.SubRequest = q.lineage.requestsShown()
 	j.parked = a
 	return nil
+}
+
+// maxRequestShown is how much of one task's request goes with an approval, in bytes.
+const maxRequestShown = 8 << 10
+
+// requestsShown returns the operator's words, and apart from them those of agents.
+func (l *lineage) requestsShown() (byOperator, byAgents string) {
+	for i, row := range slices.Backward(l.rows) {
+		text := row.Request
+		switch over := len(text) - maxRequestShown; {
+		case over > 0 && row.Conversation != "":
+			// A conversation's latest prompts are those that led to the call.
+			text = "…" + strings.ToValidUTF8(text[over:], "")
+		case over > 0:
+			text = strings.ToValidUTF8(text[:maxRequestShown], "") + "…"
+		}
+		// Only an operator opens a first task, or one directly beneath a conversation.
+		if i == len(l.rows)-1 || l.rows[i+1].Conversation != "" {
+			byOperator = strings.TrimSpace(byOperator + "\n" + text)
+		} else {
+			byAgents = strings.TrimSpace(byAgents + "\n" + text)
+		}
+	}
+	return byOperator, byAgents
 }
 
 // accessesShown lists what the call does, for a person.
@@ -137,7 +172,7 @@ func (b *Broker) consultPerson(ctx context.Context, t *transaction) error {
 		// An agent must not be able to bury a person in requests.
 		t.deny(refuse(Elevation, "the task already has %d calls that wait for a person", MaxPending))
 	case isNew:
-		list = append(list, t.park(b.opts.ApprovalTTL))
+		list = append(list, t.park(&b.opts))
 	case !list[i].Answered:
 		// A call that is repeated while it waits is not queued again.
 		t.approval = list[i].ID
@@ -152,10 +187,10 @@ func (b *Broker) consultPerson(ctx context.Context, t *transaction) error {
 }
 
 // park stores what the person is to see, and returns its entry for the queue.
-func (t *transaction) park(lifetime time.Duration) pending {
+func (t *transaction) park(opts *Options) pending {
 	task, now := t.lineage.task(), t.tx.Now.UTC()
 	a := t.parked
-	a.ID, a.Created, a.Expires = newID(), now, now.Add(lifetime)
+	a.ID, a.Project, a.Created, a.Expires = newID(), opts.Root, now, now.Add(opts.ApprovalTTL)
 	if !task.Expires.IsZero() && task.Expires.Before(a.Expires) {
 		a.Expires = task.Expires // an answer is of no use to a task that has ended
 	}
@@ -197,33 +232,6 @@ func savePending(tx *ledger.Tx, key string, list []pending) {
 	}
 }
 
-// Approvals returns the calls that wait for a person, oldest first.
-func (b *Broker) Approvals(ctx context.Context) ([]Approval, error) {
-	pairs, err := scan(ctx, b.opts.Store, pendingPrefix)
-	if err != nil {
-		return nil, err
-	}
-	var open []Approval
-	for _, pair := range pairs {
-		list, err := ledger.Decode[[]pending](pair)
-		if err != nil {
-			return nil, err
-		}
-		for _, p := range list {
-			if p.Answered {
-				continue
-			}
-			if a, err := b.Approval(ctx, p.ID); err == nil {
-				open = append(open, a)
-			} else if !errors.Is(err, ErrNotFound) {
-				return nil, err
-			}
-		}
-	}
-	slices.SortFunc(open, func(a, b Approval) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
-	return open, nil
-}
-
 // Approval returns one parked call.
 func (b *Broker) Approval(ctx context.Context, id string) (Approval, error) {
 	a, err := ledger.Get[Approval](ctx, b.opts.Store, approvalPrefix+id)
@@ -246,6 +254,11 @@ func noApproval(id string) error {
 // Answer approves or denies a parked call. An approval covers that one call,
 // once, and only while the policy still says `ask` of it.
 func (b *Broker) Answer(ctx context.Context, id string, answer Answer) error {
+	return b.answer(ctx, id, answer, func(store.Reader, *Approval) error { return nil })
+}
+
+// answer records an answer, unless entitled fails while the store is locked.
+func (b *Broker) answer(ctx context.Context, id string, answer Answer, entitled func(store.Reader, *Approval) error) error {
 	if len(answer.Message) > maxLoggedText {
 		return refuse(Malformed, "the message is longer than %d bytes", maxLoggedText)
 	}
@@ -258,6 +271,9 @@ func (b *Broker) Answer(ctx context.Context, id string, answer Answer) error {
 		return err
 	}
 	return b.ledger.Update(ctx, func(tx *ledger.Tx) error {
+		if err := entitled(tx, &a); err != nil {
+			return err
+		}
 		key := pendingPrefix + task.family()
 		list, err := loadPending(ctx, tx, key)
 		if err != nil {

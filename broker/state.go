@@ -23,6 +23,7 @@ const (
 	mintedPrefix   = "credential/" // + expiry, id: minted, until it is spent
 	pendingPrefix  = "pending/"    // + family: []pending
 	approvalPrefix = "approval/"   // + id: Approval
+	approverPrefix = "approver/"   // + name in lower case: approverRow
 	clientPrefix   = "client/"     // + the client's own task: clientRow
 	handoverPrefix = "handover/"   // + task: []handover
 )

@@ -34,6 +34,7 @@ const (
 	KindRevocation Kind = "revocation"
 	KindRotation   Kind = "rotation"   // the signing key was replaced
 	KindReload     Kind = "reload"     // another table came into force; since version 2
+	KindApprover   Kind = "approver"   // an approver was added or removed; since version 2
 	KindCheckpoint Kind = "checkpoint" // a signature on all that came before
 	KindEnd        Kind = "end"        // a signature that says that nothing comes after
 )
@@ -121,7 +122,7 @@ func (r *Record) Seal() ([]byte, error) {
 }
 
 func (r *Record) oldestVersion() int {
-	if r.Kind == KindReload {
+	if r.Kind == KindReload || r.Kind == KindApprover {
 		return 2
 	}
 	return 1

@@ -64,6 +64,16 @@ func (s *stateDir) use(do func(*broker.Broker) error) error {
 	return fmt.Errorf("%w in %s: it was deleted, or a service keeps it in PostgreSQL; then use the service's routes or `umwelt-broker audit`", errNoStore, dir)
 }
 
+// start is use for a command that may come before any hook has run, and so makes the
+// state. A folder that is named must exist, since the name may be mistyped.
+func (s *stateDir) start(do func(*broker.Broker) error) error {
+	err := s.use(do)
+	if errors.Is(err, errNoState) && s.unlessUnused(err) == nil {
+		return withBroker(broker.Options{State: s.flag}, do)
+	}
+	return err
+}
+
 // list is use for a listing, which is just empty before anything has run.
 func (s *stateDir) list(do func(*broker.Broker) error) error { return s.unlessUnused(s.use(do)) }
 

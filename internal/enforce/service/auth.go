@@ -23,6 +23,8 @@ const (
 	operator role = "operator"
 	executor role = "executor"
 	agent    role = "agent"
+	// The operator may use an approver's routes too.
+	approver role = "approver"
 )
 
 // admit authenticates a call and counts it, before its body is read.
@@ -36,9 +38,20 @@ func (s *Service) admit(who role, c *call) (leave func(), err error) {
 	switch {
 	case who == anyone:
 		return func() {}, nil
-	case who == operator && subtle.ConstantTimeCompare(digest[:], s.operator[:]) == 1,
-		who == executor && subtle.ConstantTimeCompare(digest[:], s.executor[:]) == 1:
-		return s.limits.enter(string(who), s.config.Rate*staffShare, MaxInFlight*staffShare)
+	case (who == operator || who == approver) && subtle.ConstantTimeCompare(digest[:], s.operator[:]) == 1:
+		return s.limits.enter(string(operator), s.config.Rate*staffShare, MaxInFlight*staffShare)
+	case who == executor && subtle.ConstantTimeCompare(digest[:], s.executor[:]) == 1:
+		return s.limits.enter(string(executor), s.config.Rate*staffShare, MaxInFlight*staffShare)
+	case who == approver:
+		c.approverToken = broker.ApproverToken(token)
+		named, err := s.broker.ApproverOf(c.ctx, c.approverToken)
+		if err == nil {
+			c.approver = &named
+			return s.limits.enter("approver "+named.Name, s.config.Rate, MaxInFlight)
+		}
+		if !isStranger(err) {
+			return nil, err
+		}
 	case who == agent:
 		c.handle = broker.Handle(token)
 		if c.task, err = s.broker.TaskOf(c.ctx, c.handle); err == nil {
@@ -49,7 +62,7 @@ func (s *Service) admit(who role, c *call) (leave func(), err error) {
 			}
 			return s.limits.enter("task "+family, s.config.Rate, MaxInFlight)
 		}
-		if r, ok := errors.AsType[*broker.Refusal](err); !ok || r.Control != broker.Authentication {
+		if !isStranger(err) {
 			return nil, err
 		}
 	}
@@ -60,12 +73,21 @@ func (s *Service) admit(who role, c *call) (leave func(), err error) {
 	leave()
 	s.config.Log.Warn("refused a caller", "route", c.request.Pattern, "from", c.request.RemoteAddr)
 	needs := "the " + string(who) + "'s token"
-	if who == agent {
+	switch who {
+	case agent:
 		needs = "a task's handle"
+	case approver:
+		needs = "an approver's token or the operator's"
 	}
 	p := problemf(http.StatusUnauthorized, "this needs %s, as `Authorization: Bearer …`", needs)
 	p.Control = broker.Authentication
 	return nil, p
+}
+
+// isStranger tells a token that is nobody's from a failure to look it up.
+func isStranger(err error) bool {
+	r, ok := errors.AsType[*broker.Refusal](err)
+	return ok && r.Control == broker.Authentication
 }
 
 // strangerRate is how many failures to authenticate are logged in a second.

@@ -50,7 +50,9 @@ func TestEachRouteAdmitsOnlyTheCallerThatIsDescribed(t *testing.T) {
 	t.Parallel()
 	r := newSite(t).start(Config{})
 	handle, _ := r.open("")
+	named := r.approver("on-call")
 	callers := map[string]role{
+		named: approver, named + "0": "nobody",
 		operatorToken: operator, executorToken: executor, handle: agent,
 		"": "nobody", operatorToken[1:]: "nobody", operatorToken + "0": "nobody", handle + "0": "nobody",
 	}
@@ -59,12 +61,15 @@ func TestEachRouteAdmitsOnlyTheCallerThatIsDescribed(t *testing.T) {
 			if public := method == "get" && (!strings.HasPrefix(path, "/v1/") || path == "/v1/keys"); public != (len(o.Security) == 0) {
 				t.Errorf("%s %s has the security %v", method, path, o.Security)
 			}
+			if admitsApprovers := len(o.Security) > 0 && o.Security[0][approver] != nil; admitsApprovers != strings.HasPrefix(path, "/v1/approvals") {
+				t.Errorf("%s %s has the security %v", method, path, o.Security)
+			}
 			for token, who := range callers {
 				r.limits.mu.Lock()
 				delete(r.limits.callers, "strangers")
 				r.limits.mu.Unlock()
 				status, text := r.send(token, strings.ToUpper(method)+" "+strings.Replace(path, "{id}", "x", 1), "")
-				admitted := len(o.Security) == 0 || o.Security[0][who] != nil
+				admitted := len(o.Security) == 0 || slices.ContainsFunc(o.Security, func(one map[role][]string) bool { return one[who] != nil })
 				if admitted == (status == http.StatusUnauthorized) || status >= 500 || status == 0 {
 					t.Errorf("%s %s as %s: %d %s", method, path, who, status, text)
 				}

@@ -40,6 +40,7 @@ func OpenAPI() (json.RawMessage, error) {
 			}},
 			"securitySchemes": object{
 				string(operator): bearer("The operator's token."), string(executor): bearer("The executors' token."), string(agent): bearer("A task's handle."),
+				string(approver): bearer("A named approver's token."),
 			},
 		},
 	}
@@ -65,6 +66,9 @@ func (d *describer) operation(r route) object {
 	if r.role != anyone {
 		o["tags"], o["security"] = []role{r.role}, []object{{string(r.role): []string{}}}
 	}
+	if r.role == approver {
+		o["security"] = []object{{string(approver): []string{}}, {string(operator): []string{}}}
+	}
 	if r.in != reflect.TypeFor[none]() {
 		o["requestBody"] = object{"content": d.content(r.in)}
 	}
@@ -77,6 +81,9 @@ func (d *describer) operation(r route) object {
 			"name": "wait", "in": "query", "description": "Seconds to wait for a change.",
 			"schema": object{"type": "integer", "minimum": 0, "maximum": MaxWait.Seconds()},
 		})
+	}
+	for _, p := range r.parameters {
+		parameters = append(parameters, object{"name": p.name, "in": "query", "description": p.description, "schema": object{"type": "string"}})
 	}
 	if parameters != nil {
 		o["parameters"] = parameters

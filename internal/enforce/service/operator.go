@@ -30,25 +30,6 @@ func (s *Service) revoke(c *call, in note) (none, error) {
 	return none{}, s.broker.Revoke(context.WithoutCancel(c.ctx), c.id(), in.name(), in.Message)
 }
 
-type approvalList struct {
-	Approvals []broker.Approval `json:"approvals"`
-}
-
-func (s *Service) approvals(c *call, _ none) (approvalList, error) {
-	all, err := s.broker.Approvals(c.ctx)
-	return approvalList{append([]broker.Approval{}, all...)}, err
-}
-
-func (s *Service) approval(c *call, _ none) (broker.Approval, error) {
-	return s.broker.Approval(c.ctx, c.id())
-}
-
-func answer(approve bool) func(*Service, *call, note) (none, error) {
-	return func(s *Service, c *call, in note) (none, error) {
-		return none{}, s.broker.Answer(c.ctx, c.id(), broker.Answer{Approve: approve, By: in.name(), Message: in.Message})
-	}
-}
-
 func (s *Service) exportAudit(c *call, _ none) (lines, error) {
 	return func(w io.Writer) error { return s.broker.ExportAudit(c.ctx, w) }, nil
 }

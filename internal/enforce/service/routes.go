@@ -11,10 +11,15 @@ type route struct {
 	pattern, name, summary string
 	role                   role
 	// waits says that it takes ?wait=SECONDS.
-	waits   bool
-	in, out reflect.Type
-	handle  func(*Service, *call, http.ResponseWriter) error
+	waits bool
+	// parameters are the others that its query may have.
+	parameters []parameter
+	in, out    reflect.Type
+	handle     func(*Service, *call, http.ResponseWriter) error
 }
+
+// parameter is an optional part of a route's query.
+type parameter struct{ name, description string }
 
 func routes() []route {
 	return []route{
@@ -27,14 +32,19 @@ func routes() []route {
 		op(operator, "GET /v1/tasks", "listTasks", (*Service).tasks, "List every task, oldest first."),
 		op(operator, "GET /v1/tasks/{id}", "getTask", (*Service).task, "Describe a task."),
 		op(operator, "POST /v1/tasks/{id}/revoke", "revokeTask", (*Service).revoke, "Revoke a task and its sub-tasks. After the answer, no credential of theirs can be spent."),
-		op(operator, "GET /v1/approvals", "listApprovals", (*Service).approvals, "List the calls that wait for a person. Their text is the agent's, so escape it."),
-		op(operator, "GET /v1/approvals/{id}", "getApproval", (*Service).approval, "Show all that a parked call would do."),
-		op(operator, "POST /v1/approvals/{id}/approve", "approve", answer(true), "Let a parked call run, once."),
-		op(operator, "POST /v1/approvals/{id}/deny", "deny", answer(false), "Refuse a parked call."),
 		op(operator, "GET /v1/audit", "exportAudit", (*Service).exportAudit, "Export the audit log, ending with its signed end."),
 		op(operator, "GET /v1/audit/checkpoint", "checkpoint", (*Service).checkpoint, "Return the log's signed end, to keep elsewhere."),
 		op(operator, "POST /v1/audit/verify", "verifyAudit", (*Service).verifyAudit, "Verify the stored log. A bad record is a 422 that names it."),
 		op(operator, "POST /v1/keys/rotate", "rotateKey", (*Service).rotateKey, "Replace the signing key."),
+		op(operator, "POST /v1/approvers", "addApprover", (*Service).addApprover, "Add an approver. Their token is shown only here."),
+		op(operator, "GET /v1/approvers", "listApprovers", (*Service).approvers, "List the approvers."),
+		op(operator, "POST /v1/approvers/{id}/remove", "removeApprover", (*Service).removeApprover, "Remove the approver with this name. Their token ends at once."),
+
+		op(approver, "GET /v1/approvals", "listApprovals", (*Service).approvals, "List the calls that wait for a person. Their text is the agent's, so escape it.").
+			waiting().taking("seen", "The version of the last list. A wait ends when the list has another; without one, when any call waits."),
+		op(approver, "GET /v1/approvals/{id}", "getApproval", (*Service).approval, "Show all that a parked call would do."),
+		op(approver, "POST /v1/approvals/{id}/approve", "approve", answer(true), "Let a parked call run, once. An approver who is the task's own principal gets a 403."),
+		op(approver, "POST /v1/approvals/{id}/deny", "deny", answer(false), "Refuse a parked call."),
 
 		op(agent, "POST /v1/authorize", "authorize", (*Service).authorize, "Decide a call, and mint its credential. A call that needs a person is a 409."),
 		op(agent, "POST /v1/delegate", "delegate", (*Service).delegate, "Open a sub-task, which never has more than this task."),
@@ -74,6 +84,11 @@ func op[In, Out any](who role, pattern, name string, do func(*Service, *call, In
 
 func (r route) waiting() route {
 	r.waits = true
+	return r
+}
+
+func (r route) taking(name, description string) route {
+	r.parameters = append(r.parameters, parameter{name, description})
 	return r
 }
 

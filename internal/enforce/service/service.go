@@ -1,7 +1,8 @@
 // Package service offers a broker over HTTP. Call [New], then [Service.Serve].
 //
-// It has three kinds of caller, and none can do another's work: the operator and
-// the executors each have a token, and an agent has its task's handle.
+// It has four kinds of caller. The operator, the executors and each approver have a
+// token, and an agent has its task's handle. The operator may answer approvals too;
+// otherwise none can do another's work.
 package service
 
 import (

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,7 +29,12 @@ type call struct {
 	// handle and task are an agent's.
 	handle broker.Handle
 	task   broker.Task
-	wait   time.Duration
+	// approver and approverToken are set for a named approver, and not for the operator.
+	approver      *broker.Approver
+	approverToken broker.ApproverToken
+	// query has only the route's own parameters, each at most once.
+	query url.Values
+	wait  time.Duration
 }
 
 func (c *call) id() string { return c.request.PathValue("id") }
@@ -104,7 +111,7 @@ func (s *Service) serve(r route, w http.ResponseWriter, request *http.Request) {
 	leave, err := s.admit(r.role, c)
 	if err == nil {
 		defer leave()
-		err = c.readQuery(r.waits)
+		err = c.readQuery(&r)
 	}
 	if err == nil {
 		err = r.handle(s, c, w)
@@ -114,18 +121,33 @@ func (s *Service) serve(r route, w http.ResponseWriter, request *http.Request) {
 	}
 }
 
-func (c *call) readQuery(waits bool) error {
-	query := c.request.URL.RawQuery
-	if query == "" {
+func (c *call) readQuery(r *route) (err error) {
+	if c.request.URL.RawQuery == "" {
 		return nil
 	}
-	text, ok := strings.CutPrefix(query, "wait=")
-	seconds, err := strconv.ParseUint(text, 10, 16)
-	switch c.wait = time.Duration(seconds) * time.Second; {
-	case !waits:
+	var known []string
+	if r.waits {
+		known = append(known, "wait")
+	}
+	for _, p := range r.parameters {
+		known = append(known, p.name)
+	}
+	if known == nil {
 		return malformed("this takes no query")
-	case !ok || err != nil || c.wait > MaxWait:
-		return malformed("the only query is wait=SECONDS, from 0 to %.0f", MaxWait.Seconds())
+	}
+	c.query, err = url.ParseQuery(c.request.URL.RawQuery)
+	isWellFormed := err == nil
+	for name, values := range c.query {
+		isWellFormed = isWellFormed && slices.Contains(known, name) && len(values) == 1
+	}
+	if !isWellFormed {
+		return malformed("the query takes only %s, each at most once", strings.Join(known, ", "))
+	}
+	if c.query.Has("wait") {
+		seconds, err := strconv.ParseUint(c.query.Get("wait"), 10, 16)
+		if c.wait = time.Duration(seconds) * time.Second; err != nil || c.wait > MaxWait {
+			return malformed("write wait=SECONDS, from 0 to %.0f", MaxWait.Seconds())
+		}
 	}
 	return nil
 }
