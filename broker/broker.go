@@ -31,6 +31,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/internal/sqlite"
 	"github.com/umwelt-policy/umwelt/broker/store"
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/base/userconfig"
 	"github.com/umwelt-policy/umwelt/internal/net/outbound"
 	"github.com/umwelt-policy/umwelt/internal/net/secret"
 	"github.com/umwelt-policy/umwelt/toolcall"
@@ -119,19 +120,7 @@ type Broker struct {
 
 // DefaultState returns the state folder to use when none is given: $UMWELT_STATE,
 // else umwelt in $XDG_STATE_HOME, else ~/.local/state/umwelt.
-func DefaultState() (string, error) {
-	if dir := os.Getenv("UMWELT_STATE"); dir != "" {
-		return dir, nil
-	}
-	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
-		return filepath.Join(dir, "umwelt"), nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", fmt.Errorf("there is no place for the state (%w): pass --state DIR or set UMWELT_STATE", err)
-	}
-	return filepath.Join(home, ".local", "state", "umwelt"), nil
-}
+func DefaultState() (string, error) { return userconfig.State() }
 
 // HasState reports whether a state folder holds a SQLite store.
 func HasState(dir string) bool {

@@ -13,7 +13,7 @@ type Tool func(ctx context.Context, run *Run) ([]byte, error)
 // Call decides a call and runs it, as [Broker.Authorize] and then [Broker.Execute]
 // would. It does not wait for a person: see [Broker.Wait].
 func (b *Broker) Call(ctx context.Context, h Handle, call Call, tool Tool) (result []byte, err error) {
-	run, err := b.startCall(ctx, h, call.clone())
+	run, err := b.Start(ctx, h, call)
 	if err != nil {
 		return nil, err
 	}
@@ -23,9 +23,11 @@ func (b *Broker) Call(ctx context.Context, h Handle, call Call, tool Tool) (resu
 	return b.runTool(toolCtx, run, tool)
 }
 
-// startCall mints and spends in one commit. The credential never leaves this
+// Start is [Broker.Call] for a caller that runs the tool itself, as [Broker.Spend] is to
+// [Broker.Execute]. It mints and spends in one commit: the credential never leaves this
 // process, so there is nothing to sign, and no gap after which to judge again.
-func (b *Broker) startCall(ctx context.Context, h Handle, call Call) (_ *Run, err error) {
+func (b *Broker) Start(ctx context.Context, h Handle, call Call) (_ *Run, err error) {
+	call = call.clone()
 	spanCtx, span := b.telemetry.begin(ctx, "authorize", call.Tool)
 	defer func() { span.end(spanCtx, err) }()
 	q, err := b.callQuestion(spanCtx, span, h, call)

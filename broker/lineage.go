@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 
 	"github.com/umwelt-policy/umwelt/broker/internal/ledger"
-	"github.com/umwelt-policy/umwelt/broker/internal/requested"
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/net/requested"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 

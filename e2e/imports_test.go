@@ -36,14 +36,14 @@ const (
 
 var parts = []part{
 	{"checker", ""},
-	{"internal/base/{atomicfile,diag,textfile,userconfig,version,walk}", "internal/base/..."},
+	{"internal/base/{atomicfile,diag,system,textfile,userconfig,version,walk}", "internal/base/..."},
 	{"internal/pattern/{automata,gitignore,glob,ripgrep,spelling}", "internal/base/... internal/pattern/..."},
 	{"internal/format/{acc,argeffect,decimal,gitindex,gitconfig,jsonc,secretsource,snapshot,strictjson}", "internal/base/... internal/format/..."},
 	{"internal/format/logged", "checker"},
 	{"internal/harness", "internal/base/... checker"},
 	{"internal/worldpath", "internal/base/... checker internal/harness"},
 	{"internal/shell internal/shell/{gitrepo,usage}", foundation + " internal/shell/..."},
-	{"internal/net/{outbound,secret,weburl}", foundation + " internal/net/..."},
+	{"internal/net/{outbound,requested,secret,weburl}", foundation + " internal/net/..."},
 	{"toolcall", calls},
 
 	{"cssparse", "internal/base/..."},
@@ -63,7 +63,7 @@ var parts = []part{
 
 	{"broker/{audit,credential,store}", ""},
 	{"broker/store/postgres", "broker/store"},
-	{"broker broker/internal/{calltext,keys,ledger,requested,sqlite}", calls + " broker/audit broker/credential broker/store broker/internal/... internal/enforce/inward internal/enforce/own"},
+	{"broker broker/internal/{calltext,keys,ledger,sqlite}", calls + " broker/audit broker/credential broker/store broker/internal/... internal/enforce/inward internal/enforce/own"},
 	{"broker/grants", compiler + " broker internal/project"},
 
 	{"internal/enforce/inward", "checker toolcall"},
@@ -87,6 +87,7 @@ var parts = []part{
 	{"internal/cli internal/cli/daemon", compiler + calls + " broker/... internal/project/... internal/review/... internal/enforce/..."},
 	{"cmd/umwelt", "internal/cli"},
 	{"cmd/interruptions e2e/defaults", ""},
+	{"packages/npm/wasm", foundation + " toolcall internal/project internal/review/query"},
 	{"cmd/umwelt-broker", "internal/cli/daemon"},
 
 	{"cmd/attacker cmd/attacker/switches", "broker/... cmd/attacker/switches internal/testkit/demo"},
@@ -166,7 +167,7 @@ func TestImportAllowList(t *testing.T) {
 		}
 		rel := strings.TrimPrefix(filepath.ToSlash(name), "../")
 		// bench/ is a module of its own, and e2e/ holds only tests.
-		isApart := rel == "bench" || rel == "e2e" || entry.Name() == "testdata" || entry.Name()[0] == '.'
+		isApart := rel == "bench" || rel == "e2e" || entry.Name() == "testdata" || entry.Name() == "node_modules" || entry.Name()[0] == '.'
 		if entry.IsDir() && isApart {
 			return filepath.SkipDir
 		}

@@ -26,20 +26,13 @@ type object = map[string]json.RawMessage
 // twice, at any depth, because readers disagree on which one counts. Empty
 // input and null give no arguments.
 func ParseArgs(data []byte) (map[string]json.RawMessage, error) {
-	args := object{}
 	if !given(data) {
-		return args, nil
+		return object{}, nil
 	}
 	if kind(data) != '{' {
 		return nil, errors.New("expected a JSON object")
 	}
-	if err := json.Unmarshal(data, &args); err != nil {
-		return nil, err
-	}
-	if err := strictjson.Check(data); err != nil {
-		return nil, err
-	}
-	return args, nil
+	return strictjson.Members(bytes.Clone(data))
 }
 
 // kind returns the first byte of a JSON value, or 'n' for none.

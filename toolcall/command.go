@@ -3,17 +3,17 @@ package toolcall
 import (
 	"cmp"
 	"os"
-	"runtime"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/base/system"
 	"github.com/umwelt-policy/umwelt/internal/shell"
 )
 
 func (t *tracker) env(dir string) *shell.Env {
 	env := &shell.Env{
 		Dir: dir, Root: t.root, Home: t.paths.Home(), Path: t.path, Temp: os.Getenv("TMPDIR"), Flags: t.table.FlagNames(),
-		BSD: runtime.GOOS == "darwin" || strings.HasSuffix(runtime.GOOS, "bsd"),
+		BSD: system.Name == "darwin" || strings.HasSuffix(system.Name, "bsd"),
 		Usage: func(program string) []string {
 			if e, ok := t.table.Entity("exec", program); ok {
 				return e.Usage

@@ -5,9 +5,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
-	"github.com/umwelt-policy/umwelt/internal/net/secret"
 	"github.com/umwelt-policy/umwelt/internal/review/query"
-	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -25,10 +23,11 @@ A query is one of:
   a call       "tool", "args", and optionally "cwd"
   one access   "access" and "entity", and optionally the conditions "command"
                ({"operands":[…],"flags":[…]}), "method", "scheme", "port",
-               "path", "requested", "own" and "resolved"
+               "path", "own" and "resolved"
   one value    "property" and "entity"
 Each may have the context "principal", "mode", "tool", "skill", "task" (a list of
 classes) and any declared context type, as a key or in "context": {"TYPE":"ID"}.
+"requested" is the operator's request, as text, or true if it names all that is asked about.
 
 This command keeps no state, so where max-calls, max-rate or max-sum applies it says "ask".
 The state folder is hidden, as it is from an agent.`,
@@ -57,9 +56,5 @@ The state folder is hidden, as it is from an agent.`,
 func judgeAsEnforced(table *checker.Table, root string, state *stateDir) (*toolcall.Judge, error) {
 	// This fails only for a user with no home, who then has no state to hide.
 	dir, _ := state.path()
-	protected, err := secret.Protect(table, root, dir, worldpath.Options{})
-	if err != nil {
-		return nil, err
-	}
-	return toolcall.New(protected, root, toolcall.Options{})
+	return query.NewJudge(table, root, dir)
 }

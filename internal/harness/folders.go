@@ -7,11 +7,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
+
+	"github.com/umwelt-policy/umwelt/internal/base/system"
 )
 
 // Folder is a folder that a new world projects.
@@ -63,7 +64,7 @@ func FolderNamed(name string, p Project) (string, bool) {
 		return firstFound(projects, p.Root, started), true
 	case claudeTemporary:
 		temporary, own := os.TempDir(), fmt.Sprint("claude-", os.Getuid())
-		switch runtime.GOOS {
+		switch system.Name {
 		case "darwin":
 			temporary = "/tmp"
 		case "windows":

@@ -5,11 +5,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"unicode"
+
+	"github.com/umwelt-policy/umwelt/internal/base/system"
 )
 
 const (
@@ -211,7 +212,7 @@ func DiskIgnoresCase(known string) bool {
 	info, err := os.Lstat(known)
 	if err != nil || swapped == name {
 		// There is nothing to try, so take what is usual on the system.
-		return windows || runtime.GOOS == "darwin"
+		return windows || system.Name == "darwin"
 	}
 	other, err := os.Lstat(dir + swapped)
 	return err == nil && os.SameFile(info, other)

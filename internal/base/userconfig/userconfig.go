@@ -4,6 +4,7 @@ package userconfig
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -36,6 +37,21 @@ func Folders() []string {
 		organisation = `C:\ProgramData\umwelt`
 	}
 	return append([]string{organisation}, Personal()...)
+}
+
+// State returns the folder of the broker's state, for those who name none.
+func State() (string, error) {
+	if dir := os.Getenv("UMWELT_STATE"); dir != "" {
+		return dir, nil
+	}
+	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "umwelt"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("there is no place for the state (%w): pass --state DIR or set UMWELT_STATE", err)
+	}
+	return filepath.Join(home, ".local", "state", "umwelt"), nil
 }
 
 // Ceilings returns the paths of the ceilings that are there.

@@ -40,7 +40,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	state := root.PersistentFlags().String("state", "", "the `DIR` of the broker's state (default: $UMWELT_STATE, else ~/.local/state/umwelt)")
-	root.AddCommand(newServeCommand(state), newAuditCommand(state), &cobra.Command{
+	root.AddCommand(newServeCommand(state), newLocalCommand(state), newAuditCommand(state), &cobra.Command{
 		Use: "openapi", Short: "Print the OpenAPI description", Example: "  umwelt-broker openapi > openapi.json", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			document, err := service.OpenAPI()
@@ -61,7 +61,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintln(stdout, "bad", fault)
 		return 1
 	} else if err != nil {
-		fmt.Fprintln(stderr, "umwelt-broker:", err)
+		fmt.Fprintln(root.ErrOrStderr(), "umwelt-broker:", err)
 		return 2
 	}
 	return 0

@@ -31,10 +31,15 @@ type server struct {
 	credential, approval time.Duration
 	config               service.Config
 	operator, executor   token
+	// ready, if set, is told the URL once the service can answer.
+	ready func(url string) error
 }
 
 func newServeCommand(state *string) *cobra.Command {
-	s := &server{operator: token{whose: "operator"}, executor: token{whose: "executor"}}
+	return serveCommand(&server{operator: token{whose: "operator"}, executor: token{whose: "executor"}}, state)
+}
+
+func serveCommand(s *server, state *string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve the broker until SIGINT or SIGTERM; SIGHUP reads the world and policy again",
@@ -128,6 +133,11 @@ func (s *server) run(ctx context.Context, state string) (err error) {
 	}
 
 	s.config.Log.Info("listening", "url", url, "state", state, "table", b.Digest())
+	if s.ready != nil {
+		if err := s.ready(url); err != nil {
+			return err
+		}
+	}
 	stopped := make(chan error, 1)
 	go func() { stopped <- api.Serve(ctx, l) }()
 	for {

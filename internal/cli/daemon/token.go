@@ -17,10 +17,17 @@ import (
 const maxTokenFile = 4 << 10
 
 // token says where a role's token is. It is never a flag's value, which any user can list.
-type token struct{ whose, file string }
+type token struct {
+	whose, file string
+	// given is a local broker's token, which is kept nowhere.
+	given string
+}
 
 func (t token) read(state string) (string, error) {
 	value, set, err := takeVariable("UMWELT_" + strings.ToUpper(t.whose) + "_TOKEN")
+	if t.given != "" {
+		return t.given, nil
+	}
 	path := t.file
 	if path == "" && set {
 		return strings.TrimSpace(value), err

@@ -38,10 +38,14 @@ func (s *Service) spend(c *call, in spendSpec) (startedRun, error) {
 	if in.Tool == "" {
 		return startedRun{}, malformed("name the tool that the credential is for")
 	}
-	id, run, err := s.runs.start(s.config.Lease, func() (*broker.Run, error) {
+	return s.startRun(func() (*broker.Run, error) {
 		// The run outlives this request.
 		return s.broker.Spend(context.WithoutCancel(c.ctx), in.Credential, in.Call)
 	})
+}
+
+func (s *Service) startRun(begin func() (*broker.Run, error)) (startedRun, error) {
+	id, run, err := s.runs.start(s.config.Lease, begin)
 	if err != nil {
 		return startedRun{}, err
 	}
@@ -78,16 +82,27 @@ type toolResult struct {
 }
 
 func (s *Service) report(c *call, in toolResult) (toolResult, error) {
-	run, release, err := s.runs.use(c.id(), s.config.Lease)
-	if err != nil {
+	if err := s.mayPassOn(c.id(), true); err != nil {
 		return toolResult{}, err
+	}
+	return toolResult{s.broker.Scrubber().String(in.Result)}, nil
+}
+
+// mayPassOn is nil if the agent may have a run's output. The last output ends the run.
+func (s *Service) mayPassOn(id string, last bool) error {
+	run, release, err := s.runs.use(id, s.config.Lease)
+	if err != nil {
+		return err
 	}
 	defer release()
 	err = cancelled(run)
-	if open := s.runs.end(c.id()); err == nil && !open {
-		err = errNoRun()
+	if !last {
+		return err
 	}
-	return toolResult{string(s.broker.Scrubber().Bytes([]byte(in.Result)))}, err
+	if open := s.runs.end(id); err == nil && !open {
+		return errNoRun()
+	}
+	return err
 }
 
 type fetchSpec struct {

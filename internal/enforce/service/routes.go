@@ -53,9 +53,11 @@ func routes() []route {
 		op(agent, "GET /v1/task/approvals/{id}", "awaitAnswer", (*Service).awaitAnswer, "Say whether a person has answered. To get the answer, authorize the same call again.").waiting(),
 
 		op(executor, "POST /v1/runs", "spend", (*Service).spend, "Verify a credential and spend it. Run the tool only after a 200."),
+		op(executor, "POST /v1/calls", "startCall", (*Service).startCall, "Decide a task's call and start its run, with no credential. Run the tool only after a 200. A call that needs a person is a 409."),
 		op(executor, "GET /v1/runs/{id}", "watchRun", (*Service).watchRun, "Renew a run's lease. A wait ends when the run is cancelled; stop the tool on anything but a 200.").waiting(),
 		op(executor, "POST /v1/runs/{id}/fetch", "fetch", (*Service).fetch, "Make an HTTP request for a run. Each hop is decided, and secrets are added and scrubbed."),
 		op(executor, "POST /v1/runs/{id}/result", "report", (*Service).report, "End a run, and get its result back without secrets. If the task has ended, it is withheld."),
+		op(executor, "POST /v1/runs/{id}/output", "output", (*Service).output, "Search a run's output of any form for secrets, and end the run unless more follows. If the task has ended, it is withheld."),
 	}
 }
 

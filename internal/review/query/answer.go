@@ -36,10 +36,10 @@ func refusal(err error) Answer { return Answer{Decision: checker.Deny.String(), 
 func (q *Query) Answer(judge *toolcall.Judge) Answer {
 	table := judge.Table()
 	if q.Entity == "" {
-		if q.Tool == "" || q.Access != "" || q.Property != "" || q.Command != nil || q.Requested || q.Own != nil || q.Method+q.Scheme+q.Path+string(q.Port) != "" {
+		if q.Tool == "" || q.Access != "" || q.Property != "" || q.Command != nil || q.Own != nil || q.Method+q.Scheme+q.Path+string(q.Port) != "" {
 			return refusal(errors.New(`a query needs "tool" and "args", or "entity" with "access" or "property"`))
 		}
-		result := judge.Decide(toolcall.Call{Context: q.context(), Args: q.Args, Cwd: q.Cwd})
+		result := judge.Decide(toolcall.Call{Context: q.context(), Args: q.Args, Cwd: q.Cwd, Requested: q.names})
 		var taints []string
 		for i := range result.Accesses {
 			taints = append(taints, table.Taints(&result.Accesses[i].Request)...)
@@ -138,7 +138,7 @@ func Serve(judge *toolcall.Judge, in io.Reader, out io.Writer) error {
 		if more {
 			continue
 		}
-		if err := answers.Encode(answerLine(judge, line, number)); err != nil {
+		if err := answers.Encode(numbered(judge, line, number)); err != nil {
 			return err
 		}
 		// A caller that waits for this answer has sent no further whole line.
@@ -151,13 +151,23 @@ func Serve(judge *toolcall.Judge, in io.Reader, out io.Writer) error {
 	}
 }
 
-func answerLine(judge *toolcall.Judge, line []byte, number int) Answer {
-	if len(line) > maxLine {
-		return refusal(fmt.Errorf("line %d: it is longer than %d bytes", number, maxLine))
-	}
-	q, err := Parse(line, judge.Table().DeclaredContexts()...)
+// numbered answers a line of a stream, and says which it is if it cannot be read.
+func numbered(judge *toolcall.Judge, line []byte, number int) Answer {
+	answer, err := Ask(judge, line)
 	if err != nil {
 		return refusal(fmt.Errorf("line %d: %w", number, err))
 	}
-	return q.Answer(judge)
+	return answer
+}
+
+// Ask answers one query, given as JSON. The error says that it cannot be read.
+func Ask(judge *toolcall.Judge, text []byte) (Answer, error) {
+	if len(text) > maxLine {
+		return Answer{}, fmt.Errorf("it is longer than %d bytes", maxLine)
+	}
+	q, err := Parse(text, judge.Table().DeclaredContexts()...)
+	if err != nil {
+		return Answer{}, err
+	}
+	return q.Answer(judge), nil
 }

@@ -38,3 +38,22 @@ func FuzzServe(f *testing.F) {
 		}
 	})
 }
+
+func TestAQueryCarriesTheRequest(t *testing.T) {
+	p := projecttest.FromText(t, "entities: [{type: tool, id: mail, args: {to: send recipient}}]\nprojections: [{type: recipient, match: \"*\"}]",
+		"tool, recipient:requested { allow: true; }")
+	judge, err := toolcall.New(p.Table, p.World.Root, toolcall.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, about := range []string{`"tool":"mail","args":{"to":"Bob@example.com"}`, `"access":"send","entity":"recipient#Bob@example.com"`} {
+		for requested, want := range map[string]string{
+			`true`: "allow", `false`: "deny", `null`: "deny", `"Write to bob@example.com."`: "allow", `"Write to rob@example.com"`: "deny", `"true"`: "deny",
+		} {
+			answer, err := query.Ask(judge, []byte(`{`+about+`,"requested":`+requested+`}`))
+			if err != nil || answer.Decision != want || strings.Contains(answer.Reason, "a query needs") {
+				t.Errorf("%s with %s: got %+v, %v; want %s", about, requested, answer, err, want)
+			}
+		}
+	}
+}

@@ -6,11 +6,9 @@
 package gitrepo
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -185,16 +183,12 @@ func (a *Asker) run(dir string, emptied []string, args ...string) ([]string, err
 	if a.deadline.IsZero() {
 		a.deadline = time.Now().Add(patience)
 	}
-	ctx, cancel := context.WithDeadline(context.Background(), a.deadline)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, a.environment(emptied), time.Second
-	out, err := cmd.Output()
-	if ctx.Err() != nil {
+	out, err := output(a.deadline, dir, a.environment(emptied), program, args)
+	if !time.Now().Before(a.deadline) {
 		return nil, fmt.Errorf("git takes more than %v to list them", patience)
 	}
-	if _, exited := errors.AsType[*exec.ExitError](err); exited {
-		return nil, ErrRefused
+	if errors.Is(err, ErrRefused) {
+		return nil, err
 	}
 	return strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 }), err
 }
@@ -204,7 +198,7 @@ func (a *Asker) program() (string, error) {
 		if !filepath.IsAbs(dir) || (a.Root != "" && worldpath.Within(dir, a.Root)) {
 			continue
 		}
-		if found, err := exec.LookPath(filepath.Join(dir, "git")); err == nil {
+		if found, ok := findProgram(filepath.Join(dir, "git")); ok {
 			return found, nil
 		}
 	}

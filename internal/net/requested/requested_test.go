@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/umwelt-policy/umwelt/broker/internal/requested"
+	"github.com/umwelt-policy/umwelt/internal/net/requested"
 )
 
 func TestNames(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/umwelt-policy/umwelt/toolcall"
+	"github.com/umwelt-policy/umwelt/internal/net/weburl"
 )
 
 // maxPhrase bounds a quoted name, such as 'Le Marais Boutique'.
@@ -63,7 +63,7 @@ func (s Set) add(token string) {
 		token = "https://" + token
 	}
 	// A number in prose is no spelling of an IP address, and a plain word no host.
-	r, err := toolcall.ParseURL("", token)
+	r, err := weburl.Parse("", token)
 	numeric := strings.Trim(r.ID, "0123456789.") == ""
 	if err == nil && (!numeric || strings.Contains(token, r.ID)) && (strings.ContainsAny(r.ID, ".:") || r.ID == "localhost" || s.tokens[token]) {
 		s.hosts[r.ID] = true
