@@ -205,7 +205,7 @@ func (j *judgement) applyAnswer(answer pending) {
 	if answer.Approved {
 		j.Decision.Verdict, j.Decision.Reason, j.control = checker.Allow, inward.Approved, ""
 	} else {
-		j.Decision.Verdict, j.Decision.Reason, j.control = checker.Deny, "a person denied it", Elevation
+		j.Decision.Verdict, j.Decision.Reason, j.control = checker.Deny, declinedByPerson, Elevation
 	}
 	if answer.Message != "" {
 		j.Decision.Reason += ": " + answer.Message

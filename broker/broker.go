@@ -32,6 +32,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/store"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/userconfig"
+	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
 	"github.com/umwelt-policy/umwelt/internal/net/outbound"
 	"github.com/umwelt-policy/umwelt/internal/net/secret"
 	"github.com/umwelt-policy/umwelt/toolcall"
@@ -111,6 +112,8 @@ type Broker struct {
 	vault  *secret.Vault
 	pool   outbound.Pool
 	policy atomic.Pointer[policy]
+	// from is set where one of umwelt's own enforcers holds the broker.
+	from atomic.Pointer[inward.Origin]
 
 	lineages  cache[*lineage]
 	grants    cache[*toolcall.Judge]

@@ -40,6 +40,7 @@ func (g gateSide) Begin(ctx context.Context, call inward.Call) (result toolcall.
 	run := &Run{Call: Call{Tool: who.Tool, Argv: call.Argv, Cwd: call.Cwd, Skill: who.Skill}, lineage: l, parent: call.Parent}
 	bound := credential.Call{Tool: who.Tool, Skill: who.Skill, Cwd: call.Cwd, Argv: call.Argv, Args: call.Args}
 	q := &question{lineage: l, call: call.Call, digest: bound.Digest(), parent: call.Parent, refresh: call.Refresh, narrow: call.Narrow, keep: call.Keep, handed: handed}
+	q.sandbox, q.repeat = call.Sandbox, call.Counted
 	if call.Asking == inward.Park {
 		q.shown = func() (shown Call, err error) {
 			if shown = run.Call; call.Args != nil {
@@ -103,7 +104,7 @@ func (b *Broker) finishCall(ctx context.Context, t *transaction, call *inward.Ca
 		record.Taints = run.gained
 	case t.needsPerson() && call.Asking == inward.NobodyAsks:
 		// The log says what happened, which is not what the table said.
-		record.Decision, record.Reason = checker.Deny.String(), "nobody can be asked here: "+record.Reason
+		record.Decision, record.Reason = checker.Deny.String(), nobodyToAsk+record.Reason
 	}
 	t.log(record)
 

@@ -63,6 +63,7 @@ func (b *Broker) decide(ctx context.Context, q *question, finish func(*transacti
 				j.deny(failed(Malformed, err))
 			}
 		}
+		j.text = b.textOf(q, j, assumed)
 		err := b.ledger.Update(ctx, func(tx *ledger.Tx) error {
 			if moved, err := q.lineage.outdated(ctx, tx); moved || err != nil {
 				return cmp.Or(err, errMoved)

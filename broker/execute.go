@@ -47,7 +47,7 @@ func (b *Broker) Spend(ctx context.Context, text string, call Call) (run *Run, e
 		err = b.permits(c, bound)
 	}
 	if err != nil {
-		return nil, b.logRefusal(ctx, record, err)
+		return nil, b.logRefusalWithText(ctx, record, b.textOf(l.question(call, bound), nil, *l.taints.Load()), err)
 	}
 
 	run = &Run{Call: call, lineage: l, credential: c.Claims.ID}

@@ -128,7 +128,7 @@ func (b *Broker) takeHandover(ctx context.Context, t *transaction, call *inward.
 	// the question may have been started by the agent, to get round a no.
 	answered := call.Started.Before(h.Made)
 	if t.needsPerson() && answered && len(without(askedAbout(t.judgement), h.Asked)) == 0 {
-		t.Decision.Verdict, t.Decision.Reason, t.control = checker.Allow, "a person approved it in the harness", ""
+		t.Decision.Verdict, t.Decision.Reason, t.control = checker.Allow, approvedInHarness, ""
 	}
 	return h.Paid, func() {
 		if len(list) == 1 {

@@ -31,6 +31,8 @@ func (g gateSide) Load(table *checker.Table, root string) (err error) {
 	return g.b.Reload(table, nil)
 }
 
+func (g gateSide) SetOrigin(origin inward.Origin) { g.b.from.Store(&origin) }
+
 func (g gateSide) Judge() *toolcall.Judge {
 	if p := g.b.policy.Load(); p != nil {
 		return p.judge
@@ -94,6 +96,11 @@ func (g gateSide) Log(ctx context.Context, conversation string, who checker.Cont
 		if err != nil {
 			return err
 		}
+		f, err := ledger.Get[family](ctx, tx, familyPrefix+row.ID)
+		if err != nil {
+			return err
+		}
+		textOf := func(entry *inward.Entry) []byte { return g.b.entryText(current, &who, f.Taints, entry) }
 		common := row.record(audit.KindDecision)
 		common.Principal, common.Mode, common.Tool, common.Table = clip(who.Principal), clip(who.Mode), clip(who.Tool), g.b.digest()
 		var allowed []string
@@ -113,12 +120,13 @@ func (g gateSide) Log(ctx context.Context, conversation string, who checker.Cont
 			r := common
 			explain(&r, entry.Decision, control)
 			r.Accesses, r.Source, r.Rule = accesses, entry.Source, clip(entry.Rule)
-			tx.Log(r)
+			tx.LogWithText(r, textOf(&entry))
 		}
 		for some := range slices.Chunk(allowed, maxLoggedAccesses) {
 			r := common
 			r.Decision, r.Accesses = checker.Allow.String(), some
-			tx.Log(r)
+			// The record lists the accesses, and its text says only whose they are.
+			tx.LogWithText(r, textOf(nil))
 		}
 		return nil
 	})

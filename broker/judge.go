@@ -38,6 +38,9 @@ type question struct {
 	handed *handover
 	// parent is a principal that must be allowed the call too, if any.
 	parent string
+	// sandbox and repeat are for the log; see [LoggedCall].
+	sandbox string
+	repeat  bool
 	// refresh, if set, brings the table up to date for a result, and says whether it changed.
 	refresh func(*toolcall.Result) (bool, error)
 	// narrow, if set, returns a decision that the answer is no higher than.
@@ -67,6 +70,8 @@ type judgement struct {
 	sources []source
 	// skills are the skills that the call uses, for the log.
 	skills []audit.SkillUse
+	// text is what the log keeps beside the decision.
+	text []byte
 	// approval is the id under which the call is parked, or was answered.
 	approval string
 	// parked is what a person would be shown, and fingerprint its digest.

@@ -16,14 +16,57 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/credential"
 	"github.com/umwelt-policy/umwelt/broker/internal/keys"
 	"github.com/umwelt-policy/umwelt/broker/internal/ledger"
+	"github.com/umwelt-policy/umwelt/broker/store"
 )
 
-// ExportAudit writes the log as JSON lines, ending with its signed end.
+// Export says what an export holds. The zero Export is the whole log without texts.
+type Export struct {
+	// After and Since leave out the records up to a number, and those before a time.
+	After int64
+	Since time.Time
+	// Texts adds the text of each call that still has one.
+	Texts bool
+}
+
+// ExportAudit writes the log as JSON lines, ending with its signed end. It leaves the texts out.
 func (b *Broker) ExportAudit(ctx context.Context, w io.Writer) error {
+	return b.ExportSlice(ctx, w, Export{})
+}
+
+// ExportSlice is [Broker.ExportAudit] for the later part of the log, or with the texts.
+// A slice begins with a signed start, so that it verifies by itself.
+func (b *Broker) ExportSlice(ctx context.Context, w io.Writer, what Export) error {
+	span, err := b.exportSpan(ctx, what)
+	if err != nil {
+		return err
+	}
 	out := bufio.NewWriter(w)
-	err := b.ledger.Lines(ctx, 0, func(line []byte) error {
+	write := func(line []byte) error {
 		_, _ = out.Write(line) // the error stays for the next write
 		return out.WriteByte('\n')
+	}
+	if span.Start != nil {
+		_ = write(span.Start)
+	}
+	// Texts are read a page at a time, from the first record that is young enough to have one.
+	textsTo := span.Next
+	if what.Texts {
+		if textsTo, err = b.firstWithText(ctx, span); err != nil {
+			return err
+		}
+	}
+	var texts map[int64][]byte
+	err = b.ledger.Lines(ctx, span.First-1, func(line store.Line) (err error) {
+		if what.Texts && line.Seq >= textsTo {
+			textsTo = line.Seq + ledger.Page
+			if texts, err = b.ledger.Texts(ctx, line.Seq, textsTo); err != nil {
+				return err
+			}
+		}
+		if err := write(line.Text); err != nil || texts[line.Seq] == nil {
+			return err
+		}
+		return write(audit.TextLine(line.Seq, texts[line.Seq]))
 	})
 	if err != nil {
 		return err
@@ -31,20 +74,40 @@ func (b *Broker) ExportAudit(ctx context.Context, w io.Writer) error {
 	return out.Flush()
 }
 
+func (b *Broker) exportSpan(ctx context.Context, what Export) (ledger.Span, error) {
+	span, err := b.ledger.Span(ctx)
+	if err != nil {
+		return span, err
+	}
+	kept := span.First
+	span.First = max(span.First, min(what.After, span.Next-1)+1)
+	if !what.Since.IsZero() {
+		span.First, err = b.ledger.FirstSince(ctx, span, what.Since)
+	}
+	if err != nil || span.First == kept {
+		return span, err
+	}
+	before, err := b.ledger.Record(ctx, span.First-1)
+	if err == nil {
+		span.Start, err = b.ledger.SignStart(audit.KindSlice, &before)
+	}
+	return span, err
+}
+
+// firstWithText returns the number of the first record whose text has not expired.
+func (b *Broker) firstWithText(ctx context.Context, span ledger.Span) (int64, error) {
+	keep, err := b.ledger.Keep(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return b.ledger.FirstSince(ctx, span, b.opts.Now().Add(1-keep))
+}
+
 // ReadAudit calls each with the records that follow number after, without
 // verifying the chain. An error from each stops it.
 func (b *Broker) ReadAudit(ctx context.Context, after int64, each func(audit.Record) error) error {
-	return b.ledger.Lines(ctx, after, func(line []byte) error {
-		r, err := audit.Parse(line)
-		switch {
-		case err != nil:
-			return &audit.Fault{Seq: after + 1, Problem: err.Error()}
-		case r.Kind == audit.KindEnd:
-			return nil
-		}
-		after = r.Seq
-		return each(r)
-	})
+	_, err := b.ReadLog(ctx, LogQuery{After: after}, func(entry LogEntry) error { return each(entry.Record) })
+	return err
 }
 
 // Checkpoint returns the log's signed end, as one line. Kept elsewhere, it later
@@ -71,7 +134,7 @@ func (b *Broker) VerifyAudit(ctx context.Context, trust audit.Trust) (audit.Summ
 	}
 	r, w := io.Pipe()
 	defer r.Close() //nolint:errcheck // it only stops the writer
-	go func() { w.CloseWithError(b.ExportAudit(ctx, w)) }()
+	go func() { w.CloseWithError(b.ExportSlice(ctx, w, Export{Texts: true})) }()
 	return audit.Verify(r, trust)
 }
 

@@ -56,11 +56,14 @@ func (t *transaction) decision() audit.Record {
 // log writes a decision, once for each skill that the call uses.
 func (t *transaction) log(r audit.Record) {
 	if len(t.skills) == 0 {
-		t.tx.Log(r)
+		t.tx.LogWithText(r, t.text)
 	}
+	// It is one call, so only the first record has its text.
+	text := t.text
 	for i := range t.skills {
 		r.SkillUse = &t.skills[i]
-		t.tx.Log(r)
+		t.tx.LogWithText(r, text)
+		text = nil
 	}
 }
 
@@ -75,11 +78,15 @@ func (t *transaction) logMint(credential string) {
 func (b *Broker) turnDown(ctx context.Context, q *question, why *Refusal) error {
 	r := q.record(audit.KindDecision)
 	r.Rule, r.Source = clip(why.Rule), why.Source
-	return b.logRefusal(context.WithoutCancel(ctx), r, why)
+	return b.logRefusalWithText(context.WithoutCancel(ctx), r, b.textOf(q, nil, *q.lineage.taints.Load()), why)
 }
 
 // logRefusal records what was refused before it could be judged, and returns the refusal.
 func (b *Broker) logRefusal(ctx context.Context, r audit.Record, cause error) error {
+	return b.logRefusalWithText(ctx, r, nil, cause)
+}
+
+func (b *Broker) logRefusalWithText(ctx context.Context, r audit.Record, text []byte, cause error) error {
 	why := refusal(cause)
 	if why.Control == Unavailable {
 		return why
@@ -87,7 +94,7 @@ func (b *Broker) logRefusal(ctx context.Context, r audit.Record, cause error) er
 	explain(&r, why.Decision, why.Control)
 	r.Table = b.digest()
 	err := b.ledger.Update(ctx, func(tx *ledger.Tx) error {
-		tx.Log(r)
+		tx.LogWithText(r, text)
 		return nil
 	})
 	why.cause = errors.Join(why.cause, err)

@@ -61,7 +61,8 @@ var parts = []part{
 		compiler + calls + " internal/project/... internal/review/...",
 	},
 
-	{"broker/{audit,credential,store}", ""},
+	{"broker/{credential,store}", ""},
+	{"broker/audit", "internal/format/strictjson"},
 	{"broker/store/postgres", "broker/store"},
 	{"broker broker/internal/{calltext,keys,ledger,sqlite}", calls + " broker/audit broker/credential broker/store broker/internal/... internal/enforce/inward internal/enforce/own"},
 	{"broker/grants", compiler + " broker internal/project"},

@@ -35,12 +35,16 @@ const (
 	KindRotation   Kind = "rotation"   // the signing key was replaced
 	KindReload     Kind = "reload"     // another table came into force; since version 2
 	KindApprover   Kind = "approver"   // an approver was added or removed; since version 2
+	KindRetention  Kind = "retention"  // the log was pruned, or its texts are kept for another time; since version 2
+	KindStart      Kind = "start"      // a signature that says where a pruned log begins; since version 2
+	KindSlice      Kind = "slice"      // the same for an export that leaves earlier records out; since version 2
+	KindText       Kind = "text"       // in an export, the text of the record before; it is no link of the chain
 	KindCheckpoint Kind = "checkpoint" // a signature on all that came before
 	KindEnd        Kind = "end"        // a signature that says that nothing comes after
 )
 
-// Record is one line of the log. It holds the digest of a call's arguments and
-// never their text, which may be private.
+// Record is one line of the log. It never holds a call's arguments, which may be
+// private: they are in its text, which is kept beside the chain.
 type Record struct {
 	Version   int       `json:"v"`
 	Seq       int64     `json:"seq"`
@@ -54,8 +58,10 @@ type Record struct {
 	Mode      string   `json:"mode,omitempty"`
 	Role      string   `json:"role,omitempty"`
 	Tool      string   `json:"tool,omitempty"`
-	// Call is the digest of the call, as in its credential.
+	// Call is the same for equal calls, while the signing key stays. Without that key it tells nothing else.
 	Call string `json:"call,omitempty"`
+	// TextDigest binds the record to its text; since version 2.
+	TextDigest string `json:"text_digest,omitempty"`
 	// Accesses holds the first of the call's accesses, and Omitted counts the rest.
 	Accesses []string `json:"accesses,omitempty"`
 	Omitted  int      `json:"omitted,omitempty"`
@@ -67,6 +73,8 @@ type Record struct {
 	Reason   string `json:"reason,omitempty"`
 	Rule     string `json:"rule,omitempty"`
 	Source   string `json:"source,omitempty"`
+	// Observed says that the decision was not enforced; since version 2.
+	Observed bool `json:"observed,omitempty"`
 	// Table is the digest of the table in force, and Grants that of the task's own.
 	Table  string `json:"table,omitempty"`
 	Grants string `json:"grants,omitempty"`
@@ -122,7 +130,11 @@ func (r *Record) Seal() ([]byte, error) {
 }
 
 func (r *Record) oldestVersion() int {
-	if r.Kind == KindReload || r.Kind == KindApprover {
+	if r.TextDigest != "" || r.Observed {
+		return 2
+	}
+	switch r.Kind {
+	case KindReload, KindApprover, KindRetention, KindStart, KindSlice:
 		return 2
 	}
 	return 1

@@ -4,11 +4,14 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/ed25519"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"time"
+
+	"github.com/umwelt-policy/umwelt/internal/format/strictjson"
 )
 
 // Sign makes a checkpoint or an end vouch for its place in the chain.
@@ -46,7 +49,11 @@ type Trust struct {
 
 // Summary describes a log that holds.
 type Summary struct {
-	Records int64
+	// Records is the number of the last record. Skipped counts those before the first,
+	// which were pruned or left out of the export.
+	Records, Skipped int64
+	// Texts counts the texts that came with their records.
+	Texts int64
 	// Head is the hash of the last record.
 	Head string
 	// Keys are those that signed, in order of first use.
@@ -88,6 +95,8 @@ type verifier struct {
 	// vouched is the last record that a good signature covers.
 	vouched int64
 	ended   bool
+	// last is the latest record, until its text has come.
+	last Record
 }
 
 func (v *verifier) fault(format string, args ...any) error {
@@ -100,6 +109,10 @@ func (v *verifier) add(line []byte) error {
 	switch {
 	case v.ended:
 		return v.fault("it comes after the signed end of the log")
+	case r.Kind == KindText && r.Version <= Version:
+		return v.addText(line)
+	case err == nil && (r.Kind == KindStart || r.Kind == KindSlice):
+		return v.begin(&r)
 	case err != nil:
 		return v.fault("%v", err)
 	case r.Seq != v.Records+1:
@@ -116,20 +129,52 @@ func (v *verifier) add(line []byte) error {
 		return v.fault("it is missing: the saved checkpoint covers %d records", anchor.Seq-1)
 	}
 	if r.Kind == KindCheckpoint || r.Kind == KindEnd {
-		same := func(key ed25519.PublicKey) bool { return bytes.Equal(key, r.Key) }
-		switch {
-		case !r.Signed():
-			return v.rewritten(r.Seq, "the signature does not hold")
-		case len(v.trust.Keys) > 0 && !slices.ContainsFunc(v.trust.Keys, same):
-			return v.rewritten(r.Seq, "the signer is not among the trusted keys (if it is another broker's log, name that one's keys)")
-		case !slices.ContainsFunc(v.Keys, same):
-			v.Keys = append(v.Keys, r.Key)
+		if err := v.checkSigner(&r); err != nil {
+			return err
 		}
 		v.vouched = r.Seq
 	}
 	if v.ended = r.Kind == KindEnd; !v.ended {
-		v.Records, v.Head = r.Seq, r.Hash
+		v.Records, v.Head, v.last = r.Seq, r.Hash, r
 	}
+	return nil
+}
+
+func (v *verifier) checkSigner(r *Record) error {
+	same := func(key ed25519.PublicKey) bool { return bytes.Equal(key, r.Key) }
+	switch {
+	case !r.Signed():
+		return v.rewritten(r.Seq, "the signature does not hold")
+	case len(v.trust.Keys) > 0 && !slices.ContainsFunc(v.trust.Keys, same):
+		return v.rewritten(r.Seq, "the signer is not among the trusted keys (if it is another broker's log, name that one's keys)")
+	case !slices.ContainsFunc(v.Keys, same):
+		v.Keys = append(v.Keys, r.Key)
+	}
+	return nil
+}
+
+// begin takes the signed start of a log that lacks its first records.
+func (v *verifier) begin(start *Record) error {
+	if v.Records > 0 || start.Seq < 2 {
+		return v.fault("it is missing or out of place: a signed start stands here")
+	}
+	if err := v.checkSigner(start); err != nil {
+		return err
+	}
+	if anchor := v.trust.Anchor; anchor != nil && anchor.Seq < start.Seq {
+		return &Fault{anchor.Seq - 1, fmt.Sprintf("it was pruned or left out, so the saved checkpoint cannot be checked: the log starts at record %d", start.Seq)}
+	}
+	v.Skipped, v.Records, v.vouched, v.Head = start.Seq-1, start.Seq-1, start.Seq-1, start.Prev
+	return nil
+}
+
+func (v *verifier) addText(line []byte) error {
+	var text textLine
+	// Readers disagree on which of two equal keys counts, so one of them could be a forgery.
+	if strictjson.Check(line) != nil || json.Unmarshal(line, &text) != nil || text.Seq != v.last.Seq || !v.last.HasText(text.Text) {
+		return &Fault{max(v.Records, 1), "the text that follows it is not its own, or was changed"}
+	}
+	v.Texts, v.last = v.Texts+1, Record{}
 	return nil
 }
 

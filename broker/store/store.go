@@ -23,6 +23,11 @@ type Store interface {
 	Begin(ctx context.Context) (Tx, error)
 	// Lines returns at most limit lines of the log that follow after, in order.
 	Lines(ctx context.Context, after int64, limit int) ([]Line, error)
+	// Erase deletes the pairs with from <= key < to, and leaves as little of them on
+	// the disk as the database can. It needs no [Tx].
+	Erase(ctx context.Context, from, to string) error
+	// Prune deletes the lines of the log that come before a number. It needs no [Tx].
+	Prune(ctx context.Context, before int64) error
 	Close() error
 }
 

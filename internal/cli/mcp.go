@@ -18,6 +18,7 @@ import (
 	mcpproxy "github.com/umwelt-policy/umwelt/internal/enforce/mcp"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/pin"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
+	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/project"
 )
 
@@ -47,6 +48,7 @@ func (f *mcpFlags) settle(a *app, argv []string) (err error) {
 	f.target.Argv, f.target.Stderr = argv, a.stderr
 	// The proxy filters every listing by a tool of the filesystem server's name, or withholds it.
 	f.task.Calls.FiltersListings, f.task.Calls.OfServer, f.task.Confines = true, true, f.target.Sandbox
+	f.task.Enforcer = logged.MCP
 	return f.target.Check()
 }
 

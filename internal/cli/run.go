@@ -16,6 +16,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/internal/enforce/voucher"
 	"github.com/umwelt-policy/umwelt/internal/enforce/wasi"
+	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
@@ -132,7 +133,7 @@ func (a *app) prepareRun(command *run.Command, opts gate.Options, args []string)
 		return err
 	}
 	command.Argv, opts.Confines, opts.Client = args, true, gate.FollowsKnownClient
-	opts.Calls.HostListens = hostListens
+	opts.Enforcer, opts.Calls.HostListens = logged.Run, hostListens
 	// In a linked worktree, that is the project.
 	opts.RootFor = func(root string) string { return worldpath.RootFor(root, command.Dir) }
 	command.Gate, err = a.openGate(opts)

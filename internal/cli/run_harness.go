@@ -15,6 +15,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook/wiring"
 	"github.com/umwelt-policy/umwelt/internal/enforce/run/whole"
 	"github.com/umwelt-policy/umwelt/internal/enforce/voucher"
+	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
@@ -30,7 +31,8 @@ func (a *app) runHarness(ctx context.Context, profile *whole.Profile, args []str
 	}
 	client := "harness " + rand.Text()
 	g, err := a.openGate(gate.Options{
-		State: opts.State, Mode: opts.Mode, Principal: opts.Principal, Confines: true,
+		Enforcer: logged.Run,
+		State:    opts.State, Mode: opts.Mode, Principal: opts.Principal, Confines: true,
 		Conversation: opts.Conversation, Client: gate.FollowsClient, ClientName: client,
 		RootFor: func(root string) string { return worldpath.RootFor(root, dir) },
 	})

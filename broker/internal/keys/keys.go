@@ -4,6 +4,9 @@ package keys
 
 import (
 	"crypto/ed25519"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,6 +34,13 @@ type Key struct {
 type Ring struct {
 	Signer ed25519.PrivateKey
 	Keys   []Key
+}
+
+// Blind returns a digest of a text by which nobody who lacks the key can guess the text.
+func (r *Ring) Blind(text string) string {
+	mac := hmac.New(sha256.New, r.Signer.Seed())
+	mac.Write([]byte("umwelt call 1\x00" + text))
+	return hex.EncodeToString(mac.Sum(nil))
 }
 
 type stored struct {

@@ -50,6 +50,13 @@ type Ledger struct {
 	// The end that this process last wrote or verified needs no verifying.
 	endLine []byte
 	end     audit.Record
+
+	// kept was read when the log had the end keptAt. Only the writer uses these.
+	kept                 keeping
+	keptAt               []byte
+	eraseFailed, wakeFor time.Time
+	// wake starts the writer when texts expire. It is guarded by mu.
+	wake *time.Timer
 }
 
 type job struct {
@@ -96,6 +103,11 @@ func (l *Ledger) Close() error {
 	l.closed = true
 	l.mu.Unlock()
 	l.writer.Wait()
+	l.mu.Lock()
+	if l.wake != nil {
+		l.wake.Stop()
+	}
+	l.mu.Unlock()
 	if again {
 		return nil
 	}
@@ -116,6 +128,9 @@ func (l *Ledger) write() {
 			return
 		}
 		err := l.commit(jobs)
+		if err == nil {
+			l.expireDue()
+		}
 		for _, j := range jobs {
 			if err != nil {
 				j.err = fmt.Errorf("cannot write the audit log: %w", err)
@@ -140,11 +155,22 @@ func (l *Ledger) commit(jobs []*job) error {
 	if len(changes) == 0 {
 		return tx.Rollback(ctx)
 	}
-	return tx.Commit(ctx, changes, b.lines)
+	if err := tx.Commit(ctx, changes, b.lines); err != nil {
+		return err
+	}
+	l.noteKeeping(b)
+	return nil
 }
 
 func (l *Ledger) fill(b *batch, jobs []*job) error {
 	if err := l.resume(b); err != nil {
+		return err
+	}
+	if err := l.loadKeeping(b); err != nil {
+		return err
+	}
+	var err error
+	if b.ring, err = l.Keys.Load(); err != nil {
 		return err
 	}
 	for _, j := range jobs {
@@ -230,17 +256,16 @@ func (l *Ledger) sign(b *batch, kind audit.Kind) (audit.Record, []byte, error) {
 func (l *Ledger) End(ctx context.Context) ([]byte, error) { return l.Store.Get(ctx, endKey) }
 
 // Lines calls each with the lines of the log after a place in it, then with the
-// signed end. Records that are written meanwhile are left out; rows that stand
+// signed end, which has no Seq. Records that are written meanwhile are left out; rows that stand
 // beyond the end are not, so that a verifier sees them.
-func (l *Ledger) Lines(ctx context.Context, after int64, each func(line []byte) error) error {
+func (l *Ledger) Lines(ctx context.Context, after int64, each func(store.Line) error) error {
 	endLine, err := l.End(ctx)
 	if err != nil {
 		return err
 	}
 	end, bad := audit.Parse(endLine)
-	const page = 1000
 	for {
-		lines, err := l.Store.Lines(ctx, after, page)
+		lines, err := l.Store.Lines(ctx, after, Page)
 		if err != nil {
 			return err
 		}
@@ -255,17 +280,17 @@ func (l *Ledger) Lines(ctx context.Context, after int64, each func(line []byte) 
 					break
 				}
 			}
-			if err := each(line.Text); err != nil {
+			if err := each(line); err != nil {
 				return err
 			}
 			after = line.Seq
 		}
 		switch {
-		case len(lines) == page:
+		case len(lines) == Page:
 		case endLine == nil:
 			return nil
 		default:
-			return each(endLine)
+			return each(store.Line{Text: endLine})
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/umwelt-policy/umwelt/broker/audit"
+	"github.com/umwelt-policy/umwelt/broker/internal/keys"
 	"github.com/umwelt-policy/umwelt/broker/store"
 )
 
@@ -23,6 +24,9 @@ type batch struct {
 	// next and prev place the next record; checkpoint is where the last was due.
 	next, checkpoint int64
 	prev             string
+	ring             *keys.Ring
+	// kept is how texts are kept, as the batch found it.
+	kept keeping
 	// err is a failure of the store, which spoils the whole batch.
 	err error
 }
@@ -100,6 +104,10 @@ func (t *Tx) Set(key string, value []byte) { t.values[key] = value }
 // Log appends a record to the audit log.
 func (t *Tx) Log(r audit.Record) {
 	r.Seq, r.Prev, r.Timestamp = t.batch.next+int64(len(t.lines)), t.prev, t.Now.UTC()
+	if r.Call != "" {
+		// With the plain digest, whoever holds an export could try out short commands.
+		r.Call = t.batch.ring.Blind(r.Call)
+	}
 	line, err := r.Seal()
 	if err != nil {
 		t.err = err

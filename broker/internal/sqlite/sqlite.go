@@ -105,7 +105,7 @@ func prepare(ctx context.Context, db *sql.DB) (map[string]*sql.Stmt, error) {
 
 func dsn(path string) string {
 	u := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
-	return fmt.Sprintf("%s?mode=rw&_txlock=immediate&_timeout=%d&_sync=FULL&_pragma=fullfsync(1)", &u, store.LockTimeout.Milliseconds())
+	return fmt.Sprintf("%s?mode=rw&_txlock=immediate&_timeout=%d&_sync=FULL&_pragma=fullfsync(1)&_pragma=secure_delete(1)", &u, store.LockTimeout.Milliseconds())
 }
 
 // create builds the database aside and links it into place, so that processes

@@ -36,6 +36,8 @@ type Call struct {
 	Person *Person
 	// Counted says that a hook has already counted this very call.
 	Counted bool
+	// Sandbox is for the log: the hook's --sandbox, if it would confine this command.
+	Sandbox string
 	// ToProxy says that an MCP proxy may see the call next, and Proxied that the
 	// caller is one. The call is then counted, and asked about, only once.
 	ToProxy bool
@@ -95,7 +97,7 @@ func (g *Gate) Begin(ctx context.Context, call Call) (*Run, error) {
 // out to be stale for the files that it touches.
 func (g *Gate) admit(ctx context.Context, call Call) (toolcall.Result, inward.Run, *losses, error) {
 	if err := g.Err(); err != nil {
-		return toolcall.Result{}, nil, nil, g.Fail(ctx, call.Context, err)
+		return toolcall.Result{}, nil, nil, g.FailCall(ctx, call.Call, err)
 	}
 	if g.Judge().TestsOwn("/") {
 		g.settleOwn(ctx)
@@ -103,7 +105,7 @@ func (g *Gate) admit(ctx context.Context, call Call) (toolcall.Result, inward.Ru
 	whole := inward.Call{
 		Conversation: g.Conversation(), Call: call.Call,
 		Asking: call.Asking, Counted: call.Counted, SeenAgain: call.SeenAgain, Refresh: g.refresh,
-		ToProxy: call.ToProxy, Proxied: call.Proxied,
+		ToProxy: call.ToProxy, Proxied: call.Proxied, Sandbox: call.Sandbox,
 	}
 	whole.Narrow = func(result *toolcall.Result) checker.Decision { return g.narrowCall(call.Cwd, result) }
 	lost := &losses{gate: g, call: &call}
@@ -112,7 +114,7 @@ func (g *Gate) admit(ctx context.Context, call Call) (toolcall.Result, inward.Ru
 	result, run, err := g.inward.Begin(ctx, whole)
 	if failure := g.Err(); err != nil && failure != nil {
 		// A .gitignore on the call's way has broken the table.
-		err = g.Fail(ctx, call.Context, failure)
+		err = g.FailCall(ctx, call.Call, failure)
 	}
 	if err != nil {
 		lost.end((*undo.Keeper).Discard)
@@ -148,7 +150,16 @@ func (g *Gate) Preview(call toolcall.Call) (toolcall.Result, error) {
 // Fail logs that a call is denied before it could be judged, as when the policy
 // does not compile or the task has been revoked. It returns the cause.
 func (g *Gate) Fail(ctx context.Context, who checker.Context, cause error) error {
-	entry := inward.Entry{Decision: checker.Decision{Reason: g.Scrubber().String(cause.Error())}, Control: string(broker.Unavailable)}
+	return g.fail(ctx, who, nil, cause)
+}
+
+// FailCall is [Gate.Fail] for a call whose text is known.
+func (g *Gate) FailCall(ctx context.Context, call toolcall.Call, cause error) error {
+	return g.fail(ctx, call.Context, &call, cause)
+}
+
+func (g *Gate) fail(ctx context.Context, who checker.Context, call *toolcall.Call, cause error) error {
+	entry := inward.Entry{Decision: checker.Decision{Reason: g.Scrubber().String(cause.Error())}, Control: string(broker.Unavailable), Call: call}
 	if refusal, refused := errors.AsType[*broker.Refusal](cause); refused {
 		entry.Decision, entry.Control = refusal.Decision, string(refusal.Control)
 	}

@@ -8,10 +8,12 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -43,6 +45,9 @@ type Options struct {
 	// State is the folder of the counters, the log and the compiled tables. By
 	// default it is [broker.DefaultState].
 	State string
+
+	// Enforcer and Harness say in the log whose calls these are; see package logged.
+	Enforcer, Harness string
 
 	Principal, Mode string
 	// Conversation names the task. Without one, Client says which it is.
@@ -124,6 +129,10 @@ func Open(opts Options) (*Gate, error) {
 		return nil, errors.Join(failure, fmt.Errorf("%w: %w", ErrState, err))
 	}
 	g.inward = inward.Of(g.broker)
+	if failure != nil {
+		// Without a world, the folder in which one was looked for stands for the project.
+		g.setOrigin(cmp.Or(slices.Concat(opts.Folders, []string{opts.Project.Dir})...))
+	}
 	if g.failure = failure; failure == nil {
 		g.take(chosen)
 		g.failure = g.adopt(chosen.source)

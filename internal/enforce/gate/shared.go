@@ -7,6 +7,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/broker/grants"
 	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
+	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
@@ -42,6 +43,7 @@ func OpenShared(opts SharedOptions) (*Shared, error) {
 	if err != nil {
 		return nil, err
 	}
+	inward.Of(b).SetOrigin(inward.Origin{Enforcer: logged.Service})
 	return &Shared{b, opts, loaded.Root}, nil
 }
 

@@ -65,6 +65,7 @@ func findProject(opts Project, folders []string) (project.Files, error) {
 // adopt puts a project's first table in force.
 func (g *Gate) adopt(source *tablecache.Source) error {
 	root := source.Root()
+	g.setOrigin(root)
 	if g.opts.RootFor != nil {
 		root = g.opts.RootFor(root)
 	}

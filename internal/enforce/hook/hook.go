@@ -20,6 +20,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/toolcall"
@@ -171,8 +172,9 @@ func newSession(opts Options, e *harness.Event) (*session, error) {
 	}
 	g, err := gate.Open(gate.Options{
 		Project: opts.Project, Folders: starts(e, here), TableFile: opts.Table, Root: opts.Root,
-		RootFor: func(root string) string { return worldpath.RootFor(root, e.Cwd) },
-		State:   opts.State, Principal: opts.Principal, Mode: opts.Mode,
+		RootFor:  func(root string) string { return worldpath.RootFor(root, e.Cwd) },
+		Enforcer: logged.Hook, Harness: e.Harness.Name,
+		State: opts.State, Principal: opts.Principal, Mode: opts.Mode,
 		Conversation: cmp.Or(opts.Conversation, e.Conversation), SharedByProject: true, Client: gate.LeadsClient,
 		ClientName: opts.Confined.clientName(), Calls: toolcall.Options{HostListens: opts.HostListens},
 	})
@@ -190,7 +192,7 @@ func (s *session) handle(ctx context.Context) (harness.Answer, error) {
 		return abstention(), s.prompt(ctx)
 	}
 	if err := s.gate.Err(); err != nil {
-		return harness.Answer{}, s.gate.Fail(ctx, s.gate.Who(s.event.Tool), err)
+		return harness.Answer{}, s.gate.FailCall(ctx, toolcall.Call{Context: s.gate.Who(s.event.Tool), Args: s.event.Args, Cwd: s.event.Cwd}, err)
 	}
 	return s.answer(ctx)
 }
@@ -246,6 +248,9 @@ func (s *session) answer(ctx context.Context) (harness.Answer, error) {
 	call.Asking = gate.Park
 	if e.SettleAsking(s.client); e.CanAsk {
 		call.Asking = gate.HarnessAsks
+	}
+	if s.confines() {
+		call.Sandbox = string(s.opts.Sandbox)
 	}
 	input, err := s.rewrite(ctx, &call)
 	if err != nil {

@@ -34,6 +34,8 @@ var ErrConditional = errors.New("a rule for it has a condition on the request's 
 type Broker interface {
 	// Load gives a broker that was opened without a table its first one.
 	Load(table *checker.Table, root string) error
+	// SetOrigin tells the log whose calls these are.
+	SetOrigin(Origin)
 	// Judge returns the judge of the table in force, or nil if there is none.
 	Judge() *toolcall.Judge
 
@@ -70,6 +72,13 @@ type Broker interface {
 	LogReload(ctx context.Context, former string) error
 }
 
+// Origin is what the log's texts say of the enforcer that holds a broker.
+type Origin struct {
+	Enforcer, Harness string
+	// Project is the real path of the world's root, where a worktree may stand for it.
+	Project string
+}
+
 // Asking says what becomes of a call to which the policy says `ask`.
 type Asking uint8
 
@@ -95,6 +104,8 @@ type Call struct {
 	Asking Asking
 	// Counted says that a hook has already counted this very call.
 	Counted bool
+	// Sandbox is for the log: how the hook would confine the command.
+	Sandbox string
 	// ToProxy says that an MCP proxy may see the call next, and Proxied that the
 	// caller is one. The call is then counted, and asked about, only once.
 	ToProxy bool
@@ -153,6 +164,8 @@ type Entry struct {
 	checker.Decision
 	// Control names the check that refused. By default it follows from the decision.
 	Control string
+	// Call is the whole call that was refused, if it was one. Its context is not used.
+	Call *toolcall.Call
 }
 
 // Approved is the reason of a decision that a person has raised from `ask`.

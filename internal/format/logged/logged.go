@@ -74,6 +74,8 @@ type Call struct {
 	// but on what a running one went on to do. Part is then set.
 	Accesses []Access `json:"accesses,omitempty"`
 	Part     bool     `json:"part,omitempty"`
+	// Altered says that something in the call was masked or left out.
+	Altered bool `json:"altered,omitempty"`
 	// Incomplete says that something is missing on which a verdict may depend, because
 	// it was too long or could not be read.
 	Incomplete bool `json:"incomplete,omitempty"`
@@ -89,6 +91,9 @@ type Call struct {
 	Other []Ref `json:"context,omitempty"`
 	// Labels are the task's classes before the call: its taints, and [checker.Confined].
 	Labels []string `json:"labels,omitempty"`
+	// Sandbox is the hook's --sandbox, "auto" or "true", if the hook would confine this
+	// command unless the policy let it out. Args are the agent's, from before any rewriting.
+	Sandbox string `json:"sandbox,omitempty"`
 	// Capped says that the enforcer held programs to the caps on processes.
 	Capped bool `json:"capped,omitempty"`
 	// Requested are those of the call's entities that the operator's request named.
