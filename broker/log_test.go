@@ -151,6 +151,7 @@ func TestLongLogHasCheckpointsAndIsSwept(t *testing.T) {
 			t.Errorf("%d checkpoints after %v", n, got)
 		}
 		pairs, err := db.Scan(t.Context(), "", "~")
+		pairs = slices.DeleteFunc(pairs, func(p store.Pair) bool { return strings.HasPrefix(p.Key, "text") })
 		if check(t, err); len(pairs) != 2 {
 			t.Errorf("beside the log's end and the task, %d keys are left", len(pairs)-2)
 		}

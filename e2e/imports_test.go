@@ -85,7 +85,7 @@ var parts = []part{
 	{"internal/enforce/hook/wiring", enforcer + " internal/enforce/hook internal/project internal/project/denylist cascade"},
 	{"internal/enforce/mcp/pin", enforcer + " internal/enforce/mcp/... world"},
 
-	{"internal/cli internal/cli/daemon", compiler + calls + " broker/... internal/project/... internal/review/... internal/enforce/..."},
+	{"internal/cli internal/cli/{auditlog,daemon}", compiler + calls + " internal/cli/auditlog broker/... internal/project/... internal/review/... internal/enforce/..."},
 	{"cmd/umwelt", "internal/cli"},
 	{"cmd/interruptions e2e/defaults", ""},
 	{"packages/npm/wasm", foundation + " toolcall internal/project internal/review/query"},

@@ -60,6 +60,15 @@ type Summary struct {
 	Keys []ed25519.PublicKey
 }
 
+// String says how many records hold, and what is not among them.
+func (s Summary) String() string {
+	text := fmt.Sprintf("%d records", s.Records-s.Skipped)
+	if s.Skipped > 0 {
+		text += fmt.Sprintf(", after %d that were pruned or left out", s.Skipped)
+	}
+	return text
+}
+
 // Verify checks an export. If the log is bad, the error is a [*Fault].
 func Verify(export io.Reader, trust Trust) (Summary, error) {
 	v := verifier{trust: trust}

@@ -2,15 +2,12 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/ed25519"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +15,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/broker/credential"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/cli/auditlog"
 )
 
 func init() { register(newAuditCommand) }
@@ -25,7 +23,7 @@ func init() { register(newAuditCommand) }
 func newAuditCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "audit",
-		Short: "Read, export and verify the log of decisions",
+		Short: "Read, export, verify and prune the log of decisions",
 		Example: `  umwelt audit show --last 20
   umwelt audit export > audit.jsonl
   umwelt audit verify audit.jsonl`,
@@ -33,13 +31,11 @@ func newAuditCommand(a *app) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	state := newStateDir(cmd)
-	cmd.AddCommand(newAuditShowCommand(a, state), newAuditVerifyCommand(a, state), &cobra.Command{
-		Use: "export", Short: "Write the log as JSON lines, with its signed end", Args: cobra.NoArgs,
-		Example: "  umwelt audit export > audit.jsonl",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return state.use(func(b *broker.Broker) error { return b.ExportAudit(cmd.Context(), a.stdout) })
-		},
-	}, &cobra.Command{
+	with := func(open func(func(*broker.Broker) error) error) func(*cobra.Command, func(*broker.Broker) error) error {
+		return func(_ *cobra.Command, do func(*broker.Broker) error) error { return a.auditFault(open(do)) }
+	}
+	cmd.AddCommand(auditlog.Log{Program: "umwelt", Use: with(state.use), List: with(state.list), Create: with(state.create)}.Commands()...)
+	cmd.AddCommand(newAuditVerifyCommand(a, state), &cobra.Command{
 		Use: "checkpoint", Short: "Print the log's signed end, to keep somewhere else", Args: cobra.NoArgs,
 		Example: "  umwelt audit checkpoint > monday.json\n  umwelt audit verify --checkpoint monday.json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -53,68 +49,6 @@ func newAuditCommand(a *app) *cobra.Command {
 		},
 	})
 	return cmd
-}
-
-func newAuditShowCommand(a *app, state *stateDir) *cobra.Command {
-	var task string
-	var last uint
-	var refused bool
-	cmd := &cobra.Command{
-		Use: "show", Short: "Print the log, one record a line", Args: cobra.NoArgs,
-		Example: "  umwelt audit show --refused --last 20\n  umwelt audit show --task 8d41c07e55a2b9f3",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			var tail []string
-			err := state.list(func(b *broker.Broker) error {
-				ids := []string{task, broker.ConversationTask(task)}
-				wanted := func(id string) bool { return slices.Contains(ids, id) }
-				return b.ReadAudit(cmd.Context(), 0, func(r audit.Record) error {
-					switch {
-					case task != "" && !wanted(r.Task) && !slices.ContainsFunc(r.Parents, wanted):
-					case refused && (r.Decision == "" || r.Decision == "allow"):
-					case last == 0:
-						a.sayf("%s", recordLine(&r))
-					default:
-						if tail = append(tail, recordLine(&r)); uint(len(tail)) > last {
-							tail = tail[1:]
-						}
-					}
-					return nil
-				})
-			})
-			for _, line := range tail {
-				a.sayf("%s", line)
-			}
-			return a.auditFault(err)
-		},
-	}
-	cmd.Flags().StringVar(&task, "task", "", "only the task or conversation with this `ID`, and its sub-tasks")
-	cmd.Flags().UintVar(&last, "last", 0, "only the last `N` records")
-	cmd.Flags().BoolVar(&refused, "refused", false, "only what was denied or parked")
-	return cmd
-}
-
-func recordLine(r *audit.Record) string {
-	words := []string{fmt.Sprint(r.Seq), r.Timestamp.Format(time.RFC3339), cmp.Or(r.Task, "-"), string(r.Kind), r.Decision, r.Tool}
-	const shown = 3
-	what := strings.Join(r.Accesses[:min(len(r.Accesses), shown)], ", ")
-	if more := len(r.Accesses) + r.Omitted - shown; more > 0 {
-		what += fmt.Sprintf(" and %d more", more)
-	}
-	why := r.Reason
-	if r.Control != "" && r.Entity != "" {
-		why = r.Entity + ": " + why
-	} else if r.Kind == audit.KindDecision && r.Control == "" && r.Approval == "" {
-		why = ""
-	}
-	for _, part := range [][2]string{
-		{"%s", what}, {"[%s]", r.Control}, {"%s", why}, {"(%s)", r.Source}, {"principal=%s", r.Principal}, {"mode=%s", r.Mode},
-		{"role=%s", r.Role}, {"taints=%s", strings.Join(r.Taints, ",")}, {"approval=%s", r.Approval}, {"by=%s", r.By},
-	} {
-		if part[1] != "" {
-			words = append(words, fmt.Sprintf(part[0], part[1]))
-		}
-	}
-	return strings.Join(slices.DeleteFunc(words, func(w string) bool { return w == "" }), " ")
 }
 
 func newAuditVerifyCommand(a *app, state *stateDir) *cobra.Command {
@@ -156,7 +90,7 @@ but an undamaged export exits 2, since anyone can sign a log anew.`,
 			for _, key := range summary.Keys {
 				signers = append(signers, credential.KeyID(key))
 			}
-			verdict := fmt.Sprintf("%d records, signed by key %s", summary.Records, strings.Join(signers, ", "))
+			verdict := fmt.Sprintf("%v, signed by key %s", summary, strings.Join(signers, ", "))
 			if len(args) > 0 && len(trust.Keys) == 0 {
 				return fmt.Errorf("not verified: the export is consistent (%s), but anyone can sign a log anew: "+
 					"pass the broker's public key with --key, or its folder with --state", verdict)

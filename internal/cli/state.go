@@ -4,13 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/user"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/cli/auditlog"
 )
 
 // stateDir is the --state flag of the operator's commands.
@@ -74,6 +73,15 @@ func (s *stateDir) start(do func(*broker.Broker) error) error {
 	return err
 }
 
+// create is use for a setting, which may be made before anything has run.
+func (s *stateDir) create(do func(*broker.Broker) error) error {
+	dir, err := s.path()
+	if _, unused := s.keys(); err == nil && errors.Is(unused, errNoState) {
+		return withBroker(broker.Options{State: dir}, do)
+	}
+	return s.use(do)
+}
+
 // list is use for a listing, which is just empty before anything has run.
 func (s *stateDir) list(do func(*broker.Broker) error) error { return s.unlessUnused(s.use(do)) }
 
@@ -94,12 +102,7 @@ func withBroker(opts broker.Options, do func(*broker.Broker) error) error {
 }
 
 // operator names whoever runs the command, for the log.
-func operator() string {
-	if u, err := user.Current(); err == nil {
-		return u.Username
-	}
-	return "uid " + strconv.Itoa(os.Getuid())
-}
+func operator() string { return auditlog.Operator() }
 
 // sayf prints one line, in which an agent's text stays text.
 func (a *app) sayf(format string, args ...any) {

@@ -17,6 +17,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/store"
 	"github.com/umwelt-policy/umwelt/broker/store/postgres"
 	"github.com/umwelt-policy/umwelt/internal/base/version"
+	"github.com/umwelt-policy/umwelt/internal/cli/auditlog"
 	"github.com/umwelt-policy/umwelt/internal/enforce/service"
 )
 
@@ -92,52 +93,52 @@ func takeVariable(name string) (value string, set bool, err error) {
 	return value, set, os.Unsetenv(name)
 }
 
+// useLog opens a service's store for a command on its log.
+func useLog(ctx context.Context, state string, do func(*broker.Broker) error) error {
+	dir, err := stateFolder(state)
+	if err != nil {
+		return err
+	}
+	// A new, empty database must not pass for the log of a service on PostgreSQL.
+	keys, err := broker.ReadKeys(dir)
+	if err != nil {
+		return err
+	}
+	if keys == nil || (!broker.HasState(dir) && os.Getenv(postgresVariable) == "") {
+		return fmt.Errorf("there is no log in %s: give the --state DIR, and any $%s, that the service has", dir, postgresVariable)
+	}
+	db, err := openStore(ctx)
+	if err != nil {
+		return err
+	}
+	b, err := broker.Open(broker.Options{State: dir, Store: db})
+	if err != nil {
+		return err
+	}
+	return errors.Join(do(b), b.Close())
+}
+
 func newAuditCommand(state *string) *cobra.Command {
-	sub := func(name, short, example string, do func(*cobra.Command, *broker.Broker) error) *cobra.Command {
-		return &cobra.Command{
-			Use: name, Short: short, Example: example, Args: cobra.NoArgs,
-			RunE: func(cmd *cobra.Command, _ []string) error {
-				dir, err := stateFolder(*state)
-				if err != nil {
-					return err
-				}
-				// A new, empty database must not pass for the log of a service on PostgreSQL.
-				keys, err := broker.ReadKeys(dir)
-				if err != nil {
-					return err
-				}
-				if keys == nil || !broker.HasState(dir) && os.Getenv(postgresVariable) == "" {
-					return fmt.Errorf("there is no log in %s: give the --state DIR, and any $%s, that the service has", dir, postgresVariable)
-				}
-				db, err := openStore(cmd.Context())
-				if err != nil {
-					return err
-				}
-				b, err := broker.Open(broker.Options{State: dir, Store: db})
-				if err != nil {
-					return err
-				}
-				return errors.Join(do(cmd, b), b.Close())
-			},
-		}
+	use := func(cmd *cobra.Command, do func(*broker.Broker) error) error {
+		return useLog(cmd.Context(), *state, do)
 	}
 	cmd := &cobra.Command{
 		Use: "audit", Short: "Read the audit log from the store, whether or not the service runs", Example: "  umwelt-broker audit verify",
 		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(
-		sub("export", "Write the log as JSON lines", "  umwelt-broker audit export | umwelt audit verify - --checkpoint monday.json",
-			func(cmd *cobra.Command, b *broker.Broker) error {
-				return b.ExportAudit(cmd.Context(), cmd.OutOrStdout())
-			}),
-		sub("verify", "Check the log; exit 1 names the first bad record", "  umwelt-broker audit verify --state /var/lib/umwelt",
-			func(cmd *cobra.Command, b *broker.Broker) error {
+	cmd.AddCommand(auditlog.Log{Program: "umwelt-broker", Use: use, List: use, Create: use}.Commands()...)
+	cmd.AddCommand(&cobra.Command{
+		Use: "verify", Short: "Check the log; exit 1 names the first bad record", Args: cobra.NoArgs,
+		Example: "  umwelt-broker audit verify --state /var/lib/umwelt",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return use(cmd, func(b *broker.Broker) error {
 				summary, err := b.VerifyAudit(cmd.Context(), audit.Trust{})
 				if err == nil {
-					fmt.Fprintf(cmd.OutOrStdout(), "ok: %d records\n", summary.Records)
+					fmt.Fprintf(cmd.OutOrStdout(), "ok: %v\n", summary)
 				}
 				return err
-			}),
-	)
+			})
+		},
+	})
 	return cmd
 }

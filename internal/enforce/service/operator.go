@@ -30,10 +30,6 @@ func (s *Service) revoke(c *call, in note) (none, error) {
 	return none{}, s.broker.Revoke(context.WithoutCancel(c.ctx), c.id(), in.name(), in.Message)
 }
 
-func (s *Service) exportAudit(c *call, _ none) (lines, error) {
-	return func(w io.Writer) error { return s.broker.ExportAudit(c.ctx, w) }, nil
-}
-
 func (s *Service) checkpoint(c *call, _ none) (lines, error) {
 	return func(w io.Writer) error {
 		line, err := s.broker.Checkpoint(c.ctx)
@@ -50,6 +46,7 @@ type verifySpec struct {
 
 type verified struct {
 	Records int64  `json:"records"`
+	Pruned  int64  `json:"pruned,omitempty" jsonschema:"How many records came before these, and were removed."`
 	Head    string `json:"head" jsonschema:"The hash of the last record."`
 }
 
@@ -65,10 +62,15 @@ func (s *Service) verifyAudit(c *call, in verifySpec) (verified, error) {
 		trust.Anchor = &anchor
 	}
 	summary, err := s.broker.VerifyAudit(c.ctx, trust)
+	return verified{summary.Records - summary.Skipped, summary.Skipped, summary.Head}, auditProblem(err)
+}
+
+// auditProblem gives a bad record its own status.
+func auditProblem(err error) error {
 	if fault, ok := errors.AsType[*audit.Fault](err); ok {
-		err = problemf(http.StatusUnprocessableEntity, "bad %v", fault)
+		return problemf(http.StatusUnprocessableEntity, "bad %v", fault)
 	}
-	return verified{summary.Records, summary.Head}, err
+	return err
 }
 
 type keyList struct {
