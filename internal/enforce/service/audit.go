@@ -1,6 +1,7 @@
 package service
 
 import (
+	"encoding/json"
 	"io"
 	"net/url"
 	"strconv"
@@ -78,7 +79,7 @@ func (s *Service) exportAudit(c *call, _ none) (lines, error) {
 }
 
 type recordPage struct {
-	Records []broker.LogEntry `json:"records"`
+	Records []json.RawMessage `json:"records" jsonschema:"Each as docs/audit.md describes it."`
 	Cursor  string            `json:"cursor" jsonschema:"Send it back for what follows, also for records that are yet to be written."`
 	More    bool              `json:"more" jsonschema:"Whether the page is full, so that more may be there already."`
 }
@@ -93,13 +94,14 @@ func (s *Service) records(c *call, _ none) (recordPage, error) {
 	if p.err != nil {
 		return recordPage{}, p.err
 	}
-	page := recordPage{Records: []broker.LogEntry{}}
+	page := recordPage{Records: []json.RawMessage{}}
 	cursor, err := s.broker.ReadLog(c.ctx, query, func(entry broker.LogEntry) error {
 		if !withText {
 			entry.Text = nil
 		}
-		page.Records = append(page.Records, entry)
-		return nil
+		record, err := json.Marshal(entry)
+		page.Records = append(page.Records, record)
+		return err
 	})
 	page.Cursor, page.More = strconv.FormatInt(cursor, 10), len(page.Records) == query.Limit
 	return page, auditProblem(err)
