@@ -122,7 +122,7 @@ func TestBadRequests(t *testing.T) {
 	}
 	r.want(400, "unknown field", handle, "POST /v1/delegate", `{"principal":"ana"}`)
 	r.want(400, "wait=SECONDS", handle, "GET /v1/task?wait=61", "")
-	r.want(400, "no query", operatorToken, "GET /v1/audit?before=3", "")
+	r.want(400, "no query", operatorToken, "GET /v1/audit/checkpoint?after=3", "")
 	r.want(404, "openapi.json", operatorToken, "DELETE /v1/tasks", "")
 }
 
