@@ -122,6 +122,9 @@ func (s *supervisor) release() {
 // Supervises says whether a system call waits for this supervisor.
 func (s *supervisor) Supervises(number uint32) bool { return s.listener.Supervises(number) }
 
+// Born is told of each new thread or process, before it runs.
+func (s *supervisor) Born(thread int) { s.listener.Born(thread) }
+
 // answer carries out one call.
 func (s *supervisor) answer(c *notify.Call) (reply notify.Reply) {
 	defer func() {

@@ -71,6 +71,7 @@ func (c *Call) answer(r Reply) {
 		if r.closeOnExec {
 			add.fileFlags = unix.O_CLOEXEC
 		}
+		c.listener.pairing.handing(c.Thread)
 		c.listener.handing.RLock()
 		err := c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
 		c.listener.handing.RUnlock()

@@ -35,6 +35,10 @@ const (
 	Bind                  // address, size
 	Listen                // backlog
 	SetUmask              // nothing; the call is about no file
+
+	// The listener answers these itself; see [pairing].
+	getCores
+	setCores
 )
 
 // Path is where a call has a path.
@@ -166,6 +170,9 @@ func decoders() map[uint32]decoder {
 		unix.SYS_FREMOVEXATTR: byDescriptor(RemoveXattr),
 
 		unix.SYS_UMASK: func(registers) Request { return Request{Op: SetUmask} },
+
+		unix.SYS_SCHED_GETAFFINITY: func(registers) Request { return Request{Op: getCores} },
+		unix.SYS_SCHED_SETAFFINITY: func(registers) Request { return Request{Op: setCores} },
 
 		unix.SYS_CONNECT: byDescriptor(Connect),
 		unix.SYS_BIND:    byDescriptor(Bind),

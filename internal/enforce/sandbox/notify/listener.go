@@ -5,6 +5,7 @@ package notify
 import (
 	"context"
 	"errors"
+"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,8 @@ import (
 const (
 	// patience is how long one call may hold up the others before another thread takes over.
 	patience = 2 * time.Millisecond
+	// pairedTicks is how many times that a [pairing] lasts at most.
+	pairedTicks = 16
 	// maxWaiting is how many calls may wait at once, each on a thread of its own.
 	maxWaiting = 2048
 	// wakeUp is a signal that Go's runtime catches and ignores.
@@ -48,6 +51,7 @@ type Listener struct {
 	current atomic.Pointer[Call]
 	// handing is held for reading while a file is handed over.
 	handing sync.RWMutex
+	pairing pairing
 	// resting is set while the watcher waits to be woken through active.
 	resting atomic.Bool
 	active  chan struct{}
@@ -134,12 +138,19 @@ func (l *Listener) answerInTurn(ctx context.Context, c *Call, handle func(*Call)
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	defer c.cancel(nil)
 	l.current.Store(c)
+	yielded := time.Now()
 	for {
 		mine := l.turn.Add(1)
 		if l.resting.Load() && l.resting.CompareAndSwap(true, false) {
 			l.active <- struct{}{}
 		}
-		reply := handle(c)
+		l.pairing.heard(c.Thread)
+		reply := Continue()
+		if c.Op == getCores || c.Op == setCores {
+			l.pairing.beforeCores(c.Op == setCores)
+		} else {
+			reply = handle(c)
+		}
 		if reply.errno != 0 && c.ctx.Err() != nil {
 			reply = Fail(context.Cause(c.ctx)) // it was not refused, but cut short
 		}
@@ -148,6 +159,10 @@ func (l *Listener) answerInTurn(ctx context.Context, c *Call, handle func(*Call)
 			// It took long, and another thread has taken over.
 			l.waiting.Add(-1)
 			return
+		}
+		if os.Getenv("XG") != "" && time.Since(yielded) > 7*time.Millisecond {
+			runtime.Gosched()
+			yielded = time.Now()
 		}
 		if l.receive(c) != nil {
 			return
@@ -169,14 +184,19 @@ func blockSignals() error {
 func (l *Listener) watch(ctx context.Context, handle func(*Call) Reply) {
 	tick := time.NewTicker(patience)
 	defer tick.Stop()
-	for before := l.turn.Load(); ; before = l.turn.Load() {
+	for ticks, before := 1, l.turn.Load(); ; ticks, before = ticks+1, l.turn.Load() {
 		select {
 		case <-l.closed:
 			return
 		case <-tick.C:
 		}
+		isBusy := l.turn.Load() != before
+		// The kernel must have a chance to move a busy pair off a crowded core.
+		if !isBusy || ticks%pairedTicks == 0 {
+			l.pairing.end()
+		}
 		switch {
-		case l.turn.Load() != before:
+		case isBusy:
 		case before%2 == 0:
 			tick.Stop()
 			l.rest(before)

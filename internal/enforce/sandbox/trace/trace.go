@@ -22,6 +22,8 @@ type Handler interface {
 	Started(pid, thread int) bool
 	// Supervises says whether a system call waits for a supervisor.
 	Supervises(number uint32) bool
+	// Born is told of each new thread or process, before it runs.
+	Born(thread int)
 }
 
 // End is how the first process ended.
@@ -215,6 +217,7 @@ func (t *Tracer) stopped(pid int, status unix.WaitStatus) {
 			}
 			return
 		}
+		t.handler.Born(pid)
 	case 0:
 		repeatIfCutShort(pid, t.handler.Supervises)
 		deliver = t.arrived(pid, sig)
