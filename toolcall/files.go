@@ -108,7 +108,7 @@ func (t *tracker) fileAt(access checker.Access, at location, w counting) {
 		return
 	}
 	t.found.id, t.found.at = id, at
-	if t.addFile(access, id, w) && access == checker.Write {
+	if t.addFile(access, id, w) && access == checker.Write && !t.verdictOnly {
 		t.written = append(t.written, at.Path)
 	}
 	for _, name := range at.Names {
@@ -127,10 +127,12 @@ func (t *tracker) addFile(access checker.Access, id string, w counting) bool {
 	if t.seen[key] {
 		return false
 	}
-	if t.seen == nil {
-		t.seen = map[fileKey]bool{}
+	if !t.verdictOnly {
+		if t.seen == nil {
+			t.seen = map[fileKey]bool{}
+		}
+		t.seen[key] = true
 	}
-	t.seen[key] = true
 	t.add(checker.Request{Access: access, Type: "file", ID: id, IgnoreCase: t.ignoreCase}, w)
 	t.judgeOriginal(access, id)
 	return true
@@ -165,6 +167,10 @@ func (t *tracker) folder(access checker.Access, at location) {
 	for _, id := range ids {
 		for _, ctx := range t.contexts {
 			r := checker.Request{Context: ctx, Access: access, Type: "file", ID: id, IgnoreCase: t.ignoreCase}
+			if t.verdictOnly && t.allowsAnybodysFolder(r) {
+				t.keepLowest(allowedFolder(id))
+				continue
+			}
 			r.Own = t.Ownership(&r)
 			t.record(r, t.folderDecision(r), incidental)
 		}
@@ -172,6 +178,19 @@ func (t *tracker) folder(access checker.Access, at location) {
 	if access != checker.Read {
 		t.guardLinkTargets(access, at)
 	}
+}
+
+// allowsAnybodysFolder is a quick way to learn that [tracker.folderDecision] allows, with no look at the disk.
+func (t *tracker) allowsAnybodysFolder(r checker.Request) bool {
+	plain := r
+	plain.ID = strings.TrimSuffix(r.ID, "/") + "/file"
+	// Where case is ignored, the folder's name has further spellings.
+	return !t.ignoreCase && t.table.Check(&plain).Verdict == checker.Allow && t.table.Check(&r).Verdict == checker.Allow
+}
+
+func allowedFolder(id string) checker.Decision {
+	return checker.Decision{Verdict: checker.Allow, Cause: checker.Initial, Entity: checker.Ref{Type: "file", ID: id},
+		Reason: "the folder can hold files that allow this"}
 }
 
 func (t *tracker) folderDecision(r checker.Request) checker.Decision {
@@ -191,8 +210,7 @@ func (t *tracker) folderDecision(r checker.Request) checker.Decision {
 		_, best = t.table.Bounds(&inside)
 	}
 	if best == checker.Allow {
-		return checker.Decision{Verdict: best, Cause: checker.Initial, Entity: checker.Ref{Type: "file", ID: r.ID},
-			Reason: "the folder can hold files that allow this"}
+		return allowedFolder(r.ID)
 	}
 	// A file in the folder stands in for all, so that the answer names a rule.
 	inside.ID, inside.Open = inside.ID+"file", false

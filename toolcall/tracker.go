@@ -50,7 +50,8 @@ type tracker struct {
 
 	// stated is the one request that the caller gave, if it gave no call.
 	stated *checker.Request
-	// verdictOnly says that the accesses are not wanted, so a file's owner is looked up only if it decides.
+	// verdictOnly says that there is one context and the accesses are not wanted,
+	// so a file's owner is looked up only if it decides.
 	verdictOnly bool
 
 	result Result
@@ -135,9 +136,12 @@ func (t *tracker) add(r checker.Request, w counting) {
 	if t.stated != nil && t.stated.ID == r.ID {
 		r.Own = t.stated.Own
 	}
-	if !t.verdictOnly {
-		r.Own = t.ownership(&r)
+	if t.verdictOnly {
+		r.Context = t.contexts[0]
+		t.keepLowest(t.check(&r))
+		return
 	}
+	r.Own = t.ownership(&r)
 	var counters, taints []string
 	var lowest checker.Verdict
 	for i, ctx := range t.contexts {

@@ -2,6 +2,7 @@ package worldpath
 
 import (
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -21,6 +22,21 @@ func Beneath(dir, path string) (rest string, ok bool) { return beneath(dir, path
 
 // BeneathID is [Beneath] for ids, and for other paths with forward slashes.
 func BeneathID(folder, id string) (rest string, ok bool) { return beneath(folder, id, '/') }
+
+// isCleanID reports whether an id starts at the root and is as path.Clean would leave it.
+func isCleanID(id string) bool {
+	// Few ids have any of these, and to look for them is far quicker than to clean.
+	mayBeUnclean := strings.Contains(id, "//") || strings.Contains(id, "./") || strings.HasSuffix(id, ".") || strings.HasSuffix(id, "/")
+	return strings.HasPrefix(id, "/") && (!mayBeUnclean || path.Clean(id) == id)
+}
+
+// FolderOf is path.Dir, but quicker for an id that is clean.
+func FolderOf(id string) string {
+	if !isCleanID(id) {
+		return path.Dir(id)
+	}
+	return id[:max(strings.LastIndexByte(id, '/'), 1)]
+}
 
 // Within reports whether a clean path is the folder dir or lies beneath it.
 func Within(path, dir string) bool {

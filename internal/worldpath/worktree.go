@@ -183,9 +183,12 @@ func (w *Worktrees) Original(id string, isFolder bool) (string, bool) {
 	if !strings.HasPrefix(id, "/") {
 		return "", false
 	}
-	folder := path.Clean(id)
+	folder := id
+	if !isCleanID(id) {
+		folder = path.Clean(id)
+	}
 	if !isFolder {
-		folder = path.Dir(folder)
+		folder = FolderOf(folder)
 	}
 	found := w.holding(folder)
 	rest, ok := BeneathID(found.id, id)
@@ -201,7 +204,7 @@ func (w *Worktrees) holding(folder string) copyOf {
 	if known || folder == "/" {
 		return found
 	}
-	found = w.holding(path.Dir(folder))
+	found = w.holding(FolderOf(folder))
 	if original, ok := w.originalOf(folder); ok {
 		found = copyOf{folder, original}
 	}

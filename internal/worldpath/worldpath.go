@@ -8,7 +8,6 @@ package worldpath
 
 import (
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -109,8 +108,11 @@ func (m *Map) ID(realPath string) (string, bool) {
 		id, depth = inGit, len(m.git())-1
 	}
 	for _, mount := range m.areas[1:] {
+		if len(mount.Root) <= depth {
+			continue
+		}
 		mounted, ok := mount.id(realPath)
-		if !ok || len(mount.Root) <= depth {
+		if !ok {
 			continue
 		}
 		// A mount of a folder inside the root serves only what the world lacks
@@ -163,7 +165,7 @@ func (m *Map) IDsAlong(path string) []string {
 // Path returns the place on the disk that an id names, without following the
 // links beneath its area. It fails if the id is malformed.
 func (m *Map) Path(id string) (string, bool) {
-	wellFormed := strings.HasPrefix(id, "/") && path.Clean(id) == id
+	wellFormed := isCleanID(id)
 	if !wellFormed || (windows && strings.Contains(id, `\`)) {
 		return "", false
 	}
@@ -175,5 +177,8 @@ func (m *Map) Path(id string) (string, bool) {
 	if inGit, ok := strings.CutPrefix(id, gitFolderID+"/"); ok && Within(top, m.Root()) && m.git() != "" {
 		top, rest = m.git(), inGit
 	}
-	return filepath.Join(top, filepath.FromSlash(rest)), true
+	if rest = strings.TrimPrefix(rest, "/"); rest == "" {
+		return top, true
+	}
+	return strings.TrimSuffix(top, separator) + separator + filepath.FromSlash(rest), true
 }

@@ -41,7 +41,7 @@ func (g *Gate) innersOver(folder string) []*inner {
 	if known, ok := g.inners.Load(folder); ok {
 		return known.([]*inner)
 	}
-	found := g.innersOver(path.Dir(folder))
+	found := g.innersOver(worldpath.FolderOf(folder))
 	if own := g.openInner(folder); own != nil {
 		found = append(slices.Clip(found), own)
 	}
@@ -150,7 +150,7 @@ func (g *Gate) innersOf(r *checker.Request, mayBeFolder bool) []*inner {
 	case r.Type == "file" && mayBeFolder:
 		found = g.innersOver(r.ID)
 	case r.Type == "file":
-		found = g.innersOver(path.Dir(r.ID))
+		found = g.innersOver(worldpath.FolderOf(r.ID))
 	}
 	if own := g.untrusted.Load(); own != nil {
 		return append(slices.Clip(found), own)

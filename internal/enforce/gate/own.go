@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"encoding/json"
-	"path"
 	"slices"
 	"sync"
 
@@ -117,7 +116,7 @@ type madeFiles struct {
 
 // has needs the lock.
 func (m *madeFiles) has(id string) bool {
-	for ; len(m.new) > 0 && len(id) > 1 && !m.brought[id]; id = path.Dir(id) {
+	for ; len(m.new) > 0 && len(id) > 1 && !m.brought[id]; id = worldpath.FolderOf(id) {
 		if m.new[id] {
 			return true
 		}
@@ -128,7 +127,7 @@ func (m *madeFiles) has(id string) bool {
 // add needs the lock. It says whether the id lies in no folder that the call made.
 func (m *madeFiles) add(id string) (isTopmost bool) {
 	delete(m.brought, id)
-	if m.has(path.Dir(id)) {
+	if m.has(worldpath.FolderOf(id)) {
 		return false
 	}
 	if m.new == nil {

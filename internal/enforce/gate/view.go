@@ -190,6 +190,13 @@ func (v *View) ReadsFreely(id string) bool {
 	return v.allowsAtOnce(&request) && len(v.Table().Limits(&request)) == 0 && len(v.Table().Taints(&request)) == 0
 }
 
+// MayWrite is a quick way to learn that the table allows writing a file whose id is
+// free of links, whoever made it. It may say no in doubt, and does not replace [Run.Permit].
+func (v *View) MayWrite(id string) bool {
+	request := File(checker.Write, id)
+	return v.allowsAtOnce(&request)
+}
+
 // allowsAtOnce gives a request the view's context, and says whether one look at one table allows it.
 func (v *View) allowsAtOnce(request *checker.Request) bool {
 	request.Context = v.Context
@@ -208,7 +215,7 @@ func (v *View) judgeFor(request *checker.Request, kind Kind) (*toolcall.Judge, e
 	if request.Type != "file" {
 		return v.Judge(), v.gate.Err()
 	}
-	judge, err := v.gate.JudgeFor(path.Dir(request.ID))
+	judge, err := v.gate.JudgeFor(worldpath.FolderOf(request.ID))
 	if err != nil || request.Open || kind == Link || v.resolved {
 		return judge, err
 	}
@@ -276,7 +283,7 @@ func (v *View) showsFolder(id string) bool {
 		}
 	}
 	// One file that could be written there is proof enough, and is found far sooner than bounds are.
-	if witness := File(checker.Write, id+"/\x01"); v.resolved && v.allowsAtOnce(&witness) {
+	if v.resolved && v.MayWrite(id+"/\x01") {
 		v.folders.Store(key, time.Time{})
 		return true
 	}

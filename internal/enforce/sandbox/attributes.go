@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 
@@ -108,6 +109,10 @@ func attributeChange(c *notify.Call) (func(fd int, info *unix.Stat_t) error, err
 		return func(fd int, info *unix.Stat_t) error {
 			if kindOf(info.Mode) == gate.Link {
 				return unix.EOPNOTSUPP
+			}
+			// A descriptor that only points at its file cannot do this.
+			if err := unix.Fchmod(fd, modeFor(c, info)); !errors.Is(err, unix.EBADF) {
+				return err
 			}
 			return unix.Fchmodat(ownDescriptors(), strconv.Itoa(fd), modeFor(c, info), 0)
 		}, nil

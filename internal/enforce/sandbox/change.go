@@ -70,6 +70,14 @@ func (s *supervisor) changeNeeds(n *node, access checker.Access, kind gate.Kind)
 	return needs
 }
 
+// changedID returns the id of a node that is changed on the host.
+func (s *supervisor) changedID(n *node) string {
+	if n.id == "" {
+		return s.idOf(n.path)
+	}
+	return n.id
+}
+
 func (s *supervisor) rootFor(n *node) int {
 	if s.isChangedOnHost(n) || s.isHarnessFile(n.path) {
 		return s.host
@@ -182,36 +190,45 @@ func (s *supervisor) makeEntry(c *notify.Call, n *node, kind gate.Kind, create f
 	if err := s.permitNew(n, kind); err != nil {
 		return err
 	}
-	var made unix.Stat_t
+	var made unix.Statx_t
 	err := s.atEntry(n, func(parent int, base string) error {
 		err := s.withUmaskOf(c, func() error { return create(parent, base) })
 		if err == nil && s.isChangedOnHost(n) {
-			_ = unix.Fstatat(parent, base, &made, unix.AT_SYMLINK_NOFOLLOW) // the host may have been quick to remove it
+			made = identityOf(parent, base)
 		}
 		return err
 	})
 	if err == nil && made.Ino != 0 {
-		s.noteMade(n.path, &made)
+		s.noteMade(n, &made)
 	}
 	return err
 }
 
-func (s *supervisor) noteMade(name string, info *unix.Stat_t) {
-	born := birthOf(unix.AT_FDCWD, name)
+func (s *supervisor) noteMade(n *node, info *unix.Statx_t) {
 	s.mu.Lock()
-	s.made[inodeOf(info)] = born
+	s.made[inode{unix.Mkdev(info.Dev_major, info.Dev_minor), info.Ino}] = birthIn(info)
 	s.mu.Unlock()
-	s.run.Created(s.idOf(name))
-	if kindOf(info.Mode) == gate.Special {
-		s.noteOwnSpecial(name)
+	s.run.Created(s.changedID(n))
+	if kindOf(uint32(info.Mode)) == gate.Special {
+		s.noteOwnSpecial(n.path)
 	}
 }
 
-// birthOf returns when a file was made, or zero where that is not kept. With no name, dir is the file.
-func birthOf(dir int, name string) int64 {
-	var info unix.Statx_t
-	_ = unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH, unix.STATX_BTIME, &info)
+// identityOf returns a file's kind, number and time of birth, or zeroes if the host has
+// been quick to remove it. With no name, dir is the file.
+func identityOf(dir int, name string) (info unix.Statx_t) {
+	_ = unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH, unix.STATX_TYPE|unix.STATX_INO|unix.STATX_BTIME, &info)
+	return info
+}
+
+// birthIn returns when a file was made, or zero where that is not kept.
+func birthIn(info *unix.Statx_t) int64 {
 	return time.Unix(info.Btime.Sec, int64(info.Btime.Nsec)).UnixNano()
+}
+
+func birthOf(dir int, name string) int64 {
+	info := identityOf(dir, name)
+	return birthIn(&info)
 }
 
 func (s *supervisor) madeAt(info *unix.Stat_t) (born int64, isMade bool) {
@@ -344,6 +361,7 @@ func (s *supervisor) remove(c *notify.Call, n *node) error {
 			return err
 		}
 		s.forget(&n.info)
+		s.parent.Store(nil)
 		return nil
 	})
 }

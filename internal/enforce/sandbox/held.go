@@ -174,7 +174,7 @@ func (s *supervisor) renameHeld(from, to *node, flags uint) error {
 
 // giveName puts a file that has no name at a path, in one step.
 func (s *supervisor) giveName(file, to *node, flags uint) error {
-	var named unix.Stat_t
+	var named unix.Statx_t
 	err := s.atEntry(to, func(parent int, base string) error {
 		if !isStill(parent, base, to) {
 			return errReplaced
@@ -190,7 +190,8 @@ func (s *supervisor) giveName(file, to *node, flags uint) error {
 				return err
 			}
 		}
-		return errors.Join(unix.Fstatat(parent, passing, &named, 0), unix.Renameat2(parent, passing, parent, base, flags))
+		named = identityOf(parent, passing)
+		return unix.Renameat2(parent, passing, parent, base, flags)
 	})
 	if err != nil {
 		return err
@@ -199,7 +200,7 @@ func (s *supervisor) giveName(file, to *node, flags uint) error {
 	if to.exists() {
 		s.forget(&to.info)
 	} else {
-		s.noteMade(to.path, &named)
+		s.noteMade(to, &named)
 	}
 	return nil
 }

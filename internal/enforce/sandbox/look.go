@@ -29,8 +29,10 @@ func bytesOf[T any](value *T) []byte {
 // look answers the calls that only ask about a file.
 func (s *supervisor) look(c *notify.Call, n *node) (notify.Reply, error) {
 	if n.origin == descriptor && c.Op != notify.Stat && c.Op != notify.Statx {
-		// A descriptor that only points at a file may have been had by a race, so it proves nothing.
-		if reads, writes := openModes(n.fd); !reads && !writes && !s.byName(n) && c.Op != notify.Access {
+		// A descriptor that only points at a file may have been had by a race, and so may a folder's.
+		reads, writes := openModes(n.fd)
+		provesNothing := (!reads && !writes) || n.is(unix.S_IFDIR)
+		if provesNothing && !s.byName(n) && c.Op != notify.Access {
 			return notify.Reply{}, unix.ENOENT
 		}
 	}

@@ -59,6 +59,9 @@ func (s *supervisor) open(c *notify.Call, n *node) (notify.Reply, error) {
 		}
 		o = openingOf(c.Flags & (unix.O_CLOEXEC | unix.O_DIRECTORY))
 	}
+	if s.leavesFolderToKernel(n, o) || s.leavesSystemFileToKernel(c, n, o) {
+		return notify.Continue(), nil
+	}
 	fd, err := s.openNode(c, n, o)
 	return notify.Give(fd, o.has(unix.O_CLOEXEC)), err
 }
@@ -229,7 +232,7 @@ func (s *supervisor) create(c *notify.Call, n *node, o opening) (fd int, err err
 		return -1, err
 	}
 	mode := uint32(c.Args[0]) & plainModes
-	if s.shouldHold(n, o.has(unix.O_EXCL)) {
+	if n.zone == governed && !s.view().MayWrite(n.id) && s.shouldHold(n, o.has(unix.O_EXCL)) {
 		return s.createHeld(c, n, o, mode)
 	}
 	err = s.makeEntry(c, n, gate.Regular, func(parent int, base string) (err error) {
@@ -239,7 +242,7 @@ func (s *supervisor) create(c *notify.Call, n *node, o opening) (fd int, err err
 	if errors.Is(err, unix.EEXIST) && !o.has(unix.O_EXCL) {
 		return -1, errReplaced
 	} else if err == nil && s.isChangedOnHost(n) {
-		s.noteWriter(fd, s.idOf(n.path))
+		s.noteWriter(fd, s.changedID(n))
 	}
 	return fd, err
 }

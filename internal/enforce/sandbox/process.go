@@ -197,7 +197,7 @@ func (p *Process) launch(spec *inside.Spec) (err error) {
 		tracer.Kill()
 		return fmt.Errorf("applying max-fds: %w", err)
 	}
-	p.main, tracer.Ended = first.Thread, p.forgetRole
+	p.main, tracer.Ended = first.Thread, p.forgetThread
 	p.tracer.Store(tracer)
 	listener := p.listener
 	p.terminal.attend(tracer, func() {

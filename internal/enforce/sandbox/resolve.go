@@ -58,6 +58,9 @@ type node struct {
 	last     string
 	// isRelative says that the caller gave a relative path, and isLinked that a link lay on the way.
 	isRelative, isLinked bool
+	// fixedLength is that of the path's text, if the whole way lay in the system's
+	// folders, which no command can change. Otherwise it is zero.
+	fixedLength int
 	// forHarness says that it is a harness's own, and that the harness itself has asked for it.
 	forHarness bool
 }
@@ -206,6 +209,15 @@ func (s *supervisor) resolveArgument(c *notify.Call, at notify.Path, end ending,
 	default:
 		return node{}, unix.ENOENT
 	}
+	// This is how C libraries change a file that they hold, and to find out whom "self" means is slow.
+	if number, isOwn := strings.CutPrefix(text, "/proc/self/fd/"); isOwn && end == followLink {
+		if fd, err := strconv.ParseUint(number, 10, 31); err == nil && strconv.FormatUint(fd, 10) == number {
+			if n, err := s.descriptorOf(c, int(fd)); err == nil {
+				n.isLinked = true
+				return n, nil
+			}
+		}
+	}
 	return s.resolveFrom(c, at.Dir, text, end)
 }
 
@@ -246,7 +258,7 @@ func (s *supervisor) resolve(c *notify.Call, start, text string, end ending) (no
 	switch {
 	case err != nil:
 	case end == asEntry || end == asNewFile:
-		if !n.exists() && !s.showsFolder(parentOf(n.path)) {
+		if !n.exists() && !s.showsParent(n.path) {
 			err = unix.ENOENT
 		}
 	case w.hasSlash && n.exists() && !n.is(unix.S_IFDIR):
@@ -255,6 +267,9 @@ func (s *supervisor) resolve(c *notify.Call, start, text string, end ending) (no
 	}
 	n.caller, n.aliases, n.program, n.hasSlash, n.last = c, w.aliases, w.program, w.hasSlash, w.last
 	n.isRelative, n.isLinked = text[0] != '/', w.passed > 0 || n.origin == descriptor
+	if !n.isRelative && !w.leftSystem {
+		n.fixedLength = len(text)
+	}
 	return n, err
 }
 
@@ -289,6 +304,8 @@ type walk struct {
 	program           string
 	// passedAgents says that a link on the way may be of the agent's making.
 	passedAgents bool
+	// leftSystem says that something on the way is no part of the system's folders.
+	leftSystem bool
 }
 
 func (w *walk) run() (node, error) {

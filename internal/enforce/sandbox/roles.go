@@ -121,8 +121,9 @@ func (s *supervisor) assignRole(pid int) {
 	s.roles[pid] = role
 }
 
-// forgetRole is called when a process has ended, since another may get its id.
-func (s *supervisor) forgetRole(pid int) {
+// forgetThread is called when a process has ended, since another may get its id.
+func (s *supervisor) forgetThread(pid int) {
+	s.memory.forget(pid)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.roles, pid)
@@ -131,6 +132,7 @@ func (s *supervisor) forgetRole(pid int) {
 // lookupFor is [supervisor.lookup] on a walk, which knows who is asking.
 func (w *walk) lookupFor(name string) (node, error) {
 	n, err := w.lookup(name)
+	w.leftSystem = w.leftSystem || (name != "/" && !w.isFixed(&n))
 	n.forHarness = n.zone == harnesses && !w.passedAgents && w.isHarness(w.caller)
 	return n, err
 }

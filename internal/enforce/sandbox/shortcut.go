@@ -4,11 +4,9 @@ package sandbox
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -18,11 +16,15 @@ import (
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
-// A search lists a folder and then opens each file in it. This file makes that cheap.
+// This file makes the commonest calls cheap, as when a search lists a folder and then opens each file in it.
 
 const (
 	// freeFor is how long a file is taken to be free to read without asking the table again.
 	freeFor = time.Second
+	// parentFor is how long a folder in which a file was made is taken to be there still.
+	parentFor = 10 * time.Millisecond
+	// harmless are the flags of an open(2) that only reads.
+	harmless = unix.O_NOFOLLOW | unix.O_DIRECTORY | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK | unix.O_LARGEFILE
 	// maxFree bounds the memory for that.
 	maxFree = 50_000
 )
@@ -66,7 +68,6 @@ func (s *supervisor) isFree(name string, mayAsk bool) bool {
 // if it is a link. And nobody must be able to change that name or that descriptor
 // meanwhile: the caller has one thread, and the name is in memory that is its alone.
 func (s *supervisor) leavesToKernel(c *notify.Call) bool {
-	const harmless = unix.O_NOFOLLOW | unix.O_DIRECTORY | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK | unix.O_LARGEFILE
 	onlyReads := c.Flags&^harmless == 0 && c.Flags&unix.O_NOFOLLOW != 0
 	if !onlyReads || c.Path.Dir == unix.AT_FDCWD || !s.tracer.Load().IsAlone(c.Thread) {
 		return false
@@ -77,10 +78,18 @@ func (s *supervisor) leavesToKernel(c *notify.Call) bool {
 	}
 	dir, isKnown := s.listed.pathOf(c, c.Path.Dir)
 	if !isKnown {
-		dir, err = s.folderOf(c, c.Path.Dir)
+		// A search has come back up from a folder, and goes on with the files beside that.
+		fd, err := c.Descriptor(c.Path.Dir)
+		if err != nil {
+			return false
+		}
+		if dir = pathOf(fd); dir == "" {
+			_ = unix.Close(fd)
+		}
+		s.listed.set(fd, dir)
 	}
 	name := childOf(dir, base)
-	if err != nil || s.zoneOf(name) != governed || s.git.Concerns(name) {
+	if !strings.HasPrefix(dir, "/") || s.zoneOf(name) != governed || s.git.Concerns(name) {
 		return false
 	}
 	if c.Flags&unix.O_DIRECTORY != 0 {
@@ -88,6 +97,47 @@ func (s *supervisor) leavesToKernel(c *notify.Call) bool {
 	}
 	// A listing has just shown it as a plain file, so it is no pipe of the host's.
 	return s.isFree(name, false)
+}
+
+// leavesFolderToKernel says that the kernel may open a folder that is shown. Should
+// it find another, each use of the descriptor is still judged by its path.
+func (s *supervisor) leavesFolderToKernel(n *node, o opening) bool {
+	isPlain := o.flags&^harmless == 0 && o.has(unix.O_DIRECTORY) && n.origin == onDisk && n.is(unix.S_IFDIR)
+	// Whoever has a folder of a harness's open is taken for the harness. Root's
+	// supervisor can open a folder that is closed to the command.
+	return isPlain && s.opts.Harness == nil && n.info.Mode&0o005 == 0o005 && s.shows(n)
+}
+
+// leavesSystemFileToKernel says that the kernel may open a library or a header that was judged.
+// It will find the same file, since nobody can change either the text of the path or where it leads.
+func (s *supervisor) leavesSystemFileToKernel(c *notify.Call, n *node, o opening) bool {
+	// A file that can be run may be one that must not be copied.
+	isPlain := o.flags&^harmless == 0 && n.origin == onDisk && n.is(unix.S_IFREG) && n.info.Mode&0o115 == 0o004
+	return isPlain && n.fixedLength > 0 && s.shows(n) &&
+		s.tracer.Load().IsAlone(c.Thread) && s.memory.isPrivate(c.Thread, c.Path.Address, n.fixedLength+1)
+}
+
+// isFixed says that no command can change what stands at a node's path.
+func (s *supervisor) isFixed(n *node) bool { return n.zone == system && !s.governs(n.path) }
+
+// A shownFolder is one that was there for the command a moment ago.
+type shownFolder struct {
+	path string
+	at   time.Time
+}
+
+// showsParent says whether the folder of a path is there for the command. It may be
+// a moment late in seeing the host remove one, and the change then fails by itself.
+func (s *supervisor) showsParent(name string) bool {
+	dir := parentOf(name)
+	if last := s.parent.Load(); last != nil && last.path == dir && time.Since(last.at) < parentFor {
+		return true
+	}
+	isShown := s.showsFolder(dir)
+	if isShown {
+		s.parent.Store(&shownFolder{dir, time.Now()})
+	}
+	return isShown
 }
 
 // listedFolder keeps the folder that was last listed open, since to compare a
@@ -131,55 +181,4 @@ func (b *box) walksOnlyWithGit() (walks bool) {
 		}
 	}
 	return walks
-}
-
-// memoryMap asks the kernel about the memory of the process that was last asked about.
-type memoryMap struct {
-	mu sync.Mutex
-	// file is the open /proc/PID/maps, if pid is set. It speaks of the program that was loaded then.
-	pid, file int
-}
-
-// forget is for a process that has loaded another program, and with zero for any.
-func (m *memoryMap) forget(pid int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.pid != 0 && (m.pid == pid || pid == 0) {
-		_, m.pid = unix.Close(m.file), 0
-	}
-}
-
-// isPrivate says that some bytes lie in one page that belongs to no file and no
-// other process. Before Linux 6.11 that cannot be asked, and the answer is no.
-func (m *memoryMap) isPrivate(pid int, address uint64, size int) bool {
-	const (
-		procmapQuery = 0xc0686611
-		shared       = 0x8 // PROCMAP_QUERY_VMA_SHARED
-		page         = 4096
-	)
-	// The kernel may blank a page that was offered back to it, which would cut a longer name short.
-	if address/page != (address+uint64(size)-1)/page {
-		return false
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.pid != pid {
-		fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/maps", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return false
-		}
-		if m.pid != 0 {
-			_ = unix.Close(m.file)
-		}
-		m.pid, m.file = pid, fd
-	}
-	// This is struct procmap_query.
-	query := struct {
-		size, queryFlags, address, start, end, flags, pageSize, offset, inode uint64
-		major, minor                                                          uint32
-		_                                                                     [3]uint64
-	}{address: address}
-	query.size = uint64(unsafe.Sizeof(query))
-	_, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(m.file), procmapQuery, uintptr(unsafe.Pointer(&query)))
-	return errno == 0 && query.flags&shared == 0 && query.inode == 0 && query.major == 0 && query.minor == 0
 }

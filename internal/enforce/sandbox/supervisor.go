@@ -61,6 +61,8 @@ type supervisor struct {
 	free     freeFiles
 	memory   memoryMap
 	listed   listedFolder
+	// parent is the folder that was last found for a new entry.
+	parent atomic.Pointer[shownFolder]
 
 	mu sync.Mutex
 	// made holds the world's files that this run has created, with their times of
@@ -111,7 +113,7 @@ func (s *supervisor) release() {
 	if s.holder != nil {
 		s.holder.close()
 	}
-	s.memory.forget(0)
+	s.memory.close()
 	s.listed.set(0, "")
 	_, _ = unix.Close(s.host), unix.Close(s.changing.fd)
 	if s.place != nil {
@@ -177,6 +179,7 @@ func (s *supervisor) carryOut(c *notify.Call) (notify.Reply, error) {
 		err = s.remove(c, &n)
 	case notify.Rename:
 		err = s.rename(c, &n)
+		s.parent.Store(nil)
 	case notify.HardLink:
 		err = s.hardLink(c, &n)
 	default:

@@ -276,7 +276,7 @@ func (s *Source) Refresh(folders []string) (bool, error) {
 // Enter is Refresh for the files in one folder, given by its id. It is for a
 // caller that visits many, so a stale table is compiled with a walk, once.
 func (s *Source) Enter(folder string) (bool, error) {
-	if s.file == "" || !s.changedAbove(path.Join("/", folder)) {
+	if s.file == "" || s.checked[folder] || !s.changedAbove(path.Join("/", folder)) {
 		return false, nil
 	}
 	return true, s.compile(true)

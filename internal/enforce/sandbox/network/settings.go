@@ -50,8 +50,9 @@ func (n *Network) Env() []string {
 		direct = "localhost," + direct
 	}
 	set("NO_PROXY no_proxy", direct)
+	// Node reads these only with NODE_USE_ENV_PROXY, which doubles the time that it takes to
+	// start. It works without, as any client that ignores them does.
 	set("HTTP_PROXY HTTPS_PROXY http_proxy https_proxy", "http://"+proxyAddress().String())
-	set("NODE_USE_ENV_PROXY", "1")
 	set("NODE_EXTRA_CA_CERTS DENO_CERT", caFile)
 	set("SSL_CERT_FILE NIX_SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT CARGO_HTTP_CAINFO AWS_CA_BUNDLE", bundleFile)
 	return pairs

@@ -5,7 +5,6 @@ package notify
 import (
 	"context"
 	"errors"
-"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -138,7 +137,6 @@ func (l *Listener) answerInTurn(ctx context.Context, c *Call, handle func(*Call)
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	defer c.cancel(nil)
 	l.current.Store(c)
-	yielded := time.Now()
 	for {
 		mine := l.turn.Add(1)
 		if l.resting.Load() && l.resting.CompareAndSwap(true, false) {
@@ -159,10 +157,6 @@ func (l *Listener) answerInTurn(ctx context.Context, c *Call, handle func(*Call)
 			// It took long, and another thread has taken over.
 			l.waiting.Add(-1)
 			return
-		}
-		if os.Getenv("XG") != "" && time.Since(yielded) > 7*time.Millisecond {
-			runtime.Gosched()
-			yielded = time.Now()
 		}
 		if l.receive(c) != nil {
 			return
