@@ -82,6 +82,8 @@ func probe(verb string, args []string) {
 		for ; err == nil; _, err = listener.Accept() {
 			continue
 		}
+	case "cores":
+		cores()
 	case "signalled":
 		signalled()
 	case "operate":

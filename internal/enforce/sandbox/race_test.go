@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -16,12 +18,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const raceRounds = 3000
+const (
+	raceRounds = 3000
+	// systemFile is one that the kernel may be left to open.
+	systemFile = "/etc/ld.so.cache"
+)
 
 // race reads and writes a path while another thread keeps changing where it
 // leads, between a file that it may have and one that it may not.
 func race(how string) {
 	path := append([]byte(map[string]string{"memory": "out/mixed/good", "link": "out/l", "folder": "out/d/key", "descriptor": "/proc/self/fd/50"}[how]), 0)
+	if how == "system" {
+		path = []byte(systemFile + strings.Repeat("\x00", unix.PathMax))
+	} else if how == "listing" {
+		path = []byte("out/dir\x00")
+	}
 	must(os.WriteFile("out/mixed/good", []byte("plain\n"), 0o644))
 	var over atomic.Bool
 	go func() {
@@ -30,15 +41,25 @@ func race(how string) {
 		}
 	}()
 	var read, missed int
-	buffer := make([]byte, 64)
+	buffer := make([]byte, 256)
 	// It goes on until both sides of the race have been seen.
 	for round := 0; round < raceRounds || read == 0 || missed == 0; round++ {
 		flags := []uintptr{unix.O_RDONLY, unix.O_RDWR}[round%2]
+		if how == "listing" {
+			flags = unix.O_DIRECTORY
+		}
 		here := unix.AT_FDCWD
 		fd, _, errno := unix.Syscall(unix.SYS_OPENAT, uintptr(here), uintptr(unsafe.Pointer(&path[0])), flags)
 		if errno != 0 {
 			missed++
 			continue
+		}
+		// The kernel opens a folder itself, so that race can be won. It must give nothing.
+		if how == "listing" {
+			n, _ := unix.Getdents(int(fd), buffer)
+			if _, err := unix.Openat(int(fd), "key", unix.O_RDONLY|unix.O_NOFOLLOW, 0); err == nil || bytes.Contains(buffer[:max(n, 0)], []byte("key\x00")) {
+				fmt.Println("found the key")
+			}
 		}
 		n, _ := unix.Read(int(fd), buffer)
 		if read++; bytes.Contains(buffer[:max(n, 0)], []byte("SECRET")) {
@@ -55,6 +76,11 @@ func swap(how string, path []byte, side int) {
 	switch how {
 	case "memory":
 		copy(path[len("out/mixed/"):], []string{"good", ".env"}[side])
+	case "system":
+		here, _ := os.Getwd()
+		copy(path, []string{systemFile, here + "/.env"}[side]+"\x00")
+	case "listing":
+		copy(path, []string{"out/dir", "secrets"}[side])
 	case "link":
 		_ = os.Symlink([]string{"mixed/good", "mixed/.env"}[side], "out/next")
 		_ = os.Rename("out/next", "out/l")
@@ -79,7 +105,7 @@ func swap(how string, path []byte, side int) {
 
 func TestNoRaceReachesAHiddenFile(t *testing.T) {
 	t.Parallel()
-	for _, how := range []string{"memory", "link", "folder", "descriptor"} {
+	for _, how := range []string{"memory", "link", "folder", "descriptor", "system", "listing"} {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
 			f := usual(t)
@@ -92,6 +118,53 @@ func TestNoRaceReachesAHiddenFile(t *testing.T) {
 			}
 		})
 	}
+}
+
+// cores opens files as a busy program does, and says whether it or a child ever finds that it has lost a core.
+func cores() {
+	runtime.LockOSThread()
+	count := func() int {
+		var set unix.CPUSet
+		must(unix.SchedGetaffinity(0, &set))
+		return set.Count()
+	}
+	busy := func() {
+		for range 20 {
+			_, err := os.ReadFile("NOTES.md")
+			must(err)
+		}
+	}
+	all := count()
+	for range 20 {
+		busy()
+		own := count()
+		busy()
+		out, err := exec.Command("nproc").Output()
+		must(err)
+		if child := strings.TrimSpace(string(out)); own != all || child != strconv.Itoa(all) {
+			fmt.Printf("of %d cores it has %d, and its child %s\n", all, own, child)
+		}
+	}
+	// A choice of its own stands.
+	var first, one unix.CPUSet
+	must(unix.SchedGetaffinity(0, &first))
+	for core := 0; one.Count() == 0; core++ {
+		if first.IsSet(core) {
+			one.Set(core)
+		}
+	}
+	busy()
+	must(unix.SchedSetaffinity(0, &one))
+	busy()
+	out, err := exec.Command("nproc").Output()
+	must(err)
+	fmt.Printf("chose %d %s", count(), out)
+}
+
+func TestACommandKeepsItsCores(t *testing.T) {
+	t.Parallel()
+	out, _ := usual(t).run("probe", "cores")
+	equal(t, "output", out, "chose 1 1\n")
 }
 
 // signalled counts the file calls that fail because a signal came, whose handler does not ask for a restart.
