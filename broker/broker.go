@@ -112,6 +112,8 @@ type Broker struct {
 	vault  *secret.Vault
 	pool   outbound.Pool
 	policy atomic.Pointer[policy]
+	// observer is set if the table is a lifted one; see observe.go.
+	observer *observer
 	// from is set where one of umwelt's own enforcers holds the broker.
 	from atomic.Pointer[inward.Origin]
 

@@ -58,6 +58,9 @@ func (g gateSide) Begin(ctx context.Context, call inward.Call) (result toolcall.
 		if err == nil {
 			result = j.Result
 		}
+		if err == nil && j.observed != nil && call.Observed != nil {
+			*call.Observed = j.observed.Result
+		}
 		if err == nil && admitted {
 			return nil
 		}

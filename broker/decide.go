@@ -29,33 +29,16 @@ type transaction struct {
 func (b *Broker) decide(ctx context.Context, q *question, finish func(*transaction) error) (*judgement, error) {
 	for {
 		task := q.lineage.task()
-		p := b.policy.Load()
-		if p == nil {
-			return nil, errNoTable
-		}
 		// Evaluating can walk a folder, which is too slow to do under the lock. So it
 		// assumes the taints that were last seen, and the lock confirms them.
 		assumed := *q.lineage.taints.Load()
-		j := p.evaluate(q, assumed)
-		if q.refresh != nil {
-			// Only now is it known which folders the call reaches, and so which of their
-			// .gitignore files the table must have taken in.
-			changed, err := q.refresh(&j.Result)
-			if err != nil {
-				return nil, err
-			}
-			// Another call may have been the one to take them in.
-			if changed || b.policy.Load() != p {
-				continue
-			}
+		judge := b.judge
+		if b.observer != nil {
+			judge = b.judgeObserved
 		}
-		if q.narrow != nil {
-			if d := q.narrow(&j.Result); d.Verdict < j.Decision.Verdict {
-				j.Decision, j.control = d, controlOf(d)
-			}
-		}
-		if q.keep != nil && !j.denied() {
-			j.ask(q.keep(&j.Result))
+		j, err := judge(q, assumed)
+		if err != nil {
+			return nil, err
 		}
 		if j.needsPerson() && q.shown != nil {
 			if err := j.prepareApproval(q); err != nil {
@@ -64,7 +47,7 @@ func (b *Broker) decide(ctx context.Context, q *question, finish func(*transacti
 			}
 		}
 		j.text = b.textOf(q, j, assumed)
-		err := b.ledger.Update(ctx, func(tx *ledger.Tx) error {
+		err = b.ledger.Update(ctx, func(tx *ledger.Tx) error {
 			if moved, err := q.lineage.outdated(ctx, tx); moved || err != nil {
 				return cmp.Or(err, errMoved)
 			}
@@ -106,6 +89,38 @@ func (b *Broker) decide(ctx context.Context, q *question, finish func(*transacti
 		if !errors.Is(err, errStale) {
 			return j, err
 		}
+	}
+}
+
+// judge evaluates a question by a table that is current for it, and by what the gate adds.
+func (b *Broker) judge(q *question, taints []string) (*judgement, error) {
+	for {
+		p := b.policy.Load()
+		if p == nil {
+			return nil, errNoTable
+		}
+		j := p.evaluate(q, taints)
+		if q.refresh != nil {
+			// Only now is it known which folders the call reaches, and so which of their
+			// .gitignore files the table must have taken in.
+			changed, err := q.refresh(&j.Result)
+			if err != nil {
+				return nil, err
+			}
+			// Another call may have been the one to take them in.
+			if changed || b.policy.Load() != p {
+				continue
+			}
+		}
+		if q.narrow != nil {
+			if d := q.narrow(&j.Result); d.Verdict < j.Decision.Verdict {
+				j.Decision, j.control = d, controlOf(d)
+			}
+		}
+		if q.keep != nil && !j.denied() {
+			j.ask(q.keep(&j.Result))
+		}
+		return j, nil
 	}
 }
 

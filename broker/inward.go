@@ -31,6 +31,8 @@ func (g gateSide) Load(table *checker.Table, root string) (err error) {
 	return g.b.Reload(table, nil)
 }
 
+func (g gateSide) Reload(table *checker.Table) error { return g.b.Reload(table, nil) }
+
 func (g gateSide) SetOrigin(origin inward.Origin) { g.b.from.Store(&origin) }
 
 func (g gateSide) Judge() *toolcall.Judge {
@@ -125,6 +127,7 @@ func (g gateSide) Log(ctx context.Context, conversation string, who checker.Cont
 		for some := range slices.Chunk(allowed, maxLoggedAccesses) {
 			r := common
 			r.Decision, r.Accesses = checker.Allow.String(), some
+			r.Observed = g.b.observer != nil
 			// The record lists the accesses, and its text says only whose they are.
 			tx.LogWithText(r, textOf(nil))
 		}
@@ -146,7 +149,7 @@ func (b *Broker) logReload(ctx context.Context, former, next string) error {
 
 // digest identifies the table in force, and is empty if there is none.
 func (b *Broker) digest() string {
-	if p := b.policy.Load(); p != nil {
+	if p := b.projectPolicy(); p != nil {
 		return p.judge.Table().Digest()
 	}
 	return ""

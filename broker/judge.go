@@ -70,6 +70,8 @@ type judgement struct {
 	sources []source
 	// skills are the skills that the call uses, for the log.
 	skills []audit.SkillUse
+	// observed is the answer of a table that is only logged, if the call runs without a person.
+	observed *judgement
 	// text is what the log keeps beside the decision.
 	text []byte
 	// approval is the id under which the call is parked, or was answered.

@@ -26,7 +26,11 @@ func (b *Broker) Reload(table *checker.Table, compile Compiler) error {
 		return problems[0]
 	}
 	disk := worldpath.Options{Home: b.opts.Calls.Home, IgnoreCase: b.opts.Calls.IgnoreCase}
-	protected, err := secret.Protect(table, b.opts.Root, b.opts.State, disk)
+	protect := secret.Protect
+	if b.observer != nil {
+		protect = secret.ProtectOwn
+	}
+	protected, err := protect(table, b.opts.Root, b.opts.State, disk)
 	if err != nil {
 		return err
 	}
@@ -35,7 +39,7 @@ func (b *Broker) Reload(table *checker.Table, compile Compiler) error {
 		return err
 	}
 	// A table is in the log before anything is decided by it.
-	if former := b.digest(); former != "" && former != table.Digest() {
+	if former := b.digest(); former != "" && former != table.Digest() && b.observer == nil {
 		if err := b.logReload(context.Background(), former, table.Digest()); err != nil {
 			return err
 		}

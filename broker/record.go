@@ -55,6 +55,9 @@ func (t *transaction) decision() audit.Record {
 
 // log writes a decision, once for each skill that the call uses.
 func (t *transaction) log(r audit.Record) {
+	if t.observed != nil && t.allowed() {
+		r = t.observedRecord(r)
+	}
 	if len(t.skills) == 0 {
 		t.tx.LogWithText(r, t.text)
 	}

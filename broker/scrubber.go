@@ -13,7 +13,7 @@ type Scrubber struct{ secrets *secret.Scrubber }
 // world that are in its environment or in files.
 func (b *Broker) Scrubber() *Scrubber {
 	var all []secret.Secret
-	if p := b.policy.Load(); p != nil {
+	if p := b.projectPolicy(); p != nil {
 		all = p.secrets
 	}
 	return &Scrubber{b.vault.Scrubber(all)}

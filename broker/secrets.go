@@ -15,7 +15,8 @@ import (
 // granted returns the wanted secrets on which, added to the question, the tables
 // say at least so much.
 func (b *Broker) granted(q *question, least checker.Verdict, wanted func(secret.Secret) bool) []secret.Secret {
-	p := b.policy.Load()
+	// Observing stops nothing, but neither does it hand out what the policy does not grant.
+	p := b.projectPolicy()
 	if p == nil {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"slices"
@@ -43,10 +44,14 @@ func (b *Broker) newText(conversation string, who *checker.Context, taints []str
 // origin returns what all of this broker's calls have in common.
 func (b *Broker) origin() logged.Call {
 	call := logged.Call{Enforcer: logged.Broker}
-	if o := b.from.Load(); o != nil {
-		call = logged.Call{Enforcer: o.Enforcer, Harness: o.Harness, Project: o.Project}
+	from := b.from.Load()
+	if b.observer != nil {
+		from = cmp.Or(b.observer.holder.from.Load(), from)
 	}
-	switch p := b.policy.Load(); {
+	if from != nil {
+		call = logged.Call{Enforcer: from.Enforcer, Harness: from.Harness, Project: from.Project}
+	}
+	switch p := b.projectPolicy(); {
 	case p == nil:
 	case call.Project == "":
 		call.Project = p.judge.Root()
@@ -136,7 +141,7 @@ func (b *Broker) textOf(q *question, j *judgement, taints []string) []byte {
 		t.addAccess(&q.requests[i])
 	}
 	if j != nil {
-		t.addFacts(j.Accesses)
+		t.addFacts(cmp.Or(j.observed, j).Accesses)
 	}
 	return t.encode()
 }

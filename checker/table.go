@@ -207,6 +207,9 @@ func (t *Table) entityType(name string) *entityType {
 // Digest identifies the table: it is the SHA-256 that ends its file, in hex.
 func (t *Table) Digest() string { return t.digest }
 
+// HasCeilings reports whether any ceiling lies over the policy.
+func (t *Table) HasCeilings() bool { return t.ceilings > 0 }
+
 // Mounts returns the folders that are projected from outside the root.
 func (t *Table) Mounts() []Mount { return slices.Clone(t.mounts) }
 

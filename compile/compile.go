@@ -60,7 +60,12 @@ func Compile(w *world.World, sheet *cascade.Sheet) (*Program, diag.List) {
 		diags.Errorf(diag.Span{}, "cannot guard the policy's own files: %v", err)
 	}
 	p.withholdSecrets()
-	if declared := len(contextTypes(sheet)) - len(builtinContexts); declared > maxContextTypes {
+	return p.finish(diags)
+}
+
+// finish settles the rules that have been added.
+func (p *Program) finish(diags diag.List) (*Program, diag.List) {
+	if declared := len(contextTypes(p.Sheet)) - len(builtinContexts); declared > maxContextTypes {
 		diags.Errorf(diag.Span{}, "the policy declares %d context types, and the limit is %d", declared, maxContextTypes).
 			Helpf("use classes of one context type in place of several types")
 	}

@@ -14,7 +14,7 @@ func hookReader() diff.HookReader {
 	return diff.HookReader{Names: wiring.SettingsNames(), Read: func(dir string, names []string) []diff.Hook {
 		var hooks []diff.Hook
 		for _, h := range wiring.Installed(dir, names) {
-			hooks = append(hooks, diff.Hook{Harness: h.Harness, File: h.File, Commands: h.Commands, Faults: h.Faults})
+			hooks = append(hooks, diff.Hook{Harness: h.Harness, Server: h.Server, Observes: h.Observes, File: h.File, Commands: h.Commands, Faults: h.Faults})
 		}
 		return hooks
 	}}

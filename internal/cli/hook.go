@@ -47,6 +47,7 @@ func (a *app) addHookFlags(cmd *cobra.Command, opts *hook.Options) {
 	flags.DurationVar(&opts.Deadline, "deadline", hook.DefaultDeadline, "deny a call that is not decided in this `TIME`")
 	flags.Var(&opts.Sandbox, "sandbox", "run shell calls in the sandbox: auto where it starts, true always, or false")
 	flags.Lookup("sandbox").NoOptDefVal = string(hook.Always)
+	flags.BoolVar(&opts.Observe, "observe", false, "log what the policy would do, and enforce nothing but ceilings")
 	flags.BoolVar(&opts.KeepPrompts, "keep-prompts", false, "leave allowed calls to the harness's own permissions")
 }
 
@@ -71,6 +72,7 @@ harness takes for a denial.`,
 			if opts.Harness, err = harness.Find(args[0]); err != nil {
 				return err
 			}
+			opts.Warnings = a.stderr
 			if relayed {
 				return relayEvent()
 			}
@@ -110,14 +112,17 @@ func newInstallCommand(a *app) *cobra.Command {
 	var file string
 	var forUser bool
 	var plan wiring.Plan
+	var given hook.Options
 	cmd := &cobra.Command{
 		Use:   "install HARNESS...",
 		Short: "Put the hook into a harness's settings",
 		Long: `Merge the hook into the project's settings for ` + harness.Choices() + `.
 All else in the file stays as it is, and a second run changes nothing.
 The hook's own flags, such as --mode, are written into its command. Unless you
-give --sandbox, it confines commands on each machine where the sandbox starts.`,
+give --sandbox, it confines commands on each machine where the sandbox starts.
+With --observe it only logs what it would do, until you install it without that.`,
 		Example: `  umwelt hook install claude-code
+  umwelt hook install claude-code --observe
   umwelt hook install gemini cursor
   umwelt hook install --user claude-code
   umwelt hook install claude-code --settings .claude/settings.local.json --mode review`,
@@ -132,6 +137,7 @@ give --sandbox, it confines commands on each machine where the sandbox starts.`,
 			case file != "" && len(harnesses) > 1:
 				return errors.New("--settings names one harness's file; install the others separately")
 			}
+			plan.Observe = given.Observe
 			if forUser {
 				return a.installForUser(cmd, harnesses, plan)
 			}
@@ -156,7 +162,11 @@ give --sandbox, it confines commands on each machine where the sandbox starts.`,
 				if err := a.installIn(path, plan); err != nil {
 					return err
 				}
-				if err := a.writeOwnRules(plan.Harness, dir, path); err != nil {
+				ownRules := a.writeOwnRules
+				if plan.Observe {
+					ownRules = a.removeOwnRules
+				}
+				if err := ownRules(plan.Harness, dir, path); err != nil {
 					return err
 				}
 			}
@@ -164,7 +174,7 @@ give --sandbox, it confines commands on each machine where the sandbox starts.`,
 			return nil
 		},
 	}
-	a.addHookFlags(cmd, &hook.Options{})
+	a.addHookFlags(cmd, &given)
 	cmd.Flags().StringVar(&file, "settings", "", "merge into this `FILE`, in place of the project's")
 	cmd.Flags().BoolVar(&forUser, "user", false, "govern every repository, through your own settings; see \"umwelt trust\"")
 	cmd.Flags().BoolVar(&plan.Prompts, "prompts", false, "also hook what the user types, so that :requested can match")
@@ -173,11 +183,17 @@ give --sandbox, it confines commands on each machine where the sandbox starts.`,
 
 // installIn merges the hook into one file, and says so.
 func (a *app) installIn(path string, plan wiring.Plan) error {
+	observed := wiring.Observes(path, plan.Harness)
 	changed, err := wiring.Install(path, plan)
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(a.stdout, map[bool]string{true: "Installed the hook in %s.\n", false: "The hook is already in %s.\n"}[changed], fromHere(path))
+	if plan.Observe {
+		fmt.Fprintln(a.stdout, "It only observes: `umwelt audit show --refused` lists what it would have stopped. To enforce the policy, install it again without --observe.")
+	} else if observed {
+		fmt.Fprintln(a.stdout, "It no longer only observes: it now enforces the policy.")
+	}
 	if changed && plan.Harness.Settings.AfterInstall != "" {
 		fmt.Fprintln(a.stdout, plan.Harness.Settings.AfterInstall)
 	}
@@ -198,6 +214,16 @@ func (a *app) writeOwnRules(h *harness.Harness, dir, hookFile string) error {
 	notes, err := wiring.WriteOwnRules(p, h, dir, path)
 	if len(notes) > 0 && err == nil {
 		fmt.Fprintf(a.stdout, "Updated %s's own rules in %s.\n%s\n", h, fromHere(path), diag.Printable(strings.Join(notes, " ")))
+	}
+	return err
+}
+
+// removeOwnRules takes those rules out again, since they would stop what is only to be observed.
+func (a *app) removeOwnRules(h *harness.Harness, dir, hookFile string) error {
+	path := wiring.OwnRulesFile(h, dir, hookFile)
+	removed, err := wiring.RemoveOwnRules(h, path)
+	if removed && err == nil {
+		fmt.Fprintf(a.stdout, "Took the policy out of %s's own rules in %s.\n", h, fromHere(path))
 	}
 	return err
 }
@@ -228,7 +254,7 @@ func hookFlags(cmd *cobra.Command, dir string) []string {
 		}
 		for _, value := range values {
 			switch f.Name {
-			case "settings", "prompts", "user":
+			case "settings", "prompts", "user", "observe":
 			case "sandbox", "keep-prompts":
 				words = append(words, map[bool]string{true: "--" + f.Name, false: "--" + f.Name + "=" + value}[value == "true"])
 			case "world", "policy", "table", "root", "state":

@@ -49,6 +49,9 @@ func (f *mcpFlags) settle(a *app, argv []string) (err error) {
 	// The proxy filters every listing by a tool of the filesystem server's name, or withholds it.
 	f.task.Calls.FiltersListings, f.task.Calls.OfServer, f.task.Confines = true, true, f.target.Sandbox
 	f.task.Enforcer = logged.MCP
+	if f.task.Observe && f.target.Sandbox {
+		return errors.New("a sandbox enforces the policy, so --observe does not go with --sandbox; leave one out")
+	}
 	return f.target.Check()
 }
 
@@ -108,6 +111,9 @@ bearer token; without it, only loopback can be listened on.`,
 				if why := g.Unshared(); why != nil {
 					fmt.Fprintf(a.stderr, "umwelt: %v, so this proxy shares no taints or counters; name its task with --conversation\n", why)
 				}
+				if g.Observes() {
+					fmt.Fprintln(a.stderr, "umwelt: this proxy only observes: it logs what the policy would do, and enforces nothing but ceilings")
+				}
 				proxy, err := mcpproxy.New(g, f.target)
 				if err != nil {
 					return err
@@ -125,6 +131,7 @@ bearer token; without it, only loopback can be listened on.`,
 		},
 	}
 	f.add(cmd)
+	cmd.Flags().BoolVar(&f.task.Observe, "observe", false, "log what the policy would do, and enforce nothing but ceilings")
 	cmd.Flags().StringVar(&listen, "listen", "", "serve streamable HTTP on this `[HOST:]PORT`, by default on loopback")
 	cmd.Flags().StringVar(&f.task.Conversation, "conversation", "", "share taints and counters under this `ID` (default: with all that the same client process starts)")
 	cmd.Flags().StringVar(&f.request, "request", "", "the operator's own `TEXT` for the task, which :requested looks in")

@@ -30,6 +30,8 @@ type Options struct {
 	Ceilings bool
 	// Generated says that umwelt wrote the files for a repository, and keeps them elsewhere.
 	Generated bool
+	// Lifted is for observing: the world holds everything and the policy grants it, so that only the ceilings restrict.
+	Lifted bool
 }
 
 // Project is a world and a policy at each stage. After errors, the stages that
@@ -45,6 +47,7 @@ type Project struct {
 
 	// worldDiags are the findings in the world alone.
 	worldDiags diag.List
+	isLifted   bool
 }
 
 // Read loads the world and the policy without compiling them. The error is for
@@ -61,6 +64,9 @@ func Read(opts Options) (*Project, diag.List, error) {
 		return nil, nil, err
 	}
 	p, diags, err := ReadFiles(files, opts.Reading)
+	if err == nil && opts.Lifted && !diags.HasErrors() {
+		err = p.openWorld()
+	}
 	if err != nil || !opts.Ceilings {
 		return p, diags, err
 	}
@@ -113,7 +119,11 @@ func Load(opts Options) (*Project, diag.List, error) {
 
 // Compile takes a project that was read without errors to its table.
 func (p *Project) Compile() (diag.List, error) {
-	program, diags := compile.Compile(p.World, p.Sheet)
+	settle := compile.Compile
+	if p.isLifted {
+		settle = compile.Lift
+	}
+	program, diags := settle(p.World, p.Sheet)
 	if program == nil {
 		return diags, nil
 	}

@@ -134,7 +134,10 @@ func (c *Cleaner) learn(table *checker.Table, tool string) {
 	if table == nil {
 		return
 	}
-	entity, _ := table.Entity("tool", harness.ToolID(table, tool))
+	entity, isListed := table.Entity("tool", harness.ToolID(table, tool))
+	if !isListed {
+		return
+	}
 	for _, arg := range entity.Args {
 		verb, _, _ := strings.Cut(arg.Effect, " ")
 		if verb != "none" && verb != "unlisted" {

@@ -78,14 +78,25 @@ type Tx struct {
 	lines  []store.Line
 	prev   string
 	err    error
+	// prefix stands before every key; see [Tx.Within].
+	prefix string
+}
+
+// Within runs do with keys of its own, which start with a prefix. If do fails, so does the update.
+func (t *Tx) Within(prefix string, do func() error) {
+	t.prefix = prefix
+	if err := do(); err != nil {
+		t.err = err
+	}
+	t.prefix = ""
 }
 
 // Get implements [store.Reader], and sees the writes that came before.
 func (t *Tx) Get(_ context.Context, key string) ([]byte, error) {
-	if value, ok := t.values[key]; ok {
+	if value, ok := t.values[t.prefix+key]; ok {
 		return value, nil
 	}
-	return t.batch.get(key)
+	return t.batch.get(t.prefix + key)
 }
 
 // Scan implements [store.Reader], but finds only keys that were committed.
@@ -93,13 +104,16 @@ func (t *Tx) Scan(_ context.Context, from, to string) ([]store.Pair, error) {
 	b := t.batch
 	var pairs []store.Pair
 	if b.err == nil {
-		pairs, b.err = b.from.Scan(b.ctx, from, to)
+		pairs, b.err = b.from.Scan(b.ctx, t.prefix+from, t.prefix+to)
+	}
+	for i := range pairs {
+		pairs[i].Key = pairs[i].Key[len(t.prefix):]
 	}
 	return pairs, b.err
 }
 
 // Set gives a key a value; nil deletes it.
-func (t *Tx) Set(key string, value []byte) { t.values[key] = value }
+func (t *Tx) Set(key string, value []byte) { t.values[t.prefix+key] = value }
 
 // Log appends a record to the audit log.
 func (t *Tx) Log(r audit.Record) {

@@ -45,12 +45,15 @@ type Call struct {
 	// SeenAgain, if set, says of a verdict that another event will bring the same
 	// call, and will count and log it.
 	SeenAgain func(checker.Verdict) bool
+
+	// observed is the result of a policy that is only observed.
+	observed toolcall.Result
 }
 
 // Decide judges, counts and logs a call that a harness will make itself. If the
 // call was parked, approval is its id. After an error the call must be denied.
 func (g *Gate) Decide(ctx context.Context, call Call) (result toolcall.Result, approval string, err error) {
-	result, run, lost, err := g.admit(ctx, call)
+	result, run, lost, err := g.admit(ctx, &call)
 	if err == nil {
 		run.End()
 		lost.end((*undo.Keeper).Leave)
@@ -82,7 +85,7 @@ func (g *Gate) Begin(ctx context.Context, call Call) (*Run, error) {
 	var admitted inward.Run
 	var lost *losses
 	err := g.withApproval(ctx, call.Person, func() (err error) {
-		result, admitted, lost, err = g.admit(ctx, call)
+		result, admitted, lost, err = g.admit(ctx, &call)
 		return err
 	})
 	if err != nil {
@@ -95,20 +98,20 @@ func (g *Gate) Begin(ctx context.Context, call Call) (*Run, error) {
 
 // admit puts a call to the broker, which evaluates it once unless the table turns
 // out to be stale for the files that it touches.
-func (g *Gate) admit(ctx context.Context, call Call) (toolcall.Result, inward.Run, *losses, error) {
+func (g *Gate) admit(ctx context.Context, call *Call) (toolcall.Result, inward.Run, *losses, error) {
 	if err := g.Err(); err != nil {
 		return toolcall.Result{}, nil, nil, g.FailCall(ctx, call.Call, err)
 	}
-	if g.Judge().TestsOwn("/") {
+	if own := g.Policy(); own.Err() == nil && own.Judge().TestsOwn("/") {
 		g.settleOwn(ctx)
 	}
 	whole := inward.Call{
 		Conversation: g.Conversation(), Call: call.Call,
 		Asking: call.Asking, Counted: call.Counted, SeenAgain: call.SeenAgain, Refresh: g.refresh,
-		ToProxy: call.ToProxy, Proxied: call.Proxied, Sandbox: call.Sandbox,
+		ToProxy: call.ToProxy, Proxied: call.Proxied, Sandbox: call.Sandbox, Observed: &call.observed,
 	}
 	whole.Narrow = func(result *toolcall.Result) checker.Decision { return g.narrowCall(call.Cwd, result) }
-	lost := &losses{gate: g, call: &call}
+	lost := &losses{gate: g, call: call}
 	whole.Keep = lost.ahead
 	whole.Parent = g.parentOf(call.Context)
 	result, run, err := g.inward.Begin(ctx, whole)
@@ -141,7 +144,9 @@ func (g *Gate) Preview(call toolcall.Call) (toolcall.Result, error) {
 		judge := g.Judge()
 		result := judge.Decide(call)
 		if _, err := g.refresh(&result); err != nil || g.Judge() == judge {
-			result.Decision = g.narrowCall(call.Cwd, &result)
+			if result.Decision = g.narrowCall(call.Cwd, &result); g.Observes() {
+				result.Decision = g.inward.Binding(&result)
+			}
 			return result, err
 		}
 	}

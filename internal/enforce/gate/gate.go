@@ -58,6 +58,9 @@ type Options struct {
 	// SharedByProject gives all that name no conversation one task for each project.
 	SharedByProject bool
 
+	// Observe has the policy only logged. Ceilings still hold, and the state folder stays hidden.
+	Observe bool
+
 	// Confines says that the enforcer runs programs where the caps on processes hold.
 	Confines bool
 
@@ -88,6 +91,9 @@ type Gate struct {
 	untrusted atomic.Pointer[inner]
 	// failure is why there is no table to decide by, if there is none.
 	failure error
+
+	// observed holds the project's own table, if that is only logged; see observe.go.
+	observed *Gate
 
 	// unshared is why the client process could not be found, if it was looked for.
 	unshared error
@@ -133,6 +139,10 @@ func Open(opts Options) (*Gate, error) {
 		// Without a world, the folder in which one was looked for stands for the project.
 		g.setOrigin(cmp.Or(slices.Concat(opts.Folders, []string{opts.Project.Dir})...))
 	}
+	if opts.Observe {
+		g.observe(chosen, failure)
+		chosen, failure = g.choose()
+	}
 	if g.failure = failure; failure == nil {
 		g.take(chosen)
 		g.failure = g.adopt(chosen.source)
@@ -140,6 +150,7 @@ func Open(opts Options) (*Gate, error) {
 	if err := g.findTask(context.Background()); err != nil {
 		return nil, errors.Join(fmt.Errorf("%w: %w", ErrState, err), g.Close())
 	}
+	g.Policy().opts.Conversation = g.opts.Conversation
 	return g, nil
 }
 
@@ -167,4 +178,4 @@ func (g *Gate) State() string { return g.opts.State }
 func (g *Gate) Scrubber() *broker.Scrubber { return g.broker.Scrubber() }
 
 // HasHadSecrets says whether any table so far has had a secret to mask.
-func (g *Gate) HasHadSecrets() bool { return g.hadSecrets.Load() }
+func (g *Gate) HasHadSecrets() bool { return g.Policy().hadSecrets.Load() }

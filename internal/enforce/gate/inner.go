@@ -35,7 +35,7 @@ type inner struct {
 
 // innersOver returns the policies of a folder and of those above it, but the root's.
 func (g *Gate) innersOver(folder string) []*inner {
-	if folder == "/" || !strings.HasPrefix(folder, "/") {
+	if g.Observes() || folder == "/" || !strings.HasPrefix(folder, "/") {
 		return nil
 	}
 	if known, ok := g.inners.Load(folder); ok {

@@ -61,10 +61,13 @@ func (o *owner) close() {
 
 // claims returns the claims of a call that is about to run where umwelt does not see it.
 func (g *Gate) claims(call *Call, accesses []toolcall.Access) (claims []own.Claim) {
-	if slices.Contains(call.Context.Task, checker.Confined) {
+	if g.Observes() {
+		// No sandbox will say what the call has made, and it is the policy that asks whose a file is.
+		accesses = call.observed.Accesses
+	} else if slices.Contains(call.Context.Task, checker.Confined) {
 		return nil
 	}
-	judge := g.Judge()
+	judge := g.Policy().Judge()
 	var others []string
 	seen := map[string]bool{}
 	for i := range accesses {

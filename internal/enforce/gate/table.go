@@ -65,7 +65,9 @@ func findProject(opts Project, folders []string) (project.Files, error) {
 // adopt puts a project's first table in force.
 func (g *Gate) adopt(source *tablecache.Source) error {
 	root := source.Root()
-	g.setOrigin(root)
+	if !g.Observes() {
+		g.setOrigin(root)
+	}
 	if g.opts.RootFor != nil {
 		root = g.opts.RootFor(root)
 	}
@@ -75,7 +77,7 @@ func (g *Gate) adopt(source *tablecache.Source) error {
 	g.source = source
 	g.noteSecrets()
 	// The files changed between two processes, as they do between two hooks.
-	if former := source.Replaced(); former != "" {
+	if former := source.Replaced(); former != "" && !g.Observes() {
 		return g.inward.LogReload(context.Background(), former)
 	}
 	return nil
@@ -102,7 +104,7 @@ func (g *Gate) update(step func(*tablecache.Source) (changed bool, err error)) (
 // reload hands the broker the source's table.
 func (g *Gate) reload() error {
 	g.noteSecrets()
-	return g.broker.Reload(g.source.Table(), nil)
+	return g.inward.Reload(g.source.Table())
 }
 
 func (g *Gate) noteSecrets() {
@@ -115,6 +117,10 @@ func (g *Gate) noteSecrets() {
 // was opened. An enforcer that lasts calls it before each call.
 func (g *Gate) Recheck() error {
 	g.inners.Clear()
+	if g.Observes() {
+		_ = g.observed.Recheck() // the log tells of it with each call
+		return g.reopen()
+	}
 	// Trust is given and taken back outside the project's files.
 	if g.Err() != nil || g.Untrusted() || needsTrust(g.opts) {
 		return g.reopen()
@@ -127,7 +133,7 @@ func (g *Gate) Recheck() error {
 func (g *Gate) reopen() error {
 	g.tables.Lock()
 	defer g.tables.Unlock()
-	chosen, err := choose(g.opts)
+	chosen, err := g.choose()
 	source := chosen.source
 	if err == nil {
 		g.take(chosen)

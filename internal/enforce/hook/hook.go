@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
@@ -64,6 +65,10 @@ type Options struct {
 	HostListens func(port uint16) bool
 	// KeepPrompts leaves allowed calls to the harness's own permissions.
 	KeepPrompts bool
+	// Observe logs what the policy says and gives no opinion, unless a ceiling has one.
+	// Warnings then gets what would have been a failure.
+	Observe  bool
+	Warnings io.Writer
 	// Paired says that all of a harness's events before a call are hooked, so
 	// that one call may come twice.
 	Paired bool
@@ -77,6 +82,13 @@ type Options struct {
 // and nothing has been written but a denial for a harness that shows no errors.
 func Run(opts Options, stdin io.Reader, stdout io.Writer) error {
 	err := runInTime(opts, stdin, stdout)
+	if err != nil {
+		if out, may := standAside(&opts); may {
+			fmt.Fprintln(opts.Warnings, "umwelt: this call runs unjudged, since the hook only observes. Without --observe:", diag.Printable(err.Error()))
+			_, err = stdout.Write(out)
+			return err
+		}
+	}
 	if failure := opts.Harness.Protocol.Failure; err != nil && failure != nil {
 		fmt.Fprintf(stdout, "%s\n", failure("umwelt: "+err.Error()))
 	}
@@ -172,8 +184,8 @@ func newSession(opts Options, e *harness.Event) (*session, error) {
 	}
 	g, err := gate.Open(gate.Options{
 		Project: opts.Project, Folders: starts(e, here), TableFile: opts.Table, Root: opts.Root,
-		RootFor:  func(root string) string { return worldpath.RootFor(root, e.Cwd) },
-		Enforcer: logged.Hook, Harness: e.Harness.Name,
+		RootFor: func(root string) string { return worldpath.RootFor(root, e.Cwd) },
+		Observe: opts.Observe, Enforcer: logged.Hook, Harness: e.Harness.Name,
 		State: opts.State, Principal: opts.Principal, Mode: opts.Mode,
 		Conversation: cmp.Or(opts.Conversation, e.Conversation), SharedByProject: true, Client: gate.LeadsClient,
 		ClientName: opts.Confined.clientName(), Calls: toolcall.Options{HostListens: opts.HostListens},
@@ -193,6 +205,9 @@ func (s *session) handle(ctx context.Context) (harness.Answer, error) {
 	}
 	if err := s.gate.Err(); err != nil {
 		return harness.Answer{}, s.gate.FailCall(ctx, toolcall.Call{Context: s.gate.Who(s.event.Tool), Args: s.event.Args, Cwd: s.event.Cwd}, err)
+	}
+	if s.opts.Observe {
+		return s.observe(ctx)
 	}
 	return s.answer(ctx)
 }
@@ -238,29 +253,45 @@ func (s *session) context() checker.Context {
 	return c
 }
 
-func (s *session) answer(ctx context.Context) (harness.Answer, error) {
+// newCall returns the event's call as the harness sent it.
+func (s *session) newCall(who checker.Context) gate.Call {
 	e := s.event
-	if err := s.claimSavedOutput(ctx); err != nil {
-		return harness.Answer{}, err
-	}
-	call := gate.Call{Call: toolcall.Call{Context: s.context(), Args: e.Args, Cwd: e.Cwd}, SeenAgain: s.seenAgain}
+	call := gate.Call{Call: toolcall.Call{Context: who, Args: e.Args, Cwd: e.Cwd}, SeenAgain: s.seenAgain}
 	call.ToProxy = !harness.IsOwnTool(e.Tool)
 	call.Asking = gate.Park
 	if e.SettleAsking(s.client); e.CanAsk {
 		call.Asking = gate.HarnessAsks
 	}
+	return call
+}
+
+// prepare returns the call as it is to be judged, and the arguments with which it is to run if those differ.
+func (s *session) prepare(ctx context.Context) (gate.Call, harness.Arguments, error) {
+	e, call := s.event, s.newCall(s.context())
 	if s.confines() {
 		call.Sandbox = string(s.opts.Sandbox)
 	}
 	input, err := s.rewrite(ctx, &call)
 	if err != nil {
-		return harness.Answer{}, err
+		return call, nil, err
 	}
 	if e.MistakenServer(s.gate.Judge().Table()) {
 		call.Ceiling = &checker.Decision{
 			Cause: checker.Absent, Entity: checker.Ref{Type: "tool", ID: e.Tool},
 			Reason: "its name also spells a pinned tool of another server; rename the server or its tool",
 		}
+	}
+	return call, input, nil
+}
+
+func (s *session) answer(ctx context.Context) (harness.Answer, error) {
+	e := s.event
+	if err := s.claimSavedOutput(ctx); err != nil {
+		return harness.Answer{}, err
+	}
+	call, input, err := s.prepare(ctx)
+	if err != nil {
+		return harness.Answer{}, err
 	}
 	// The taints that the call gained at the first event must not turn it down at the second.
 	if s.opts.Paired && e.Repeats {

@@ -34,6 +34,13 @@ var ErrConditional = errors.New("a rule for it has a condition on the request's 
 type Broker interface {
 	// Load gives a broker that was opened without a table its first one.
 	Load(table *checker.Table, root string) error
+	// Reload puts another table in force.
+	Reload(table *checker.Table) error
+	// Observe says, before Load, that the table is a lifted one. The project's own is to be
+	// loaded into the broker that it returns, and is then asked for the log alone.
+	Observe(Watch) Broker
+	// Binding returns what is to be enforced of a lifted table's result.
+	Binding(*toolcall.Result) checker.Decision
 	// SetOrigin tells the log whose calls these are.
 	SetOrigin(Origin)
 	// Judge returns the judge of the table in force, or nil if there is none.
@@ -72,6 +79,14 @@ type Broker interface {
 	LogReload(ctx context.Context, former string) error
 }
 
+// Watch is what the gate adds to a table that is only observed.
+type Watch struct {
+	// Err says why there is no table. Refresh and Narrow are those of a [Call].
+	Err     func() error
+	Refresh func(*toolcall.Result) (changed bool, err error)
+	Narrow  func(cwd string, result *toolcall.Result) checker.Decision
+}
+
 // Origin is what the log's texts say of the enforcer that holds a broker.
 type Origin struct {
 	Enforcer, Harness string
@@ -104,6 +119,8 @@ type Call struct {
 	Asking Asking
 	// Counted says that a hook has already counted this very call.
 	Counted bool
+	// Observed, if set, gets the result of a table that is only observed.
+	Observed *toolcall.Result
 	// Sandbox is for the log: how the hook would confine the command.
 	Sandbox string
 	// ToProxy says that an MCP proxy may see the call next, and Proxied that the

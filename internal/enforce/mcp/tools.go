@@ -10,6 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/fsserver"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/scrub"
@@ -72,7 +73,7 @@ func (l *link) existing(v *gate.View, tools []*mcp.Tool) []*mcp.Tool {
 	}
 	var kept []*mcp.Tool
 	for _, t := range tools {
-		if _, broken := l.broken.Load([2]string{t.Name, pinOf(v, t.Name)}); !broken && hasTool(v, t.Name) {
+		if _, broken := l.broken.Load([2]string{t.Name, pinOf(v, t.Name)}); (!broken || l.gate.Observes()) && hasTool(v, t.Name) {
 			shown := *t
 			shown.Meta = nil
 			kept = append(kept, &shown)
@@ -204,6 +205,10 @@ func (l *link) begin(f *flight, name string, sent json.RawMessage) (run *gate.Ru
 		return nil, call, nil, err
 	}
 	call = toolcall.Call{Context: l.gate.Who(name), Cwd: l.dir}
+	// Only a proxy that observes gets this far with such a tool, and the log says what would have happened.
+	if _, broken := l.broken.Load([2]string{name, pinOf(v, name)}); broken {
+		call.Ceiling = &checker.Decision{Entity: checker.Ref{Type: "tool", ID: name}, Cause: checker.Absent, Reason: "the tool has changed since it was pinned"}
+	}
 	if call.Args, err = gate.ParseArgs(args); err != nil {
 		return nil, call, nil, l.gate.Fail(f.ctx, call.Context, err)
 	}

@@ -20,7 +20,8 @@ function ask(event, directory, flags = []) {
   const options = { cwd: directory, env: { ...process.env, OPENCODE_PROJECT_DIR: directory }, timeout: hook.timeoutSec * 1000, maxBuffer: Infinity };
   return new Promise((resolve, reject) => {
     const child = execFile(program, [...args, ...flags], options, (error, stdout, stderr) => {
-      if (error) reject(new Error(error.code === "ENOENT" ? hook.ifMissing : stderr.trim() || `umwelt failed, so the call is denied: ${error.message}`));
+      if (error?.code === "ENOENT" && args.includes("--observe")) resolve("{}");
+      else if (error) reject(new Error(error.code === "ENOENT" ? hook.ifMissing : stderr.trim() || `umwelt failed, so the call is denied: ${error.message}`));
       else resolve(stdout);
     });
     child.stdin?.on("error", () => {}); // an early exit is reported above

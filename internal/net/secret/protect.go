@@ -23,6 +23,15 @@ var stateEntries = [...]string{
 //
 // The broker, `decide` and `explain` all take their table from here.
 func Protect(table *checker.Table, root, state string, opts worldpath.Options) (*checker.Table, error) {
+	return protect(table, root, state, opts, true)
+}
+
+// ProtectOwn is [Protect] for umwelt's own state and settings alone.
+func ProtectOwn(table *checker.Table, root, state string, opts worldpath.Options) (*checker.Table, error) {
+	return protect(table, root, state, opts, false)
+}
+
+func protect(table *checker.Table, root, state string, opts worldpath.Options, everything bool) (*checker.Table, error) {
 	opts.IgnoreCase = opts.IgnoreCase || worldpath.DiskIgnoresCase(root)
 	root, err := worldpath.RealRoot(root, opts.IgnoreCase)
 	if err != nil {
@@ -40,7 +49,10 @@ func Protect(table *checker.Table, root, state string, opts worldpath.Options) (
 			hiddenPaths = append(hiddenPaths, filepath.Join(state, name))
 		}
 	}
-	secrets, _ := All(table) // a faulty secret is never fetched
+	var secrets []Secret
+	if everything {
+		secrets, _ = All(table) // a faulty secret is never fetched
+	}
 	for _, s := range secrets {
 		if path := s.source.File(root); path != "" {
 			hiddenPaths = append(hiddenPaths, path)
@@ -62,6 +74,9 @@ func Protect(table *checker.Table, root, state string, opts worldpath.Options) (
 	}
 	for _, path := range guardedPaths {
 		guarded = append(guarded, disk.IDsAlong(path)...)
+	}
+	if !everything {
+		return table.Hiding(hidden...).Guarding(guarded...), nil
 	}
 	// The table leaves the .gitignore files in a temporary folder alone. But the root
 	// may lie in one, and those of the folders above it count.

@@ -123,9 +123,9 @@ func Open(opts project.Options, state string) (*Source, error) {
 		return nil, err
 	}
 	ceilings := ceilingsFor(opts)
-	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %q", files.World, folder, files.Policies, vars, home, ceilings))
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %q %t", files.World, folder, files.Policies, vars, home, ceilings, opts.Lifted))
 	s := &Source{
-		opts:    project.Options{World: files.World, Policies: files.Policies, Reading: world.Options{Vars: vars}, Ceilings: opts.Ceilings, Generated: opts.Generated},
+		opts:    project.Options{World: files.World, Policies: files.Policies, Reading: world.Options{Vars: vars}, Ceilings: opts.Ceilings, Generated: opts.Generated, Lifted: opts.Lifted},
 		file:    filepath.Join(state, "tables", fmt.Sprintf("%x.table", key[:16])),
 		checked: map[string]bool{}, ceilings: ceilings,
 	}

@@ -22,6 +22,8 @@ type Report struct {
 	Narrowed []*Change `json:"narrowed"`
 	// World names what came or went without changing any answer.
 	World []string `json:"world,omitempty"`
+	// Observed names the hooks and proxies that do not enforce the policy after the change.
+	Observed []string `json:"observed,omitempty"`
 	// Incomplete names the questions that were left open.
 	Incomplete []string `json:"incomplete,omitempty"`
 	// Invalid holds the errors of the sides that could not be compared.

@@ -19,6 +19,9 @@ type HookReader struct {
 // Hook is what one folder's settings say of one harness's hook.
 type Hook struct {
 	Harness, File string
+	// Server is set in place of Harness for an MCP proxy. Observes says that either only logs.
+	Server   string
+	Observes bool
 	// Commands are the ways in which it is started, and Faults those in which calls get past it.
 	Commands, Faults []string
 }
@@ -45,6 +48,9 @@ func (s *survey) hooks(r *Report) {
 		for dir, names := range settings {
 			for _, hook := range s.opts.Hooks.Read(t.path(dir), names) {
 				key := dir + "\x00" + hook.Harness
+				if hook.Server != "" {
+					key += "\x00" + hook.Server + "\x00" + hook.File
+				}
 				both := found[key]
 				hook.File = path.Join(dir, hook.File)
 				both[i] = hook
@@ -53,16 +59,46 @@ func (s *survey) hooks(r *Report) {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(found)) {
+		r.observing(found[key][0], found[key][1])
 		r.hook(found[key][0], found[key][1])
+	}
+}
+
+func (h Hook) name() string {
+	if h.Server != "" {
+		return "the proxy for the MCP server " + h.Server
+	}
+	return "the hook for " + h.Harness
+}
+
+func (h Hook) exists() bool { return h.Server != "" || len(h.Commands) > 0 }
+
+// observing tells of --observe, also where it has not changed, since no other change is then enforced.
+func (r *Report) observing(before, after Hook) {
+	const meaning = "only observes (--observe): it logs what the policy would do, and enforces nothing but ceilings"
+	if after.Observes {
+		r.Observed = append(r.Observed, after.name()+" ("+after.File+") "+meaning)
+	}
+	change := &Change{Verb: changed, Cause: after.name(), Source: after.File}
+	switch {
+	case !before.exists() || !after.exists() || before.Observes == after.Observes:
+	case after.Observes:
+		change.Note = "it now " + meaning
+		r.add(true, change)
+	default:
+		change.Note = "it no longer only observes, and now enforces the policy"
+		r.add(false, change)
 	}
 }
 
 func (r *Report) hook(before, after Hook) {
 	add := func(widens bool, verb string, of Hook, note string) {
-		r.add(widens, &Change{Verb: verb, Cause: "the hook for " + of.Harness, Source: of.File, Note: note})
+		r.add(widens, &Change{Verb: verb, Cause: of.name(), Source: of.File, Note: note})
 	}
 	gained, lost := without(after.Faults, before.Faults), without(before.Faults, after.Faults)
 	switch {
+	case after.Observes && !before.exists():
+		return // it changes no answer
 	case len(before.Commands) > 0 && len(after.Commands) == 0:
 		add(true, removed, before, "these settings no longer put its calls to the policy")
 		return

@@ -93,6 +93,7 @@ func (r *Report) spell(s style) string {
 	section("Widened", len(r.Widened), func(i int) string { return r.Widened[i].spell(s) })
 	section("Narrowed", len(r.Narrowed), func(i int) string { return r.Narrowed[i].spell(s) })
 	lines("Also in the world", r.World)
+	lines("Not enforced", r.Observed)
 	switch {
 	case len(r.Incomplete) > 0 && len(r.Widened) > 0:
 		out.WriteString("The agent's authority widened. The analysis is incomplete, so more may have widened.\n")

@@ -26,6 +26,7 @@ const IfMissingFlag = "if-missing"
 const (
 	lookUp     = "command -v "
 	afterLook  = ">&2; "
+	orPass     = " >/dev/null || exit 0; "
 	exitSh     = " || exit 2"
 	exitPwsh   = "; if (-not $?) { exit 2 }"
 	beforePwsh = "if (-not (Get-Command "
@@ -50,6 +51,10 @@ func dressed(h *harness.Harness, bare string) handler {
 	forSh := unlessFound + " >/dev/null || echo '" + advice + "' " + afterLook + bare + exitSh
 	ifAbsent := beforePwsh + forPowerShell(program) + " -ErrorAction Ignore)) { "
 	forPwsh := "& " + forPowerShell(words...) + exitPwsh
+	if isObserving(bare) {
+		// Whoever lacks umwelt is not held up. A failure still counts, for the sake of ceilings.
+		return dressedToObserve(h, bare, unlessFound+orPass+bare+exitSh, ifAbsent+"exit 0"+afterPwsh+forPwsh)
+	}
 
 	switch h.Settings.Form {
 	case harness.ForAnyShell:
@@ -70,11 +75,25 @@ func dressed(h *harness.Harness, bare string) handler {
 	return handler{Command: forSh}
 }
 
+func dressedToObserve(h *harness.Harness, bare, forSh, forPwsh string) handler {
+	switch form := h.Settings.Form; {
+	case form == harness.ForAnyShell:
+		return handler{Command: bare}
+	case form == harness.PerShell:
+		return handler{Bash: forSh, PowerShell: forPwsh}
+	case form == harness.ForShAndCmd:
+		return handler{Command: forSh, CommandWindows: forCmd(wordsOf(bare))}
+	case form == harness.ForNativeShell && runtime.GOOS == "windows":
+		return handler{Command: forPwsh}
+	}
+	return handler{Command: forSh}
+}
+
 // undressed returns the bare command in an installed one, with whatever a person has added to it.
 func undressed(command string) string {
 	command = strings.TrimSpace(command)
 	if strings.HasPrefix(command, lookUp) {
-		for _, end := range []string{"' " + afterLook, "}'; "} {
+		for _, end := range []string{"' " + afterLook, "}'; ", orPass} {
 			if _, rest, found := strings.Cut(command, end); found {
 				command = rest
 				break

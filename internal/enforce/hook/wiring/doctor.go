@@ -69,6 +69,7 @@ func Diagnose(p *project.Project, dir string, harnesses []*harness.Harness, sand
 		}
 		d.modes("", nil, "")
 	}
+	d.proxies()
 	d.sandbox(sandboxFailure, commands)
 	return d.findings
 }
@@ -143,7 +144,12 @@ func (d *doctor) harness(h *harness.Harness, wanted bool) string {
 			d.confirm(h, s, files)
 		}
 	}
-	d.ownRules(h, files)
+	onlyObserves := !slices.ContainsFunc(holders, func(s *settings) bool { return !s.observes(h) })
+	if onlyObserves {
+		defer d.observing(h, files, before)
+	} else {
+		d.ownRules(h, files)
+	}
 	hooksPrompts := slices.ContainsFunc(files, func(s *settings) bool { return len(s.entries(h, h.Protocol.PromptEvent)) > 0 })
 	if h.Imports != nil && !hooksPrompts {
 		d.say(Note, "%s: nothing checks what its instructions import when it starts; run `umwelt hook install %s`", h, h)
@@ -171,6 +177,8 @@ func (d *doctor) isInSubfolder() bool {
 // confirm says that a hook in which nothing was found wrong is fine, if the harness loads it.
 func (d *doctor) confirm(h *harness.Harness, s *settings, all []*settings) {
 	switch err := d.loads(h, s, all); {
+	case err == nil && s.observes(h):
+		d.say(Fine, "%s: the hook in %s answered a real call, and only observes", h, d.name(s.path))
 	case err == nil:
 		d.say(Fine, "%s: the hook in %s denied a real call to change a file outside the world", h, d.name(s.path))
 	case errors.Is(err, errUnconfirmed):

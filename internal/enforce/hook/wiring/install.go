@@ -25,6 +25,8 @@ type Plan struct {
 	Flags   []string
 	// Prompts also hooks what the operator types, for `:requested`.
 	Prompts bool
+	// Observe has the hook only log. Without it, one that did so enforces from then on.
+	Observe bool
 }
 
 // command returns the bare command to install.
@@ -46,7 +48,7 @@ func (p Plan) command(s *settings) string {
 	if len(p.Harness.Protocol.CallEvents) > 1 && !strings.Contains(command, "--paired") {
 		command += " --paired"
 	}
-	return command
+	return withObserve(p.Harness, command, p.Observe)
 }
 
 func timeoutFor(bare string) time.Duration { return (deadlineOf(bare) + margin).Round(time.Second) }
@@ -123,7 +125,7 @@ func (p Plan) merged(s *settings, bare string) (string, error) {
 		events = append(events, protocol.PromptEvent)
 	}
 	// A conversation's sandbox lasts until it is told of the end.
-	confines := sandboxingOf(bare) != hook.Never
+	confines := sandboxingOf(bare) != hook.Never && !p.Observe
 	if protocol.EndEvent != "" && (confines || len(s.entries(p.Harness, protocol.EndEvent)) > 0) {
 		events = append(events, protocol.EndEvent)
 	}

@@ -14,7 +14,10 @@ import (
 
 // Hook is what one folder's settings say of one harness's hook, for `umwelt diff`.
 type Hook struct {
-	Harness string
+	// Server is set in place of Harness for an MCP proxy, of which only Observes is known.
+	Harness, Server string
+	// Observes says that it only logs.
+	Observes bool
 	// File is the settings file that says it, from the folder.
 	File string
 	// Commands are the ways in which the hook is started. Without any, it is not
@@ -30,7 +33,7 @@ func SettingsNames() []string {
 	for _, h := range harness.Hooked() {
 		names = append(append(names, h.Settings.File), h.Settings.LocalFiles...)
 	}
-	return names
+	return slices.Compact(slices.Sorted(slices.Values(append(names, serverFiles[:]...))))
 }
 
 // Installed reads the hooks in some of a folder's [SettingsNames]. It runs nothing.
@@ -52,7 +55,7 @@ func Installed(dir string, names []string) []Hook {
 			hooks = append(hooks, found)
 		}
 	}
-	return hooks
+	return append(hooks, installedProxies(dir, names)...)
 }
 
 func (found *Hook) read(h *harness.Harness, files []*settings) {
@@ -67,6 +70,8 @@ func (found *Hook) read(h *harness.Harness, files []*settings) {
 			entries = append(entries, s.entries(h, event)...)
 		}
 		for _, e := range entries {
+			// One that enforces is enough.
+			found.Observes = isObserving(e.line()) && (found.Observes || len(found.Commands) == 0)
 			found.Commands = append(found.Commands, env+judgingPart(h, e.handler))
 		}
 		if len(found.Commands) > 0 {
@@ -83,7 +88,7 @@ func judgingPart(h *harness.Harness, one handler) string {
 	bare := undressed(one.line())
 	usual := dressed(h, bare)
 	if usual.Type, usual.FailClosed = one.Type, one.FailClosed; one.runsLike(usual) {
-		return strings.Join(strings.Fields(bare), " ")
+		return strings.Join(strings.Fields(withObserve(h, bare, false)), " ")
 	}
 	command := strings.TrimSuffix(strings.TrimSpace(one.line()), exitSh)
 	return strings.Join(strings.Fields(command+" "+one.CommandWindows+" "+one.PowerShell), " ")

@@ -356,7 +356,7 @@ func (d *doctor) ownRules(h *harness.Harness, files []*settings) {
 func CheckOwnRules(p *project.Project, dir string) (diags diag.List) {
 	for _, h := range harness.Hooked() {
 		s, err := readSettings(h, SettingsFile(h, dir))
-		if err != nil || len(s.entries(h, h.Protocol.ToolEvent())) == 0 {
+		if err != nil || len(s.entries(h, h.Protocol.ToolEvent())) == 0 || s.observes(h) {
 			continue // doctor tells of a file that cannot be read
 		}
 		// The settings go with one world of the folder's, which the hook finds or is told.

@@ -34,6 +34,10 @@ func (d *doctor) probe(h *harness.Harness, e entry) error {
 	if err != nil {
 		return err
 	}
+	if isObserving(e.line()) {
+		_, err = d.run(h, e, event)
+		return err
+	}
 	stdout, err := d.run(h, e, event)
 	if err != nil {
 		return err

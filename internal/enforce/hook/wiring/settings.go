@@ -107,7 +107,7 @@ func (e entry) outwaited(h *harness.Harness) bool {
 func (e entry) failsClosed(h *harness.Harness) bool {
 	switch h.Settings.Form {
 	case harness.ForAnyShell:
-		return e.FailClosed
+		return e.FailClosed || isObserving(e.line())
 	case harness.PerShell, harness.Plugin:
 		return true
 	}

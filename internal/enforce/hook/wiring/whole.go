@@ -70,7 +70,7 @@ func companionOf(h *harness.Harness, hookFile, bare string) (path, text string) 
 		return "", ""
 	}
 	path = filepath.Join(filepath.Dir(hookFile), filepath.FromSlash(c.Path))
-	if c.ToConfine && sandboxingOf(bare) == hook.Never {
+	if c.ToConfine && (sandboxingOf(bare) == hook.Never || isObserving(bare)) {
 		return path, ""
 	}
 	return path, c.Text(programOf(bare))
