@@ -16,7 +16,7 @@ func TestObservingHidesAndStopsNothing(t *testing.T) {
 		want(t, c.call(name, "x"), "!denied", "!refused", "!approval")
 	}
 	want(t, s.umwelt("audit", "show"),
-		`allow echo \(observed\) text=text="first"`, `deny echo \[rate_count\][^\n]*\(observed\) text=text="second"`,
+		`allow echo [^\n]*\(observed\) text=text="first"`, `deny echo \[rate_count\][^\n]*\(observed\) text=text="second"`,
 		`deny hidden [^\n]*\(observed\)`, `deny absent [^\n]*not in the world[^\n]*\(observed\)`, `ask deploy [^\n]*\(observed\)`)
 	want(t, s.umwelt("approvals"), "No call waits")
 
