@@ -62,6 +62,7 @@ const (
 const (
 	keyFile      = "keys.json"
 	databaseFile = "state.db"
+	endsFolder   = "ends"
 )
 
 // Options configure a broker.
@@ -70,6 +71,12 @@ type Options struct {
 	// call is refused, which suits a program that only approves or audits.
 	Table *checker.Table
 	Root  string
+	// ExpectDigest, if set, is the digest of the table that was reviewed. With any
+	// other table, every call is refused.
+	ExpectDigest string
+	// SameTable refuses every call while other replicas on the Store enforce another table:
+	// one that they were reloaded with or expect, or else had first. ExpectDigest overrides it.
+	SameTable bool
 	// Compile is needed for tasks with grants of their own; see package grants.
 	Compile Compiler
 	// Calls describes the machine on which paths and programs are resolved.
@@ -79,7 +86,7 @@ type Options struct {
 
 	// State is the folder of the signing key, by default [DefaultState]. It holds
 	// the SQLite database too, unless Store is set. Replicas that share a Store
-	// must have the same key file. The broker closes the Store.
+	// must start with the same key file. The broker closes the Store.
 	State string
 	Store store.Store
 
@@ -120,6 +127,7 @@ type Broker struct {
 	lineages  cache[*lineage]
 	grants    cache[*toolcall.Judge]
 	watchers  watchers
+	sweeper   sweeper
 	telemetry telemetry
 }
 
@@ -170,6 +178,9 @@ func open(opts *Options) (*Broker, error) {
 		vault:  secret.NewVault(opts.Root),
 		pool:   outbound.Pool{Network: outbound.Network(opts.Network)},
 	}
+	if remote, ok := opts.Store.(store.Remote); ok {
+		b.ledger.AsReplica(remote, filepath.Join(opts.State, endsFolder), b.revokeForgotten)
+	}
 	err := b.telemetry.start(opts)
 	if opts.Table != nil {
 		err = errors.Join(err, b.Reload(opts.Table, opts.Compile))
@@ -202,13 +213,13 @@ func (o *Options) fill() (err error) {
 	return err
 }
 
-// Ping reports whether a record could be written now: the key is readable, the
-// store's lock can be had, and the log's end is ours.
+// Ping reports whether a call could be decided now: the key is readable, the store's
+// lock can be had, the log's end is ours and has not gone back, and the table is the right one.
 func (b *Broker) Ping(ctx context.Context) error {
 	if _, err := b.ledger.Keys.Load(); err != nil {
 		return err
 	}
-	return b.ledger.Update(ctx, func(*ledger.Tx) error { return nil })
+	return b.ledger.Update(ctx, func(tx *ledger.Tx) error { return b.checkTable(tx, b.digest()) })
 }
 
 // Close cancels the calls that are running, and closes the store.

@@ -1,6 +1,10 @@
 package broker
 
-import "sync"
+import (
+	"maps"
+	"slices"
+	"sync"
+)
 
 const maxCached = 1024
 
@@ -28,4 +32,16 @@ func (c *cache[T]) get(key string, load func() (T, error)) (T, error) {
 	}
 	c.values[key] = value
 	return value, nil
+}
+
+func (c *cache[T]) all() []T {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.values))
+}
+
+func (c *cache[T]) drop(unwanted func(key string, value T) bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.values, unwanted)
 }

@@ -48,6 +48,9 @@ func (b *Broker) decide(ctx context.Context, q *question, finish func(*transacti
 		}
 		j.text = b.textOf(q, j, assumed)
 		err = b.ledger.Update(ctx, func(tx *ledger.Tx) error {
+			if err := b.checkTable(tx, j.table.Digest()); err != nil {
+				return err
+			}
 			if moved, err := q.lineage.outdated(ctx, tx); moved || err != nil {
 				return cmp.Or(err, errMoved)
 			}

@@ -32,12 +32,14 @@ func (b *Broker) Spend(ctx context.Context, text string, call Call) (run *Run, e
 
 	call = call.clone()
 	record := audit.Record{Kind: audit.KindDecision, Tool: clip(call.Tool), By: b.opts.Executor}
-	c, err := b.verify(text)
+	c, err := b.verify(ctx, text)
 	if err != nil {
 		return nil, b.logRefusal(ctx, record, err)
 	}
 	l, err := b.lineage(ctx, c.Claims.Task)
-	if err != nil {
+	if errors.Is(err, ErrNotFound) {
+		return nil, b.logRefusal(ctx, record, refuse(Expiry, "the credential's task no longer exists"))
+	} else if err != nil {
 		return nil, refusal(err)
 	}
 	span.task(l)
@@ -112,26 +114,40 @@ func takeMinted(ctx context.Context, tx *ledger.Tx, claims credential.Claims) (m
 }
 
 // verify believes a credential only for its signatures.
-func (b *Broker) verify(text string) (*credential.Credential, error) {
+func (b *Broker) verify(ctx context.Context, text string) (*credential.Credential, error) {
 	c, err := credential.Parse(text)
 	if err != nil {
 		return nil, failed(Signature, err)
 	}
-	ring, err := b.ledger.Keys.Load()
+	signer, err := b.signer(c.Claims.Key)
+	if signer == nil && err == nil {
+		// Another replica may have rotated the key a moment ago.
+		if err = b.ledger.FollowKeys(ctx); err == nil {
+			signer, err = b.signer(c.Claims.Key)
+		}
+	}
 	if err != nil {
 		return nil, err
-	}
-	var signer ed25519.PublicKey
-	for _, key := range ring.Keys {
-		current := key.Retired.IsZero() || b.opts.Now().Sub(key.Retired) < MaxCredentialTTL
-		if current && credential.KeyID(key.Public) == c.Claims.Key {
-			signer = key.Public
-		}
 	}
 	if err := checkSignatures(c, signer); err != nil {
 		return nil, err
 	}
 	return c, nil
+}
+
+// signer returns the key with an id, or nil if it is not ours or was retired too long ago.
+func (b *Broker) signer(id string) (ed25519.PublicKey, error) {
+	ring, err := b.ledger.Keys.Load()
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range ring.Keys {
+		current := key.Retired.IsZero() || b.opts.Now().Sub(key.Retired) < MaxCredentialTTL
+		if current && credential.KeyID(key.Public) == id {
+			return key.Public, nil
+		}
+	}
+	return nil, nil
 }
 
 // checkSignatures refuses a credential that is altered, or has no signer among our keys.

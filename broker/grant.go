@@ -47,7 +47,7 @@ func (p *policy) compileGrants(grants []Grant, sheet string) (data []byte, diges
 	case len(grants) > 0 && sheet != "":
 		return nil, "", errors.New("give a task either grants or a sheet, not both")
 	case p.compile == nil:
-		return nil, "", errors.New("a task's grants need the world's source: set Options.Compile, or use --world in place of --table")
+		return nil, "", errors.New("a task's grants need the world's source: set Options.Compile, or give umwelt-broker a --world beside its --table")
 	case sheet == "":
 		if sheet, err = grantSheet(p.judge.Table(), grants); err != nil {
 			return nil, "", err

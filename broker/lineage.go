@@ -32,17 +32,20 @@ type lineage struct {
 
 func (l *lineage) task() *Task { return &l.rows[0].Task }
 
+func errUnknownHandle() *Refusal {
+	return refuse(Authentication, "the handle is not that of any task, or its task has expired")
+}
+
 func (b *Broker) authenticate(ctx context.Context, h Handle) (*lineage, error) {
-	unknown := refuse(Authentication, "the handle is not that of any task")
 	id, _, _ := strings.Cut(strings.TrimPrefix(string(h), handlePrefix), ".")
 	l, err := b.lineage(ctx, clip(id))
 	if errors.Is(err, ErrNotFound) {
-		return nil, unknown
+		return nil, errUnknownHandle()
 	} else if err != nil {
 		return nil, err
 	}
 	if sum := sha256.Sum256([]byte(h)); subtle.ConstantTimeCompare(sum[:], l.rows[0].Secret) != 1 {
-		return nil, unknown
+		return nil, errUnknownHandle()
 	}
 	return l, nil
 }

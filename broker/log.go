@@ -135,7 +135,16 @@ func (b *Broker) VerifyAudit(ctx context.Context, trust audit.Trust) (audit.Summ
 	r, w := io.Pipe()
 	defer r.Close() //nolint:errcheck // it only stops the writer
 	go func() { w.CloseWithError(b.ExportSlice(ctx, w, Export{Texts: true})) }()
-	return audit.Verify(r, trust)
+	summary, err := audit.Verify(r, trust)
+	if err != nil {
+		return summary, err
+	}
+	// An older copy of the log is signed as well as the latest, so only the replicas can tell.
+	loss, err := b.ledger.Loss(ctx)
+	if loss != nil {
+		err = &audit.Fault{Seq: min(loss.Found+1, loss.Had), Problem: fmt.Sprintf("it was lost: %v", loss)}
+	}
+	return summary, err
 }
 
 // Key is the public half of a signing key.
@@ -147,7 +156,11 @@ type Key struct {
 }
 
 // Keys returns the keys that have signed credentials and the log, the current one last.
-func (b *Broker) Keys() ([]Key, error) { return publicKeys(b.ledger.Keys) }
+func (b *Broker) Keys() ([]Key, error) {
+	// While the store is down, those that are known are still worth having.
+	_ = b.ledger.FollowKeys(context.Background())
+	return publicKeys(b.ledger.Keys)
+}
 
 // ReadKeys is [Broker.Keys] for a state folder, whatever its store. It creates
 // nothing, and returns none if no broker has used the folder.
@@ -171,18 +184,27 @@ func publicKeys(file *keys.File) ([]Key, error) {
 	return keys, nil
 }
 
-// RotateKey replaces the signing key, and returns the new one's id. Processes on
-// the same state folder follow at once. Credentials already minted stay good.
+// RotateKey replaces the signing key, and returns the new one's id. Processes on the same
+// state folder follow at once. So do replicas, which find the new key in their store,
+// sealed with the old one. Credentials already minted stay good.
 func (b *Broker) RotateKey(ctx context.Context, by string) (id string, err error) {
-	// The store's lock keeps two rotations from losing a key.
-	err = b.ledger.Update(ctx, func(tx *ledger.Tx) error {
-		ring, err := b.ledger.Keys.Rotate(tx.Now)
-		if err != nil {
-			return err
-		}
-		id = credential.KeyID(ring.Keys[len(ring.Keys)-1].Public)
+	return b.rotateKey(ctx, by, true)
+}
+
+// RotateKeyLocally is [Broker.RotateKey] for a key that someone may have who can also read the
+// store. The new one stays out of it, so replicas refuse every call until they get the key file.
+func (b *Broker) RotateKeyLocally(ctx context.Context, by string) (id string, err error) {
+	return b.rotateKey(ctx, by, false)
+}
+
+func (b *Broker) rotateKey(ctx context.Context, by string, share bool) (id string, err error) {
+	err = b.ledger.Update(ctx, func(tx *ledger.Tx) (err error) {
+		id, err = b.ledger.Rotate(tx, share)
 		tx.Log(audit.Record{Kind: audit.KindRotation, By: clip(by), Reason: fmt.Sprintf("the signing key is now %s", id)})
-		return nil
+		return err
 	})
-	return id, err
+	if err != nil {
+		return "", err
+	}
+	return id, b.ledger.FollowKeys(ctx)
 }

@@ -150,10 +150,11 @@ func TestLongLogHasCheckpointsAndIsSwept(t *testing.T) {
 		if n := len(b.records(audit.KindCheckpoint)); n != 1 || got["ran"] != 401 {
 			t.Errorf("%d checkpoints after %v", n, got)
 		}
-		pairs, err := db.Scan(t.Context(), "", "~")
-		pairs = slices.DeleteFunc(pairs, func(p store.Pair) bool { return strings.HasPrefix(p.Key, "text") })
-		if check(t, err); len(pairs) != 2 {
-			t.Errorf("beside the log's end and the task, %d keys are left", len(pairs)-2)
+		for _, prefix := range []string{"credential/", "pending/", "approval/"} {
+			pairs, err := db.Scan(t.Context(), prefix, prefix+"~")
+			if check(t, err); len(pairs) > 0 {
+				t.Errorf("%s is left", pairs[0].Key)
+			}
 		}
 	})
 }

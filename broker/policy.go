@@ -21,6 +21,9 @@ type policy struct {
 // counts, also where a cap's rule was edited. A credential that is already minted is
 // judged by the new table when it is spent.
 func (b *Broker) Reload(table *checker.Table, compile Compiler) error {
+	if err := b.checkReplacement(table.Digest()); err != nil {
+		return err
+	}
 	secrets, problems := secret.All(table)
 	if len(problems) > 0 {
 		return problems[0]
@@ -39,12 +42,14 @@ func (b *Broker) Reload(table *checker.Table, compile Compiler) error {
 		return err
 	}
 	// A table is in the log before anything is decided by it.
-	if former := b.digest(); former != "" && former != table.Digest() && b.observer == nil {
+	former := b.digest()
+	if former != "" && former != table.Digest() && b.observer == nil {
 		if err := b.logReload(context.Background(), former, table.Digest()); err != nil {
 			return err
 		}
 	}
 	b.policy.Store(&policy{judge, compile, secrets})
+	b.claimTable(former, table.Digest())
 	return nil
 }
 

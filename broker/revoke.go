@@ -56,20 +56,23 @@ func (b *Broker) EndTask(ctx context.Context, h Handle) error {
 	return nil
 }
 
+func markRevoked(tx *ledger.Tx, task *Task, f family) {
+	f.Revocations = true
+	ledger.Put(tx, familyPrefix+task.family(), f)
+	ledger.Put(tx, revokedPrefix+task.ID, true)
+}
+
 // revoke returns the calls of this process that it cancelled.
 func (b *Broker) revoke(ctx context.Context, task *Task, by, reason string) ([]*watch, error) {
 	err := b.ledger.Update(ctx, func(tx *ledger.Tx) error {
-		key := familyPrefix + task.family()
-		f, err := ledger.Get[family](ctx, tx, key)
+		f, err := ledger.Get[family](ctx, tx, familyPrefix+task.family())
 		if err != nil {
 			return err
 		}
 		if already, err := task.revoked(ctx, tx, f); already {
 			return err
 		}
-		f.Revocations = true
-		ledger.Put(tx, key, f)
-		ledger.Put(tx, revokedPrefix+task.ID, true)
+		markRevoked(tx, task, f)
 		r := task.record(audit.KindRevocation)
 		r.By, r.Reason = clip(by), clip(reason)
 		tx.Log(r)

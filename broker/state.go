@@ -26,6 +26,10 @@ const (
 	approverPrefix = "approver/"   // + name in lower case: approverRow
 	clientPrefix   = "client/"     // + the client's own task: clientRow
 	handoverPrefix = "handover/"   // + task: []handover
+
+	expiryPrefix     = "expiry/"      // + time, task: expiring
+	tableUntilPrefix = "table-until/" // + digest: when the last task with that table expires
+	indexedKey       = "indexed"      // true once every task that expires is under expiryPrefix
 )
 
 // taskRow never changes, but for the request of a conversation.

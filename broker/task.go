@@ -106,11 +106,13 @@ func (t *Task) ended(ctx context.Context, from store.Reader, f family, now time.
 		return refusal(err)
 	case revoked:
 		return errRevoked()
-	case !t.Expires.IsZero() && !now.Before(t.Expires):
+	case t.hasExpired(now):
 		return refuse(Expiry, "the task has expired")
 	}
 	return nil
 }
+
+func (t *Task) hasExpired(now time.Time) bool { return !t.Expires.IsZero() && !now.Before(t.Expires) }
 
 func errRevoked() *Refusal { return refuse(Revocation, "the task has been revoked") }
 
@@ -219,21 +221,26 @@ func (b *Broker) create(ctx context.Context, p *policy, task Task, grants []Gran
 	task.Policy = p.judge.Table().Digest()
 	handle := Handle(handlePrefix + task.ID + "." + rand.Text())
 	secret := sha256.Sum256([]byte(handle))
+	row := taskRow{task, secret[:], digest}
+	b.keepUp(ctx)
 	err = b.ledger.Update(ctx, func(tx *ledger.Tx) error {
+		if err := b.checkTable(tx, task.Policy); err != nil {
+			return err
+		}
 		if err := admit(tx); err != nil {
 			return err
 		}
 		if table != nil {
 			tx.Set(tablePrefix+digest, table)
 		}
-		ledger.Put(tx, taskPrefix+task.ID, taskRow{task, secret[:], digest})
+		ledger.Put(tx, taskPrefix+task.ID, row)
 		r := task.record(audit.KindTask)
 		if len(task.Parents) > 0 {
 			r.Kind = audit.KindDelegation
 		}
 		r.Grants = digest
 		tx.Log(r)
-		return nil
+		return noteExpiry(ctx, tx, &row)
 	})
 	if err != nil {
 		return Task{}, "", err
@@ -256,10 +263,14 @@ func (b *Broker) TaskOf(ctx context.Context, h Handle) (Task, error) {
 	if err != nil {
 		return Task{}, refusal(err)
 	}
-	return b.Task(ctx, l.task().ID)
+	task, err := b.Task(ctx, l.task().ID)
+	if errors.Is(err, ErrNotFound) {
+		return Task{}, errUnknownHandle() // this process remembers a task that the store does not
+	}
+	return task, err
 }
 
-// Tasks describes every task, ended ones too, oldest first.
+// Tasks describes every task, oldest first, also ended ones until [Broker.Sweep] deletes them.
 func (b *Broker) Tasks(ctx context.Context) ([]Task, error) {
 	pairs, err := scan(ctx, b.opts.Store, taskPrefix)
 	if err != nil {

@@ -39,6 +39,7 @@ const (
 	KindStart      Kind = "start"      // a signature that says where a pruned log begins; since version 2
 	KindSlice      Kind = "slice"      // the same for an export that leaves earlier records out; since version 2
 	KindText       Kind = "text"       // in an export, the text of the record before; it is no link of the chain
+	KindRecovery   Kind = "recovery"   // an operator went on after the store lost commits; since version 2
 	KindCheckpoint Kind = "checkpoint" // a signature on all that came before
 	KindEnd        Kind = "end"        // a signature that says that nothing comes after
 )
@@ -134,7 +135,7 @@ func (r *Record) oldestVersion() int {
 		return 2
 	}
 	switch r.Kind {
-	case KindReload, KindApprover, KindRetention, KindStart, KindSlice:
+	case KindReload, KindRecovery, KindApprover, KindRetention, KindStart, KindSlice:
 		return 2
 	}
 	return 1

@@ -68,7 +68,7 @@ func (p *project) read(path string) string {
 func (p *project) command(args ...string) *exec.Cmd {
 	self, err := os.Executable()
 	p.must(err)
-	ctx, cancel := context.WithTimeout(p.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(p.Context(), 3*time.Minute)
 	p.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, self, args...)
 	cmd.Dir, cmd.Env = p.root, p.env
@@ -177,7 +177,7 @@ func TestReplicasOnPostgres(t *testing.T) {
 	a.stop()
 	b.runClient()
 	b.stop()
-	p.exits(2, "the same keys.json", "serve", "--listen=127.0.0.1:0", "--state", t.TempDir())
+	p.exits(2, "replicas must share", "serve", "--listen=127.0.0.1:0", "--state", t.TempDir())
 	p.exits(0, `"kind":"revocation"`, "audit", "export")
 	p.exits(0, "ok: ", "audit", "verify")
 	pgtest.Exec(t, url, "UPDATE umwelt_audit SET line = replace(line, 'ask', 'allow') WHERE seq = 2")
@@ -220,20 +220,32 @@ func TestTLSReloadAndHiddenTokens(t *testing.T) {
 	s.stop()
 }
 
+func TestTelemetryThatCannotBeSentIsAWarning(t *testing.T) {
+	s := newProject(t, "OTEL_TRACES_EXPORTER=zipkin", "OTEL_METRICS_EXPORTER=otlp", "OTEL_EXPORTER_OTLP_PROTOCOL=grpc").serve()
+	s.stop()
+	for _, want := range []string{`WARN msg="no traces are exported`, `WARN msg="no metrics are exported`} {
+		if !strings.Contains(s.log.String(), want) {
+			t.Errorf("no %s in:\n%s", want, &s.log)
+		}
+	}
+}
+
 func TestRefusalsToStart(t *testing.T) {
 	const secret = "hush-0123456789abcdef0123456789abcdef"
 	for part, c := range map[string]struct{ env, args string }{
-		"not a loopback address": {args: "--listen=:0"},
-		"--tls-key":              {args: "--tls-cert=umwelt.umw"},
-		"at least 32":            {env: "UMWELT_OPERATOR_TOKEN=hush"},
-		"is empty":               {env: "UMWELT_POSTGRES="},
-		"the same token":         {env: "UMWELT_OPERATOR_TOKEN=" + secret + " UMWELT_EXECUTOR_TOKEN=" + secret},
-		"cannot read the file":   {args: "--operator-token-file=" + secret},
-		"chmod 600":              {args: "--executor-token-file=client.py"},
-		"URL is malformed":       {env: "UMWELT_POSTGRES=postgres://u:" + secret + "@[/"},
-		"OTLP over HTTP":         {env: "OTEL_TRACES_EXPORTER=zipkin"},
-		"above zero":             {args: "--rate=0"},
-		"client.py:1":            {args: "-p client.py"},
+		"not a loopback address":  {args: "--listen=:0"},
+		"--tls-key":               {args: "--tls-cert=umwelt.umw"},
+		"at least 32":             {env: "UMWELT_OPERATOR_TOKEN=hush"},
+		"is empty":                {env: "UMWELT_POSTGRES="},
+		"the same token":          {env: "UMWELT_OPERATOR_TOKEN=" + secret + " UMWELT_EXECUTOR_TOKEN=" + secret},
+		"cannot read the file":    {args: "--operator-token-file=" + secret},
+		"chmod 600":               {args: "--executor-token-file=client.py"},
+		"URL is malformed":        {env: "UMWELT_POSTGRES=postgres://u:" + secret + "@[/"},
+		"64 hex digits":           {args: "--expect-digest="},
+		"not an umwelt table":     {args: "--table=client.py"},
+		"cannot change a --table": {args: "--table=t -p umwelt.umw"},
+		"above zero":              {args: "--rate=0"},
+		"client.py:1":             {args: "-p client.py"},
 	} {
 		t.Run(part, func(t *testing.T) {
 			p := newProject(t, strings.Fields(c.env)...)

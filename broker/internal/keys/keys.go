@@ -107,7 +107,11 @@ func parse(data []byte) (*Ring, error) {
 }
 
 func (f *File) create() error {
-	data, err := generate(nil, time.Now())
+	_, signer, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return err
+	}
+	data, err := new(Ring).followedBy(signer, time.Now()).encode()
 	if err != nil {
 		return err
 	}
@@ -121,23 +125,34 @@ func (f *File) Rotate(now time.Time) (*Ring, error) {
 	if err != nil {
 		return nil, err
 	}
-	old := slices.Clone(ring.Keys)
-	old[len(old)-1].Retired = now.UTC()
-	data, err := generate(old, now)
-	if err != nil {
-		return nil, err
+	_, signer, err := ed25519.GenerateKey(nil)
+	if err == nil {
+		err = f.save(ring.followedBy(signer, now))
 	}
-	// A crash must not lose a key that the log is already signed with.
-	if err := errors.Join(atomicfile.Write(f.Path, data, 0o600), atomicfile.SyncFolder(filepath.Dir(f.Path))); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return f.Load()
 }
 
-func generate(old []Key, now time.Time) ([]byte, error) {
-	public, private, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return nil, err
+// followedBy returns the ring with its key retired, and another in its place.
+func (r *Ring) followedBy(signer ed25519.PrivateKey, now time.Time) *Ring {
+	all := slices.Clone(r.Keys)
+	if len(all) > 0 {
+		all[len(all)-1].Retired = now.UTC()
 	}
-	return json.MarshalIndent(stored{version, private.Seed(), append(old, Key{Public: public, Created: now.UTC()})}, "", "  ")
+	return &Ring{signer, append(all, Key{Public: ed25519.PublicKey(signer[ed25519.SeedSize:]), Created: now.UTC()})}
+}
+
+func (r *Ring) encode() ([]byte, error) {
+	return json.MarshalIndent(stored{version, r.Signer.Seed(), r.Keys}, "", "  ")
+}
+
+func (f *File) save(ring *Ring) error {
+	data, err := ring.encode()
+	if err != nil {
+		return err
+	}
+	// A crash must not lose a key that the log is already signed with.
+	return errors.Join(atomicfile.Write(f.Path, data, 0o600), atomicfile.SyncFolder(filepath.Dir(f.Path)))
 }

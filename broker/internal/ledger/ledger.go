@@ -41,6 +41,9 @@ type Ledger struct {
 	// Sweep clears away expired state. It runs with each checkpoint.
 	Sweep func(*Tx) error
 
+	// replica is nil unless the store is remote; see [Ledger.AsReplica].
+	replica *replica
+
 	mu      sync.Mutex
 	queue   []*job
 	writing bool
@@ -70,6 +73,15 @@ type job struct {
 // Update runs do with the store locked, and returns once its changes and records
 // are on disk. If do fails, they are dropped. do must be quick: others wait.
 func (l *Ledger) Update(ctx context.Context, do func(*Tx) error) error {
+	return l.enqueue(ctx, func(tx *Tx) error {
+		if refusal := tx.batch.standing.refusal; refusal != nil {
+			return refusal
+		}
+		return do(tx)
+	})
+}
+
+func (l *Ledger) enqueue(ctx context.Context, do func(*Tx) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -98,6 +110,7 @@ func (l *Ledger) Update(ctx context.Context, do func(*Tx) error) error {
 
 // Close finishes the updates that are waiting, and closes the store.
 func (l *Ledger) Close() error {
+	l.leave()
 	l.mu.Lock()
 	again := l.closed
 	l.closed = true
@@ -143,21 +156,23 @@ func (l *Ledger) write() {
 func (l *Ledger) commit(jobs []*job) error {
 	ctx, cancel := context.WithTimeout(context.Background(), batchTimeout)
 	defer cancel()
-	tx, err := l.Store.Begin(ctx)
+	tx, b, err := l.begin(ctx)
 	if err != nil {
 		return err
 	}
-	b := &batch{ctx: ctx, from: tx, values: map[string][]byte{}, stored: map[string][]byte{}}
 	if err := l.fill(b, jobs); err != nil {
 		return errors.Join(err, tx.Rollback(ctx))
 	}
 	changes := b.changes()
 	if len(changes) == 0 {
-		return tx.Rollback(ctx)
+		err = tx.Rollback(ctx)
+	} else {
+		err = tx.Commit(ctx, changes, b.lines)
 	}
-	if err := tx.Commit(ctx, changes, b.lines); err != nil {
+	if err != nil {
 		return err
 	}
+	l.ended(b)
 	l.noteKeeping(b)
 	return nil
 }

@@ -26,7 +26,8 @@ type batch struct {
 	prev             string
 	ring             *keys.Ring
 	// kept is how texts are kept, as the batch found it.
-	kept keeping
+	kept     keeping
+	standing standing
 	// err is a failure of the store, which spoils the whole batch.
 	err error
 }

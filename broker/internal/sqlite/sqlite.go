@@ -16,6 +16,7 @@ import (
 	"modernc.org/sqlite"
 
 	"github.com/umwelt-policy/umwelt/broker/store"
+	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
 )
 
 const schema = `
@@ -46,7 +47,7 @@ type Store struct {
 func Open(ctx context.Context, path string) (*Store, error) {
 	s, err := open(ctx, path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot open %s: %w", path, err)
+		return nil, fmt.Errorf("cannot open %s: %w", path, explain(err))
 	}
 	return s, nil
 }
@@ -89,6 +90,10 @@ func prepare(ctx context.Context, db *sql.DB) (map[string]*sql.Stmt, error) {
 	if err := db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&version); err != nil {
 		return nil, err
 	}
+	if version == 0 {
+		// A database is placed whole, so this one was emptied, or is another program's.
+		return nil, errors.New("it is empty, or not umwelt's: " + repair)
+	}
 	if err := store.CheckVersion(version); err != nil {
 		return nil, err
 	}
@@ -108,7 +113,7 @@ func dsn(path string) string {
 	return fmt.Sprintf("%s?mode=rw&_txlock=immediate&_timeout=%d&_sync=FULL&_pragma=fullfsync(1)&_pragma=secure_delete(1)", &u, store.LockTimeout.Milliseconds())
 }
 
-// create builds the database aside and links it into place, so that processes
+// create builds the database aside and moves it into place, so that processes
 // that start together never see half a schema or fight over the journal mode.
 func create(ctx context.Context, path string) error {
 	f, err := os.CreateTemp(filepath.Dir(path), ".new-*")
@@ -127,10 +132,7 @@ func create(ctx context.Context, path string) error {
 	if err = errors.Join(err, db.Close()); err != nil {
 		return err
 	}
-	if err := os.Link(f.Name(), path); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return nil
+	return atomicfile.Place(f.Name(), path)
 }
 
 // Lines implements [store.Store].
@@ -143,7 +145,7 @@ func (s *Store) Lines(ctx context.Context, after int64, limit int) ([]store.Line
 func (s *Store) Begin(ctx context.Context) (store.Tx, error) {
 	begun, err := s.db.BeginTx(ctx, nil)
 	if err != nil {
-		return nil, err
+		return nil, explain(err)
 	}
 	return tx{reader{s.statements, begun}}, nil
 }
@@ -186,9 +188,9 @@ func (t tx) Commit(ctx context.Context, changes []store.Pair, lines []store.Line
 	if err := t.write(ctx, changes, lines); err != nil {
 		// After some errors SQLite has rolled back already, and this one fails.
 		_ = t.within.Rollback()
-		return err
+		return explain(err)
 	}
-	return t.within.Commit()
+	return explain(t.within.Commit())
 }
 
 func (t tx) Rollback(context.Context) error { return t.within.Rollback() }
@@ -218,7 +220,7 @@ func query[T any](ctx context.Context, statement *sql.Stmt, scan func(*sql.Rows,
 	// transaction that other callers share.
 	rows, err := statement.QueryContext(context.WithoutCancel(ctx), args...)
 	if err != nil {
-		return nil, err
+		return nil, explain(err)
 	}
 	var found []T
 	for err == nil && rows.Next() {
@@ -226,5 +228,5 @@ func query[T any](ctx context.Context, statement *sql.Stmt, scan func(*sql.Rows,
 		err = scan(rows, &row)
 		found = append(found, row)
 	}
-	return found, errors.Join(err, rows.Err(), rows.Close())
+	return found, explain(errors.Join(err, rows.Err(), rows.Close()))
 }

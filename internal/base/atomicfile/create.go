@@ -16,11 +16,7 @@ func Create(path string, data []byte, perm fs.FileMode) error {
 	if err := Write(aside, data, perm); err != nil {
 		return err
 	}
-	err := os.Link(aside, path)
-	if errors.Is(err, fs.ErrExist) {
-		err = nil
-	}
-	return errors.Join(err, os.Remove(aside), SyncFolder(filepath.Dir(path)))
+	return errors.Join(Place(aside, path), SyncFolder(filepath.Dir(path)))
 }
 
 // SyncFolder keeps a crash from losing the names in a folder.

@@ -41,7 +41,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	state := root.PersistentFlags().String("state", "", "the `DIR` of the broker's state (default: $UMWELT_STATE, else ~/.local/state/umwelt)")
-	root.AddCommand(newServeCommand(state), newLocalCommand(state), newAuditCommand(state), &cobra.Command{
+	root.AddCommand(newServeCommand(state), newLocalCommand(state), newAuditCommand(state), newRecoverCommand(state), newDigestCommand(), &cobra.Command{
 		Use: "openapi", Short: "Print the OpenAPI description", Example: "  umwelt-broker openapi > openapi.json", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			document, err := service.OpenAPI()

@@ -24,6 +24,7 @@ import (
 
 type server struct {
 	files                grants.Files
+	table                tableFlags
 	vars                 []string
 	address, cert, key   string
 	plain                bool
@@ -49,10 +50,14 @@ The operator's token is in --operator-token-file, else $UMWELT_OPERATOR_TOKEN, e
 operator.token in the state folder, which is made if it is missing. The
 executors' token is found in the same way. An agent's token is its task's handle.`,
 		Example: `  umwelt-broker serve
+  umwelt-broker serve --table policy.umwt --expect-digest "$REVIEWED"
   umwelt-broker serve --listen :8443 --tls-cert cert.pem --tls-key key.pem`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s.config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			if err := s.table.check(cmd); err != nil {
+				return err
+			}
 			dir, err := stateFolder(*state)
 			if err != nil {
 				return err
@@ -60,6 +65,7 @@ executors' token is found in the same way. An agent's token is its task's handle
 			return s.run(cmd.Context(), dir)
 		},
 	}
+	s.table.declare(cmd)
 	f := cmd.Flags()
 	f.StringVarP(&s.files.World, "world", "w", "", "the world `FILE` (default: umwelt.world.yml, here or above)")
 	f.StringArrayVarP(&s.files.Policies, "policy", "p", nil, "a policy `FILE`; repeat it for several (default: umwelt.umw)")
@@ -104,6 +110,7 @@ func (s *server) run(ctx context.Context, state string) (err error) {
 		return fmt.Errorf("cannot make the state folder (choose another with --state): %w", err)
 	}
 	opts := broker.Options{State: state, Executor: s.name, CredentialTTL: s.credential, ApprovalTTL: s.approval}
+	opts.ExpectDigest, opts.SameTable = s.table.digest, true
 	if s.config.OperatorToken, err = s.operator.read(state); err != nil {
 		return err
 	}
@@ -119,14 +126,19 @@ func (s *server) run(ctx context.Context, state string) (err error) {
 		return err
 	}
 	secrets := slices.DeleteFunc([]string{s.operator.file, s.executor.file, s.key}, func(path string) bool { return path == "" })
-	b, err := gate.OpenShared(gate.SharedOptions{Files: s.files, Broker: opts, Secrets: secrets})
+	b, err := gate.OpenShared(gate.SharedOptions{Files: s.files, TableFile: s.table.file, Root: s.table.root, Broker: opts, Secrets: secrets})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.Close()) }()
-	if err := b.Ping(ctx); err != nil {
-		return fmt.Errorf("cannot write the audit log (replicas need the same keys.json): %w", err)
+	if err := b.Ping(ctx); errors.Is(err, broker.ErrNotReady) {
+		// A reload, a recovery or the other replicas can end this, so the service stays up.
+		s.config.Log.Error("refusing every call", "error", err)
+	} else if err != nil {
+		return err
 	}
+	warnIfReadOnly(state, s.config.Log)
+	go keepSweeping(ctx, b.Broker, s.config.Log)
 	api, err := service.New(b.Broker, s.config)
 	if err != nil {
 		return err

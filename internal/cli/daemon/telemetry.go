@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,14 +24,7 @@ import (
 // exportTelemetry sends spans and metrics where the standard variables say, and
 // nowhere unless they ask.
 func exportTelemetry(ctx context.Context, opts *broker.Options, log *slog.Logger) (flush func(), err error) {
-	traces, err := exported("TRACES")
-	if err != nil {
-		return nil, err
-	}
-	metrics, err := exported("METRICS")
-	if err != nil {
-		return nil, err
-	}
+	traces, metrics := exported("TRACES", log), exported("METRICS", log)
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("cannot export telemetry", "error", err) }))
 	self, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "umwelt-broker")), resource.WithFromEnv(), resource.WithTelemetrySDK())
 	if err != nil {
@@ -64,17 +58,21 @@ func exportTelemetry(ctx context.Context, opts *broker.Options, log *slog.Logger
 	}, nil
 }
 
-// exported reads the variables that Go's SDK leaves to the program.
-func exported(signal string) (bool, error) {
+// exported reads the variables that Go's SDK leaves to the program. A platform often sets
+// them for every process, so one that cannot be followed must not keep the service from starting.
+func exported(signal string, log *slog.Logger) bool {
 	setting := func(name string) string {
 		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_"+signal+"_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
 	}
 	exporter := strings.ToLower(os.Getenv("OTEL_" + signal + "_EXPORTER"))
+	byOTLP := exporter == "" || slices.Contains(strings.Fields(strings.ReplaceAll(exporter, ",", " ")), "otlp")
 	switch {
 	case strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), exporter == "none", exporter == "" && setting("ENDPOINT") == "":
-		return false, nil
-	case cmp.Or(exporter, "otlp") != "otlp" || cmp.Or(setting("PROTOCOL"), "http/protobuf") != "http/protobuf":
-		return false, fmt.Errorf("telemetry goes only by OTLP over HTTP: set OTEL_%s_EXPORTER to otlp or none, and OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf", signal)
+		return false
+	case !byOTLP || !strings.EqualFold(cmp.Or(setting("PROTOCOL"), "http/protobuf"), "http/protobuf"):
+		log.Warn(fmt.Sprintf("no %s are exported, since they go only by OTLP over HTTP: set OTEL_%s_EXPORTER to otlp or none, "+
+			"OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, and the endpoint to the collector's HTTP port, usually 4318", strings.ToLower(signal), signal))
+		return false
 	}
-	return true, nil
+	return true
 }

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/grants"
 	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
+	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/tablecache"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
@@ -15,6 +17,9 @@ import (
 // SharedOptions say what a service enforces.
 type SharedOptions struct {
 	Files grants.Files
+	// TableFile, if set, is a compiled table to enforce, and Root its world's root. The
+	// Files then only compile tasks' grants, if they name a world.
+	TableFile, Root string
 	// Broker has all but the table, its root and its compiler, which come from the files.
 	Broker broker.Options
 	// Secrets are the service's own files, such as its tokens, which no task may read.
@@ -47,8 +52,13 @@ func OpenShared(opts SharedOptions) (*Shared, error) {
 	return &Shared{b, opts, loaded.Root}, nil
 }
 
-func (o *SharedOptions) load() (broker.Options, error) {
-	loaded, err := grants.Load(o.Files)
+func (o *SharedOptions) load() (loaded broker.Options, err error) {
+	if o.TableFile == "" || o.Files.World != "" {
+		loaded, err = grants.Load(o.Files)
+	}
+	if o.TableFile != "" && err == nil {
+		loaded.Table, loaded.Root, err = project.OpenTable(o.TableFile, cmp.Or(o.Root, loaded.Root))
+	}
 	if err != nil {
 		return loaded, err
 	}
@@ -62,7 +72,7 @@ func (o *SharedOptions) load() (broker.Options, error) {
 	return loaded, nil
 }
 
-// Recheck reads the world and the policy again. After an error the last table stays in force.
+// Recheck reads the table, or the world and the policy, again. After an error the last table stays in force.
 func (s *Shared) Recheck() error {
 	loaded, err := s.opts.load()
 	if err != nil {
@@ -73,6 +83,3 @@ func (s *Shared) Recheck() error {
 	}
 	return s.Reload(loaded.Table, loaded.Compile)
 }
-
-// Digest identifies the table in force.
-func (s *Shared) Digest() string { return inward.Of(s.Broker).Judge().Table().Digest() }

@@ -82,8 +82,17 @@ func (s *Service) keys(*call, none) (keyList, error) {
 	return keyList{keys}, err
 }
 
-func (s *Service) rotateKey(c *call, in author) (keyList, error) {
-	if _, err := s.broker.RotateKey(c.ctx, in.name()); err != nil {
+type rotation struct {
+	author
+	Local bool `json:"local,omitempty" jsonschema:"Keep the new key out of the database. Other replicas then refuse every call until they get this one's keys.json."`
+}
+
+func (s *Service) rotateKey(c *call, in rotation) (keyList, error) {
+	rotate := s.broker.RotateKey
+	if in.Local {
+		rotate = s.broker.RotateKeyLocally
+	}
+	if _, err := rotate(c.ctx, in.name()); err != nil {
 		return keyList{}, err
 	}
 	return s.keys(c, none{})

@@ -24,19 +24,19 @@ type parameter struct{ name, description string }
 func routes() []route {
 	return []route{
 		op(anyone, "GET /healthz", "live", (*Service).live, "Say that the process is up."),
-		op(anyone, "GET /readyz", "ready", (*Service).ready, "Say whether a record could be written now, and the service is not stopping."),
+		op(anyone, "GET /readyz", "ready", (*Service).ready, "Say whether a call could be decided now, by the right table, and the service is not stopping."),
 		op(anyone, "GET /openapi.json", "describe", (*Service).describe, "Return this description."),
 		op(anyone, "GET /v1/keys", "listKeys", (*Service).keys, "List the public keys that sign credentials and the log, the current one last."),
 
 		op(operator, "POST /v1/tasks", "openTask", (*Service).openTask, "Open a task. Its handle is shown only here."),
-		op(operator, "GET /v1/tasks", "listTasks", (*Service).tasks, "List every task, oldest first."),
+		op(operator, "GET /v1/tasks", "listTasks", (*Service).tasks, "List the tasks, oldest first. An expired one is soon deleted."),
 		op(operator, "GET /v1/tasks/{id}", "getTask", (*Service).task, "Describe a task."),
 		op(operator, "POST /v1/tasks/{id}/revoke", "revokeTask", (*Service).revoke, "Revoke a task and its sub-tasks. After the answer, no credential of theirs can be spent."),
 		exportRoute(),
 		pageRoute(),
 		op(operator, "GET /v1/audit/checkpoint", "checkpoint", (*Service).checkpoint, "Return the log's signed end, to keep elsewhere."),
 		op(operator, "POST /v1/audit/verify", "verifyAudit", (*Service).verifyAudit, "Verify the stored log. A bad record is a 422 that names it."),
-		op(operator, "POST /v1/keys/rotate", "rotateKey", (*Service).rotateKey, "Replace the signing key."),
+		op(operator, "POST /v1/keys/rotate", "rotateKey", (*Service).rotateKey, "Replace the signing key, on every replica."),
 		op(operator, "POST /v1/approvers", "addApprover", (*Service).addApprover, "Add an approver. Their token is shown only here."),
 		op(operator, "GET /v1/approvers", "listApprovers", (*Service).approvers, "List the approvers."),
 		op(operator, "POST /v1/approvers/{id}/remove", "removeApprover", (*Service).removeApprover, "Remove the approver with this name. Their token ends at once."),
@@ -97,8 +97,9 @@ func (r route) taking(name, description string) route {
 
 type health struct {
 	Status string `json:"status"`
+	Table  string `json:"table" jsonschema:"The digest of the table in force."`
 }
 
-func (*Service) live(*call, none) (health, error) { return health{"ok"}, nil }
+func (s *Service) live(*call, none) (health, error) { return health{"ok", s.broker.Digest()}, nil }
 
 func (*Service) describe(*call, none) (json.RawMessage, error) { return OpenAPI() }

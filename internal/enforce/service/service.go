@@ -176,5 +176,5 @@ func (s *Service) ready(c *call, _ none) (health, error) {
 		p.err = s.broker.Ping(ctx)
 		p.at = time.Now()
 	}
-	return health{"ok"}, p.err
+	return health{"ok", s.broker.Digest()}, p.err
 }

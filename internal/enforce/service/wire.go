@@ -94,6 +94,9 @@ func (s *Service) fail(w http.ResponseWriter, r *http.Request, err error) {
 			s.config.Log.Error("cannot serve", "route", r.Pattern, "error", s.broker.Scrubber().Error(err))
 		}
 		p = problemf(http.StatusServiceUnavailable, "the broker is unavailable, so nothing is allowed: its log says why")
+		if errors.Is(err, broker.ErrNotReady) {
+			p.Message = err.Error() // it names no host and no path
+		}
 		p.Decision, p.Control = checker.Deny.String(), broker.Unavailable
 	}
 	switch p.status {
