@@ -26,37 +26,26 @@ func (p *policy) judgeSkills(q *question, r *judgement) {
 		return
 	}
 	table, principal := p.judge.Table(), q.call.Context.Principal
-	held, agents := capabilities(table, principal, q.lineage), agentChain(table, principal, q.lineage)
-	narrowed := slices.ContainsFunc(q.lineage.rows, func(row taskRow) bool { return row.Role != "" })
+	a, agents := actorOf(table, principal, q.lineage), agentChain(table, principal, q.lineage)
+	held := a.holds
 	for _, skill := range skills {
 		required := strings.Fields(attributeOf(table, "skill", skill, acc.AttrRequired))
 		r.skills = append(r.skills, audit.SkillUse{
 			Agent: agents[0], Skill: clip(skill), Required: required,
 			Granted: append([]string{}, held.Granted()...), Denied: held.Denied(), ParentChain: agents[1:],
 		})
-		if missing := held.Missing(required); narrowed && len(missing) > 0 && !r.denied() {
-			r.Decision = checker.Decision{
-				Cause: checker.Clamp, Entity: checker.Ref{Type: "skill", ID: skill},
-				Reason: fmt.Sprintf("it needs %s, which this sub-agent was not handed", strings.Join(missing, " and ")),
-			}
+		deniedRoles := strings.Fields(attributeOf(table, "skill", skill, acc.AttrDeniedRoles))
+		denied := slices.IndexFunc(a.roles, func(role string) bool { return slices.Contains(deniedRoles, role) })
+		why := ""
+		if missing := held.Missing(required); a.isNarrowed && len(missing) > 0 {
+			why = fmt.Sprintf("it needs %s, which this sub-agent was not handed", strings.Join(missing, " and "))
+		} else if denied >= 0 {
+			why = "it denies the role " + a.roles[denied]
+		}
+		if why != "" && !r.denied() {
+			r.Decision = checker.Decision{Cause: checker.Clamp, Entity: checker.Ref{Type: "skill", ID: skill}, Reason: why}
 		}
 	}
-}
-
-// capabilities returns what a task's principal and every role in its ancestry all hold.
-func capabilities(table *checker.Table, principal string, l *lineage) acc.Set {
-	of := func(entityType, id string) acc.Set {
-		// What is malformed or gone from the world holds nothing.
-		set, _ := acc.Parse(attributeOf(table, entityType, id, acc.AttrCapabilities), attributeOf(table, entityType, id, acc.AttrDenied))
-		return set
-	}
-	held := of("principal", principal)
-	for i := range l.rows {
-		if role := l.rows[i].Role; role != "" {
-			held = held.Intersect(of("role", role))
-		}
-	}
-	return held
 }
 
 // agentChain names the agent and its ancestors: sub-tasks by their ids, then the

@@ -167,15 +167,15 @@ func (b *Broker) Delegate(ctx context.Context, h Handle, spec SubTaskSpec) (Task
 	if err != nil {
 		return Task{}, "", b.logRefusal(ctx, audit.Record{Kind: audit.KindDelegation}, err)
 	}
-	task, handle, err := b.delegate(ctx, l.task(), spec)
+	task, handle, err := b.delegate(ctx, l, spec)
 	if err != nil {
 		return Task{}, "", b.logRefusal(ctx, l.task().record(audit.KindDelegation), err)
 	}
 	return task, handle, nil
 }
 
-func (b *Broker) delegate(ctx context.Context, parent *Task, spec SubTaskSpec) (Task, Handle, error) {
-	p, now := b.policy.Load(), b.opts.Now().UTC()
+func (b *Broker) delegate(ctx context.Context, l *lineage, spec SubTaskSpec) (Task, Handle, error) {
+	p, now, parent := b.policy.Load(), b.opts.Now().UTC(), l.task()
 	switch {
 	case p == nil:
 		return Task{}, "", errNoTable
@@ -185,6 +185,10 @@ func (b *Broker) delegate(ctx context.Context, parent *Task, spec SubTaskSpec) (
 		return Task{}, "", refuse(Malformed, "sub-tasks can be at most %d deep", MaxDepth)
 	case spec.Role != "" && !p.judge.Table().Exists("role", spec.Role):
 		return Task{}, "", refuse(Malformed, "there is no role %q in the world", spec.Role)
+	}
+	spawner := actorOf(p.judge.Table(), parent.Principal, l)
+	if err := spawner.checkSpawn(spec.Role); err != nil {
+		return Task{}, "", err
 	}
 	task := Task{
 		ID: newID(), Parents: append([]string{parent.ID}, parent.Parents...), Principal: parent.Principal, Mode: parent.Mode,
@@ -206,7 +210,7 @@ func (b *Broker) delegate(ctx context.Context, parent *Task, spec SubTaskSpec) (
 			return refuse(RateCount, "a task can have at most %d sub-tasks", MaxSubTasks)
 		}
 		ledger.Put(tx, key, f)
-		return nil
+		return spawner.countSpawn(ctx, tx, spec.Role)
 	})
 }
 

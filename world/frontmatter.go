@@ -19,13 +19,24 @@ const (
 	rolesName = "RBAC.md"
 	soulName  = "SOUL.md"
 	skillName = "SKILL.md"
+	// These declare a principal only if they have an `acc` block.
+	agentName    = "AGENT.md"
+	identityName = "IDENTITY.md"
 )
 
 // CheckoutName is the id of the warning that an id is the name of the world's
 // own root folder, which differs between checkouts.
 const CheckoutName = "checkout-name"
 
-func isRoleFile(name string) bool { return name == rolesName || name == soulName || name == skillName }
+// NoEffect is the id of the warning that part of a role file does not do what it seems to.
+const NoEffect = "acc-no-effect"
+
+func roleFileNames() []string {
+	return []string{agentName, identityName, rolesName, skillName, soulName}
+}
+
+// IsRoleFile reports whether the acc matcher reads a file with this name.
+func IsRoleFile(name string) bool { return slices.Contains(roleFileNames(), name) }
 
 // frontMatter is the YAML at the top of one such file.
 type frontMatter struct {
@@ -75,12 +86,15 @@ func (l *loader) readFrontMatter(path string, from *discovery) *frontMatter {
 	root, _ := m.decode(text)
 	m.readKeys(root)
 	m.diags = &l.diags
-	if _, holdsRoot := below(filepath.Dir(path), l.root); holdsRoot && m.name == unnamed && filepath.Base(path) != rolesName {
+	_, holdsRoot := below(filepath.Dir(path), l.root)
+	name := filepath.Base(path)
+	hasID := name == soulName || name == skillName || (name != rolesName && m.block != nil)
+	if holdsRoot && hasID && m.name == unnamed {
 		l.diags.Warnf(CheckoutName, unnamed.Span, "this file has no `name`, so its id is the name of the checkout's folder, which differs between checkouts").
 			Helpf("start the file with the lines `---`, `name: %s` and `---`, or add that key to its front matter", unnamed.Text)
 	}
 	if declares && m.block == nil && mentionsBlock(root) {
-		l.diags.Errorf(key, "this `acc` block would have no effect").Helpf("write `acc:` in lower case, at the top level of the front matter")
+		l.diags.Errorf(key, "this `acc` block would have no effect").Helpf("write `acc:` in lower case, at the top level of the front matter or under `metadata`")
 	}
 	return m
 }
@@ -88,8 +102,10 @@ func (l *loader) readFrontMatter(path string, from *discovery) *frontMatter {
 // mentionsBlock reports whether some key, and not just some text, looks like `acc`.
 func mentionsBlock(n *yaml.Node) bool {
 	for i := 0; n != nil && i < len(n.Content); i++ {
-		first, _, _ := strings.Cut(strings.Trim(n.Content[i].Value, oddSpaces), ".")
-		if n.Kind == yaml.MappingNode && i%2 == 0 && strings.EqualFold(first, "acc") || mentionsBlock(n.Content[i]) {
+		key := strings.ToLower(strings.Trim(n.Content[i].Value, oddSpaces))
+		_, isFlat := flatKey(key)
+		isKey := n.Kind == yaml.MappingNode && i%2 == 0
+		if (isKey && (key == "acc" || isFlat)) || mentionsBlock(n.Content[i]) {
 			return true
 		}
 	}
@@ -104,7 +120,9 @@ func (m *frontMatter) readKeys(root *yaml.Node) {
 				m.name = Line{strings.TrimSpace(name.Text), name.Span}
 			}
 		case "acc":
-			m.block = f.value
+			m.setBlock(f, f.value)
+		case "metadata":
+			m.readMetadata(f.value)
 		}
 	}
 }
@@ -132,9 +150,9 @@ func frontMatterOf(text string) (head string, closed bool) {
 
 var patterns = sync.OnceValue(func() (p struct{ block, stray, name *regexp.Regexp }) {
 	const key = `(?im)(?:^|[{,\r])[ \t\x{A0}]*["']?(acc)`
-	p.block = regexp.MustCompile(key + `(?:\.\w+)?["']?[ \t]*:[ \t]*(?:[{\[*&#\r]|$)`)
+	p.block = regexp.MustCompile(key + `(?:[._-][\w-]+["']?[ \t]*:|["']?[ \t]*:[ \t]*(?:[{\[*&#\r"'|>]|$|[\w.-]+:))`)
 	// In prose it takes one of the block's own keys to tell it from a word.
-	p.stray = regexp.MustCompile(key + `["']?[ \t]*:(?:[\s{"']|#.*)*(?:roles?|capabilities|denied|parent|require[ds]?|description|version)["']?[ \t]*:`)
+	p.stray = regexp.MustCompile(key + `["']?[ \t]*:(?:[\s{"']|#.*)*(?:roles?|capabilities|denied|parent|require[ds]?|optional|denied_roles|scope|constraints|description|version)["']?[ \t]*:`)
 	p.name = regexp.MustCompile(`(?m)^name:[ \t]*["']?([^\s"'#](?:[^\r\n"'#]*[^\s"'#])?)`)
 	return p
 })
@@ -156,7 +174,12 @@ func (m *frontMatter) keys(n *yaml.Node, what string, known ...string) map[strin
 
 // capabilities returns the well-formed members of a list.
 func (m *frontMatter) capabilities(n *yaml.Node, what string) []Line {
-	return slices.DeleteFunc(m.words(n, what), func(capability Line) bool {
+	return m.wellFormed(m.names(n, what))
+}
+
+// wellFormed reports the capabilities that are not, and returns the others.
+func (m *frontMatter) wellFormed(capabilities []Line) []Line {
+	return slices.DeleteFunc(capabilities, func(capability Line) bool {
 		err := acc.Check(capability.Text)
 		if err != nil {
 			m.diags.Errorf(capability.Span, "%v", err).Helpf("write domain:action, as in data:read or data:*")

@@ -164,7 +164,7 @@ func (w *World) TreeNames() []string {
 	}
 	for _, found := range w.Discoveries {
 		if found.Matcher == "acc" {
-			names = union(names, []string{rolesName, skillName, soulName})
+			names = union(names, roleFileNames())
 		}
 	}
 	return names

@@ -18,19 +18,10 @@ type roster struct {
 	d      *document
 	bases  []base
 	listed map[[2]string]*listing
-	roles  map[string]acc.Set
+	roles  map[string]authority
 	souls  map[string]*soul
 	// skills holds each skill by its id and the name of its folder.
 	skills map[[2]string]*listing
-}
-
-// soul is a principal, with what it holds before its parent has a say.
-type soul struct {
-	entity *listing
-	holds  acc.Set
-	parent Line
-	// open is set while its parents are followed, and done after.
-	open, done bool
 }
 
 func (l *loader) declareRoles(d *document, bases []base) {
@@ -38,19 +29,19 @@ func (l *loader) declareRoles(d *document, bases []base) {
 	if first < 0 {
 		return
 	}
-	r := &roster{l: l, d: d, bases: bases, listed: map[[2]string]*listing{}, roles: map[string]acc.Set{}, souls: map[string]*soul{}, skills: map[[2]string]*listing{}}
+	r := &roster{l: l, d: d, bases: bases, listed: map[[2]string]*listing{}, roles: map[string]authority{}, souls: map[string]*soul{}, skills: map[[2]string]*listing{}}
 	for _, e := range d.entities {
 		r.listed[[2]string{e.Type, e.ID}] = e
 	}
 	files := r.read()
-	defined := false
 	for _, m := range files[rolesName] {
-		defined = r.readRoles(m) || defined
+		r.readRoles(m)
 	}
-	if !defined {
+	// An RBAC.md that could not be understood may have been meant to give less than any others do.
+	if len(files[rolesName]) == 0 {
 		r.assumeRoles(d.discoveries[first])
 	}
-	for _, m := range files[soulName] {
+	for _, m := range agentFiles(files) {
 		r.readSoul(m)
 	}
 	for _, id := range slices.Sorted(maps.Keys(r.souls)) {
@@ -121,7 +112,7 @@ func (r *roster) declare(entityType string, id Line, classes []string) *listing 
 	}
 	e.declared, e.hasAttributes, e.hasClasses = true, true, e.hasClasses || classes != nil
 	e.Facts[0].Classes = union(e.Facts[0].Classes, classes)
-	for _, name := range []string{acc.AttrCapabilities, acc.AttrDenied, acc.AttrRole, acc.AttrParent, acc.AttrRequired} {
+	for _, name := range []string{acc.AttrCapabilities, acc.AttrDenied, acc.AttrRole, acc.AttrParent, acc.AttrRequired, acc.AttrDeniedRoles, acc.AttrConstraints} {
 		if _, set := e.Facts[0].Attributes[name]; set {
 			r.l.diags.Errorf(e.Span, "the attribute %q of %s#%s comes from %s", name, entityType, id.Text, id.Span.Source.Name).Helpf("remove it here")
 		}
@@ -129,112 +120,55 @@ func (r *roster) declare(entityType string, id Line, classes []string) *listing 
 	return e
 }
 
-func (r *roster) readRoles(m *frontMatter) bool {
-	if m.block == nil && r.readRoleTables(m) {
-		return true
-	}
-	if m.block == nil {
-		m.diags.Warnf("no-roles", m.source.At(1, 1, 0), "this RBAC.md has no `acc` block and no table of capabilities, so it defines no roles").
+func (r *roster) readRoles(m *frontMatter) {
+	text, top := readMarkdown(m.source), m.source.At(1, 1, 0)
+	switch hasTables := hasRoleTables(text); {
+	case m.block == nil && hasTables:
+		r.readRoleTables(m, text)
+		return
+	case m.block == nil:
+		m.diags.Warnf("no-roles", top, "this RBAC.md has no `acc` block and no table of capabilities, so it defines no roles").
 			Helpf("add `acc: {roles: …}` to its front matter, or exclude it from the discovery")
-		return false
+		return
+	case hasTables:
+		m.diags.Warnf(NoEffect, top, "the roles are those of the `acc` block, so this file's tables are only prose").
+			Helpf("remove the block to have the tables enforced")
 	}
 	values := m.keys(m.block, "the `acc` block of RBAC.md", "roles")
 	if values != nil && values["roles"] == nil {
 		m.diags.Errorf(m.span(m.block), `the acc block of RBAC.md needs "roles"`).Helpf("add `roles: {worker: {capabilities: [data:read]}}`")
 	}
 	for _, role := range m.fields(values["roles"], `"roles"`) {
-		r.addRole(role.key, m.set(m.keys(role.value, "a role", "capabilities", "denied")))
+		r.addRole(role.key, m.set(m.keys(role.value, "a role", "capabilities", "denied")), acc.Constraints{})
 	}
-	return true
 }
 
 // assumeRoles stands in for a missing RBAC.md with the roles of the included
 // worlds, or else the default ones.
 func (r *roster) assumeRoles(found *discovery) {
-	roles := map[string]acc.Set{}
+	roles := map[string]authority{}
 	for _, b := range slices.Backward(r.bases) {
 		for _, e := range b.Listed("role") {
-			roles[e.ID] = capabilitiesOf(e)
+			roles[e.ID] = authorityOf(e)
 		}
 	}
-	if len(roles) == 0 {
-		roles = acc.DefaultRoles()
+	// An included world that reads role files and has no roles had an RBAC.md that defines none.
+	readsRoles := slices.ContainsFunc(r.bases, func(b base) bool { return b.readsRoles() })
+	if len(roles) == 0 && !readsRoles {
+		for name, set := range acc.DefaultRoles() {
+			roles[name] = authority{holds: set}
+		}
 	}
-	for name, set := range roles {
-		r.addRole(Line{name, found.Span}, set)
+	for name, role := range roles {
+		r.addRole(Line{name, found.Span}, role.holds, role.limits)
 	}
 }
 
-func (r *roster) addRole(name Line, set acc.Set) {
+func (r *roster) addRole(name Line, holds acc.Set, limits acc.Constraints) {
 	if e := r.declare("role", name, nil); e != nil {
-		r.roles[name.Text] = set
-		setCapabilities(&e.Facts[0], set)
+		r.roles[name.Text] = authority{holds, limits}
+		r.roles[name.Text].store(&e.Facts[0])
 	}
-}
-
-func (r *roster) readSoul(m *frontMatter) {
-	e := r.declare("principal", m.name, m.classes)
-	values := m.keys(m.block, "the `acc` block of SOUL.md", "role", "capabilities", "denied", "parent")
-	if e == nil {
-		return
-	}
-	s := &soul{entity: e}
-	r.souls[e.ID] = s
-	own := m.set(values, "*")
-	if role, ok := m.need(m.block, values, "role", "the `acc` block of SOUL.md"); ok {
-		set, known := r.roles[role.Text]
-		if !known {
-			suggest(m.diags.Errorf(role.Span, "unknown role %q", role.Text), role.Text, slices.Sorted(maps.Keys(r.roles)))
-		}
-		s.holds = set.Intersect(own)
-		e.Facts[0].Attributes = withAttribute(e.Facts[0].Attributes, acc.AttrRole, role.Text)
-	}
-	if isNull(values["parent"]) {
-		return
-	}
-	if parent, ok := m.word(values["parent"], `"parent"`); ok {
-		s.parent = parent
-		e.Facts[0].Attributes = withAttribute(e.Facts[0].Attributes, acc.AttrParent, parent.Text)
-	}
-}
-
-// settle narrows what a principal holds to what its parents hold. Chain lists
-// the children that led to it.
-func (r *roster) settle(s *soul, chain []string) acc.Set {
-	if s.done {
-		return s.holds
-	}
-	chain, s.open = append(chain, s.entity.ID), true
-	switch parent := r.souls[s.parent.Text]; {
-	case s.parent.Text == "":
-	case parent == nil:
-		s.holds = s.holds.Intersect(r.outsider(s.parent))
-	case parent.open:
-		cycle := append(chain[slices.Index(chain, s.parent.Text):], s.parent.Text)
-		r.l.diags.Errorf(s.parent.Span, "cycle of parents: %s", strings.Join(cycle, " -> ")).Helpf("remove `parent` from one of them")
-		s.holds = acc.Set{}
-	default:
-		s.holds = s.holds.Intersect(r.settle(parent, chain))
-	}
-	s.open, s.done = false, true
-	setCapabilities(&s.entity.Facts[0], s.holds)
-	return s.holds
-}
-
-// outsider returns what a parent holds that has no SOUL.md in this world.
-func (r *roster) outsider(parent Line) acc.Set {
-	for _, b := range r.bases {
-		if e, listed := b.Entity("principal", parent.Text); listed {
-			return capabilitiesOf(*e)
-		}
-	}
-	if r.listed[[2]string{"principal", parent.Text}] != nil {
-		r.l.diags.Warnf("parent-holds-nothing", parent.Span, "%s has no SOUL.md, so it has no capability to hand on", parent.Text).
-			Helpf("give it a SOUL.md with a role, or remove `parent`")
-	} else {
-		suggest(r.l.diags.Errorf(parent.Span, "unknown parent %q", parent.Text), parent.Text, slices.Sorted(maps.Keys(r.souls)))
-	}
-	return acc.Set{}
 }
 
 func (r *roster) readSkill(m *frontMatter) {
@@ -245,7 +179,18 @@ func (r *roster) readSkill(m *frontMatter) {
 	if e == nil {
 		e = r.declare("skill", m.name, m.classes)
 	}
-	required := m.capabilities(m.keys(m.block, "the `acc` block of SKILL.md", "required")["required"], `"required"`)
+	values := m.keys(m.block, "the `acc` block of SKILL.md", "required", "optional", "denied_roles", "scope")
+	required, deniedRoles := m.capabilities(values["required"], `"required"`), m.names(values["denied_roles"], `"denied_roles"`)
+	// These two are for people: neither asks anything of an agent.
+	m.capabilities(values["optional"], `"optional"`)
+	m.text(values["scope"], `"scope"`)
+	for _, role := range deniedRoles {
+		_, known := r.roles[role.Text]
+		// A published skill names the specification's roles, whichever this world has.
+		if !known && !slices.Contains([]string{ownerRole, "admin", "agent", "worker", "reader", "guest"}, role.Text) {
+			suggest(m.diags.Warnf(NoEffect, role.Span, "there is no role %q to deny", role.Text), role.Text, slices.Sorted(maps.Keys(r.roles)))
+		}
+	}
 	if e == nil {
 		return
 	}
@@ -253,6 +198,9 @@ func (r *roster) readSkill(m *frontMatter) {
 	facts := &e.Facts[0]
 	all := append(strings.Fields(facts.Attributes[acc.AttrRequired]), texts(required)...)
 	facts.Classes, facts.Attributes = union(facts.Classes, m.classes), withAttribute(facts.Attributes, acc.AttrRequired, strings.Join(sortedSet(all), " "))
+	if denied := union(strings.Fields(facts.Attributes[acc.AttrDeniedRoles]), sortedSet(texts(deniedRoles))); len(denied) > 0 {
+		facts.Attributes[acc.AttrDeniedRoles] = strings.Join(denied, " ")
+	}
 	for _, capability := range required {
 		r.l.required[[2]string{e.ID, capability.Text}] = capability.Span
 	}

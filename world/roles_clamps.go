@@ -15,45 +15,61 @@ import (
 // An entity holds only what it holds in every view, so an include is never
 // widened.
 func (l *loader) clampSkills(w *World) {
-	if !slices.ContainsFunc(w.Discoveries, func(found Discovery) bool { return found.Matcher == "acc" }) {
+	if !w.readsRoles() {
 		return
 	}
 	l.refuseStatedCapabilities()
-	principals := w.Listed("principal")
-	for _, entities := range [][]Entity{principals, w.Listed("role")} {
-		for _, e := range entities {
-			if _, capable := e.Facts[0].Attributes[acc.AttrCapabilities]; capable {
-				setCapabilities(&e.Facts[0], capabilitiesOf(e))
-			}
+	principals, skills := w.Listed("principal"), w.Listed("skill")
+	for _, e := range slices.Concat(principals, w.Listed("role")) {
+		if _, capable := e.Facts[0].Attributes[acc.AttrCapabilities]; capable {
+			authorityOf(e).store(&e.Facts[0])
 		}
 	}
-	held := make([]acc.Set, len(principals))
+	held, roles := make([]acc.Set, len(principals)), make([][]string, len(principals))
 	for i, e := range principals {
-		held[i] = capabilitiesOf(e)
+		held[i], roles[i] = authorityOf(e).holds, rolesOf(w, e.ID)
 	}
-	for _, skill := range w.Listed("skill") {
-		var required []string
-		for _, facts := range skill.Facts {
-			required = union(required, strings.Fields(facts.Attributes[acc.AttrRequired]))
-		}
-		if len(required) > 0 {
-			skill.Facts[0].Attributes = withAttribute(skill.Facts[0].Attributes, acc.AttrRequired, strings.Join(required, " "))
-		}
-		for _, capability := range required {
-			var holders []string
-			for i, e := range principals {
-				if held[i].Holds(capability) {
-					holders = append(holders, "[id="+cssparse.Quote(e.ID)+"]")
-				}
+	// allowOnly refuses a skill to all but some principals, and so to a call that names none.
+	allowOnly := func(skill string, may func(principal int) bool, reason string, at diag.Span) {
+		var allowed []string
+		for i, e := range principals {
+			if may(i) {
+				allowed = append(allowed, e.ID)
 			}
-			selector := "skill[id=" + cssparse.Quote(skill.ID) + "]"
-			if holders != nil {
-				selector = "principal:not(" + strings.Join(holders, ", ") + ") " + selector
-			}
-			at := cmp.Or(l.required[[2]string{skill.ID, capability}], skill.Span)
-			w.Fixed = append(w.Fixed, generated(selector, "allow", "false", "missing capability "+capability+", which the skill "+skill.ID+" requires", at))
+		}
+		selector := "skill" + anyID([]string{skill})
+		if allowed != nil {
+			selector = "principal:not(" + anyID(allowed) + ") " + selector
+		}
+		w.Fixed = append(w.Fixed, generated(selector, "allow", "false", reason, at))
+	}
+	for _, skill := range skills {
+		if denied := joinViews(skill, acc.AttrDeniedRoles); len(denied) > 0 {
+			isDenied := func(role string) bool { return slices.Contains(denied, role) }
+			allowOnly(skill.ID, func(i int) bool { return len(roles[i]) > 0 && !slices.ContainsFunc(roles[i], isDenied) },
+				"the skill "+skill.ID+" needs a role other than "+strings.Join(denied, " or "), skill.Span)
+		}
+		for _, capability := range joinViews(skill, acc.AttrRequired) {
+			allowOnly(skill.ID, func(i int) bool { return held[i].Holds(capability) },
+				"missing capability "+capability+", which the skill "+skill.ID+" requires", cmp.Or(l.required[[2]string{skill.ID, capability}], skill.Span))
 		}
 	}
+	w.Fixed = append(w.Fixed, clampConstraints(principals, skills)...)
+}
+
+func (w *World) readsRoles() bool {
+	return slices.ContainsFunc(w.Discoveries, func(found Discovery) bool { return found.Matcher == "acc" })
+}
+
+// joinViews gives a skill, and returns, all that any of its views lists in an attribute.
+func joinViews(skill Entity, attribute string) (all []string) {
+	for _, facts := range skill.Facts {
+		all = union(all, strings.Fields(facts.Attributes[attribute]))
+	}
+	if len(all) > 0 {
+		skill.Facts[0].Attributes = withAttribute(skill.Facts[0].Attributes, attribute, strings.Join(all, " "))
+	}
+	return all
 }
 
 // refuseStatedCapabilities keeps world files from handing out what only a role can.
@@ -69,31 +85,12 @@ func (l *loader) refuseStatedCapabilities() {
 	}
 }
 
-// capabilitiesOf returns what a principal or a role holds in all its views.
-func capabilitiesOf(e Entity) acc.Set {
-	var held acc.Set
-	for view, facts := range e.Facts {
-		// What is malformed holds nothing.
-		set, _ := acc.Parse(facts.Attributes[acc.AttrCapabilities], facts.Attributes[acc.AttrDenied])
-		if view == 0 {
-			held = set
-		}
-		held = held.Intersect(set)
-	}
-	return held
-}
-
-func setCapabilities(facts *Facts, set acc.Set) {
-	facts.Attributes = withAttribute(facts.Attributes, acc.AttrCapabilities, strings.Join(set.Granted(), " "))
-	facts.Attributes[acc.AttrDenied] = strings.Join(set.Denied(), " ")
-}
-
 // guardRoleFiles guards every file that an acc discovery could come to read.
 func guardRoleFiles(s *statedScope) []Fixed {
 	if s.IDs.Empty() {
 		return nil
 	}
-	pattern := glob.Escape(s.Pattern.Root) + "/**/{" + rolesName + "," + skillName + "," + soulName + "}"
+	pattern := glob.Escape(s.Pattern.Root) + "/**/{" + strings.Join(roleFileNames(), ",") + "}"
 	return []Fixed{guard("file:glob("+cssparse.Quote(pattern)+")", "this file declares roles or capabilities", s.Span)}
 }
 

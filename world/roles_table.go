@@ -1,68 +1,246 @@
 package world
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/format/acc"
 )
 
-// readRoleTables reads the roles of an RBAC.md that gives them in Markdown tables,
-// with a column of capabilities and a column of the roles that hold them. It reports
-// whether there was one. A word that it does not understand grants nothing.
-func (r *roster) readRoleTables(m *frontMatter) bool {
-	var names []Line
-	granted, denied := map[string][]string{}, map[string][]string{}
-	var heading []string
-	number := 0
-	for line := range strings.Lines(m.source.Text) {
-		number++
-		row, isRow := strings.CutPrefix(strings.TrimSpace(line), "|")
-		switch {
-		case !isRow:
-			heading = nil
-		case heading == nil:
-			heading = strings.Split(strings.ToLower(row), "|")
-		case strings.Trim(row, "|-: ") != "":
-			roles, grants, denials := readRoleRow(heading, strings.Split(row, "|"))
-			for _, role := range roles {
-				if _, known := granted[role]; !known {
-					names = append(names, Line{role, m.source.At(number, 1, 0)})
-				}
-				granted[role], denied[role] = append(granted[role], grants...), append(denied[role], denials...)
-			}
-		}
+// column says what the cells under a title hold.
+type column int
+
+const (
+	unknownColumn column = iota
+	proseColumn
+	roleColumn
+	capabilityColumn
+	deniedColumn
+	extendsColumn
+	canSpawnColumn
+	maxDelegationColumn
+)
+
+func columnOf(title string) column {
+	switch strings.ToLower(strings.Trim(title, "*`_ ")) {
+	case "", "description", "note", "notes", "comment", "comments", "purpose":
+		return proseColumn
+	case "role", "roles", "default roles", "parent role":
+		return roleColumn
+	case "capability", "capabilities":
+		return capabilityColumn
+	case "denied", "denied capabilities":
+		return deniedColumn
+	case "extends":
+		return extendsColumn
+	case "can spawn":
+		return canSpawnColumn
+	case "max delegation":
+		return maxDelegationColumn
 	}
-	for _, name := range names {
-		set, _ := acc.New(granted[name.Text], denied[name.Text]) // the capabilities are checked
-		r.addRole(name, set)
-	}
-	return len(names) > 0
+	return unknownColumn
 }
 
-// readRoleRow returns the roles of one row, and the capabilities that it gives or denies them.
-func readRoleRow(heading, cells []string) (roles, grants, denials []string) {
-	words := func(wanted func(title string) bool) (found []string) {
-		for i, title := range heading {
-			if i < len(cells) && wanted(title) {
-				found = append(found, strings.FieldsFunc(cells[i], func(r rune) bool { return strings.ContainsRune("`, \t", r) })...)
+// hasRoleTables says whether a text's tables speak of capabilities at all. One about
+// another kind of access control does not.
+func hasRoleTables(text markdown) bool {
+	return slices.ContainsFunc(text.tables, func(t markdownTable) bool {
+		return slices.ContainsFunc(t.titles, func(title Line) bool { return strings.Contains(strings.ToLower(title.Text), "capabilit") })
+	})
+}
+
+// tabledRole is what an RBAC.md's tables say of one role.
+type tabledRole struct {
+	name Line
+	// cells holds the words that stand in the role's rows, by their column.
+	cells map[column][]Line
+	// spawnsAny is set by "Any role", and isListed by a table that has a column Extends.
+	spawnsAny, isListed bool
+}
+
+// roleTables reads an RBAC.md in the form of the ACC specification. Whatever it
+// does not understand in a table of roles is an error, since it might have been a denial.
+type roleTables struct {
+	*frontMatter
+	roles map[string]*tabledRole
+	// columns holds those that any table of roles has.
+	columns map[column]bool
+}
+
+func (r *roster) readRoleTables(m *frontMatter, text markdown) {
+	t := &roleTables{m, map[string]*tabledRole{}, map[column]bool{}}
+	for _, table := range text.tables {
+		t.read(table)
+	}
+	names := slices.Sorted(maps.Keys(t.roles))
+	t.checkNames(names)
+	denials := t.explicitDenials(text.items)
+	for _, name := range names {
+		lineage := t.lineage(name)
+		var granted, denied []string
+		for _, role := range lineage {
+			granted, denied = append(granted, texts(role.cells[capabilityColumn])...), append(denied, texts(role.cells[deniedColumn])...)
+		}
+		limits := t.attenuation(t.roles[name], names)
+		for _, d := range denials {
+			limits.NeverDelegated = append(limits.NeverDelegated, d.capability)
+			switch {
+			case slices.Contains(granted, "*"):
+				// The owner holds everything.
+			case !slices.ContainsFunc(lineage, d.isFor):
+				denied = append(denied, d.capability)
+			case d.only == "":
+				// The reason is prose, which only a person can judge.
+				limits.RequireApproval = append(limits.RequireApproval, d.capability)
 			}
 		}
-		return found
+		set, _ := acc.New(granted, denied) // the capabilities are checked, and a failure holds nothing
+		r.addRole(t.roles[name].name, set, limits)
 	}
-	capabilities := func(wanted func(title string) bool) []string {
-		return slices.DeleteFunc(words(wanted), func(word string) bool { return acc.Check(word) != nil })
+}
+
+func (t *roleTables) read(table markdownTable) {
+	columns := make([]column, len(table.titles))
+	isAboutRoles := false
+	for i, title := range table.titles {
+		columns[i] = columnOf(title.Text)
+		lower := strings.ToLower(title.Text)
+		isAboutRoles = isAboutRoles || strings.Contains(lower, "role") || strings.Contains(lower, "capabilit")
 	}
-	denies := func(title string) bool { return strings.Contains(title, "denied") }
-	grants = capabilities(func(title string) bool { return strings.Contains(title, "capabilit") && !denies(title) })
-	denials = capabilities(denies)
-	if len(grants)+len(denials) == 0 {
-		return nil, nil, nil
+	switch unknown := slices.Index(columns, unknownColumn); {
+	case listsDenials(table.section):
+		t.diags.Errorf(table.titles[0].Span, "explicit denials cannot be a table").Helpf("write a list, with a capability at the start of each item")
+		return
+	case !isAboutRoles:
+		return
+	case unknown >= 0:
+		t.diags.Errorf(table.titles[unknown].Span, "the column %q cannot be enforced", table.titles[unknown].Text).
+			Helpf("use Role, Extends, Capability, Default Roles, Denied, Parent Role, Can Spawn, Max Delegation or Description")
+		return
+	case !slices.Contains(columns, roleColumn) && slices.Max(columns) > capabilityColumn:
+		t.diags.Errorf(table.titles[0].Span, "this table names no roles").Helpf("add a column Role")
+		return
 	}
-	for _, word := range words(func(title string) bool { return strings.Contains(title, "role") && !denies(title) }) {
-		if role := strings.Trim(word, "*"); strings.Trim(role, "-—") != "" {
-			roles = append(roles, role)
+	for _, c := range columns {
+		t.columns[c] = true
+	}
+	for _, row := range table.rows {
+		t.readRow(columns, row)
+	}
+}
+
+func (t *roleTables) readRow(columns []column, row []Line) {
+	if len(row) > len(columns) {
+		t.diags.Errorf(row[len(columns)].Span, "this row has more cells than its table has columns").Helpf(`write a bar within a cell as \|`)
+		return
+	}
+	cells, spawnsAny := map[column][]Line{}, false
+	for i, cell := range row {
+		if columns[i] == canSpawnColumn && slices.Contains([]string{"any role", "any"}, strings.ToLower(cell.Text)) {
+			spawnsAny = true
+		} else {
+			cells[columns[i]] = append(cells[columns[i]], namesIn(cell)...)
 		}
 	}
-	return roles, grants, denials
+	cells[capabilityColumn], cells[deniedColumn] = t.wellFormed(cells[capabilityColumn]), t.wellFormed(cells[deniedColumn])
+	for _, name := range cells[roleColumn] {
+		role := t.roles[name.Text]
+		if role == nil {
+			role = &tabledRole{name: name, cells: map[column][]Line{}}
+			t.roles[name.Text] = role
+		}
+		for c, words := range cells {
+			role.cells[c] = append(role.cells[c], words...)
+		}
+		role.spawnsAny, role.isListed = role.spawnsAny || spawnsAny, role.isListed || slices.Contains(columns, extendsColumn)
+	}
+}
+
+// checkNames refuses a role that is used and not defined. Where a table lists the roles, only that defines one.
+func (t *roleTables) checkNames(names []string) {
+	defined := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return t.columns[extendsColumn] && !t.roles[name].isListed })
+	for _, name := range names {
+		role := t.roles[name]
+		for _, used := range slices.Concat([]Line{role.name}, role.cells[extendsColumn], role.cells[canSpawnColumn], role.cells[maxDelegationColumn]) {
+			if !slices.Contains(defined, used.Text) {
+				suggest(t.diags.Errorf(used.Span, "unknown role %q", used.Text), used.Text, defined)
+			}
+		}
+	}
+}
+
+// lineage returns a role and all that it extends.
+func (t *roleTables) lineage(name string) []*tabledRole {
+	all := []*tabledRole{t.roles[name]}
+	for i := 0; i < len(all); i++ {
+		for _, extended := range all[i].cells[extendsColumn] {
+			role := t.roles[extended.Text]
+			if extended.Text == name {
+				t.diags.Errorf(extended.Span, "cycle of roles: %s extends itself", name).Helpf("remove one of them from Extends")
+			} else if role != nil && !slices.Contains(all, role) {
+				all = append(all, role)
+			}
+		}
+	}
+	return all
+}
+
+// attenuation reads a role's row of the attenuation rules. A role that has none spawns nothing.
+func (t *roleTables) attenuation(role *tabledRole, all []string) (limits acc.Constraints) {
+	if t.columns[canSpawnColumn] && !role.spawnsAny {
+		allowed := texts(role.cells[canSpawnColumn])
+		limits.CannotSpawn = slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(allowed, name) })
+		if len(allowed) == 0 {
+			limits.MaxSpawnDepth = new(int)
+		}
+	}
+	if t.columns[maxDelegationColumn] {
+		limits.MaxDelegation = texts(role.cells[maxDelegationColumn])
+		if len(limits.MaxDelegation) == 0 {
+			limits.MaxDelegation = []string{""}
+		}
+	}
+	return limits
+}
+
+func listsDenials(section string) bool { return strings.Contains(section, "denial") }
+
+// explicitDenial is a capability that no wildcard gives, and that is never delegated.
+type explicitDenial struct {
+	capability string
+	// only is the role that the item keeps it for, as in "Owner only", if it names one.
+	only string
+}
+
+// isFor says whether a role may hold the capability.
+func (d explicitDenial) isFor(role *tabledRole) bool {
+	if d.only != "" {
+		return role.name.Text == d.only
+	}
+	return slices.Contains(texts(role.cells[capabilityColumn]), d.capability)
+}
+
+func (t *roleTables) explicitDenials(items []markdownItem) (denials []explicitDenial) {
+	for _, item := range items {
+		words := namesIn(item.Line)
+		if !listsDenials(item.section) || len(words) == 0 {
+			continue
+		}
+		only := ""
+		for i := 1; i < len(words); i++ {
+			role := strings.ToLower(words[i-1].Text)
+			if strings.EqualFold(strings.TrimRight(words[i].Text, ".;)"), "only") && t.roles[role] != nil {
+				only = role
+			}
+		}
+		for i, word := range words {
+			word.Text = strings.TrimRight(word.Text, ".:;")
+			// An item may name several. Its first word must be one, or it would be passed over.
+			if (i == 0 && len(t.wellFormed([]Line{word})) > 0) || (i > 0 && word.Text != "*" && acc.Check(word.Text) == nil) {
+				denials = append(denials, explicitDenial{word.Text, only})
+			}
+		}
+	}
+	return denials
 }

@@ -277,7 +277,7 @@ func (s *scanner) take(names []string) {
 			s.closed = append(s.closed, id)
 		case base == ignoreName && s.ignoring:
 			named[strings.TrimSuffix(id, "/"+base)] = true
-		case isRoleFile(base):
+		case IsRoleFile(base):
 			if _, err := os.Lstat(s.l.disk(file)); err == nil {
 				s.roleFiles = append(s.roleFiles, file)
 			}
@@ -335,7 +335,7 @@ func (s *scanner) visit(id string, dir *walk.Dir, at position, enter func(*walk.
 			if s.wants(id+"/"+e.Name+"/", e.Ignored) {
 				enter(e, position{at.ignores, e.Ignored})
 			}
-		} else if isRoleFile(e.Name) {
+		} else if IsRoleFile(e.Name) {
 			roleFiles = append(roleFiles, join(s.folder, "."+id+"/"+e.Name))
 		}
 	}

@@ -20,6 +20,9 @@ const (
 	AttrRole         = "role"
 	AttrParent       = "parent"
 	AttrRequired     = "required"
+	// These are set only where there are any. The second holds a [Constraints].
+	AttrDeniedRoles = "acc-denied-roles"
+	AttrConstraints = "acc-constraints"
 )
 
 // Check reports what is wrong with a capability, or nil.
@@ -72,10 +75,7 @@ func (s Set) Denied() []string { return slices.Clone(s.denied) }
 
 // Holds reports whether the set holds a capability; of a wildcard, all of it.
 func (s Set) Holds(capability string) bool {
-	return anyCovers(s.granted, capability) && Check(capability) == nil &&
-		!slices.ContainsFunc(s.denied, func(denied string) bool {
-			return covers(denied, capability) || covers(capability, denied)
-		})
+	return anyCovers(s.granted, capability) && Check(capability) == nil && !Overlaps(s.denied, capability)
 }
 
 // Missing returns those of the required capabilities that the set does not hold.
@@ -99,10 +99,16 @@ func (s Set) Intersect(other Set) Set {
 	return tidy(granted, slices.Concat(s.denied, other.denied))
 }
 
+// Without returns the set with more denials.
+func (s Set) Without(denied []string) Set { return tidy(s.granted, slices.Concat(s.denied, denied)) }
+
+// Everything returns the set that holds every capability.
+func Everything() Set { return Set{granted: []string{"*"}} }
+
 // DefaultRoles returns the roles of a world that has no RBAC.md.
 func DefaultRoles() map[string]Set {
 	return map[string]Set{
-		"admin":  {granted: []string{"*"}},
+		"admin":  Everything(),
 		"agent":  {granted: []string{"data:*", "external:*", "social:*"}},
 		"worker": {granted: []string{"data:read", "external:fetch"}},
 		"guest":  {granted: []string{"data:read"}},

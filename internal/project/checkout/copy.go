@@ -17,11 +17,7 @@ import (
 
 // IsTreeFile reports whether a world reads a file because of its name, wherever it lies.
 func IsTreeFile(name string) bool {
-	switch path.Base(name) {
-	case ".gitignore", "RBAC.md", "SOUL.md", "SKILL.md":
-		return true
-	}
-	return false
+	return path.Base(name) == ".gitignore" || world.IsRoleFile(path.Base(name))
 }
 
 // MayBeInput reports whether a load is likely to read a file.

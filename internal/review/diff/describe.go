@@ -37,7 +37,12 @@ func remarks(old, now *world.Entity) []remark {
 	case "secret":
 		return secretRemarks(before, after)
 	case "principal", "role":
-		return append(capabilityRemarks(true, after, before), capabilityRemarks(false, before, after)...)
+		return slices.Concat(capabilityRemarks(true, after, before), capabilityRemarks(false, before, after), constraintRemarks(before, after))
+	case "skill":
+		// The broker holds a sub-task to these, even where no principal has the role.
+		if lost := without(strings.Fields(before[acc.AttrDeniedRoles]), strings.Fields(after[acc.AttrDeniedRoles])); len(lost) > 0 {
+			return []remark{{widens: true, text: "it no longer denies " + strings.Join(lost, ", ")}}
+		}
 	}
 	return nil
 }
@@ -136,6 +141,18 @@ func capabilityRemarks(gains bool, more, less map[string]string) []remark {
 		return nil
 	}
 	return []remark{{widens: gains, text: "it " + either(gains, "gains", "loses") + " the " + either(len(names) == 1, "capability ", "capabilities ") + strings.Join(names, ", ")}}
+}
+
+// constraintRemarks covers what the broker checks at a delegation, for which there is no rule.
+func constraintRemarks(before, after map[string]string) (found []remark) {
+	old, now := acc.ParseConstraints(before[acc.AttrConstraints]), acc.ParseConstraints(after[acc.AttrConstraints])
+	if names := old.Loosened(now); names != nil {
+		found = append(found, remark{widens: true, text: "it is less bound by " + strings.Join(names, ", ")})
+	}
+	if names := without(now.Loosened(old), old.Loosened(now)); len(names) > 0 {
+		found = append(found, remark{text: "it is more bound by " + strings.Join(names, ", ")})
+	}
+	return found
 }
 
 // joined returns the remarks of one direction as a note, and an argument that one is about.

@@ -278,3 +278,23 @@ func TestMarkdownFitsInAComment(t *testing.T) {
 		t.Errorf("%d bytes, %v", out.Len(), err)
 	}
 }
+
+// Only the broker acts on these, at a delegation, so no rule changes with them.
+func TestConstraintsOnSpawning(t *testing.T) {
+	with := func(depth, denied string) *project.Project {
+		return projecttest.Load(t, testkit.Tree(t, map[string]string{
+			project.WorldName: "discover: [{matcher: acc, root: .}]\n", project.PolicyName: "skill { allow: true; }",
+			"bot/SOUL.md":   "---\nacc: {role: agent, constraints: {max_spawn_depth: " + depth + "}}\n---\n",
+			"post/SKILL.md": "---\nacc: {denied_roles: [" + denied + "]}\n---\n",
+		}))
+	}
+	tight, loose := with("1", "guest, worker"), with("2", "guest")
+	if diff := gocmp.Diff([]string{
+		"+ changed principal#bot: it is less bound by max_spawn_depth", "+ changed skill#post: it no longer denies worker",
+	}, summary(t, tight, loose)); diff != "" {
+		t.Error(diff)
+	}
+	if diff := gocmp.Diff([]string{"- changed principal#bot: it is more bound by max_spawn_depth"}, summary(t, loose, tight)); diff != "" {
+		t.Error(diff)
+	}
+}

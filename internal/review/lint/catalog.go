@@ -62,6 +62,7 @@ func Kinds() []Kind {
 		{"broken-link", "A link cannot be followed"},
 		{"invalid-name", "A file's name is not valid UTF-8"},
 		{"no-roles", "An RBAC.md defines no roles"},
+		{world.NoEffect, "Part of a role file does not do what it seems to"},
 		{"parent-holds-nothing", "A parent agent has no capability to hand on"},
 		{world.CheckoutName, "An id comes from the name of the checkout's folder"},
 		{badIgnore, "An umwelt-ignore comment names no known warning"},
