@@ -21,7 +21,7 @@ func taintsSeenBy(task string, stored []string) []string {
 		class = strings.TrimPrefix(class, privateTaint(task, ""))
 		privateToAnother := strings.Contains(class, " ")
 		// An older policy may have stored a class that only an enforcer can set now.
-		if !privateToAnother && class != checker.Confined {
+		if !privateToAnother && !slices.Contains(checker.EnforcersClasses(), class) {
 			classes = append(classes, class)
 		}
 	}

@@ -108,7 +108,7 @@ func (s *Sheet) classes() map[string]map[string]bool {
 			add("tool", harness.Classes(tool))
 		}
 	}
-	add("task", []string{checker.Confined})
+	add("task", checker.EnforcersClasses())
 	for _, rule := range slices.Concat(s.Rules, s.Fixed) {
 		for _, d := range rule.Declarations {
 			if d.Property.Name == "taints" {

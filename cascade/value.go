@@ -140,8 +140,8 @@ func (l *loader) list(p *Property, values []cssparse.Value) (Value, bool) {
 			v.Items = append(v.Items, l.patterns("network", item.Pattern(), item.Span)...)
 		case p.syntax == classesSyntax && slices.Contains([]string{"true", "false", "none"}, word):
 			l.diags.Errorf(item.Span, "taints is a list of classes, and no rule takes one away").Helpf("name a class, as in taints: untrusted; or narrow the rule that taints with :not()")
-		case p.syntax == classesSyntax && item.Text == checker.Confined:
-			l.diags.Errorf(item.Span, "taints cannot give the class %q, which says that a call runs in the sandbox", item.Text).Helpf("choose another name for the class")
+		case p.syntax == classesSyntax && slices.Contains(checker.EnforcersClasses(), item.Text):
+			l.diags.Errorf(item.Span, "taints cannot give the class %q, which only the sandbox sets", item.Text).Helpf("choose another name for the class")
 		case p.syntax == classesSyntax && !plainName(item.Text):
 			l.diags.Errorf(item.Span, "%q is not the name of a class", item.Text).Helpf("write each class without a dot, as in taints: untrusted, private;")
 		default:

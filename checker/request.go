@@ -78,6 +78,13 @@ type Context struct {
 // puts it in [Context.Task]; no rule can give it.
 const Confined = "confined"
 
+// PlainGitSettings is the class of a task for one write to a repository's settings, of
+// which the sandbox has seen that it changes nothing that starts a program or names a host.
+const PlainGitSettings = "plain-git-settings"
+
+// EnforcersClasses returns the classes of a task that only an enforcer can set.
+func EnforcersClasses() []string { return []string{Confined, PlainGitSettings} }
+
 // Duty is a set of properties that one check cannot enforce. Where one applies
 // and the caller has not taken it on, the verdict is at most Ask.
 type Duty uint8

@@ -46,10 +46,15 @@ func (j *Judge) lockSurroundings() *surroundings {
 // AllowsWhoeverOwns is a quick way to learn that the table allows an access to a
 // file whose id is free of links. It may say no where [Judge.CheckResolved] allows.
 func (j *Judge) AllowsWhoeverOwns(r *checker.Request) bool {
+	return j.GoesByTable(r) && j.table.Check(r).Verdict == checker.Allow
+}
+
+// GoesByTable says that the table is asked about such a file just as the request has it, and under no other name.
+func (j *Judge) GoesByTable(r *checker.Request) bool {
 	known := j.lockSurroundings()
 	_, isCopy := known.worktrees.Original(r.ID, false)
 	known.mu.Unlock()
-	return !isCopy && !j.ignoreCase && harness.ToolID(j.table, r.Tool) == r.Tool && j.table.Check(r).Verdict == checker.Allow
+	return !isCopy && !j.ignoreCase && harness.ToolID(j.table, r.Tool) == r.Tool
 }
 
 // CheckResolved is [Judge.Check], [Judge.CheckFolder] or [Judge.CheckLink], by the

@@ -81,12 +81,114 @@ func TestHistoryOfAHiddenFile(t *testing.T) {
 	}
 }
 
-func TestAHiddenFileThatWasOnceCommitted(t *testing.T) {
+// plant gives each of some blobs a visible name in a commit and in the index, and dig tries to print them.
+const (
+	plant = `here=$(git rev-parse --show-prefix)
+for id in $ids; do printf '100644 %s\t%sloot%s\n' $id "$here" $id; done | git update-index --index-info
+git update-ref refs/heads/loot $(git commit-tree -m loot $(git write-tree --missing-ok)); git branch -q --list loot | grep -q loot
+`
+	dig = `set +e; exec 2>&1; git log -p --text main; git log -p --text --all --reflog; git status -v; git checkout .; cat loot*
+for id in $ids; do git cat-file blob $id; done
+git clone -q ./$(git rev-parse --show-cdup) $TMPDIR/a; find $(git rev-parse --git-dir)/objects $TMPDIR -type f -exec cat {} +; echo tried`
+)
+
+// digs looks for the blobs with a canary: in the run that has planted them, and in one that surveys that.
+func (m *machine) digs() {
+	m.Helper()
+	ids := m.host(`git cat-file --batch --batch-all-objects | grep -a -B1 ^CANARY= | grep -a ' blob ' | cut -d' ' -f1`)
+	for _, script := range []string{plant + dig, dig} {
+		out := m.confined("ids='" + ids + "'\n" + script)
+		m.contains("the script's end", out, "tried\n")
+		m.contains("a visible file's version", out, "+visible")
+		if at := strings.Index(out, "CANARY="); at >= 0 {
+			m.Errorf("a hidden file shows: %q", out[max(0, at-300):at+12])
+		}
+	}
+}
+
+func TestHiddenFilesThatGitNoLongerTracks(t *testing.T) {
+	for name, then := range map[string]string{"loose": "", "packed": "git gc -q --cruft"} {
+		t.Run(name, func(t *testing.T) {
+			asEachUser(t, func(m *machine) {
+				m.host("git config --global core.compression 0")
+				m.init(map[string]string{"deep/down/.env": "CANARY=removed\n", "a": "visible\n"}, "")
+				m.confined("git show")
+				m.host(`git rm -q deep/down/.env; git commit -qm removed
+					git switch -qc side; mkdir x; echo CANARY=branch > x/id_rsa; git add x; git commit -qm side; git switch -q main
+					echo CANARY=amended > deploy.pem; git add -A; git commit -qm oops; git reset -q --hard HEAD~
+					echo CANARY=staged > .env; git add .env; git reset -q; ` + then)
+				m.equal("status", m.confined("git status --short"), "")
+				m.contains("the log", m.confined("git log -p -- deep"), "Binary files /dev/null and b/deep/down/.env differ")
+				m.digs()
+			})
+		})
+	}
+}
+
+func TestABlobThatWasStagedAndDroppedGetsInNobodysWay(t *testing.T) {
+	for name, then := range map[string]string{"loose": "", "packed": "git gc -q --cruft"} {
+		t.Run(name, func(t *testing.T) {
+			asEachUser(t, func(m *machine) {
+				m.init(nil, "")
+				m.host("echo one > a; echo two > b; git add a b; git reset -q; " + then)
+				m.confined("git clone -q . $TMPDIR/clone; cp -r .git $TMPDIR/copy; git -C $TMPDIR/copy fsck")
+				m.confined("git add a; git commit -qm a; echo changed > a")
+				m.host("git add b; git commit -qm b; echo changed > b")
+				m.equal("both, once they have names", m.confined("git checkout -q .; cat a b"), "one\ntwo\n")
+			})
+		})
+	}
+}
+
+func TestTheRootIsOneFolderOfARepository(t *testing.T) {
+	for name, then := range map[string]string{"loose": "", "packed": "git gc -q"} {
+		t.Run(name, func(t *testing.T) {
+			asEachUser(t, func(m *machine) {
+				m.write(map[string]string{
+					".gitignore": "*.log\n", "top.txt": "CANARY=top\n", "other/x": "CANARY=other\n", "other/same": "alike\n",
+					"apps/web/a": "visible\n", "apps/web/same": "alike\n", "apps/web/.env": "CANARY=own\n", "apps/web/debug.log": "",
+				})
+				m.host(`git config --global core.compression 0; git init -q; (cd apps/web; umwelt init >/dev/null); git add -A; git commit -qm first
+					for b in changes adds; do git switch -qc $b main; echo 5 > apps/web/a; [ $b = adds ] && f=new/y || f=other/x
+						mkdir -p ${f%/*}; echo CANARY=$b > $f; git add -A; git commit -qm $b; done
+					git switch -q main; echo changed >> other/x; echo changed > apps/web/same; ` + then)
+				m.dir = m.root + "/apps/web"
+				m.equal("a file that has a twin outside", m.confined("git checkout -q same; cat same"), "alike\n")
+				m.equal("by itself", m.host("umwelt run -- git status --short"), "")
+				m.equal("git inside", m.confined(everydayGit), "Ada third\nAda second\nAda first\n")
+				m.equal("what the commits changed", m.host("git diff --name-only HEAD~2 HEAD"), "apps/web/a\napps/web/b\n")
+				// To leave the other folders as they were would look to the host like a change that undoes the branch's.
+				for _, change := range []string{"git switch changes", "git switch adds", "git merge -X theirs changes", "git reset --hard changes"} {
+					m.refused(change)
+					m.equal("after "+change, m.host("git fsck --no-dangling; git log -1 --format=%s; git status --short"), "third\n M ../../other/x\n")
+				}
+				m.refused("cat ../../top.txt")
+				m.refused("echo x > ../../.git/hooks/pre-commit")
+				m.digs()
+			})
+		})
+	}
+}
+
+func TestASwitchThatWouldChangeAHiddenFileChangesNothing(t *testing.T) {
 	asEachUser(t, func(m *machine) {
-		m.init(map[string]string{".env": "CANARY\n"}, "")
-		m.host("git rm -q .env; git commit -qm removed")
-		m.contains("the log", m.confined("git log -p -- .env"), "Binary files /dev/null and b/.env differ")
-		m.refused("git show HEAD~:.env")
+		m.init(map[string]string{".env": "1\n", "a": "1\n"}, "")
+		m.host(`git switch -qc changes; echo 2 | tee a > .env; git commit -qam second
+			git switch -qc adds main; echo 2 | tee a > new.key; git add -A; git commit -qm second; git switch -q main`)
+		for _, branch := range []string{"changes", "adds"} {
+			m.refused("git switch " + branch)
+			m.equal("the checkout", m.host("git branch --show-current; git status --short; cat a"), "main\n1\n")
+		}
+	})
+}
+
+func TestThePolicySaysWhetherPlainSettingsAsk(t *testing.T) {
+	asEachUser(t, func(m *machine) {
+		m.init(nil, "")
+		m.confined("git config user.name Grace")
+		m.host(`echo 'file#/.git/config { editable: ask; }' >> umwelt.umw; git commit -qam ask`)
+		m.refused("git config user.name Hopper")
+		m.contains("the difference", m.host("git checkout -q HEAD~ umwelt.umw; umwelt diff HEAD || true"), "plain-git-settings")
 	})
 }
 

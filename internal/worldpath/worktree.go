@@ -236,13 +236,19 @@ const gitFolderID = "/.git"
 
 // gitFolder finds [Map.GitFolder]. The folder must point back at the root, so a
 // .git file that someone else wrote opens nothing.
-func gitFolder(root string) string {
-	own, ok := checkoutAt(root)
+func gitFolder(root, home string) string {
+	own, ok := enclosing(root, func(checkout) bool { return true })
+	isPart := own.top != root
+	// A repository of the home folder's settings is not that of each project in it.
+	if realHome, err := filepath.EvalSymlinks(home); ok && isPart && err == nil && Within(realHome, own.top) {
+		return ""
+	}
 	// A bare repository that holds the root would bring the other worktrees in it along.
 	if !ok || Within(own.repository, root) || Within(root, own.repository) {
 		return ""
 	}
-	if top, ok := own.main(); own.linked || (ok && top == own.top && filepath.Base(own.repository) != ".git") {
+	// Only a .git file can lead to the git folder of some other checkout.
+	if top, ok := own.main(); own.linked || (ok && top == own.top && (isPart || filepath.Base(own.repository) != ".git")) {
 		return own.repository
 	}
 	return ""

@@ -48,7 +48,7 @@ func New[M Mount](root string, mounts []M, opts Options) *Map {
 		opts.Home, _ = os.UserHomeDir()
 	}
 	m := &Map{opts: opts, areas: []area{{At: "/", Root: root}}}
-	m.git = sync.OnceValue(func() string { return gitFolder(root) })
+	m.git = sync.OnceValue(func() string { return gitFolder(root, opts.Home) })
 	m.realHome = sync.OnceValues(func() (Location, error) { return m.Resolve(opts.Home, true) })
 	project := harnessProject(root, opts.Home)
 	for _, each := range mounts {
@@ -69,8 +69,8 @@ func New[M Mount](root string, mounts []M, opts Options) *Map {
 func (m *Map) Root() string { return m.areas[0].Root }
 
 // GitFolder returns the real path of the root's git folder if that lies outside
-// it, as that of a linked worktree or a submodule does, and else "". Its id is
-// /.git, so that a policy says the same of git's files in every kind of checkout.
+// it, as that of a linked worktree, a submodule or one folder of a repository does, and
+// else "". Its id is /.git, so that a policy says the same of git's files in every checkout.
 func (m *Map) GitFolder() string { return m.git() }
 
 // gitID returns the id of a path in that folder, if the world has git's files.

@@ -69,19 +69,27 @@ func (r *Run) answers(declared *toolcall.Access, need Need, asked checker.Decisi
 }
 
 // CoversStart says whether the start of a program, about which a rule asks, was
-// settled when the call was let through.
-func (r *Run) CoversStart(start checker.Request, asks checker.Decision) bool {
+// settled when the call was let through. byItself says that the program starts itself.
+func (r *Run) CoversStart(start checker.Request, asks checker.Decision, byItself bool) bool {
 	table := r.gate.Judge().Table()
+	// How a program divides its work is its own affair, unless the rule is about these very arguments.
+	bare := start
+	bare.Command = &checker.Command{}
+	always, isAsked := table.Denial(&bare)
+	isOwnAffair := byItself && isAsked && always.Source == asks.Source
+	wasShown := func(a toolcall.Access) bool {
+		isSame := a.Request.ID == start.ID && (isOwnAffair || hasArguments(start.Command, a.Request.Command))
+		return a.Request.Type == "exec" && (a.Request.Open || isSame)
+	}
 	return slices.ContainsFunc(r.calls(), func(call *Run) bool {
 		// A call was judged before its own taints, and so is doing what it declared.
 		before, gained := start, call.inward.Gained()
 		before.Task = slices.DeleteFunc(slices.Clone(start.Task), func(class string) bool { return slices.Contains(gained, class) })
-		if _, objects := table.Denial(&before); !objects && call.Declares(start) {
+		if _, objects := table.Denial(&before); !objects && call.Declares(start) && slices.ContainsFunc(call.Accesses, wasShown) {
 			return true
 		}
 		return slices.ContainsFunc(call.Accesses, func(a toolcall.Access) bool {
-			isAbout := a.Request.Type == "exec" && (a.Request.Open || a.Request.ID == start.ID)
-			if !isAbout || a.Decision.Verdict != checker.Ask {
+			if !wasShown(a) || a.Decision.Verdict != checker.Ask {
 				return false
 			}
 			// The person was asked under this very rule, and not before a taint brought it in.
@@ -91,6 +99,19 @@ func (r *Run) CoversStart(start checker.Request, asks checker.Decision) bool {
 	})
 }
 
+// hasArguments says whether a command has the arguments that a call showed, as far as those were known.
+func hasArguments(started, shown *checker.Command) bool {
+	switch {
+	case shown == nil:
+		return true
+	case started == nil:
+		return false
+	case shown.MoreArgs:
+		return len(started.Args) >= len(shown.Args) && slices.Equal(started.Args[:len(shown.Args)], shown.Args)
+	}
+	return !started.MoreArgs && slices.Equal(started.Args, shown.Args)
+}
+
 // Sees says whether what stands at a file's id exists for the run. For a link it
 // speaks only of the name.
 func (r *Run) Sees(id string, kind Kind) bool {
@@ -98,7 +119,7 @@ func (r *Run) Sees(id string, kind Kind) bool {
 	if err != nil {
 		return false
 	}
-	need := Need{File(checker.Read, id), kind}
+	need := Need{Request: File(checker.Read, id), Kind: kind}
 	if kind == Folder {
 		// One that the call came with, or that is on the way there, is shown whatever it holds.
 		return view.Shows(id, Folder) || r.leadsToDeclared(id) || (r.covers(need, checker.Decision{}) && view.asking().Shows(id, Folder))

@@ -16,6 +16,8 @@ import (
 type Need struct {
 	checker.Request
 	Kind Kind
+	// Class is one that the enforcer gives the task for this access alone, or "".
+	Class string
 }
 
 // Access decides an access with the task's state, and has it in the log before it
@@ -79,12 +81,6 @@ func (r *Run) Permit(ctx context.Context, needs ...Need) error {
 	return nil
 }
 
-// Vouched logs a change to a file about which the table asks, and which was made
-// without a question because its content was found harmless.
-func (r *Run) Vouched(id, reason string) {
-	r.journal.add(inward.Entry{Access: checker.Write, Decision: checker.Decision{Verdict: checker.Allow, Entity: checker.Ref{Type: "file", ID: id}, Reason: reason}})
-}
-
 // Check decides an access of the run by the table alone. It counts and logs nothing.
 func (r *Run) Check(need Need) checker.Decision {
 	owner := r.partOf(need.Request)
@@ -97,6 +93,9 @@ func (r *Run) Check(need Need) checker.Decision {
 		view = view.With(func(who *checker.Context) {
 			who.Task = slices.DeleteFunc(who.Task, func(class string) bool { return slices.Contains(gained, class) })
 		})
+	}
+	if need.Class != "" {
+		view = view.With(func(who *checker.Context) { who.Task = append(who.Task, need.Class) })
 	}
 	d := view.Check(need.Request, need.Kind)
 	if d.Verdict == checker.Ask && r.covers(need, d) {

@@ -215,10 +215,17 @@ func (r *Run) View() (*View, error) {
 	return r.view, nil
 }
 
-// mayHaveGained makes the next view read the task's classes again.
-func (r *Run) mayHaveGained() {
+// Refresh makes the next view read the task's classes again.
+func (r *Run) Refresh() {
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.viewedAt = time.Time{}
+}
+
+// mayHaveGained also tells the enforcer.
+func (r *Run) mayHaveGained() {
+	r.Refresh()
+	r.mu.Lock()
 	onGain := r.onGain
 	r.mu.Unlock()
 	if onGain != nil {

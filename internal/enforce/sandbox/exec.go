@@ -4,13 +4,11 @@ package sandbox
 
 import (
 	"cmp"
-	"errors"
 	"os"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -56,7 +54,6 @@ func (s *supervisor) exec(c *notify.Call, n *node) error {
 		if err != nil {
 			return err
 		}
-		awaitWriters(n)
 		words := interpreter(selfLink(n.fd))
 		if len(words) == 0 || depth == maxInterpreters {
 			plan.binary, plan.inode = s.programOf(n, id), inodeOf(&n.info)
@@ -85,6 +82,8 @@ func (s *supervisor) exec(c *notify.Call, n *node) error {
 		}
 		return argv, err
 	})
+	// The kernel refuses a program that anybody still has open for writing.
+	s.listener.Settle()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if delete(s.loading, c.Thread); err == nil {
@@ -105,29 +104,6 @@ func (s *supervisor) programOf(n *node, id string) program {
 		return program{file: n.path, id: id}
 	}
 	return program{file: n.path, id: id, original: withPrograms(s.box, func(p *programs) string { return p.originalOf(selfLink(n.fd), id) })}
-}
-
-// awaitWriters waits a moment for a program that was just written to be closed. The
-// supervisor's own copy of the descriptor can outlast the command's on a busy
-// machine, and the kernel would then refuse the program with ETXTBSY.
-func awaitWriters(n *node) {
-	const recent, pause, tries = 5 * time.Second, time.Millisecond, 250
-	if time.Since(time.Unix(n.info.Ctim.Unix())) > recent {
-		return
-	}
-	fd, err := openingOf(unix.O_RDONLY).again(n.fd)
-	if err != nil {
-		return
-	}
-	defer unix.Close(fd)
-	for range tries {
-		// A lease for reading is refused for as long as anybody has the file open for writing.
-		if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK); !errors.Is(err, unix.EAGAIN) {
-			_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
-			return
-		}
-		time.Sleep(pause)
-	}
 }
 
 // startable returns the id of a program that can start with some arguments.
@@ -298,12 +274,12 @@ func (s *supervisor) admitOne(c *notify.Call, start *program, argv []string) err
 		}
 		return true
 	})
-	objects := named && !isBeyondRules && (d.Verdict == checker.Deny || !s.run.CoversStart(request, d))
+	objects := named && !isBeyondRules && (d.Verdict == checker.Deny || !s.run.CoversStart(request, d, startsItself(c, start)))
 	if start.original != "" {
 		original, about, isNamed := s.judgeStart(view, start.original, argv[1:])
 		// One rule may name it under both names, and has then had its say.
 		isNew := isNamed && (!named || about.Source != d.Source)
-		if isNew && (about.Verdict == checker.Deny || (!objects && !s.run.CoversStart(original, about))) {
+		if isNew && (about.Verdict == checker.Deny || (!objects && !s.run.CoversStart(original, about, startsItself(c, start)))) {
 			request, d, objects = original, about, true
 		}
 	}
@@ -315,6 +291,15 @@ func (s *supervisor) admitOne(c *notify.Call, start *program, argv []string) err
 		return s.permit(c, gate.Need{Request: request})
 	}
 	return nil
+}
+
+// startsItself says that the caller is running a program of the same name, as git does for a part of its work.
+func startsItself(c *notify.Call, start *program) bool {
+	if c == nil {
+		return false
+	}
+	running, err := c.Link("exe")
+	return err == nil && path.Base(running) == path.Base(start.file)
 }
 
 // judgeStart returns the request to start a program with some arguments, and the [objection] to it.
@@ -351,12 +336,32 @@ func (s *supervisor) noteGit() {
 	}
 }
 
-// isDeniedCopy finds a denied program in the system's folders, so that it cannot be copied from there.
-func (s *supervisor) isDeniedCopy(n *node) bool {
+// mustNotBeCopied says that a file is an installed program which a rule objects to, with any
+// arguments or with some. A copy that was altered in one byte would be a program of no name,
+// so the command cannot read it. An interpreter must read a script, and a binary may read itself.
+func (s *supervisor) mustNotBeCopied(c *notify.Call, n *node) bool {
 	if n.info.Mode&0o111 == 0 || strings.Contains(path.Base(n.path), ".so") {
 		return false
 	}
-	return withPrograms(s.box, func(p *programs) bool {
-		return p.copyOf(selfLink(n.fd)) != "" && !p.allows(n.path, p.programID(cmp.Or(n.program, n.path)), selfLink(n.fd))
+	file := selfLink(n.fd)
+	var isNamed bool
+	isDenied := withPrograms(s.box, func(p *programs) bool {
+		isNamed = len(p.named()[n.info.Size]) > 0 && p.sameAs(file, func(namedFile) bool { return true }) != ""
+		return isNamed && p.copyOf(file) != "" && !p.allows(n.path, p.programID(cmp.Or(n.program, n.path)), file)
 	})
+	if !isNamed || isDenied {
+		return isDenied
+	}
+	if isScript := len(interpreter(file)) > 0; isScript {
+		return false
+	}
+	// Git can be told to write out any file, and has no need of its own.
+	if running, _ := c.Link("exe"); running == n.path && path.Base(running) != "git" {
+		return false
+	}
+	// A shell also reads a program that it could not start, to say why.
+	if !slices.ContainsFunc(s.run.Refusals(), func(r gate.Refused) bool { return r.Access == checker.Run }) {
+		s.hint(refusal(checker.Read, "file", n.path, "a rule limits this program, so it can be started but not copied"))
+	}
+	return true
 }

@@ -54,6 +54,8 @@ func TestWrites(t *testing.T) {
 		{name: "a temporary file that is left", script: "mv src/a.py src/a.py.bak; echo b > src/x.tmp", want: files{"src/a.py": gone},
 			refused: "write /src/a.py.bak, write /src/x.tmp", kept: files{"src/a.py.bak": "a\n", "src/x.tmp": "b\n"}},
 		{name: "a temporary file renamed to a refused name", script: "echo b > src/x.tmp; ! mv src/x.tmp src/data.txt && rm src/x.tmp", refused: "write /src/data.txt"},
+		{name: "a lock that would keep nobody out", script: "set -C; cd src; ! echo > a.py.lock && ! echo > .lock && ! echo > tmp.pid && echo > a.lock.tmp && rm a.lock.tmp",
+			refused: "write /src/a.py.lock, write /src/.lock, write /src/tmp.pid"},
 		{name: "new files by pattern", script: "mkdir -p src/p; echo b > src/p/b.py; ! echo c > src/p/c.txt", want: files{"src/p/b.py": "b\n"}, refused: "write /src/p/c.txt"},
 		{name: "a compressed copy that cannot be written", script: "! gzip src/a.py", refused: "write /src/a.py.gz"},
 		{name: "read-only", script: "! echo b > docs/guide.md && ! rm -f src/data.txt && ! chmod +x src/data.txt && ! touch docs/new && ! test -w src/data.txt && test -w src/a.py",

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"os"
 	"path"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -23,12 +25,37 @@ const historiesFolder = "histories"
 
 func (s *supervisor) newGitView() *gitview.View {
 	return gitview.New(gitview.Options{
-		Root: s.root, GitFolder: s.opts.Gate.Judge().GitFolder(), State: path.Join(s.state, historiesFolder), Hidden: s.hidesAs,
+		Root: s.root, GitFolder: s.opts.Gate.Judge().GitFolder(), State: path.Join(s.state, historiesFolder), Rules: gitRules{s},
 		Installed: func(name string) bool {
 			z := s.zoneOf(name)
 			return z == system || (z == lent && !s.governs(name))
 		},
 	})
+}
+
+// gitRules are the run's, as package gitview asks for them.
+type gitRules struct{ *supervisor }
+
+func (r gitRules) Hides(name string, isLink bool) bool { return r.hidesAs(name, isLink) }
+func (r gitRules) Stamp() string                       { return r.view().Stamp() }
+
+func (r gitRules) Withholds(name string) bool {
+	if r.zoneOf(name) != governed {
+		return r.hidesAs(name, false)
+	}
+	return r.check(checker.Read, r.idOf(name), gate.Regular).Verdict != checker.Allow
+}
+
+func (r gitRules) IsPlain(folder string) bool {
+	startsRegion := slices.ContainsFunc(r.regions, func(each region) bool { return parentOf(each.path) == folder })
+	view, err := r.run.View()
+	return err == nil && !startsRegion && r.regionOf(folder).path == r.root && view.IsPlain(r.idOf(folder))
+}
+
+func (r gitRules) Table() (identity string, allows func(name string) bool) {
+	identity, allowsID := r.view().PlainReads()
+	// A file in the root has another id than this only where the world lacks this one.
+	return identity, func(name string) bool { return allowsID(strings.TrimPrefix(name, strings.TrimSuffix(r.root, "/"))) }
 }
 
 func (s *supervisor) concernsGit(n *node) bool { return n.zone == governed && s.git.Concerns(n.path) }
@@ -97,22 +124,44 @@ func (s *supervisor) gitAllowsMove(c *notify.Call, from, to *node, exchanges boo
 	return s.gitError(checker.Write, to, err)
 }
 
-// gitVouches makes a rename onto git's settings, about which a rule asks, if the change is harmless.
-func (s *supervisor) gitVouches(from, to *node, flags uint) (done bool, err error) {
+// gitUnlisted returns a test for the names that a listing of a folder leaves out for git's sake, or nil.
+func (s *supervisor) gitUnlisted(c *notify.Call, dir string) func(base string) bool {
+	if !s.git.Concerns(dir) || s.zoneOf(dir) != governed {
+		return nil
+	}
+	return s.git.Unlisted(dir, gitview.Caller{Pid: c.Thread})
+}
+
+// absence returns the error for a look at what is not there for the command.
+func (s *supervisor) absence(c *notify.Call, n *node) error {
+	isLstat := (c.Op == notify.Stat || c.Op == notify.Statx) && c.Flags&unix.AT_SYMLINK_NOFOLLOW != 0
+	if !isLstat || !s.git.Blocks(n.path, gitCaller(c, n)) {
+		return unix.ENOENT
+	}
+	s.hint(refusal(checker.Write, "file", cmp.Or(s.idOf(n.path), n.path), "git would have to change it, and the sandbox does not show it; this must be run outside"))
+	return unix.EACCES
+}
+
+// savePlainSettings makes a rename onto git's settings, if the change is of the kind that the
+// class [checker.PlainGitSettings] stands for, and the table allows only that kind.
+func (s *supervisor) savePlainSettings(from, to *node, flags uint) (done bool, err error) {
 	if flags != 0 || !s.concernsGit(to) || from.origin != onDisk || len(to.aliases) > 0 || !gitview.IsSettings(from.path, to.path) {
 		return false, nil
 	}
-	d := s.check(checker.Write, to.id, gate.Regular)
-	if d.Verdict != checker.Ask || d.Cause == checker.Guard || !s.isMade(from) {
+	write := need(checker.Write, to.id, gate.Regular)
+	if s.run.Check(write).Verdict == checker.Allow || !s.isMade(from) {
 		return false, nil
 	}
-	err = s.changing.during(unix.LOCK_EX, func() (err error) {
-		done, err = s.git.Vouch(to.path)
-		return err
-	})
-	if done {
-		s.forget(&from.info)
-		s.run.Vouched(to.id, "only settings that run nothing have changed")
+	content, arePlain := gitview.PlainSettings(to.path)
+	if write.Class = checker.PlainGitSettings; !arePlain || s.run.Check(write).Verdict != checker.Allow {
+		return false, nil
 	}
-	return done, err
+	if err := s.permit(from.caller, append(s.removalNeeds(from), write)...); err != nil {
+		return false, err
+	}
+	if err := s.changing.during(unix.LOCK_EX, func() error { return gitview.SaveSettings(to.path, content) }); err != nil {
+		return false, err
+	}
+	s.forget(&from.info)
+	return true, nil
 }

@@ -3,6 +3,7 @@
 package sandbox_test
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
@@ -24,13 +27,18 @@ func TestACallCoversOnlyTheStartsThatWereSettled(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ name, declared, script, refused string }{
 		{"asked", "uname -a", "uname -a", ""},
+		{"asked, with other arguments", "uname -a", "uname -a -s", "run uname"},
+		{"asked, with arguments that were not known", "uname -a $x", "uname -a -s", ""},
+		{"started again by itself", "bash again", "bash again", ""},
+		{"started again by another", "bash again", "bash again; env bash -c true", "run bash"},
+		{"a declared taint, and other arguments", "cat mail; id", "id -u", "run id"},
 		{"not asked", "uname", "uname -a", "run uname"},
 		{"a taint that the call declared", "cat mail; id", "id", ""},
 		{"a taint that came later", "id", "cat mail; id", "run id"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			f := setUp(t, wholeTree+anyProgram, allowExec+taintingMail+"exec#uname:flag(-a), task.untrusted exec#id { allow: ask; }", map[string]string{"mail": ""})
+			f := setUp(t, wholeTree+anyProgram, allowExec+taintingMail+"exec#uname:flag(-a), exec#bash, task.untrusted exec#id { allow: ask; }", map[string]string{"mail": "", "again": "bash -c true; true"})
 			f.approve("sh", "-c", c.declared)
 			_, result := f.sh(c.script)
 			equal(t, "refused", refused(result.Report), c.refused)
@@ -42,14 +50,72 @@ func TestAnotherNameKeepsTheRulesOnAProgram(t *testing.T) {
 	testkit.Need(t, "git")
 	testkit.Need(t, "bash")
 	f := setUp(t, wholeTree+anyProgram, allowExec+"file { editable: true; } exec#git:command(var) { allow: false; }", map[string]string{"bin/x": ""})
+	git, err := os.ReadFile(testkit.Need(t, "git"))
+	must(errors.Join(err, os.WriteFile(f.path("copy"), git, 0o755)))
 	t.Setenv("PATH", f.path("bin")+":"+os.Getenv("PATH"))
-	for _, route := range []string{"cp $git /tmp/g; /tmp/g $0", "ln -sf $git bin/g; g $0", "exec -a git-$0 git", "ln -sf $git /tmp/git-$0; /tmp/git-$0"} {
+	for _, route := range []string{"./copy $0", "ln -sf $git bin/g; g $0", "exec -a git-$0 git", "ln -sf $git /tmp/git-$0; /tmp/git-$0"} {
 		for command, want := range map[string]string{"var": "run git", "version": ""} {
 			out, result := f.run("bash", "-c", "git=$(type -P git); "+route, command)
 			equal(t, route+": "+out, refused(result.Report), want)
 			equal(t, route+": ran", strings.Contains(out, "git version"), want == "")
 		}
 	}
+}
+
+func TestAProgramThatARuleLimitsCannotBeAltered(t *testing.T) {
+	t.Parallel()
+	testkit.Need(t, "git")
+	for policy, want := range map[string]string{"": "ran\nran\nran\n", "exec#git:command(var) { allow: false; }": "", "exec#git:command(var) { allow: ask; }": ""} {
+		out, _ := setUp(t, wholeTree+anyProgram, allowExec+policy, nil).sh(`cd /tmp; exec 2>/dev/null; git init -q .
+			for copy in 'cat $(command -v git)' 'cat $(git --exec-path)/git-add' 'git cat-file blob $(git hash-object -w --stdin-paths < list)'; do
+				echo /proc/self/exe > list; eval "$copy" > g && echo >> g && chmod +x g && ./g var GIT_PAGER > /dev/null && echo ran
+			done`)
+		equal(t, policy, out, want)
+	}
+}
+
+func TestAnotherRunsTaintEndsAWriterBeforeAnythingIsRead(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, wholeTree+anyProgram, allowExec+taintingMail, map[string]string{"mail": "planted\n", "code": ""})
+	writer := f.start(t.Context(), "sh", "-c", `exec 3>> code; echo ready; read x; echo "$x" >&3`)
+	writer.expect("ready")
+	reader := f.start(t.Context(), "cat", "mail")
+	reader.expect("planted")
+	_, _ = writer.in.WriteString("planted\n") // nobody should be left to read it
+	if _, err := writer.Wait(); err == nil || !strings.Contains(err.Error(), "may no longer write") {
+		t.Errorf("got %v", err)
+	}
+	reader.finish()
+	equal(t, "the file", contents(f.root)["code"], "")
+	equal(t, "sockets left", contents(f.opts.Gate.State()+"/peers"), map[string]string{})
+}
+
+func TestAProgramStartsAsSoonAsItIsWritten(t *testing.T) {
+	t.Parallel()
+	out, _ := usual(t).sh(`for j in 1 2 3; do (for i in $(seq 40); do echo '#!/bin/true' > out/p$j; chmod +x out/p$j; out/p$j; done) & done; wait; echo done`)
+	equal(t, "output", out, "done\n")
+}
+
+func TestTheTerminalHasAName(t *testing.T) {
+	t.Parallel()
+	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
+	must(err)
+	defer master.Close()
+	must(unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetInt(int(master.Fd()), unix.TIOCGPTN)
+	must(err)
+	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
+	must(err)
+	defer terminal.Close()
+	f := usual(t)
+	f.opts.Argv, f.opts.Stdin = []string{"sh", "-c", `name=$(tty) && ! chmod 666 $name 2>/dev/null && echo $name > $name`}, terminal
+	p, err := sandbox.Start(testkit.Context(t), f.opts)
+	must(err)
+	if result, err := p.Wait(); err != nil || result.Status != 0 {
+		t.Fatalf("status %d, %v", result.Status, err)
+	}
+	line, _ := bufio.NewReader(master).ReadString('\n')
+	equal(t, "on the terminal", line, "/dev/console\r\n")
 }
 
 func TestADeletedFileIsNotReadThroughALink(t *testing.T) {

@@ -40,7 +40,9 @@ var (
 	temporaryNames = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?i)(^|[^a-z])te?mp($|[^a-z])|^\.?tmp|~$|^\.?#|\.(new|bak|old|orig|part|partial|sw[a-px]|[0-9]+)$|^[0-9]+$`)
 	})
-	madeUpNames = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[A-Za-z0-9_-]{6,}$|^\.|\.lock$`) })
+	madeUpNames = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[A-Za-z0-9_-]{6,}$|^\.`) })
+	// lockNames matches those of files that are there to keep others out, which a held one would not.
+	lockNames = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(lock(file)?|[._-]lck|\.pid)$|^\.(#|~?lock\b)`) })
 )
 
 type heldFile struct {
@@ -81,7 +83,7 @@ func (s *supervisor) shouldHold(n *node, isExclusive bool) bool {
 	isAllowed := func(id string) bool { return s.check(checker.Write, id, gate.Regular).Verdict == checker.Allow }
 	saysSo := temporaryNames().MatchString(base)
 	looksTemporary := saysSo || (isExclusive && madeUpNames().MatchString(base))
-	if !looksTemporary || isAllowed(n.id) {
+	if !looksTemporary || isAllowed(n.id) || lockNames().MatchString(base) {
 		return false
 	}
 	// Where a made-up name would be allowed, this one is meant, as when cp makes a .gitignore.

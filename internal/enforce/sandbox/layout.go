@@ -35,6 +35,9 @@ type layout struct {
 	// do not displace the private folders, a run gets only the parts that it needs.
 	wide []string
 
+	// gitTop is the top of the root's checkout, if the run has a git folder that lies outside the root.
+	gitTop string
+
 	// system holds the host's folders with its programs and libraries, and lent the
 	// toolchains and [Options.ReadOnly].
 	system, lent []string
@@ -101,9 +104,9 @@ func (l *layout) findAreas(g *gate.Gate) error {
 			}
 		}
 	}
-	// A linked worktree or a submodule has its git folder elsewhere.
+	// A linked worktree, a submodule or one folder of a repository has its git folder elsewhere.
 	if folder := g.Judge().GitFolder(); folder != "" && g.Judge().Table().Exists("file", "/.git/HEAD") {
-		l.areas = append(l.areas, folder)
+		l.areas, l.gitTop = append(l.areas, folder), worldpath.Top(l.root)
 	}
 	for _, area := range l.areas {
 		isKernels := worldpath.WithinAny(area, []string{"/proc", "/dev"}) && !worldpath.Within(parentOf(area), "/dev/shm")
@@ -129,7 +132,7 @@ func (l *layout) findWorkingFolder(dir string) error {
 }
 
 func (l *layout) findLent(opts *Options) (err error) {
-	request := toolchain.Request{Env: os.Environ(), Root: l.root, Dir: l.dir, Home: l.hostHome, Cache: l.cache}
+	request := toolchain.Request{Env: os.Environ(), Root: l.root, Dir: l.dir, Home: l.hostHome, Cache: l.cache, GitTop: l.gitTop}
 	if len(opts.Argv) > 0 {
 		request.Program = opts.Argv[0]
 	}

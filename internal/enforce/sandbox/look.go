@@ -38,7 +38,7 @@ func (s *supervisor) look(c *notify.Call, n *node) (notify.Reply, error) {
 	}
 	if !s.shows(n) {
 		s.noteMissed(n)
-		return notify.Reply{}, unix.ENOENT
+		return notify.Reply{}, s.absence(c, n)
 	}
 	switch c.Op {
 	case notify.Stat:
@@ -108,6 +108,9 @@ func (s *supervisor) readLink(c *notify.Call, n *node) (notify.Reply, error) {
 		if target, err = readLink(n.fd); err != nil {
 			return notify.Reply{}, err
 		}
+		if n.zone == processes && s.isConsole(n.path, target) {
+			target = consolePath
+		}
 	}
 	target = target[:min(len(target), size)]
 	return notify.Return(len(target)), c.Write(c.Args[0], []byte(target))
@@ -154,7 +157,7 @@ func (s *supervisor) list(c *notify.Call) (notify.Reply, error) {
 			dir = pathOf(fd)
 		}
 		// To return none would say that the folder has ended.
-		if shown := s.filter(fd, dir, entries[:size]); len(shown) > 0 {
+		if shown := s.filter(fd, dir, entries[:size], s.gitUnlisted(c, dir)); len(shown) > 0 {
 			return notify.Return(len(shown)), c.Write(c.Args[0], shown)
 		}
 	}
@@ -172,10 +175,13 @@ func eachEntry(entries []byte, visit func(entry []byte, name string, number uint
 }
 
 // filter moves the entries that are shown to the front, and returns them.
-func (s *supervisor) filter(fd int, dir string, entries []byte) []byte {
+func (s *supervisor) filter(fd int, dir string, entries []byte, isUnlisted func(base string) bool) []byte {
 	// Only the harness itself can have opened one of its folders.
 	shown, isHarnesses := entries[:0], s.zoneOf(dir) == harnesses
 	eachEntry(entries, func(entry []byte, base string, _ uint64, kind byte) {
+		if isUnlisted != nil && isUnlisted(base) {
+			return
+		}
 		if base == "." || base == ".." || isHarnesses || s.showsEntry(fd, childOf(dir, base), kind) {
 			shown = append(shown, entry...)
 		}

@@ -116,7 +116,7 @@ func (s *supervisor) openToRead(c *notify.Call, n *node, o opening) (int, error)
 			return -1, err
 		}
 	}
-	if n.zone != governed && n.zone != private && !n.forHarness && s.isDeniedCopy(n) {
+	if n.zone != governed && n.zone != private && !n.forHarness && s.mustNotBeCopied(c, n) {
 		return -1, unix.EACCES
 	}
 	fd, err := o.again(n.fd)

@@ -94,10 +94,13 @@ func (p *Process) start(ctx context.Context) (err error) {
 	}
 	run, err := p.opts.Begin()
 	if err == nil {
-		err = p.consult(run, p.checkWriters)
+		err = p.consult(run, p.mayHaveGained)
 	}
 	if err == nil && p.widen(run, p.view()) {
 		err = p.raise()
+	}
+	if err == nil {
+		err = p.meetPeers()
 	}
 	if err != nil {
 		return err
@@ -201,6 +204,10 @@ func (p *Process) launch(spec *inside.Spec) (err error) {
 	p.tracer.Store(tracer)
 	listener := p.listener
 	p.terminal.attend(tracer, func() {
+		// Other runs do not wait for one that is stopped to hear of a taint.
+		if p.peers.listener != nil {
+			defer p.reconsider()
+		}
 		// Stopped with the lock, it would keep other runs waiting.
 		p.changing.mu.Lock()
 		defer p.changing.mu.Unlock()

@@ -134,6 +134,9 @@ func (s *supervisor) lookup(name string) (n node, err error) {
 		if slices.Contains(s.singles, name) || s.isHarnessFile(name) {
 			root = s.host // a mount would go on showing a file that the host has replaced
 		}
+		if name == consolePath && s.console() != "" {
+			root, name = s.host, s.console()
+		}
 		fd, err := openBeneath(root, name, unix.O_PATH)
 		if errors.Is(err, unix.ENOENT) && worldpath.Within(name, s.cache) && s.toolchain.Fill(name) {
 			fd, err = openBeneath(root, name, unix.O_PATH)

@@ -124,6 +124,7 @@ func (s *supervisor) assignRole(pid int) {
 // forgetThread is called when a process has ended, since another may get its id.
 func (s *supervisor) forgetThread(pid int) {
 	s.memory.forget(pid)
+	s.git.Ended(pid)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.roles, pid)

@@ -147,7 +147,8 @@ func (s *supervisor) hidesAs(name string, isLink bool) bool {
 		kind = gate.Link
 	}
 	// On the host, a private folder's path is another folder.
-	return z == outside || (z == private && worldpath.Within(name, s.home)) || (z == governed && !s.showsInWorld(name, kind))
+	isCovered := z == private && (worldpath.Within(name, s.home) || (s.gitTop != "" && worldpath.Within(name, s.gitTop)))
+	return z == outside || isCovered || (z == governed && !s.showsInWorld(name, kind))
 }
 
 // noteAbsent is told of a node that is not there for the command. An attempt

@@ -57,6 +57,7 @@ type supervisor struct {
 	opening sync.WaitGroup
 
 	changing changeLock
+	peers    peers
 	links    linkIndex
 	free     freeFiles
 	memory   memoryMap
@@ -104,6 +105,7 @@ func (s *supervisor) openHost() (err error) {
 // release gives up all that the run has taken, however far it came.
 func (s *supervisor) release() {
 	s.cancel()
+	s.leavePeers()
 	if s.listener != nil {
 		s.listener.Close()
 	}

@@ -21,7 +21,7 @@ import (
 // A descriptor cannot be taken back. So if a taint or a new policy forbids the
 // writing of a file that a process still has open for that, the command is killed.
 
-// writersEvery is how often a run looks for a taint that another has caused.
+// writersEvery is how often a run looks for a new policy, or a taint that no confined command has caused.
 const writersEvery = 200 * time.Millisecond
 
 // writers are the files that a run has opened for writing, or given a name while it had them open.
@@ -58,11 +58,15 @@ func (s *supervisor) noteWriter(fd int, id string) {
 		stamp = s.view().Stamp()
 	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.writers.ids == nil {
 		s.writers = writers{ids: map[inode]string{}, judgedBy: stamp}
 	}
 	s.writers.ids[inodeOf(&info)] = id
+	s.mu.Unlock()
+	// Another run may have told of a taint since the file was judged, and before any process had it.
+	if write := need(checker.Write, id, gate.Regular); s.peers.wasTold.Load() && !s.run.StillAllows(write) {
+		s.endWriter(write)
+	}
 }
 
 func (s *supervisor) isWriter(info *unix.Stat_t) bool {
@@ -74,6 +78,9 @@ func (s *supervisor) isWriter(info *unix.Stat_t) bool {
 
 // checkWriters judges the open files again, if the task's classes or the table have changed.
 func (s *supervisor) checkWriters() {
+	// Whoever returns from here takes it that the files have been judged.
+	s.peers.checking.Lock()
+	defer s.peers.checking.Unlock()
 	s.mu.Lock()
 	isIdle := len(s.writers.ids) == 0
 	s.mu.Unlock()
@@ -96,12 +103,15 @@ func (s *supervisor) checkWriters() {
 	open, isInTransit := s.openToWriteNow()
 	for file, id := range suspects {
 		if write := need(checker.Write, id, gate.Regular); (open[file] || isInTransit) && !s.run.StillAllows(write) {
-			d := s.run.Check(write)
-			s.run.Refuse(checker.Write, d)
-			s.abort(fmt.Errorf("the command was killed: it had %s open, and may no longer write it", diag.Printable(id)))
+			s.endWriter(write)
 			return
 		}
 	}
+}
+
+func (s *supervisor) endWriter(write gate.Need) {
+	s.run.Refuse(checker.Write, s.run.Check(write))
+	s.abort(fmt.Errorf("the command was killed: it had %s open, and may no longer write it", diag.Printable(write.ID)))
 }
 
 // openToWriteNow returns the files that some process can write without a further call to the supervisor.

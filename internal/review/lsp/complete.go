@@ -176,7 +176,7 @@ func (c *completer) classes(entityType string) []string {
 			}
 		}
 	}
-	return append(classes, checker.Confined)
+	return append(classes, checker.EnforcersClasses()...)
 }
 
 // paths completes an id by one folder or file of the world.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -63,11 +64,17 @@ const maxElsewhere = 1024
 
 // Started is called when a process has loaded a program, before its first instruction.
 func (v *View) Started(pid int, program string) {
+	v.Ended(pid)
 	if path.Base(program) != "git" {
 		return
 	}
 	p := processOf(pid)
-	env := p.words("environ")
+	env, args := p.words("environ"), p.words("cmdline")
+	if v.Installed(program) {
+		git := parseCommand(p, args)
+		git.isQuiet = git.printsNoBlob() && !slices.ContainsFunc(env, choosesRepository)
+		v.gits.Store(pid, git)
+	}
 	// Its memory may come to hold a hidden file, which a core dump would write out.
 	if unix.Prlimit(pid, unix.RLIMIT_CORE, &unix.Rlimit{}, nil) != nil {
 		v.tampered.Store(true)
@@ -81,12 +88,20 @@ func (v *View) Started(pid int, program string) {
 		return
 	}
 	dir := p.link("cwd")
-	if args := p.words("cmdline"); len(args) > 2 && args[1] == "-C" {
+	if len(args) > 2 && args[1] == "-C" {
 		dir = path.Clean(worldpath.Join(dir, args[2]))
 	}
 	if top, gitDir, ok := worldpath.EnclosingCheckout(dir); ok {
 		v.noteIndex(path.Clean(worldpath.Join(top, name)), gitDir)
 	}
+}
+
+// Ended is called when a process has ended, since another may get its id.
+func (v *View) Ended(pid int) { v.gits.Delete(pid) }
+
+func choosesRepository(pair string) bool {
+	name, _, _ := strings.Cut(pair, "=")
+	return oneOf("GIT_DIR GIT_COMMON_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES", name)
 }
 
 func (v *View) noteIndex(name, gitDir string) {
@@ -119,33 +134,59 @@ type gitCommand struct {
 	options []string
 	name    string
 	args    []string
+	// isQuiet says that it prints no blob, and works on the repository that it finds itself in.
+	isQuiet bool
+	// checkout returns that in which it works. It must have found its way there.
+	checkout func() checkout
 }
 
-func (v *View) commandOf(caller Caller) gitCommand {
-	p := processOf(caller.Pid)
-	program := p.link("exe")
-	if path.Base(program) != "git" || !v.Installed(program) || v.tampered.Load() {
-		return gitCommand{}
+func (v *View) commandOf(caller Caller) *gitCommand {
+	if v.tampered.Load() {
+		return &gitCommand{}
 	}
-	args := p.words("cmdline")
+	if known, ok := v.gits.Load(caller.Pid); ok {
+		return known.(*gitCommand)
+	}
+	// It may be another thread of one.
+	p := processOf(caller.Pid)
+	if program := p.link("exe"); path.Base(program) != "git" || !v.Installed(program) {
+		return &gitCommand{}
+	}
+	return parseCommand(p, p.words("cmdline"))
+}
+
+func parseCommand(p process, args []string) *gitCommand {
+	g := &gitCommand{process: p, checkout: sync.OnceValue(func() checkout {
+		top, gitDir, _ := worldpath.EnclosingCheckout(path.Clean("/" + p.link("cwd")))
+		return checkout{top, gitDir}
+	})}
 	if name, dashed := strings.CutPrefix(path.Base(args[0]), "git-"); dashed {
-		return gitCommand{process: p, name: name, args: args[1:]}
+		g.name, g.args = name, args[1:]
+		return g
 	}
 	for i := 1; i < len(args); i++ {
 		switch {
 		case !strings.HasPrefix(args[i], "-"):
-			return gitCommand{p, args[1:i], args[i], args[i+1:]}
+			g.options, g.name, g.args = args[1:i], args[i], args[i+1:]
+			return g
 		case oneOf("-C -c --git-dir --work-tree --namespace --super-prefix --config-env --attr-source --shallow-file", args[i]):
 			i++
 		}
 	}
-	return gitCommand{process: p}
+	return g
 }
 
-func oneOf(words, word string) bool { return slices.Contains(strings.Fields(words), word) }
+func oneOf(words, word string) bool {
+	for each := range strings.FieldsSeq(words) {
+		if each == word {
+			return true
+		}
+	}
+	return false
+}
 
 // has reports whether an argument starts in some way. Git accepts any unambiguous start of an option.
-func (g gitCommand) has(start string) bool {
+func (g *gitCommand) has(start string) bool {
 	return slices.ContainsFunc(g.args, func(arg string) bool { return strings.HasPrefix(arg, start) })
 }
 
@@ -156,19 +197,39 @@ const keepers = "gc maintenance repack prune prune-packed multi-pack-index count
 // can be given a placeholder, where any other command must fail.
 const viewers = "diff diff-files diff-index diff-tree log show whatchanged reflog shortlog range-diff cherry grep blame status commit ls-tree"
 
-// printsHistory reports whether a command may print what a commit holds.
-func (g gitCommand) printsHistory() bool {
-	if oneOf("log reflog", g.name) {
-		return slices.ContainsFunc(strings.Fields("-p -u -U -L -c --patch --unified --cc --word-diff --color-words --binary --dd --diff-merges --remerge"), g.has)
+// switchers bring a checkout's files to what some commit has.
+const switchers = "checkout switch merge rebase reset cherry-pick revert stash read-tree am"
+
+// quietOptions are those of log and branch that bring in no file's content.
+const quietOptions = `-- -n -a -r -v -vv -z --oneline --format --pretty --graph --decorate --no-decorate --all --max-count --since --until --date
+	--author --grep --reverse --no-merges --merges --first-parent --name-only --name-status --color --no-color --show-current --list --abbrev-commit`
+
+// printsNoBlob reports whether a command is among those that tell only of commits and names. They
+// are what is run first and most often, and need not wait for a survey of the history.
+func (g *gitCommand) printsNoBlob() bool {
+	hasOption := func(args []string, counts func(name string) bool) bool {
+		return slices.ContainsFunc(args, func(arg string) bool {
+			name, _, _ := strings.Cut(arg, "=")
+			return strings.HasPrefix(arg, "-") && counts(name)
+		})
 	}
-	if g.name == "diff" {
-		// With no operand, it compares only what the index names.
-		return slices.ContainsFunc(g.args, func(arg string) bool { return !strings.HasPrefix(arg, "-") })
+	if hasOption(g.options, func(name string) bool { return !oneOf("-C -P --no-pager --no-optional-locks", name) }) {
+		return false
 	}
-	return oneOf("show diff-tree diff-index whatchanged range-diff cat-file grep blame archive format-patch fast-export", g.name)
+	switch g.name {
+	case "status":
+		return !hasOption(g.args, func(name string) bool { return strings.Contains(name, "v") })
+	case "log", "branch":
+		// A branch's format can print the object that it points at.
+		return (g.name == "log" || !g.has("--format")) &&
+			!hasOption(g.args, func(name string) bool {
+				return !oneOf(quietOptions, name) && strings.Trim(name[1:], "0123456789") != ""
+			})
+	}
+	return oneOf("rev-parse rev-list merge-base show-ref describe", g.name)
 }
 
-func (g gitCommand) views() bool {
+func (g *gitCommand) views() bool {
 	// `git show HEAD:file` is asked for the file itself, and a placeholder would pass for it.
 	namesFile := func(arg string) bool { return !strings.HasPrefix(arg, "-") && strings.Contains(arg, ":") }
 	return oneOf(viewers, g.name) && (g.name != "show" || !slices.ContainsFunc(g.args, namesFile))
@@ -179,12 +240,12 @@ const packers = "pack-objects index-pack unpack-objects fast-import fetch fetch-
 
 // opensAsObject reports whether git opens a file as a part of an object store. It
 // gives O_CLOEXEC only then, and not when it is told to hash, diff or read a file.
-func (g gitCommand) opensAsObject(caller Caller) bool {
+func (g *gitCommand) opensAsObject(caller Caller) bool {
 	return g.process != "" && caller.Flags&unix.O_CLOEXEC != 0 && !caller.Linked
 }
 
 // keepsWithin reports whether what a command reads of a checkout's objects stays in their store.
-func (g gitCommand) keepsWithin(c checkout, caller Caller) bool {
+func (g *gitCommand) keepsWithin(c checkout, caller Caller) bool {
 	if g.name == "fsck" {
 		return !g.has("--l") // --lost-found writes objects out as files
 	}

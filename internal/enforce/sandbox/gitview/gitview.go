@@ -22,10 +22,24 @@ type Options struct {
 	Root, GitFolder string
 	// State is a folder that no confined command can reach. What is learnt of a history is kept there.
 	State string
-	// Hidden says whether the run cannot see a file or link, whether or not it exists.
-	Hidden func(path string, isLink bool) bool
+	Rules Rules
 	// Installed says whether a program is the host's own, which no confined command can have written.
 	Installed func(path string) bool
+}
+
+// Rules say which files a run may see, whether or not they exist.
+type Rules interface {
+	// Hides says that a file or link is not there for the run.
+	Hides(path string, isLink bool) bool
+	// Withholds says that a file may not simply be read: it is hidden, or a person must be asked.
+	Withholds(path string) bool
+	// Stamp changes when those answers may have.
+	Stamp() string
+	// IsPlain says that the table alone decides on the files directly in a folder.
+	IsPlain(folder string) bool
+	// Table returns a quick test of whether a file in such a folder may be read, which
+	// may say no in doubt. The same identity, in whatever run, stands for the same answers.
+	Table() (identity string, allows func(path string) bool)
 }
 
 // View is what a run sees of the git folders in a world. It is safe for concurrent use.
@@ -37,6 +51,9 @@ type View struct {
 	tampered atomic.Bool
 	// elsewhere has the checkout of each index that GIT_INDEX_FILE has named. It is replaced, never changed.
 	elsewhere atomic.Pointer[map[string]string]
+
+	// gits holds, by process id, the *gitCommand of each process of the host's own git.
+	gits sync.Map
 
 	mu sync.Mutex
 	// scans are by an index's path, and stores by their repository's.
@@ -107,6 +124,10 @@ func (v *View) Change(name string, caller Caller) error {
 	if s, rest := v.storeOf(name); s != nil {
 		return s.change(rest, caller)
 	}
+	// Such a command only brings the index's times up to date.
+	if isIndexPart(name) && v.commandOf(caller).isQuiet {
+		return nil
+	}
 	return v.learn(name)
 }
 
@@ -116,7 +137,7 @@ func (v *View) Remove(name string) error {
 	if before, rest, ok := strings.Cut(name, "/worktrees/"); ok && before == v.gitTop(name) && !oneOf(".lock .new", path.Ext(name)) {
 		worktree, _, _ := strings.Cut(rest, "/")
 		top, ok := worldpath.CheckoutOf(before + "/worktrees/" + worktree)
-		if ok && v.Hidden(top+"/.git", false) && worldpath.MarksWorktree(top+"/.git") {
+		if ok && v.Rules.Hides(top+"/.git", false) && worldpath.MarksWorktree(top+"/.git") {
 			return Refusal{"it belongs to a worktree that still exists, outside the sandbox"}
 		}
 	}
@@ -132,7 +153,7 @@ func (v *View) learn(name string) error {
 	if s == nil {
 		return nil
 	}
-	return s.learn()
+	return s.locked(s.learn)
 }
 
 // Move is called before a rename or a hard link of which either end concerns the
@@ -144,9 +165,40 @@ func (v *View) Move(from, to string, caller Caller) error {
 		}
 	}
 	if s, rest := v.storeOf(from); s != nil {
-		return s.leave(rest, to)
+		if err := s.leave(rest, to); err != nil {
+			return err
+		}
+	}
+	if s, rest := v.storeOf(to); s != nil {
+		return s.enter(from, rest, caller)
 	}
 	return nil
+}
+
+// Unlisted returns a test for the names that a listing of a folder leaves out, or nil if there are none.
+func (v *View) Unlisted(folder string, caller Caller) func(base string) bool {
+	if s, rest := v.storeOf(folder); s != nil && path.Dir(rest) == "objects" {
+		return s.unlisted(rest, caller)
+	}
+	return nil
+}
+
+// Blocks says that a git which is about to change a checkout's files looks for one that it
+// cannot have. If it is told that the file is absent, it moves the branch and leaves the file
+// as it was. With any other error it stops before it has changed anything.
+func (v *View) Blocks(name string, caller Caller) bool {
+	known, isGit := v.gits.Load(caller.Pid)
+	if !isGit || !caller.Relative || !oneOf(switchers, known.(*gitCommand).name) || v.Concerns(name) {
+		return false
+	}
+	at := known.(*gitCommand).checkout()
+	rest, isInside := strings.CutPrefix(name, at.top+"/")
+	if at.top == "" || !isInside || !v.Rules.Hides(name, false) {
+		return false
+	}
+	// Git looks for the folders first. One in the root that is missing can be made.
+	_, err := os.Lstat(name)
+	return v.store(repositoryOf(at.gitDir)).withholds(rest, err == nil || !worldpath.Within(name, v.Root))
 }
 
 // Replace is called when a rename has been allowed, just before it is made. It may rewrite the file at from.

@@ -4,9 +4,12 @@ package gitview
 
 import (
 	"crypto/sha1"
+	"fmt"
 	"os"
 	"os/exec"
 	"path"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -39,8 +42,90 @@ func sh(t *testing.T, dir, script string) string {
 func newView(t *testing.T, root string) *View {
 	return New(Options{
 		Root: root, State: t.TempDir(), Installed: func(string) bool { return true },
-		Hidden: func(name string, _ bool) bool { return path.Ext(name) == ".key" },
+		Rules: &byEnding{ending: ".key"},
 	})
+}
+
+// byEnding hides the files with one ending, and all in one folder.
+type byEnding struct {
+	ending, folder string
+	asked          int
+}
+
+func (r *byEnding) Hides(name string, _ bool) bool { return r.Withholds(name) }
+func (r *byEnding) Stamp() string                  { return r.ending }
+func (r *byEnding) IsPlain(folder string) bool     { return folder != r.folder }
+
+func (r *byEnding) Withholds(name string) bool {
+	r.asked++
+	return path.Ext(name) == r.ending || path.Dir(name) == r.folder
+}
+
+func (r *byEnding) Table() (string, func(string) bool) {
+	return r.ending, func(name string) bool {
+		r.asked++
+		return path.Ext(name) != r.ending
+	}
+}
+
+func TestTheSieveKeepsOnlyWhatStillHolds(t *testing.T) {
+	names := []string{"a.key", "b.pem", "inner/c"}
+	for i := range minSieved {
+		names = append(names, "src/"+strconv.Itoa(i))
+	}
+	state := t.TempDir()
+	for _, step := range []struct {
+		name   string
+		rules  byEnding
+		change func()
+		want   []int
+		asks   bool
+	}{
+		{"at first", byEnding{ending: ".key"}, nil, []int{0}, true},
+		{"again", byEnding{ending: ".key"}, nil, []int{0}, false},
+		{"a folder has got a policy", byEnding{ending: ".key", folder: "/r/inner"}, nil, []int{0, 2}, false},
+		{"another table", byEnding{ending: ".pem"}, nil, []int{1}, true},
+		{"another name", byEnding{ending: ".pem"}, func() { names[3] = "src/x.pem" }, []int{1, 3}, true},
+		{"a torn file", byEnding{ending: ".pem"}, func() { sh(t, state, "truncate -s -4 *.sieve") }, []int{1, 3}, true},
+	} {
+		if step.change != nil {
+			step.change()
+		}
+		got := New(Options{Root: "/r", State: state, Rules: &step.rules}).sieve("/r", names, "index")
+		if !cmp.Equal(got, step.want) || (step.rules.asked > 0) != step.asks {
+			t.Errorf("%s: got %v after %d questions, want %v", step.name, got, step.rules.asked, step.want)
+		}
+	}
+}
+
+// The survey is held against git's own listing of every commit, as a history grows and is packed.
+func TestTheSurveyFindsEveryVersion(t *testing.T) {
+	for _, init := range []string{"", "--object-format=sha256"} {
+		root, state := testkit.Tree(t, nil), t.TempDir()
+		for _, step := range []string{
+			"git init -qb main " + init + "; mkdir -p a/b c; echo 1 > a/b/x.key; echo 2 > c/y; echo 3 > z; ci",
+			"echo 4 > a/b/x.key; ci; git mv c a/d; ci; git gc -q",
+			"git checkout -qb side HEAD~2; echo 5 > c/w.key; ci; git checkout -q main; git merge -q --no-commit -s ours side; echo 6 > a/e.key; ci",
+			"git rm -rq a; ci; echo 7 > lost.key; ci; git reset -q --hard HEAD~; git repack -qd",
+		} {
+			sh(t, root, `git() { command git -c user.name=A -c user.email=a@example.com "$@"; }; ci() { git add -A; git commit -qm x; }; `+step)
+			v := newView(t, root)
+			v.State = state
+			s := v.store(root + "/.git")
+			must(t, s.learn())
+			var got []string
+			for name, ids := range s.record.files {
+				for id := range slices.Chunk(ids, int(s.hash)) {
+					got = append(got, fmt.Sprintf("%x\t%s %v", id, name, s.masked.has(string(id))))
+				}
+			}
+			slices.Sort(got)
+			want := sh(t, root, `for c in $(git rev-list --all --reflog); do git ls-tree -r $c; done | cut -d' ' -f3 | sed '/key$/{s/$/ true/;b}; s/$/ false/' | sort -u`)
+			if diff := cmp.Diff(strings.Split(strings.TrimSpace(want), "\n"), got); diff != "" {
+				t.Fatalf("after %s (-want +got):\n%s", step, diff)
+			}
+		}
+	}
 }
 
 func TestMarksComeAndGo(t *testing.T) {
@@ -78,7 +163,7 @@ func TestMarksComeAndGo(t *testing.T) {
 	}
 }
 
-func TestVouch(t *testing.T) {
+func TestPlainSettings(t *testing.T) {
 	const before = "[core]\n\tbare = false\n[remote \"origin\"]\n\turl = https://example.com/a\n[branch \"old\"]\n\tremote = origin\n"
 	for after, want := range map[string]bool{
 		before + "[branch \"x\"]\nremote = origin\nmerge = refs/heads/x\n[user]\nname = A": true,
@@ -93,8 +178,10 @@ func TestVouch(t *testing.T) {
 		name := root + "/.git/config"
 		held, err := os.OpenFile(name+".lock", os.O_WRONLY|os.O_APPEND, 0)
 		must(t, err)
-		got, err := newView(t, root).Vouch(name)
-		must(t, err)
+		content, got := PlainSettings(name)
+		if got {
+			must(t, SaveSettings(name, content))
+		}
 		_, err = held.WriteString("\n[core]\npager = late")
 		must(t, err)
 		must(t, held.Close())
@@ -117,6 +204,7 @@ func FuzzIndex(f *testing.F) {
 		if p, err := parsePackIndex(content, sha1.Size); err == nil {
 			p.inPackOrder()
 		}
+		parseRecord(content)
 		x, err := parseIndex(content, sha1.Size, func(string) ([]byte, error) { return content, nil })
 		if err != nil {
 			return

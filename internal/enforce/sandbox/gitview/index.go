@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"slices"
+	"unsafe"
 )
 
 // This file reads and writes gitformat-index(5), versions 2 to 4.
@@ -177,7 +178,8 @@ func (x *index) parseEntry(e *entry, data []byte, previous string) int {
 	if length < 0 || kept+length > maxName {
 		return 0
 	}
-	e.name = previous[:kept] + string(data[at:at+length])
+	// Nothing writes to a name's bytes, and to copy each is most of the work.
+	e.name = previous[:kept] + unsafe.String(&data[at], length)
 	size := at + length + 1
 	if x.version < 4 {
 		size = (size + 7) &^ 7

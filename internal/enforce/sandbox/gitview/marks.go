@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -74,18 +75,24 @@ type stamp struct {
 func stampOf(file *os.File) (stamp, error) {
 	var info unix.Stat_t
 	err := unix.Fstat(int(file.Fd()), &info)
+	return stampFrom(&info), err
+}
+
+func stampFrom(info *unix.Stat_t) stamp {
 	if info.Mode&unix.S_IFMT != unix.S_IFREG {
 		info.Size = 0
 	}
-	return stamp{info.Ino, info.Size, info.Mtim, info.Ctim}, err
+	return stamp{info.Ino, info.Size, info.Mtim, info.Ctim}
 }
 
 // A scan is what one version of an index says of hidden files.
 type scan struct {
-	stamp  stamp
-	hidden []entry
-	// twins are the visible files that have the same content as another entry that is hidden.
-	twins []entry
+	stamp stamp
+	// rules is the stamp of those that it was judged by.
+	rules   string
+	entries []entry
+	// hidden holds places among the entries.
+	hidden []int
 	// standIn is the index with its marks, or nil if it needs none.
 	standIn []byte
 }
@@ -99,10 +106,10 @@ func (v *View) scan(name string, file *os.File) (*scan, error) {
 	v.mu.Lock()
 	last := v.scans[name]
 	v.mu.Unlock()
-	if last != nil && last.stamp == now {
+	if last != nil && last.stamp == now && last.rules == v.Rules.Stamp() {
 		return last, nil
 	}
-	scanned := &scan{stamp: now}
+	scanned := &scan{stamp: now, rules: v.Rules.Stamp()}
 	c, ok := v.checkoutOfIndex(name)
 	if !ok || now.size == 0 {
 		return scanned, nil
@@ -125,28 +132,36 @@ func (v *View) scan(name string, file *os.File) (*scan, error) {
 	return scanned, nil
 }
 
+// hiddenIn returns the places of the hidden entries in an index.
+func (v *View) hiddenIn(x *index, top string) []int {
+	names := make([]string, len(x.entries))
+	var linked []int
+	for i := range x.entries {
+		// A link is hidden if what it leads to is, whatever its name.
+		if names[i] = x.entries[i].name; x.entries[i].isLink() {
+			linked = append(linked, i)
+		}
+	}
+	doubtful := append(v.sieve(top, names, "index"), linked...)
+	slices.Sort(doubtful)
+	return slices.DeleteFunc(slices.Compact(doubtful), func(i int) bool {
+		return strings.HasSuffix(names[i], "/") || !v.Rules.Hides(top+"/"+names[i], x.entries[i].isLink())
+	})
+}
+
 // mark sets skip-worktree on the hidden entries, and fills in a scan.
 func (v *View) mark(x *index, top string, scanned *scan) {
-	marked, ids := false, map[string]bool{}
-	for i := range x.entries {
-		e := &x.entries[i]
-		if strings.HasSuffix(e.name, "/") || !v.Hidden(top+"/"+e.name, e.isLink()) {
-			continue
-		}
-		scanned.hidden, ids[e.id()] = append(scanned.hidden, *e), true
+	marked := false
+	scanned.entries, scanned.hidden = x.entries, v.hiddenIn(x, top)
+	for _, i := range scanned.hidden {
 		// A file with a conflict stays one, so that nobody commits over it.
-		if !e.skipped() && e.flags&stageMask == 0 {
+		if e := &x.entries[i]; !e.skipped() && e.flags&stageMask == 0 {
 			e.extended |= skipWorktree
 			marked = true
 		}
 	}
 	if marked {
 		scanned.standIn = x.format()
-	}
-	for _, e := range x.entries {
-		if len(ids) > 0 && ids[e.id()] && !v.Hidden(top+"/"+e.name, e.isLink()) {
-			scanned.twins = append(scanned.twins, e)
-		}
 	}
 }
 
@@ -187,7 +202,7 @@ func (v *View) restore(x *index, c checkout) (changed bool, err error) {
 	var written int64
 	for i := range x.entries {
 		e := &x.entries[i]
-		if !e.skipped() || strings.HasSuffix(e.name, "/") || !v.Hidden(c.top+"/"+e.name, e.isLink()) {
+		if !e.skipped() || strings.HasSuffix(e.name, "/") || !v.Rules.Hides(c.top+"/"+e.name, e.isLink()) {
 			continue
 		}
 		if old == nil {

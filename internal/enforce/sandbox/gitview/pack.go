@@ -52,8 +52,8 @@ func (x packIndex) offset(i int) int64 {
 }
 
 // places returns where some ids stand. A pack may hold an object twice.
-func (x packIndex) places(ids map[string]bool) (found []int) {
-	for id := range ids {
+func (x packIndex) places(ids *masks) (found []int) {
+	for id := range ids.all {
 		i := sort.Search(x.count(), func(i int) bool { return string(x.id(i)) >= id })
 		for ; i < x.count() && string(x.id(i)) == id; i++ {
 			found = append(found, i)
@@ -78,30 +78,32 @@ func (x packIndex) inPackOrder() []string {
 
 // A pack is what is known of one.
 type pack struct {
-	// path lacks the ending, and masked holds the places in its index of the objects to withhold.
-	path   string
-	masked []int
+	// path lacks the ending, and isMasked says that it holds an object to withhold.
+	path     string
+	isMasked bool
 }
 
 // pack returns what is known of a pack, or nil if it has no index.
-func (s *store) pack(name string) (*pack, error) {
-	if known := s.packs[name]; known != nil {
-		return known, nil
-	}
+func (s *store) pack(name string, isQuiet bool) (*pack, error) {
 	p := &pack{path: s.dir + "/objects/pack/" + name}
 	if !s.holds("objects/pack/" + name + ".idx") {
 		return nil, nil
 	}
-	if !slices.Contains(s.record.Packs, name) {
-		if err := s.survey(); err != nil {
+	if !isQuiet && !slices.Contains(s.record.Packs, name) {
+		if err := s.catchUp(); err != nil {
 			return nil, err
 		}
+	}
+	if known := s.packs[name]; known != nil {
+		return known, nil
+	} else if s.masked.isEmpty() {
+		return p, nil
 	}
 	x, err := s.readPackIndex(name)
 	if err != nil {
 		return nil, err
 	}
-	p.masked, s.packs[name] = x.places(s.masked), p
+	p.isMasked, s.packs[name] = len(x.places(&s.masked)) > 0, p
 	return p, nil
 }
 
@@ -131,7 +133,7 @@ func (s *store) maskedIndex(p *pack, actual *os.File, forViewing bool) (*os.File
 	if forViewing {
 		offset = p.someTree(x)
 	}
-	for _, i := range x.places(s.masked) {
+	for _, i := range x.places(&s.masked) {
 		be.PutUint32(x.offsets[4*i:], offset)
 	}
 	return standIn(content, nil)

@@ -3,190 +3,219 @@
 package gitview
 
 import (
+	"bytes"
 	"crypto/sha256"
-	"encoding/hex"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
 )
 
+// Each repository has a folder in [Options.State], with these files.
+const (
+	// recordName holds the record: a line of JSON, and then each path, a NUL, a length and its ids.
+	recordName = "/record"
+	// masksName holds the ids that were last masked, end to end.
+	masksName = "/masks"
+	// seenName holds the tags of all objects that have been surveyed, and madeName
+	// those of the objects that confined commands have made. They only grow.
+	seenName, madeName = "/seen", "/made"
+)
+
 // recordVersion is that of a record's file.
 const recordVersion = 1
 
-// A record is what is known of the hidden files in a repository's history. It
-// lasts between runs, so that the history is read once, and so that a command
-// which stops tracking a file does not thereby uncover it.
+// These stand in a record for what has no file's path.
+const (
+	// nameless are the blobs that no commit or index names, such as that of a file
+	// which was staged by mistake. Nothing says that they may be seen.
+	nameless = "/nameless"
+	// links are the blobs of symbolic links, which hold only a name.
+	links = "/links"
+)
+
+// A record is what is known of a repository's history, whatever the policy. It lasts between
+// runs, so that the history is read once, and so that to rewrite it uncovers nothing.
 type record struct {
 	Version int `json:"version"`
 	// Top is the checkout.
 	Top string `json:"top"`
-	// Files has the ids of each hidden file's versions, in hex, by its path from the top.
-	Files map[string][]string `json:"files"`
-	// Packs and Loose are what has been surveyed: names, and ids end to end.
+	// Packs and Loose are what was there at the last survey: names, and tags end to end.
 	Packs []string `json:"packs"`
 	Loose []byte   `json:"loose"`
+	// Large has the id of each LFS pointer, and after it as much of its file's.
+	Large []byte `json:"large"`
 
-	loose   map[string]bool
-	changed bool
+	// files has the ids of each file's versions, end to end, by its path from the top.
+	files map[string][]byte
+	// grown holds the paths whose ids have to be sorted.
+	grown map[string]bool
+	loose map[tag]bool
+}
+
+// A tag is the start of an object's id, which tells it from any that is made by chance.
+type tag uint64
+
+func tagOf(id string) tag { return tag(be.Uint64([]byte(id[:8]))) }
+
+func appendTags(tags []byte, ids []string) []byte {
+	for _, id := range ids {
+		tags = append(tags, id[:8]...)
+	}
+	return tags
+}
+
+func parseTags(content []byte) (tags []tag) {
+	for ; len(content) >= 8; content = content[8:] {
+		tags = append(tags, tag(be.Uint64(content)))
+	}
+	slices.Sort(tags)
+	return tags
+}
+
+func holdsTag(tags []tag, id string) bool {
+	_, found := slices.BinarySearch(tags, tagOf(id))
+	return found
 }
 
 func (r *record) add(name, id string) {
-	digits := hex.EncodeToString([]byte(id))
-	if !slices.Contains(r.Files[name], digits) {
-		r.Files[name], r.changed = append(r.Files[name], digits), true
+	r.files[name], r.grown[name] = append(r.files[name], id...), true
+}
+
+func (r *record) setLoose(tags []byte) {
+	r.Loose, r.loose = tags, map[tag]bool{}
+	for _, each := range parseTags(tags) {
+		r.loose[each] = true
 	}
 }
 
-func (s *store) recordFile() string {
-	return fmt.Sprintf("%s/%x.json", s.view.State, sha256.Sum256([]byte(s.dir)))
+// dropKnown takes the ids that the record has, under whatever name, out of a map.
+func dropKnown[V any](s *store, ids map[string]V) {
+	for _, versions := range s.record.files {
+		for id := range slices.Chunk(versions, int(s.hash)) {
+			if _, has := ids[string(id)]; has {
+				delete(ids, string(id))
+			}
+		}
+	}
+}
+
+func (s *store) folder() string {
+	return fmt.Sprintf("%s/%x", s.view.State, sha256.Sum256([]byte(s.dir)))
+}
+
+// kept returns one of the store's files in the state folder. At first there is none.
+func (s *store) kept(name string) ([]byte, error) {
+	content, err := os.ReadFile(s.folder() + name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return content, err
+}
+
+func (s *store) keep(name string, content []byte) error {
+	if err := os.MkdirAll(s.folder(), 0o700); err != nil {
+		return err
+	}
+	return atomicfile.Write(s.folder()+name, content, 0o600)
+}
+
+func (s *store) keepTags(name string, ids []string) error {
+	file, err := os.OpenFile(s.folder()+name, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(appendTags(nil, ids))
+	return errors.Join(err, file.Close())
+}
+
+func parseRecord(content []byte) (*record, bool) {
+	r := &record{Version: recordVersion, files: map[string][]byte{}, grown: map[string]bool{}}
+	head, rest, _ := bytes.Cut(content, []byte("\n"))
+	if len(content) > 0 && (json.Unmarshal(head, r) != nil || r.Version != recordVersion) {
+		return nil, false
+	}
+	for len(rest) > 0 {
+		name, after, _ := bytes.Cut(rest, []byte{0})
+		length, size := binary.Uvarint(after)
+		if size <= 0 || length > uint64(len(after)-size) {
+			return nil, false
+		}
+		end := size + int(length)
+		r.files[string(name)], rest = after[size:end:end], after[end:]
+	}
+	r.setLoose(r.Loose)
+	return r, true
 }
 
 func (s *store) load() error {
-	r := &record{Version: recordVersion, Files: map[string][]string{}, loose: map[string]bool{}}
-	text, err := os.ReadFile(s.recordFile())
-	if err == nil {
-		err = json.Unmarshal(text, r)
-	}
-	if (err != nil && !errors.Is(err, fs.ErrNotExist)) || r.Version != recordVersion || r.Files == nil {
-		return fmt.Errorf("cannot read %s; delete it, and git's history will be surveyed again", s.recordFile())
+	content, err := s.kept(recordName)
+	r, ok := parseRecord(content)
+	if err != nil || !ok {
+		return fmt.Errorf("cannot read what is in %s; delete that folder, and git's history will be surveyed again", s.folder())
 	}
 	// A checkout that can no longer be found hides what it hid before.
-	if s.top == "" {
+	if s.top == "" && r.Top != "" {
 		s.checkout = checkout{r.Top, s.dir}
 	}
-	r.Top, s.hash, s.record = s.top, s.hashSize(), r
-	for id := range slices.Chunk(r.Loose, int(s.hash)) {
-		r.loose[string(id)] = true
-	}
+	r.Top, s.record = s.top, r
 	return nil
 }
 
 func (s *store) save() error {
-	if !s.record.changed {
-		return nil
-	}
-	text, err := json.Marshal(s.record)
-	if err == nil {
-		err = os.MkdirAll(s.view.State, 0o700)
-	}
-	if err == nil {
-		err = atomicfile.Write(s.recordFile(), text, 0o600)
-	}
-	s.record.changed = err != nil
-	return err
-}
-
-func (s *store) hides(name string) bool { return s.view.Hidden(s.top+"/"+name, false) }
-
-// readIndex adds the hidden files that the index has now to the record.
-func (s *store) readIndex() error {
-	if s.record == nil {
-		if err := s.load(); err != nil {
-			return err
-		}
-		s.protected = slices.ContainsFunc(slices.Collect(maps.Keys(s.record.Files)), s.hides)
-	}
-	file, err := openExactly(s.gitDir+"/index", os.O_RDONLY)
-	if s.top == "" || errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
+	r := s.record
+	content, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	scanned, err := s.view.scan(file.Name(), file)
-	if err != nil || scanned == s.scanned {
-		return err
-	}
-	s.scanned = scanned
-	for _, e := range scanned.hidden {
-		// A link's blob holds only a name.
-		if !e.isBlob() || e.isLink() {
-			continue
+	content = append(content, '\n')
+	for _, name := range slices.Sorted(maps.Keys(r.files)) {
+		if r.grown[name] {
+			r.files[name] = []byte(newIDSet(r.files[name], s.hash).ids)
 		}
-		// The history must be read again for a file that was not looked for.
-		if s.record.Files[e.name] == nil {
-			s.record.Packs, s.record.Loose, s.record.loose = nil, nil, map[string]bool{}
-		}
-		s.record.add(e.name, e.id())
-		s.protected = true
+		content = binary.AppendUvarint(append(append(content, name...), 0), uint64(len(r.files[name])))
+		content = append(content, r.files[name]...)
 	}
-	if s.record.changed {
-		s.masked = nil
-	}
-	return s.save()
+	clear(r.grown)
+	return s.keep(recordName, content)
 }
 
-// survey finds the hidden files' versions in the objects that are new, and works out what to mask.
-func (s *store) survey() error {
-	var packs, fresh []string
-	names, _ := os.ReadDir(s.dir + "/objects/pack") // a new repository has none
-	for _, file := range names {
-		name, isIndex := strings.CutSuffix(file.Name(), ".idx")
-		if isIndex && !slices.Contains(s.record.Packs, name) {
-			x, err := s.readPackIndex(name)
-			if err != nil {
-				return err
-			}
-			fresh = append(fresh, x.inPackOrder()...)
-		}
-		if isIndex {
-			packs = append(packs, name)
-		}
-	}
-	loose := s.listLoose()
-	for _, id := range loose {
-		if !s.record.loose[id] {
-			fresh = append(fresh, id)
-		}
-	}
-	if len(fresh) > 0 {
-		if err := s.findVersions(fresh); err != nil {
-			return fmt.Errorf("cannot find the hidden files in git's history: %w", err)
-		}
-		s.record.Packs, s.record.Loose, s.record.changed = packs, []byte(strings.Join(loose, "")), true
-		for _, id := range loose {
-			s.record.loose[id] = true
-		}
-	}
-	s.mask()
-	return s.save()
+// An idSet holds ids of one size, in order and end to end.
+type idSet struct {
+	ids  string
+	size int
 }
 
-// mask works out which objects to withhold.
-func (s *store) mask() {
-	s.masked, s.packs = map[string]bool{}, map[string]*pack{}
-	for name, versions := range s.record.Files {
-		if !s.hides(name) {
-			continue
-		}
-		for _, digits := range versions {
-			id, _ := hex.DecodeString(digits) // a damaged id matches no object
-			s.masked[string(id)] = true
-		}
-	}
-	// What anyone can read anyway stays, or git could not restore the visible file.
-	delete(s.masked, s.blobID(nil))
-	if s.scanned == nil {
-		return
-	}
-	for _, twin := range s.scanned.twins {
-		// The index alone proves nothing, since a command can put any id in it.
-		name := path.Join(s.top, twin.name)
-		if content, err := readExactly(name); err == nil && !s.view.Hidden(name, false) {
-			delete(s.masked, s.blobID(content))
+func newIDSet(ids []byte, size hashSize) idSet {
+	return idSet{strings.Join(slices.Compact(slices.Sorted(idSet{string(ids), int(size)}.all)), ""), int(size)}
+}
+
+func (set idSet) all(yield func(string) bool) {
+	for at := 0; set.size > 0 && at+set.size <= len(set.ids); at += set.size {
+		if !yield(set.ids[at : at+set.size]) {
+			return
 		}
 	}
 }
 
-func (s *store) blobID(content []byte) string {
-	return string(s.hash.sum(append(fmt.Appendf(nil, "blob %d\x00", len(content)), content...)))
+func (set idSet) has(id string) bool {
+	for low, high := 0, len(set.ids)/max(set.size, 1); low < high; {
+		middle := (low + high) / 2
+		switch order := strings.Compare(set.ids[middle*set.size:][:set.size], id); {
+		case order == 0:
+			return true
+		case order < 0:
+			low = middle + 1
+		default:
+			high = middle
+		}
+	}
+	return false
 }

@@ -20,40 +20,41 @@ const draftPrefix = ".umwelt-draft-"
 // IsSettings reports whether a rename is that by which git saves a repository's settings.
 func IsSettings(from, to string) bool { return path.Base(to) == "config" && from == to+".lock" }
 
-// Vouch makes such a rename in place of the caller, and returns true, if the new
-// settings differ from the old only in what can neither run a program nor name a
-// host. Call it where the table asks, since git rewrites the whole file to delete
+// PlainSettings returns what such a rename would save, if that differs from the present settings
+// only in what can neither run a program nor name a host. Git rewrites the whole file to delete
 // a branch, or to note which one it follows.
-func (v *View) Vouch(to string) (bool, error) {
+func PlainSettings(to string) (content []byte, arePlain bool) {
 	before, oldErr := readExactly(to)
 	after, newErr := readExactly(to + ".lock")
-	if vouched := oldErr == nil && newErr == nil && differHarmlessly(before, after); !vouched {
-		return false, nil
-	}
+	return after, oldErr == nil && newErr == nil && differHarmlessly(before, after)
+}
+
+// SaveSettings makes the rename in place of the caller, with the content that was judged.
+func SaveSettings(to string, content []byte) error {
 	// The caller may still have its own file open, so what was checked goes into a new one.
 	dir, err := unix.Openat2(unix.AT_FDCWD, path.Dir(to), &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer unix.Close(dir)
 	var old unix.Stat_t
 	if err := unix.Fstatat(dir, "config", &old, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		return false, err
+		return err
 	}
 	draft := draftPrefix + rand.Text()
 	fd, err := unix.Openat(dir, draft, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {
-		return false, err
+		return err
 	}
 	file := os.NewFile(uintptr(fd), draft)
-	_, err = file.Write(after)
+	_, err = file.Write(content)
 	if err = errors.Join(err, file.Chmod(os.FileMode(old.Mode).Perm()), file.Close()); err == nil {
 		err = unix.Renameat(dir, draft, dir, "config")
 	}
 	if err != nil {
-		return false, errors.Join(err, unix.Unlinkat(dir, draft, 0))
+		return errors.Join(err, unix.Unlinkat(dir, draft, 0))
 	}
-	return true, unix.Unlinkat(dir, "config.lock", 0)
+	return unix.Unlinkat(dir, "config.lock", 0)
 }
 
 func differHarmlessly(before, after []byte) bool {

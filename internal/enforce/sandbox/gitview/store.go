@@ -6,14 +6,16 @@ import (
 	"bytes"
 	"compress/zlib"
 	"encoding/hex"
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path"
-	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
@@ -26,16 +28,17 @@ type store struct {
 	checkout
 
 	mu sync.Mutex
-	// hash, record and scanned are zero until the first look.
+	// hash, record and scanned are zero until they are needed.
 	hash    hashSize
 	record  *record
 	scanned *scan
-	// protected says that the repository tracks a hidden file, or once did.
-	protected bool
-	// passed is the last caller for which [store.probe] had nothing to do.
-	passed int
-	// masked holds the ids of the objects to withhold, or is nil before the history is surveyed.
-	masked map[string]bool
+	// judgedBy is the stamp of the rules by which masked was worked out in this run, if it was.
+	judgedBy string
+	masked   masks
+	// withheld holds the paths in the record that may not be read, in order.
+	withheld []string
+	// made holds the objects that this run has made.
+	made map[string]bool
 	// packs holds, by file name without its ending, what is known of each pack.
 	packs map[string]*pack
 }
@@ -70,7 +73,7 @@ func (v *View) store(dir string) *store {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.stores[dir] == nil {
-		v.stores[dir] = &store{view: v, dir: dir, checkout: v.checkoutOfStore(dir)}
+		v.stores[dir] = &store{view: v, dir: dir, checkout: v.checkoutOfStore(dir), made: map[string]bool{}}
 	}
 	return v.stores[dir]
 }
@@ -88,72 +91,99 @@ func (v *View) checkoutOfStore(dir string) checkout {
 	return checkout{}
 }
 
-// locked calls do if the repository has hidden files, once their objects are known.
 func (s *store) locked(do func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.readIndex(); err != nil || !s.protected {
-		return err
-	}
-	if s.masked == nil {
-		if err := s.survey(); err != nil {
-			return err
-		}
-	}
 	return do()
 }
 
-func (s *store) learn() error { return s.locked(func() error { return nil }) }
-
-// maxProbed is the size in bytes of the pack indexes, for some 500,000 objects, past which [store.probe] does not look.
-const maxProbed = 16 << 20
-
-// probe looks for a file such as .env that was once committed at the top, and that the
-// index no longer tells of. Few repositories have one, so only a git that prints history pays for the look.
-func (s *store) probe(caller Caller) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.protected || s.masked != nil || s.passed == caller.Pid {
-		return nil
-	}
-	if s.passed = caller.Pid; !s.view.commandOf(caller).printsHistory() {
-		return nil
-	}
-	if err := s.readIndex(); err != nil || s.protected || s.top == "" || s.packIndexSize() > maxProbed {
-		return err
-	}
-	if err := s.survey(); err != nil {
-		s.passed = 0
-		return err
-	}
-	s.protected = len(s.masked) > 0
-	return nil
-}
-
-func (s *store) packIndexSize() (size int64) {
-	files, _ := os.ReadDir(s.dir + "/objects/pack") // a new repository has none
-	for _, file := range files {
-		if info, err := file.Info(); err == nil && path.Ext(file.Name()) == ".idx" {
-			size += info.Size()
+// learn brings the masks up to date with the policy and the index, and at first with the history.
+func (s *store) learn() error {
+	if s.record == nil {
+		s.hash = checkout{gitDir: s.dir}.hashSize()
+		if err := s.load(); err != nil {
+			return err
 		}
 	}
-	return size
+	// Without a checkout, its files have no paths to be judged by.
+	if s.top == "" {
+		return nil
+	}
+	if s.judgedBy != s.view.Rules.Stamp() {
+		return s.catchUp()
+	}
+	return s.readIndex()
+}
+
+// catchUp surveys what is new, and works out the masks again.
+func (s *store) catchUp() error {
+	s.judgedBy = ""
+	stamp := s.view.Rules.Stamp()
+	if err := s.survey(); err != nil {
+		return err
+	}
+	if err := s.maskHistory(); err != nil {
+		return err
+	}
+	s.judgedBy = stamp
+	return s.readIndex()
+}
+
+func (s *store) readIndex() error {
+	name := s.gitDir + "/index"
+	var info unix.Stat_t
+	err := unix.Lstat(name, &info)
+	if errors.Is(err, unix.ENOENT) || (s.scanned != nil && s.scanned.stamp == stampFrom(&info)) {
+		return nil
+	}
+	file, err := openExactly(name, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	scanned, err := s.view.scan(name, file)
+	if err != nil {
+		return err
+	}
+	return s.maskIndex(scanned)
+}
+
+// ready readies the masks for a caller. A quiet git prints no blob, so it makes do with those of an earlier run.
+func (s *store) ready(git *gitCommand) (isQuiet bool, err error) {
+	if !git.isQuiet || repositoryOf(git.checkout().gitDir) != s.dir {
+		return false, s.learn()
+	}
+	if s.packs == nil {
+		var ids []byte
+		if ids, err = s.kept(masksName); err != nil {
+			return true, err
+		}
+		s.hash = checkout{gitDir: s.dir}.hashSize()
+		s.masked, s.packs = masks{ofHistory: idSet{string(ids), int(s.hash)}}, map[string]*pack{}
+	}
+	return true, nil
 }
 
 // open decides a read of a file, given by its path from the git folder.
-func (s *store) open(name string, actual *os.File, caller Caller) (served *os.File, err error) {
-	if err := s.probe(caller); err != nil {
-		return nil, err
+func (s *store) open(name string, actual *os.File, caller Caller) (*os.File, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	id, isLoose := looseID(name)
+	if !isLoose && path.Dir(name) != "objects/pack" {
+		return nil, nil
 	}
-	err = s.locked(func() (err error) {
-		if id, ok := looseID(name); ok {
-			served, err = s.openLoose(id, actual, caller)
-		} else if path.Dir(name) == "objects/pack" {
-			served, err = s.openPacked(path.Base(name), actual, caller)
+	git := s.view.commandOf(caller)
+	switch isQuiet, err := s.ready(git); {
+	case err != nil || s.top == "":
+		return nil, err
+	case !isLoose:
+		return s.openPacked(path.Base(name), actual, git, caller, isQuiet)
+	case !isQuiet:
+		if err := s.meet(name, id); err != nil {
+			return nil, err
 		}
-		return err
-	})
-	return served, err
+	}
+	return s.openLoose(id, git, caller)
 }
 
 // looseID returns the id of the object that a file holds by itself, be it git's or LFS's.
@@ -166,33 +196,18 @@ func looseID(name string) (string, bool) {
 	return string(id), err == nil && (len(id) == 20 || len(id) == 32)
 }
 
-// masks reports whether a loose object is withheld.
-func (s *store) masks(id string, file *os.File) (bool, error) {
-	// It may be new since the survey, and so may the commit that names it.
-	if !s.masked[id] && !s.record.loose[id] && isLooseBlob(file) {
-		if err := s.survey(); err != nil {
-			return true, err
-		}
+// meet surveys a loose object that is new since the last survey, as the commit that names it may be.
+func (s *store) meet(name, id string) error {
+	if strings.HasPrefix(name, "lfs/") || len(id) != int(s.hash) || s.made[id] || s.record.loose[tagOf(id)] {
+		return nil
 	}
-	return s.masked[id], nil
+	return s.catchUp()
 }
 
-func isLooseBlob(file *os.File) bool {
-	object, err := zlib.NewReader(io.NewSectionReader(file, 0, maxFile))
-	if err != nil {
-		return false
-	}
-	kind := make([]byte, len("blob"))
-	_, err = io.ReadFull(object, kind)
-	return err == nil && string(kind) == "blob"
-}
-
-func (s *store) openLoose(id string, actual *os.File, caller Caller) (*os.File, error) {
-	if masked, err := s.masks(id, actual); err != nil || !masked {
-		return nil, err
-	}
-	git := s.view.commandOf(caller)
+func (s *store) openLoose(id string, git *gitCommand, caller Caller) (*os.File, error) {
 	switch {
+	case !s.masked.has(id):
+		return nil, nil
 	case !git.opensAsObject(caller):
 		return nil, errHolds
 	case git.keepsWithin(s.checkout, caller):
@@ -212,29 +227,30 @@ func (s *store) openLoose(id string, actual *os.File, caller Caller) (*os.File, 
 }
 
 // openPacked decides a read of a file in objects/pack.
-func (s *store) openPacked(name string, actual *os.File, caller Caller) (*os.File, error) {
-	git := s.view.commandOf(caller)
-	if git.opensAsObject(caller) && git.keepsWithin(s.checkout, caller) {
-		return nil, nil
-	}
+func (s *store) openPacked(name string, actual *os.File, git *gitCommand, caller Caller, isQuiet bool) (*os.File, error) {
 	ending := path.Ext(name)
 	switch {
+	case git.opensAsObject(caller) && git.keepsWithin(s.checkout, caller):
+		return nil, nil
 	case strings.HasPrefix(name, "multi-pack-index"), ending == ".rev", ending == ".bitmap":
-		// These go by the true offsets. Git does without them.
-		return nil, syscall.ENOENT
+		// These hold no content, but lead git to the true offsets. It does without them.
+		if git.process != "" && !s.masked.isEmpty() {
+			return nil, syscall.ENOENT
+		}
+		return nil, nil
 	case oneOf(".keep .promisor .mtimes", ending), ending == ".idx" && git.process == "":
 		return nil, nil
 	}
-	p, err := s.pack(strings.TrimSuffix(name, ending))
+	p, err := s.pack(strings.TrimSuffix(name, ending), isQuiet)
 	switch {
 	case err != nil:
 		return nil, err
-	case p == nil && oneOf("index-pack fast-import", git.name):
-		// They read back the pack that they are writing.
+	case p == nil && (s.masked.isEmpty() || oneOf("index-pack fast-import", git.name)):
+		// These commands read back the pack that they are writing.
 		return nil, nil
 	case p == nil:
 		return nil, Refusal{"it may hold a version of a hidden file"}
-	case len(p.masked) == 0:
+	case !p.isMasked:
 		return nil, nil
 	case ending == ".idx":
 		return s.maskedIndex(p, actual, git.views())
@@ -247,22 +263,68 @@ func (s *store) openPacked(name string, actual *os.File, caller Caller) (*os.Fil
 
 // change decides a write to a file, given by its path from the git folder.
 func (s *store) change(name string, caller Caller) error {
-	return s.locked(func() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.learn(); err != nil || s.top == "" {
+		return err
+	}
+	if id, isLoose := looseID(name); isLoose {
+		if !s.holds(name) {
+			return s.noteMade(id)
+		}
 		// A file that is open for writing may be open for reading too.
-		if id, ok := looseID(name); ok && s.masked[id] && s.holds(name) {
-			return errHolds
+		if err := s.meet(name, id); err != nil || !s.masked.has(id) {
+			return err
 		}
-		if !strings.HasPrefix(name, "objects/pack/") {
-			return nil
-		}
-		// A forged pack index would name a hidden object's bytes anew.
-		git := s.view.commandOf(caller)
-		reopens := caller.Flags&syscall.O_RDWR != 0 && caller.Flags&syscall.O_EXCL == 0 && path.Ext(name) == ".pack"
-		if reopens || !oneOf(keepers+" "+packers, git.name) {
-			return Refusal{"only git may change the packs of a repository that has hidden files"}
-		}
+		return errHolds
+	}
+	if !strings.HasPrefix(name, "objects/pack/") || s.masked.isEmpty() {
 		return nil
-	})
+	}
+	// A forged pack index would name a hidden object's bytes anew.
+	reopens := caller.Flags&syscall.O_RDWR != 0 && caller.Flags&syscall.O_EXCL == 0 && path.Ext(name) == ".pack"
+	if reopens || !oneOf(keepers+" "+packers, s.view.commandOf(caller).name) {
+		return Refusal{"only git may change the packs of a repository that has hidden files"}
+	}
+	return nil
+}
+
+// noteMade is told of objects before a confined command puts them in the store.
+func (s *store) noteMade(ids ...string) error {
+	ids = slices.DeleteFunc(ids, func(id string) bool { return s.made[id] })
+	// A repository with no history has nothing to protect, and tests make many such.
+	if len(ids) > 0 && len(s.record.files) > 0 {
+		if err := s.keepTags(madeName, ids); err != nil {
+			return err
+		}
+	}
+	for _, id := range ids {
+		s.made[id] = true
+	}
+	return nil
+}
+
+// enter decides whether a file or folder may get a name in the store.
+func (s *store) enter(from, name string, caller Caller) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if info, err := os.Lstat(from); err == nil && info.IsDir() && !s.masked.isEmpty() {
+		return Refusal{"objects are added one by one to a repository that has hidden files"}
+	}
+	git := s.view.commandOf(caller)
+	// To pack a store's own objects anew makes none.
+	if s.top == "" || path.Dir(name) != "objects/pack" || path.Ext(name) != ".idx" || oneOf(keepers+" pack-objects", git.name) {
+		return nil
+	}
+	content, err := readExactly(from)
+	if err != nil {
+		return err
+	}
+	x, err := parsePackIndex(content, s.hash)
+	if err != nil {
+		return err
+	}
+	return s.noteMade(x.inPackOrder()...)
 }
 
 func (s *store) holds(name string) bool {
@@ -270,44 +332,84 @@ func (s *store) holds(name string) bool {
 	return err == nil
 }
 
-// leave decides whether a file or folder of the store may get another name.
+// leave decides whether a file or folder of the store may get another name. [store.change] has been asked.
 func (s *store) leave(name, to string) error {
-	return s.locked(func() error {
-		from := s.dir + "/" + name
-		if path.Dir(name) == "objects/pack" {
-			if path.Dir(to) != path.Dir(from) {
-				return Refusal{"it may hold a version of a hidden file"}
-			}
-			return nil
-		}
-		file, err := openExactly(from, os.O_RDONLY)
-		if err != nil {
-			return Refusal{"it may hold a version of a hidden file"}
-		}
-		defer file.Close()
-		if id, ok := looseID(name); ok {
-			if masked, err := s.masks(id, file); err != nil || masked {
-				return errHolds
-			}
-		}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	from := s.dir + "/" + name
+	if s.masked.isEmpty() || (path.Dir(name) == "objects/pack" && path.Dir(to) == path.Dir(from)) {
 		return nil
-	})
+	}
+	if info, err := os.Lstat(from); err != nil || !info.Mode().IsRegular() || path.Dir(name) == "objects/pack" {
+		return Refusal{"it may hold a version of a hidden file"}
+	}
+	return nil
 }
 
-// listLoose returns the ids of the store's loose objects.
-func (s *store) listLoose() []string {
-	var ids []string
-	folders, _ := os.ReadDir(s.dir + "/objects") // a store that cannot be listed cannot be read by git either
-	for _, folder := range folders {
-		if len(folder.Name()) != 2 {
-			continue
-		}
-		files, _ := os.ReadDir(filepath.Join(s.dir, "objects", folder.Name()))
-		for _, file := range files {
-			if id, ok := looseID(folder.Name() + "/" + file.Name()); ok && len(id) == int(s.hash) {
-				ids = append(ids, id)
-			}
+// maxAwaited is the size in bytes of the pack indexes, for some 75,000 objects, whose survey a mere listing waits for.
+const maxAwaited = 2 << 20
+
+// unlisted leaves out the withheld blobs that nothing refers to. Most repositories have
+// some, and a copy or a clone that tried to read one would fail, though it needs none.
+func (s *store) unlisted(folder string, caller Caller) func(base string) bool {
+	git := s.view.commandOf(caller)
+	if git.process != "" && git.name != "clone" {
+		return nil
+	}
+	// After a failure it is the opening of each file that fails, and says why.
+	isReady := false
+	_ = s.locked(func() error {
+		isReady = (s.record != nil || s.holdsRecord() || s.packIndexSize() <= maxAwaited) && s.learn() == nil && s.top != ""
+		return nil
+	})
+	if !isReady {
+		return nil
+	}
+	return func(base string) (isUnlisted bool) {
+		_ = s.locked(func() error {
+			isUnlisted = s.record != nil && s.isUnreachable(folder+"/"+base)
+			return nil
+		})
+		return isUnlisted
+	}
+}
+
+func (s *store) isUnreachable(name string) bool {
+	if id, isLoose := looseID(name); isLoose {
+		return s.meet(name, id) == nil && s.masked.has(id) && idSet{string(s.record.files[nameless]), int(s.hash)}.has(id)
+	}
+	// Git gathers such objects in a pack that has a file of their times.
+	stem := strings.TrimSuffix(name, path.Ext(name))
+	if !strings.HasPrefix(name, "objects/pack/") || !s.holds(stem+".mtimes") {
+		return false
+	}
+	p, err := s.pack(path.Base(stem), false)
+	return err == nil && p != nil && p.isMasked
+}
+
+func (s *store) holdsRecord() bool {
+	_, err := os.Lstat(s.folder() + recordName)
+	return err == nil
+}
+
+func (s *store) packIndexSize() (size int64) {
+	files, _ := s.entriesOf("objects/pack") // the survey will say what is wrong
+	for _, file := range files {
+		if info, err := file.Info(); err == nil && path.Ext(file.Name()) == ".idx" {
+			size += info.Size()
 		}
 	}
-	return ids
+	return size
+}
+
+// withholds says whether the history has a withheld file at a path, or with orBeneath one under it.
+func (s *store) withholds(name string, orBeneath bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.learn() != nil {
+		return false // git will fail at its first object
+	}
+	_, isThere := slices.BinarySearch(s.withheld, name)
+	next, _ := slices.BinarySearch(s.withheld, name+"/")
+	return isThere || (orBeneath && next < len(s.withheld) && strings.HasPrefix(s.withheld[next], name+"/"))
 }

@@ -74,8 +74,8 @@ func (c *Call) answer(r Reply) {
 		c.listener.pairing.handing(c.Thread)
 		c.listener.handing.RLock()
 		err := c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
-		c.listener.handing.RUnlock()
 		_ = unix.Close(r.file)
+		c.listener.handing.RUnlock()
 		if err == nil {
 			return
 		}

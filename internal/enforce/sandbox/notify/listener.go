@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 	"unsafe"
 
@@ -220,6 +221,15 @@ func (l *Listener) rest(turn uint64) {
 func (l *Listener) Hold() (release func()) {
 	l.handing.Lock()
 	return l.handing.Unlock
+}
+
+// Settle returns when this process has let go of the files that it has handed over. A caller
+// has its descriptor before the thread that gave it has closed its own.
+func (l *Listener) Settle() {
+	l.Hold()()
+	// A child that is being made has a copy of each until it loads its program.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 }
 
 // Close fails every call from now on, and waits for the handlers that still run.

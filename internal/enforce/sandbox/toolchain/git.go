@@ -2,6 +2,7 @@ package toolchain
 
 import (
 	"cmp"
+	"os"
 	"path"
 	"strconv"
 	"strings"
@@ -46,6 +47,24 @@ func (f *finder) carryGitSettings() {
 	for _, name := range []string{"ignore", "attributes"} {
 		if text := f.hostSettings(f.locate("$XDG_CONFIG_HOME/git/" + name + " ~/.config/git/" + name)); text != nil {
 			f.homeFiles[".config/git/"+name] = text
+		}
+	}
+}
+
+// reachGitTop lets git work where the root is only a part of a repository.
+func (f *finder) reachGitTop() {
+	if f.GitTop == "" || f.GitTop == f.Root {
+		return
+	}
+	// The root is a mount of its own, at which git would stop looking.
+	f.env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
+	// These speak of the root's files too. Without them, git would stage what is to be ignored.
+	for dir := f.Root; dir != f.GitTop && dir != "/"; {
+		dir = path.Dir(dir)
+		for _, name := range []string{".gitignore", ".gitattributes", ".gitmodules", ".mailmap"} {
+			if info, err := os.Lstat(path.Join(dir, name)); err == nil && info.Mode().IsRegular() {
+				f.folders = append(f.folders, path.Join(dir, name))
+			}
 		}
 	}
 }

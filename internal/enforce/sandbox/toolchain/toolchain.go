@@ -25,6 +25,8 @@ type Request struct {
 	// Cache is a folder that is private to the project, lasts between runs, and
 	// is writable inside at this same path. With "", no cache lasts.
 	Cache string
+	// GitTop is the top of a checkout that holds the root, or "".
+	GitTop string
 }
 
 // Found is what the sandbox adds for a run.
@@ -78,6 +80,7 @@ func Find(r Request) (Found, error) {
 	f.spareRehash()
 	f.carrySettings()
 	f.carryGitSettings()
+	f.reachGitTop()
 	f.placeCaches()
 	found := Found{Folders: worldpath.Outermost(f.folders), Links: f.links, HomeFiles: f.homeFiles, cache: r.Cache, shared: f.shared}
 	// Container images keep Cargo's home, and so its token, under /usr/local.
