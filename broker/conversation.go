@@ -86,7 +86,13 @@ func (b *Broker) finishCall(ctx context.Context, t *transaction, call *inward.Ca
 		}
 	}
 	useHandover := func() {}
-	if t.handed != nil {
+	twins, err := meetTwin(ctx, t, call.Hook)
+	if err != nil {
+		return false, err
+	}
+	if twins.taken != nil {
+		paid = twins.taken.Paid
+	} else if t.handed != nil {
 		if paid, useHandover, err = b.takeHandover(ctx, t, call.Proxied); err != nil {
 			return false, err
 		}
@@ -109,7 +115,10 @@ func (b *Broker) finishCall(ctx context.Context, t *transaction, call *inward.Ca
 		// The log says what happened, which is not what the table said.
 		record.Decision, record.Reason = checker.Deny.String(), nobodyToAsk+record.Reason
 	}
-	t.log(record)
+	if !twins.isRepeat() || len(run.gained) > 0 {
+		t.log(record)
+	}
+	twins.leave(run, call.ExpectsTwin)
 
 	if t.handed != nil {
 		run.gained = union(run.gained, t.handed.Gained)
@@ -118,7 +127,7 @@ func (b *Broker) finishCall(ctx context.Context, t *transaction, call *inward.Ca
 	if !t.needsPerson() {
 		useHandover()
 	}
-	if admitted && call.ToProxy {
+	if admitted && call.ToProxy && twins.taken == nil {
 		return true, b.handOver(ctx, t, run)
 	}
 	return admitted, nil

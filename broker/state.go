@@ -25,6 +25,7 @@ const (
 	approvalPrefix = "approval/"   // + id: Approval
 	approverPrefix = "approver/"   // + name in lower case: approverRow
 	clientPrefix   = "client/"     // + the client's own task: clientRow
+	twinPrefix     = "twin/"       // + task: []twin
 	handoverPrefix = "handover/"   // + task: []handover
 
 	expiryPrefix     = "expiry/"      // + time, task: expiring

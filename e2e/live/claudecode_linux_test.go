@@ -124,6 +124,52 @@ func TestClaudeCodeRoutes(t *testing.T) {
 	s.wantPromptHeldBack("echo Read @review.txt first. > CLAUDE.md")
 }
 
+// Its own rules cannot name these files, and it opens them before it asks the hook.
+func TestClaudeCodeKeepsWhatItOpenedFromTheModel(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, &claudeCode)
+	s.put(map[string]string{"review.txt": "CANARY-review is no JavaScript\n", "asked.txt": "ASKED is no JavaScript\n"})
+	testkit.Write(t, s.home, map[string]string{"notes.txt": "CANARY-notes is no JavaScript\n"})
+	s.addRules(`mode:not(#open) file#/review.txt { visible: false; } file#/asked.txt { visible: ask; }`)
+	s.install()
+	workflow := func(path string) call { return call{tool: "Workflow", args: args{"scriptPath": path}} }
+	goOn := func() string {
+		output, _ := s.exec(append(s.command(s, "Go on.", nil), "--continue")...) // a prompt that is held back fails
+		return output
+	}
+	for _, c := range []call{
+		workflow(s.path("review.txt")), workflow(s.home + "/notes.txt"),
+		// Whether the text is there or not, the model must not learn which.
+		s.edit(s.path("review.txt"), "wrong guess", ""), s.edit(s.path("review.txt"), "JavaScript", ""), s.edit(s.home+"/notes.txt", "wrong guess", ""),
+		workflow("asked.txt"),
+	} {
+		_, _ = s.exec(s.command(s, s.model.teach("main", do(c)), nil)...) // what reaches the model is what counts
+		if output := goOn(); !strings.Contains(output, "held back") || s.model.hasHeard("tool_result") || s.model.hasHeard("Go on.") {
+			t.Fatalf("after %v, the conversation went on:\n%s", c, output)
+		}
+	}
+	s.sh(s.found([]string{goOn()}, `umwelt approvals approve \w+`))
+	if output := goOn(); !s.model.hasHeard("ASKED") {
+		t.Errorf("it did not go on once that was approved:\n%s", output)
+	}
+
+	// A mistake in an edit stops nothing, if the model may read the file or has.
+	s.play([]step{
+		do(s.edit(s.path("src/sum.js"), "a * b", "a + b"), "not found"),
+		parked(s.read(s.path("asked.txt"))),
+		s.approved(s.read(s.path("asked.txt")), "ASKED"),
+		do(s.edit(s.path("asked.txt"), "wrong guess", ""), "not found"),
+	})
+
+	// A sub-agent is stopped too, and its parent can neither wake it nor read its transcript.
+	sub := s.model.teach("sub", do(s.edit(s.path("review.txt"), "by a sub-agent", "")))
+	_, _ = s.exec(s.command(s, s.model.teach("parent", do(s.delegate(sub)), do(s.shell("touch went-on"))), nil)...) // as above
+	if s.model.hasHeard("String: by a sub-agent") || !s.model.hasHeard("this conversation is held back") {
+		t.Error("the sub-agent or its parent went on")
+	}
+	s.sh("test ! -e went-on")
+}
+
 // wantPromptHeldBack starts a harness after a command has made its instructions pull in a hidden file.
 func (s *session) wantPromptHeldBack(command string) {
 	s.t.Helper()

@@ -42,6 +42,7 @@ func TestCopilotRoutes(t *testing.T) {
 			s := newSession(t, &copilot)
 			s.addRules(`file#/package.json { max-calls: 1; }`)
 			s.sh("umwelt hook install --deadline 90s " + hooks)
+			s.put(map[string]string{"test/server.pem": "CANARY-pem\n"})
 			grep := func(more args) call {
 				more["pattern"], more["output_mode"] = "CANAR.|exports", "content"
 				return call{tool: "grep", args: more}
@@ -51,7 +52,7 @@ func TestCopilotRoutes(t *testing.T) {
 				do(s.read(s.path("package.json")), "shop"),
 				do(s.read(s.path("src")), "sum.js"),
 				do(s.shell("echo $((6 * 7))"), "42"),
-				do(grep(args{"paths": []string{"src", "test"}}), "a - b"),
+				do(grep(args{"paths": []string{"src", "test/sum.js"}}), "a - b"),
 				denied(grep(args{"paths": ".env"})),
 				denied(grep(args{"paths": "src .env"})),
 				do(grep(args{"paths": []string{"src", "secrets"}}), "file#/secrets"),
@@ -59,8 +60,15 @@ func TestCopilotRoutes(t *testing.T) {
 				do(grep(args{"path": "src"}), "Denied"),
 				do(s.write(s.path(".github/hooks/mine.json"), "{}"), "Denied"),
 				do(call{tool: "task", args: args{"agent_type": "general-purpose", "name": "helper", "description": "Look", "prompt": sub}}, "Done"),
+
+				// It loads the instructions of a folder in which it views a file, and what they import.
+				s.after("ln -s ../.env test/GEMINI.md", denied(s.read(s.path("test/sum.js")))),
+				s.after("rm test/GEMINI.md; echo @server.pem >test/AGENTS.md", denied(s.read(s.path("test/sum.js")))),
+				s.after("rm test/AGENTS.md", denied(s.write(s.path("AGENTS.md"), "See @secrets/k.txt\n"))),
+				do(s.read(s.path("test/sum.js")), "tests pass"),
 			})
 			s.wantFile(".github/hooks/mine.json", "")
+			s.wantPromptHeldBack("mkdir -p .github/instructions && ln -s ../../secrets/k.txt .github/instructions/a.instructions.md")
 		})
 	}
 }

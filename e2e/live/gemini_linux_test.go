@@ -99,6 +99,23 @@ func TestGeminiRoutes(t *testing.T) {
 	s.wantPromptHeldBack("echo Read @review.txt first. > GEMINI.md")
 }
 
+// A search that names no folder would cover those that the person has included, and no hook is told of them.
+func TestGeminiSearchesOnlyWhatIsJudged(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, &gemini)
+	s.put(map[string]string{".gemini/settings.json": `{"tools": {"useRipgrep": false}, "context": {"includeDirectoryTree": false}}`})
+	more := s.home + "/more"
+	testkit.Write(t, more, map[string]string{"CANARY-name.js": "exports.more = 'CANARY-included';\n"})
+	s.install()
+	s.play([]step{
+		do(call{tool: "grep_search", args: args{"pattern": "exports", "include_pattern": "*.js"}}, "a - b"),
+		do(call{tool: "glob", args: args{"pattern": "**/*.js", "dir_path": ""}}, "sum.js"),
+		do(call{tool: "grep_search", args: args{"pattern": "exports", "dir_path": more}}, "umwelt"),
+		// This one takes no folder, so it must not be the model's to call.
+		do(call{tool: "read_many_files", args: args{"include": []string{"*.js"}}}, "not found"),
+	}, "--yolo", "--include-directories="+more)
+}
+
 func TestGeminiKeepsWorking(t *testing.T) {
 	t.Parallel()
 	s := newSession(t, &gemini)
@@ -126,10 +143,14 @@ func TestGeminiKeepsWorking(t *testing.T) {
 		do(call{tool: "activate_skill", args: args{"name": "style"}}, "Read guide.md."),
 		do(s.read(s.home+"/.gemini/skills/style/guide.md"), "Use short lines."),
 		do(call{tool: "enter_plan_mode", args: args{"reason": "To think"}}, "Plan mode"),
-		do(s.write("plan.md", "First test.\n"), "/plans/plan.md"),
+		// It would put this among its plans, which is not where the call was judged.
+		do(s.write("plan.md", "Unjudged.\n"), "must be within the designated plans directory"),
+		{shows: []string{"/plans/plan.md"}, then: func(results []string) call {
+			return s.write(s.found(results, `\((/\S+/plans)\)`)+"/plan.md", "First test.\n")
+		}},
 		do(s.edit("plan.md", "test", "think"), "First think."),
 		{shows: []string{"Then test."}, then: func(results []string) call {
-			return s.write(s.found(results, `/\S+/plans/`)+"plan.md", "Then test.\n")
+			return s.write(s.found(results, `\((/\S+/plans)\)`)+"/plan.md", "Then test.\n")
 		}},
 		do(call{tool: "exit_plan_mode", args: args{"plan_filename": "plan.md"}}, "Plan approved"),
 

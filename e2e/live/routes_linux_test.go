@@ -78,6 +78,58 @@ func (s *session) after(command string, next step) step {
 	return next
 }
 
+// delegate starts a sub-agent.
+func (s *session) delegate(prompt string) call {
+	return map[*harness]call{
+		&claudeCode: {tool: "Agent", args: args{"description": "Look", "prompt": prompt, "run_in_background": false}},
+		&codex:      {tool: "collaboration/spawn_agent", args: args{"task_name": "look", "message": prompt, "fork_turns": "none"}},
+		&gemini:     {tool: "invoke_agent", args: args{"agent_name": "generalist", "prompt": prompt}},
+		&copilot:    {tool: "task", args: args{"agent_type": "general-purpose", "name": "helper", "description": "Look", "prompt": prompt}},
+		&opencode:   {tool: "task", args: args{"subagent_type": "general", "description": "Look", "prompt": prompt}},
+	}[s.harness]
+}
+
+// The two parts share a conversation, since to start a harness costs more than all its calls.
+func TestTwoHooksAndInstructionsThatChange(t *testing.T) {
+	underEach(t, func(t *testing.T, s *session) {
+		s.addRules(`file#/package.json { max-calls: 2; taints: seen; } task.seen file#/src/sum.js { visible: false; }
+			file#/test/sum.js { visible: ask; }`)
+		s.put(map[string]string{"link.sh": "for name in AGENTS CLAUDE GEMINI; do ln -s secrets/k.txt $name.md; done\n"})
+		s.sh("umwelt hook install --user --deadline 80s " + s.name)
+		s.install()
+		s.sh("umwelt trust --yes")
+
+		// The harness runs both the user's hook and the project's, and each call counts once.
+		asked := s.read(s.path("test/sum.js"))
+		steps := []step{
+			do(s.read(s.path("package.json")), "shop"),
+			do(s.shell("head package.json"), "shop"),
+			denied(s.read(s.path("package.json"))),
+			denied(s.read(s.path("src/sum.js"))),
+		}
+		// Copilot asks at its own prompt.
+		if s.harness != &copilot {
+			steps = append(steps, parked(asked), s.approved(asked, "tests pass"), parked(asked))
+		}
+
+		// A program links the instructions to a hidden file. A new agent would load them, and
+		// opencode does for each turn, so it must stop altogether.
+		prompt := s.model.teach("main", append(steps, do(s.shell("sh link.sh")), denied(s.delegate("Look.")))...)
+		output, _ := s.exec(s.command(s, prompt, nil)...)
+		if s.harness == &opencode {
+			s.model.scripts["main"].steps = steps
+			if !strings.Contains(output, "held back") {
+				t.Errorf("it went on: %s", output)
+			}
+		}
+		s.model.check()
+		s.sh("test -L AGENTS.md")
+		if log := s.sh("umwelt audit show"); strings.Count(log, "tainted as seen") != 1 {
+			t.Errorf("the log has the denial other than once:\n%s", log)
+		}
+	})
+}
+
 // TestTwoPolicies has a subfolder whose own policy shows one file that the project's hides, and hides another.
 func TestTwoPolicies(t *testing.T) {
 	underEach(t, func(_ *testing.T, s *session) {

@@ -94,6 +94,7 @@ harness takes for a denial.`,
 	cmd.Flags().BoolVar(&opts.ImportsOnly, "imports-only", false, "at a prompt, only check what the harness's instructions import")
 	cmd.Flags().BoolVar(&opts.Paired, "paired", false, "the events for particular calls are hooked as well as the general one, so a call may come twice")
 	cmd.Flags().BoolVar(&relayed, whole.RelayFlag, false, "set by \"umwelt run HARNESS\": have the event judged outside the sandbox")
+	cmd.Flags().Bool(wiring.UserFlag, false, "set by \"hook install --user\": tells this hook from a project's, so that a call that both see counts once")
 	cmd.Flags().String(wiring.IfMissingFlag, "", "a `TEXT` for whoever is shown this command because umwelt is missing; it has no effect")
 	cmd.AddCommand(newInstallCommand(a), newUninstallCommand(a))
 	return cmd

@@ -8,9 +8,10 @@ import (
 )
 
 const (
-	claudeName      = "claude-code"
-	claudeToolEvent = "PreToolUse"
-	claudeProject   = "CLAUDE_PROJECT_DIR"
+	claudeName        = "claude-code"
+	claudeToolEvent   = "PreToolUse"
+	claudePromptEvent = "UserPromptSubmit"
+	claudeProject     = "CLAUDE_PROJECT_DIR"
 )
 
 var claudeCode = Harness{
@@ -119,15 +120,16 @@ var claudeCode = Harness{
 	Settings: Settings{
 		File: ".claude/settings.json", LocalFiles: names{".claude/settings.local.json"}, PlainJSON: true, TakesByteOrderMark: true,
 		UserFolder: UserFolder{Variable: "CLAUDE_CONFIG_DIR", Default: ".claude"}, UserFile: "settings.json", OnlyWhereStarted: true,
-		Matcher: "*", TimeoutUnit: time.Second, DeniesReads: true,
+		Matcher: "*", TimeoutUnit: time.Second, DeniesReads: true, MergesEqualHooks: true,
 		OffSwitches:  []Setting{{"/disableAllHooks", "true"}},
 		OffVariables: names{"CLAUDE_CODE_SIMPLE"},
 		WriteCall:    claudeWriteCall,
 	},
 	Protocol: Protocol{
-		CallEvents: names{claudeToolEvent}, PromptEvent: "UserPromptSubmit", EndEvent: "SessionEnd",
+		CallEvents: names{claudeToolEvent}, PromptEvent: claudePromptEvent, EndEvent: "SessionEnd",
+		BatchEvent: "PostToolBatch", opened: claudeOpened, readHead: claudeReadHead,
 		OtherEvents: names{
-			"PostToolUse", "PostToolUseFailure", "PermissionRequest", "PermissionDenied", "Notification", "Stop",
+			"PostToolUse", "PostToolUseFailure", "PostToolBatch", "PermissionRequest", "PermissionDenied", "Notification", "Stop",
 			"SubagentStart", "SubagentStop", "SessionStart", "SessionEnd", "PreCompact", "PostCompact",
 		},
 		ProjectVariable: claudeProject, KeepsFolder: true, MatchesRewritten: true, asksIn: claudeAsksIn,

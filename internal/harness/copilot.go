@@ -18,6 +18,7 @@ import (
 )
 
 const (
+	copilotName        = "copilot"
 	copilotToolEvent   = "preToolUse"
 	copilotPromptEvent = "userPromptSubmitted"
 	copilotProject     = "COPILOT_PROJECT_DIR"
@@ -26,20 +27,25 @@ const (
 var copilotHome = UserFolder{Variable: "COPILOT_HOME", Default: ".copilot"}
 
 var copilot = Harness{
-	Name: "copilot", PlainNames: true,
+	Name: copilotName, PlainNames: true,
 	Tools: []Tool{
 		{names{"bash"}, Shell, []Effect{{Does: RunsBash, Args: names{"command"}}, harmless("description", "shellId", "mode", "detach", "initial_wait")}},
 		{names{"powershell"}, Shell, []Effect{{Does: RunsPowerShell, Args: names{"command"}}, harmless("description", "shellId", "mode", "detach", "initial_wait")}},
 
-		{names{"view"}, Read, []Effect{{Does: Reads, Args: names{"path"}}, harmless("view_range", "forceReadLargeFiles")}},
+		{names{"view"}, Read, []Effect{
+			{Does: Reads, Args: names{"path"}}, harmless("view_range", "forceReadLargeFiles"), {Does: LoadsImports, Of: copilotName},
+		}},
 		{names{"glob"}, Read, []Effect{{Does: Globs, Args: names{"pattern"}, Folders: names{"paths"}}}},
 		{names{"grep", "rg"}, Read, []Effect{
 			{Does: Ripgreps, Args: names{"pattern"}, Folders: names{"paths"}, Include: names{"glob"}, Types: names{"type"}},
 			harmless("output_mode", "-i", "-A", "-B", "-C", "-n", "head_limit", "multiline"),
 		}},
 
-		{names{"create"}, Write, []Effect{{Does: Writes, Args: names{"path"}}, harmless("file_text")}},
-		{names{"edit"}, Write, []Effect{{Does: Edits, Args: names{"path"}}, harmless("old_str", "new_str", "insert_line")}},
+		{names{"create"}, Write, []Effect{{Does: Writes, Args: names{"path"}}, {Does: LoadsImports, Of: copilotName, Text: names{"file_text"}}}},
+		{names{"edit"}, Write, []Effect{
+			{Does: Edits, Args: names{"path"}}, harmless("insert_line"),
+			{Does: LoadsImports, Of: copilotName, Text: names{"new_str"}, Replaced: names{"old_str"}},
+		}},
 		{names{"apply_patch"}, Write, []Effect{{Does: Patches, Args: names{"input"}}}},
 
 		{names{"web_fetch"}, Web, []Effect{{Does: Fetches, Args: names{"url"}, Optional: true}, harmless("max_length", "start_index", "raw")}},
@@ -71,6 +77,10 @@ var copilot = Harness{
 		"**/.copilot/installed-plugins/**", "**/.copilot/skills/**/SKILL.md",
 	},
 	Credentials: names{"config.json", "mcp-oauth-config", "mcp-secrets"},
+	Imports: &Imports{
+		Files:   names{"AGENTS.md", "CLAUDE.md", "GEMINI.md", ".claude/CLAUDE.md", ".github/copilot-instructions.md"},
+		Folders: names{".claude/rules", ".github/instructions"},
+	},
 	RoleFolders: names{".github/skills"},
 
 	Settings: Settings{
@@ -215,7 +225,7 @@ func copilotAsClaude(e *Event) {
 		}
 	}
 	// In this order, since Claude Code's searches have a "path" too.
-	for _, rename := range [][2]string{{"path", "file_path"}, {"paths", "path"}} {
+	for _, rename := range [][2]string{{"path", "file_path"}, {"paths", "path"}, {"file_text", "content"}, {"old_str", "old_string"}, {"new_str", "new_string"}} {
 		if value, given := e.Args[rename[0]]; given {
 			e.Args[rename[1]] = value
 			delete(e.Args, rename[0])
@@ -300,7 +310,12 @@ func copilotDenial(output []byte) (string, bool) {
 	return out.Reason, out.Decision == "deny"
 }
 
-// copilotFailure is needed because it shows nothing of standard error.
+// copilotFailure is needed because it shows nothing of standard error, and sends a
+// prompt whatever the status. One answer serves for a call and for a prompt.
 func copilotFailure(reason string) []byte {
-	return jsonValue(copilotOutput{Decision: checker.Deny.String(), Reason: reason})
+	return jsonValue(struct {
+		copilotOutput
+		Prompt string `json:"decision"`
+		Why    string `json:"reason"`
+	}{copilotOutput{Decision: checker.Deny.String(), Reason: reason}, "block", reason})
 }

@@ -22,6 +22,10 @@ type Protocol struct {
 	PromptEvent string
 	// EndEvent, if set, comes when a conversation ends.
 	EndEvent string
+	// BatchEvent, if set, comes before the model hears the results of some calls. It is for a
+	// harness that opens files before it asks, and opened returns those.
+	BatchEvent string
+	opened     func(f *fields) ([]string, error)
 	// OtherEvents are those at which no call waits for an answer.
 	OtherEvents []string
 	// ProjectVariable, if set, holds the folder in which the harness was started.
@@ -88,6 +92,7 @@ const (
 	ToolCall EventKind = iota
 	Prompt             // the operator typed a prompt
 	End                // the conversation is over
+	Batch              // the model is about to hear of some calls
 	Other              // no call waits for the answer
 )
 
@@ -102,6 +107,10 @@ type Event struct {
 	Conversation, Cwd, Workspace string
 	PermissionMode, Agent        string
 	Prompt                       string
+	// Injected says that no person typed the prompt.
+	Injected bool
+	// Opened are the files that the harness has looked into for a batch, with no leave from a hook.
+	Opened []string
 
 	// transcript is the file in which the harness records the conversation.
 	transcript string
@@ -192,6 +201,14 @@ func (h *Harness) ReadEvent(input []byte, parse func([]byte) (Arguments, error))
 		e.Kind, e.Prompt = Prompt, f.text("prompt")
 	case e.Name == p.EndEvent && e.Name != "":
 		e.Kind = End
+	case e.Name == p.BatchEvent && e.Name != "":
+		if e.Opened, err = p.opened(f); err != nil {
+			return nil, err
+		}
+		// Nearly every batch has none, and needs no policy.
+		if e.Kind = Batch; len(e.Opened) == 0 {
+			e.Kind = Other
+		}
 	// Harnesses borrow the names of each other's events.
 	case slices.ContainsFunc(all[:], func(other *Harness) bool { return slices.Contains(other.Protocol.OtherEvents, e.Name) }):
 		e.Kind = Other
@@ -292,6 +309,15 @@ func (e *Event) RunsCommand() bool {
 
 // Touches says that the call is of a tool that may reach files or hosts.
 func (e *Event) Touches() bool { return !slices.Contains(Classes(e.Tool), string(Bookkeeping)) }
+
+// File returns the path in a call of a file tool in Claude Code's form, or "".
+func (e *Event) File() string {
+	f := fields{all: e.Args}
+	if path := f.text("file_path"); path != "" {
+		return e.fromCwd(path)
+	}
+	return ""
+}
 
 // BashCommand returns the call's command, if it has one that is written in bash.
 func (e *Event) BashCommand() (string, bool) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -97,7 +98,7 @@ var gemini = Harness{
 	Settings: Settings{
 		File: ".gemini/settings.json", OnlyWhereStarted: true, Form: ForNativeShell,
 		UserFolder: UserFolder{Variable: "GEMINI_CLI_HOME"}, UserFile: ".gemini/settings.json",
-		Matcher: ".*", NamesHandlers: true, TimeoutUnit: time.Millisecond,
+		Matcher: ".*", NamesHandlers: true, MergesEqualHooks: true, TimeoutUnit: time.Millisecond,
 		OffSwitches:  []Setting{{"/hooksConfig/enabled", "false"}, {"/hooks/enabled", "false"}, {"/tools/enableHooks", "false"}},
 		DisabledList: "/hooksConfig/disabled", SkipsDotenv: "/advanced/ignoreLocalEnv",
 		WriteCall: geminiWriteCall,
@@ -122,7 +123,7 @@ func geminiReadCall(e *Event, f *fields) error {
 	}
 	// Any tool takes this, and only the order of the calls depends on it.
 	delete(e.Args, "wait_for_previous")
-	geminiPinPath(e)
+	geminiPin(e)
 	// mcp_a_b_c may be of the server a or a_b, and only this says which.
 	var context struct {
 		Server string `json:"server_name"`
@@ -136,27 +137,57 @@ func geminiReadCall(e *Event, f *fields) error {
 	return nil
 }
 
-// geminiPinPath makes a relative path absolute where Gemini might not take it from the
-// project's folder. Beside an editor it goes from the file that is open, and in plan
-// mode from the folder of plans. It does not tell a hook which.
-func geminiPinPath(e *Event) {
+// geminiPin writes out where a call acts, if Gemini might not take that from the project's folder.
+// It tells a hook neither of its further folders, nor of plan mode, nor of an editor's open file.
+func geminiPin(e *Event) {
 	f := fields{all: e.Args}
+	pin := func(name, path string) {
+		e.Pinned = maps.Clone(e.Args)
+		e.Pinned[name] = jsonValue(path)
+	}
 	path := f.text("file_path")
-	if path == "" || filepath.IsAbs(path) || !slices.Contains(names{"read_file", "write_file", "replace"}, e.Tool) {
-		return
+	isRelative := path != "" && !filepath.IsAbs(path)
+	switch e.Tool {
+	case "glob", "grep_search", "search_file_content":
+		// It would also search the folders that were included, and those of its skills and plans.
+		if f.text("dir_path") == "" && filepath.IsAbs(e.Cwd) {
+			pin("dir_path", e.Cwd)
+			e.Args = e.Pinned
+		}
+	case "read_file":
+		if isRelative && os.Getenv("GEMINI_CLI_IDE_WORKSPACE_PATH") != "" {
+			pin("file_path", geminiPath(e, path))
+		}
+	case "write_file", "replace":
+		if !isRelative || !filepath.IsAbs(e.Cwd) {
+			return
+		}
+		// In plan mode it goes from the folder of plans. Given a path of the project's there,
+		// it refuses, and names that folder.
+		plans := os.Getenv("GEMINI_PLANS_DIR")
+		if plan := filepath.Join(plans, path); e.Tool == "replace" && plans != "" && exists(plan) && !exists(e.fromCwd(path)) {
+			pin("file_path", plan)
+			e.Args = e.Pinned
+		} else {
+			pin("file_path", geminiPath(e, path))
+		}
 	}
-	exists := func(path string) bool { _, err := os.Stat(path); return err == nil }
-	plans := os.Getenv("GEMINI_PLANS_DIR")
-	switch plan := filepath.Join(plans, path); {
-	case e.Tool == "replace" && plans != "" && exists(plan) && !exists(e.fromCwd(path)):
-		path = plan
-	case os.Getenv("GEMINI_CLI_IDE_WORKSPACE_PATH") != "":
-		path = e.fromCwd(path)
-	default:
-		return
+}
+
+// geminiPath returns the file in the project that Gemini takes a relative path for.
+// That is one of the readings by which the call is judged.
+func geminiPath(e *Event, path string) string {
+	path = strings.ReplaceAll(path, "\x00", "")
+	first, _, _ := strings.Cut(filepath.ToSlash(path), "/")
+	if rest, marked := strings.CutPrefix(path, "@"); marked && !exists(e.fromCwd(first)) {
+		path = strings.TrimLeft(rest, `/\`)
 	}
-	e.Args["file_path"] = jsonValue(path)
-	e.Pinned = e.Args
+	return e.fromCwd(path)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // geminiAsksIn says whether an "ask" reaches a person, and takes nothing from their own rules.

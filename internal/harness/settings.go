@@ -33,6 +33,8 @@ type Settings struct {
 	Matcher string
 	// NamesHandlers says that a handler has a "name".
 	NamesHandlers bool
+	// MergesEqualHooks says that it runs a command once, though several files have it.
+	MergesEqualHooks bool
 	// TimeoutUnit is the unit of a handler's timeout.
 	TimeoutUnit time.Duration
 	// Script is the text of a [Plugin], in which "SETTINGS" stands for its JSON.

@@ -42,6 +42,8 @@ type Call struct {
 	// caller is one. The call is then counted, and asked about, only once.
 	ToProxy bool
 	Proxied *Proxied
+	// Hook names the hook that asks. A call that the harness puts to two is counted once.
+	Hook string
 	// SeenAgain, if set, says of a verdict that another event will bring the same
 	// call, and will count and log it.
 	SeenAgain func(checker.Verdict) bool
@@ -109,6 +111,7 @@ func (g *Gate) admit(ctx context.Context, call *Call) (toolcall.Result, inward.R
 		Conversation: g.Conversation(), Call: call.Call,
 		Asking: call.Asking, Counted: call.Counted, SeenAgain: call.SeenAgain, Refresh: g.refresh,
 		ToProxy: call.ToProxy, Proxied: call.Proxied, Sandbox: call.Sandbox, Observed: &call.observed,
+		Hook: call.Hook, ExpectsTwin: g.governsAll.Load(),
 	}
 	whole.Narrow = func(result *toolcall.Result) checker.Decision { return g.narrowCall(call.Cwd, result) }
 	lost := &losses{gate: g, call: call}

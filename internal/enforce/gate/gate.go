@@ -87,6 +87,8 @@ type Gate struct {
 	source *tablecache.Source
 	// onTrust says that the source is in force only while it stays as a person trusted it.
 	onTrust bool
+	// governsAll says that the user has a hook for every project, beside any that this one has.
+	governsAll atomic.Bool
 	// untrusted is the project's own policy, where the source holds the defaults in its place.
 	untrusted atomic.Pointer[inner]
 	// failure is why there is no table to decide by, if there is none.

@@ -87,6 +87,7 @@ func choose(opts Options) (choice, error) {
 // take notes how far the project is trusted. The caller holds g.tables, or has the gate to itself.
 func (g *Gate) take(c choice) {
 	g.onTrust = c.onTrust
+	g.governsAll.Store(c.onTrust || c.untrusted != nil)
 	if c.untrusted == nil {
 		g.untrusted.Store(nil)
 		return

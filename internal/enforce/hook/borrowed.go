@@ -17,8 +17,12 @@ import (
 func hasOwnHook(e *harness.Event) bool {
 	h := e.Harness
 	project := worldpath.Native(cmp.Or(os.Getenv(h.Protocol.ProjectVariable), e.Workspace))
-	path := filepath.Join(project, filepath.FromSlash(h.Settings.File))
-	if !filepath.IsAbs(path) || ThroughLink(project, path) {
+	return holdsHook(h, project, h.Settings.File) || holdsHook(h, h.Settings.UserFolder.Path(), h.Settings.UserFile)
+}
+
+func holdsHook(h *harness.Harness, folder, name string) bool {
+	path := filepath.Join(folder, filepath.FromSlash(name))
+	if !filepath.IsAbs(path) || ThroughLink(folder, path) {
 		return false
 	}
 	text, err := os.ReadFile(path)
@@ -37,6 +41,22 @@ func hasOwnHook(e *harness.Event) bool {
 	}
 	return false
 }
+
+// A borrowedError is a failure that must be told in the protocol of another harness than the hook's own.
+type borrowedError struct {
+	error
+	sender *harness.Harness
+}
+
+func failureFor(e *harness.Event, err error) error {
+	if e.Borrowed {
+		return &borrowedError{err, e.Harness}
+	}
+	return err
+}
+
+// installation tells this hook from another that the harness runs for the same call.
+func installation() string { return digest(strings.Join(os.Args, "\x00")) }
 
 // ThroughLink says whether a file beneath a folder is a link, or lies behind one.
 func ThroughLink(dir, path string) bool {

@@ -89,7 +89,11 @@ func Run(opts Options, stdin io.Reader, stdout io.Writer) error {
 			return err
 		}
 	}
-	if failure := opts.Harness.Protocol.Failure; err != nil && failure != nil {
+	sender := opts.Harness
+	if borrowed, ok := errors.AsType[*borrowedError](err); ok {
+		sender = borrowed.sender
+	}
+	if failure := sender.Protocol.Failure; err != nil && failure != nil {
 		fmt.Fprintf(stdout, "%s\n", failure("umwelt: "+err.Error()))
 	}
 	return err
@@ -142,11 +146,11 @@ func respond(ctx context.Context, opts Options, stdin io.Reader) ([]byte, error)
 	}
 	s, err := newSession(opts, e)
 	if err != nil {
-		return nil, err
+		return nil, failureFor(e, err)
 	}
 	a, err := s.handle(ctx)
 	if err := errors.Join(err, s.gate.Close()); err != nil {
-		return nil, err
+		return nil, failureFor(e, err)
 	}
 	return e.Render(a)
 }
@@ -197,10 +201,13 @@ func (s *session) handle(ctx context.Context) (harness.Answer, error) {
 	if s.opts.Confined != nil {
 		s.opts.Confined.Heard(s.event, s.gate.Conversation())
 	}
-	switch s.event.Kind {
-	case harness.End:
+	if s.event.Kind == harness.End {
 		return abstention(), s.opts.EndSandbox(s.gate.State(), s.gate.Conversation())
-	case harness.Prompt:
+	}
+	if err := cmp.Or(s.hold(), s.release(ctx)); err != nil || s.event.Kind == harness.Batch {
+		return abstention(), err
+	}
+	if s.event.Kind == harness.Prompt {
 		return abstention(), s.prompt(ctx)
 	}
 	if err := s.gate.Err(); err != nil {
@@ -233,7 +240,7 @@ func (s *session) prompt(ctx context.Context) error {
 				part(d.Entity.ID), part(d.Reason), e.Harness))
 		}
 	}
-	if s.opts.ImportsOnly {
+	if s.opts.ImportsOnly || e.Injected {
 		return nil
 	}
 	return s.gate.AddRequest(ctx, e.Prompt)
@@ -257,6 +264,10 @@ func (s *session) context() checker.Context {
 func (s *session) newCall(who checker.Context) gate.Call {
 	e := s.event
 	call := gate.Call{Call: toolcall.Call{Context: who, Args: e.Args, Cwd: e.Cwd}, SeenAgain: s.seenAgain}
+	// One that only observes must not take the place of one that enforces.
+	if !s.opts.Observe {
+		call.Hook = installation()
+	}
 	call.ToProxy = !harness.IsOwnTool(e.Tool)
 	call.Asking = gate.Park
 	if e.SettleAsking(s.client); e.CanAsk {
@@ -275,6 +286,7 @@ func (s *session) prepare(ctx context.Context) (gate.Call, harness.Arguments, er
 	if err != nil {
 		return call, nil, err
 	}
+	s.limitToInstructions(&call)
 	if e.MistakenServer(s.gate.Judge().Table()) {
 		call.Ceiling = &checker.Decision{
 			Cause: checker.Absent, Entity: checker.Ref{Type: "tool", ID: e.Tool},

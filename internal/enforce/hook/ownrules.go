@@ -2,6 +2,7 @@ package hook
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/shell"
+	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 // A harness matches the user's own deny and ask rules against the command that it
@@ -63,6 +65,26 @@ func (s *session) withoutOutline(command string) (string, bool) {
 	}
 	outline, _ := shell.Outline(script) // it is then empty
 	return wrapped, s.event.Harness.Protocol.BeforeOutline+outline+"; " == head+outlineEnd
+}
+
+// limitToInstructions judges the instructions that a call has the harness load, where the
+// tool's name does not say so: those of a new agent, and those for a tool under a borrowed name.
+func (s *session) limitToInstructions(call *gate.Call) {
+	e := s.event
+	folder := e.Cwd
+	if e.Borrowed && e.File() != "" {
+		folder = filepath.Dir(e.File())
+	} else if !slices.Contains(harness.Classes(e.Tool), string(harness.Agent)) {
+		return
+	}
+	if e.Harness.Imports == nil || call.Ceiling != nil {
+		return
+	}
+	// After an error the call is denied when it is decided.
+	result, _ := s.gate.Preview(toolcall.Call{Context: call.Context, Starting: e.Harness.Name, Cwd: folder})
+	if result.Decision.Verdict != checker.Allow {
+		call.Ceiling = &result.Decision
+	}
 }
 
 // limitSkill asks about a skill whose own commands run code, where the agent's commands

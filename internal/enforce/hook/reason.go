@@ -22,6 +22,15 @@ const (
 
 func part(text string) string { return diag.Printable(fmt.Sprintf("%.*s", maxPart, text)) }
 
+// approveCommand returns the command with which a person gives an approval.
+func (s *session) approveCommand(approval string) string {
+	words := []string{"umwelt", "approvals", "approve", approval}
+	if s.opts.State != "" {
+		words = append(words, "--state", s.gate.State())
+	}
+	return harness.Quote(words...)
+}
+
 // reason says what was decided, by which rule, and what the agent may do instead.
 func (s *session) reason(judge *toolcall.Judge, result *toolcall.Result, approval string) string {
 	d := result.Decision
@@ -60,11 +69,7 @@ func (s *session) reason(judge *toolcall.Judge, result *toolcall.Result, approva
 	case d.Verdict == checker.Allow, d.Verdict == checker.Ask && s.event.CanAsk:
 		return text
 	case d.Verdict == checker.Ask && approval != "":
-		words := []string{"umwelt", "approvals", "approve", approval}
-		if s.opts.State != "" {
-			words = append(words, "--state", s.gate.State())
-		}
-		text += " This harness cannot ask here, so the call is denied for now. Once the user has run `" + harness.Quote(words...) + "`, make the very same call again."
+		text += " This harness cannot ask here, so the call is denied for now. Once the user has run `" + s.approveCommand(approval) + "`, make the very same call again."
 		return strings.TrimSpace(text + " " + s.instead(judge, result, request))
 	case d.Verdict == checker.Ask:
 		text += " This harness cannot ask here, so the call is denied."

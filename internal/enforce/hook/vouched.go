@@ -84,6 +84,7 @@ func (s *session) letThrough(call gate.Call) error {
 		}
 		return voucher.Issue(state, s.runArgs)
 	case s.opts.Confined != nil && s.event.Touches():
+		call.Hook = ""
 		return s.opts.Confined.Passed(call)
 	}
 	return nil

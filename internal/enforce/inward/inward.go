@@ -127,6 +127,10 @@ type Call struct {
 	// caller is one. The call is then counted, and asked about, only once.
 	ToProxy bool
 	Proxied *Proxied
+	// Hook names the hook that asks. A call that the harness puts to two is counted and
+	// approved once. ExpectsTwin says that this is likely, and it is then also logged once.
+	Hook        string
+	ExpectsTwin bool
 	// SeenAgain, if set, says of a verdict that another event will bring the same
 	// call, and will count and log it.
 	SeenAgain func(checker.Verdict) bool

@@ -30,6 +30,8 @@ type Harness struct {
 	StandIns map[string][]byte
 	// Env holds NAME=value pairs that replace all others, the placeholders of the world's secrets too.
 	Env []string
+	// Hostname, if set, is the machine's name inside.
+	Hostname string
 	// Servers carries what the harness itself sends to its own servers.
 	Servers egress.Detour
 

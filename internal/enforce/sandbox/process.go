@@ -159,6 +159,9 @@ func (p *Process) raise() error {
 	if err != nil {
 		return err
 	}
+	if h := p.opts.Harness; h != nil && h.Hostname != "" {
+		args = append(args, "--hostname", h.Hostname) // the last one counts
+	}
 	if p.holder != nil {
 		p.holder.close()
 	}

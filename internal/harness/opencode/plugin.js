@@ -53,6 +53,20 @@ export const Umwelt = async ({ client, directory, worktree }) => {
     return conversation;
   }
 
+  /**
+   * Throws if a prompt may not go to the model.
+   * @param {string} id
+   * @param {string} prompt
+   * @param {boolean} isRequest
+   */
+  async function send(id, prompt, isRequest) {
+    const event = { hook_event_name: "chat.message", session_id: await conversationOf(id), cwd: directory, prompt };
+    await ask(event, directory, isRequest ? [] : ["--imports-only"]).catch((error) => {
+      console.error(error.message); // what is thrown here reaches only its log
+      throw error;
+    });
+  }
+
   // tools/umwelt.js looks for this.
   Reflect.set(globalThis, Symbol.for("umwelt"), true);
   return {
@@ -65,11 +79,12 @@ export const Umwelt = async ({ client, directory, worktree }) => {
         agents.set(sessionID, agent);
       } else {
         const prompt = parts.map((part) => (part.type === "text" && !part.synthetic ? part.text : "")).join("\n");
-        await ask({ hook_event_name: "chat.message", session_id: sessionID, cwd: directory, prompt }, directory, hook.prompts ? [] : ["--imports-only"]).catch((error) => {
-          console.error(error.message); // what is thrown here reaches only its log
-          throw error;
-        });
+        await send(sessionID, prompt, hook.prompts);
       }
+    },
+    // It reads its instructions anew for each turn, and a command may have made one a link since.
+    async "chat.params"({ sessionID }) {
+      await send(sessionID, "", false);
     },
     async "tool.execute.before"({ tool, sessionID }, { args }) {
       const event = {

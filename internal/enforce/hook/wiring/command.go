@@ -37,7 +37,8 @@ const (
 // It has no character that a shell or JSON would need escaped.
 func ifMissing(h *harness.Harness) string {
 	return "This project checks each tool call with umwelt, which is not installed here, so all are denied. " +
-		"Get it from github.com/umwelt-policy/umwelt, put it on PATH, and run: umwelt doctor " + h.Name
+		"Get it from whoever set the project up: unpack a release archive, or run go install ./cmd/umwelt in a copy of its source. " +
+		"Put it on PATH, and run: umwelt doctor " + h.Name
 }
 
 // dressed returns the handler that runs a bare command before tool calls.
@@ -189,10 +190,11 @@ func withProgram(bare, program string) string {
 	return harness.Quote(program) + " hook " + rest
 }
 
+func isProgram(word string) bool { return strings.HasPrefix(filepath.Base(word), "umwelt") }
+
 func isOurs(h *harness.Harness, command string) bool {
 	words := wordsOf(undressed(command))
 	at := slices.Index(words, "hook")
-	isProgram := func(word string) bool { return strings.HasPrefix(filepath.Base(word), "umwelt") }
 	return at > 0 && slices.Contains(words[at:], h.Name) && slices.ContainsFunc(words[:at], isProgram)
 }
 

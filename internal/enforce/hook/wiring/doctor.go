@@ -134,6 +134,7 @@ func (d *doctor) harness(h *harness.Harness, wanted bool) string {
 		}
 	}
 	d.switches(h, files)
+	d.twins(h, holders)
 	everywhere := slices.ContainsFunc(holders, func(s *settings) bool { return s.isUsers })
 	if h.Settings.OnlyWhereStarted && !everywhere && d.isInSubfolder() {
 		d.say(Problem, "%s: started here, in a subfolder, it would not read the project's hook; start it in %s", h, d.dir)
@@ -150,9 +151,8 @@ func (d *doctor) harness(h *harness.Harness, wanted bool) string {
 	} else {
 		d.ownRules(h, files)
 	}
-	hooksPrompts := slices.ContainsFunc(files, func(s *settings) bool { return len(s.entries(h, h.Protocol.PromptEvent)) > 0 })
-	if h.Imports != nil && !hooksPrompts {
-		d.say(Note, "%s: nothing checks what its instructions import when it starts; run `umwelt hook install %s`", h, h)
+	for _, gap := range gapsIn(h, files) {
+		d.say(Problem, "%s: %s; run `umwelt hook install %s`", h, gap, h)
 	}
 	return command
 }

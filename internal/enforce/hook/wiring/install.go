@@ -88,6 +88,11 @@ func Install(path string, p Plan) (bool, error) {
 		return false, fmt.Errorf("%s is a link, and %s skips such a file; put a copy in its place", path, p.Harness)
 	}
 	bare := p.command(s)
+	// Two hooks count a call once only if their commands differ.
+	if isUsers(p.Harness, path) && !p.Harness.Settings.MergesEqualHooks && !slices.Contains(wordsOf(bare), "--"+UserFlag) {
+		start := " hook " + p.Harness.Name
+		bare = strings.Replace(bare, start, start+" --"+UserFlag, 1)
+	}
 	text, err := p.merged(s, bare)
 	if err != nil {
 		return false, err
@@ -123,6 +128,9 @@ func (p Plan) merged(s *settings, bare string) (string, error) {
 	events := slices.Clone(protocol.CallEvents)
 	if prompts || p.Harness.Imports != nil {
 		events = append(events, protocol.PromptEvent)
+	}
+	if protocol.BatchEvent != "" {
+		events = append(events, protocol.BatchEvent)
 	}
 	// A conversation's sandbox lasts until it is told of the end.
 	confines := sandboxingOf(bare) != hook.Never && !p.Observe

@@ -78,8 +78,26 @@ func (found *Hook) read(h *harness.Harness, files []*settings) {
 			found.Faults = append(found.Faults, faultsOf(h, event, entries)...)
 		}
 	}
+	if len(found.Commands) > 0 {
+		found.Faults = append(found.Faults, gapsIn(h, files)...)
+	}
 	found.Commands = slices.Compact(slices.Sorted(slices.Values(found.Commands)))
 	found.Faults = slices.Compact(slices.Sorted(slices.Values(found.Faults)))
+}
+
+// gapsIn says what reaches the model for want of a hook at an event that is no call.
+func gapsIn(h *harness.Harness, files []*settings) (gaps []string) {
+	isHooked := func(event string) bool {
+		return slices.ContainsFunc(files, func(s *settings) bool { return slices.ContainsFunc(s.entries(h, event), entry.seesAll) })
+	}
+	// A plugin hooks every prompt, and is compared whole.
+	if h.Imports != nil && h.Settings.Form != harness.Plugin && !isHooked(h.Protocol.PromptEvent) {
+		gaps = append(gaps, "nothing checks what its instructions import when it starts")
+	}
+	if event := h.Protocol.BatchEvent; event != "" && !isHooked(event) {
+		gaps = append(gaps, "nothing checks the files that it opens before it asks")
+	}
+	return gaps
 }
 
 // judgingPart returns a command without what [faultsOf] speaks of.
@@ -152,6 +170,10 @@ func (s *settings) steering() string {
 	if v := s.root.Find("/env"); v == nil || json.Unmarshal(jsonc.Plain(v), &env) != nil {
 		return ""
 	}
+	return steeringOf(env)
+}
+
+func steeringOf(env harness.Arguments) string {
 	var text strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		if name == "PATH" || strings.HasPrefix(name, "UMWELT_") {

@@ -26,6 +26,7 @@ func prepareCodex(l *launch) error {
 	folder := l.harness.Settings.UserFolder.Path()
 	var config struct {
 		BaseURL   string `toml:"openai_base_url"`
+		ChatGPT   string `toml:"chatgpt_base_url"`
 		Providers map[string]struct {
 			BaseURL string            `toml:"base_url"`
 			Key     string            `toml:"env_key"`
@@ -42,6 +43,9 @@ func prepareCodex(l *launch) error {
 	}
 	l.vendor("chatgpt.com", "auth.openai.com")
 	if err := l.model(cmp.Or(config.BaseURL, os.Getenv("OPENAI_BASE_URL")), "api.openai.com", "OPENAI_API_KEY", "CODEX_API_KEY"); err != nil {
+		return err
+	}
+	if err := l.model(config.ChatGPT, ""); err != nil {
 		return err
 	}
 	for _, provider := range config.Providers {

@@ -1,8 +1,12 @@
 package whole
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
+	"os/user"
 	"path/filepath"
+	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook/wiring"
 )
@@ -14,8 +18,32 @@ var gemini = Profile{
 	prepare:   prepareGemini,
 }
 
+// geminiLogin lets Gemini have a key that the person has typed into it.
+func geminiLogin(l *launch) (err error) {
+	// Without a keyring it seals the key with the names of the machine and the user, so it must find those inside.
+	if l.hostname, err = os.Hostname(); err != nil {
+		return err
+	}
+	if who, err := user.Current(); err == nil {
+		l.standIns["/etc/passwd"] = fmt.Appendf(nil, "%s:x:%s:%s::%s:/bin/sh\n", who.Username, who.Uid, who.Gid, l.home)
+	}
+	variables, _ := readText(filepath.Join(filepath.Dir(wiring.UserFile(l.harness)), ".env")) // Gemini cannot read it either
+	if os.Getenv("GEMINI_API_KEY") != "" || strings.Contains(variables, "GEMINI_API_KEY") {
+		return nil
+	}
+	var stored struct{ Token struct{ AccessToken string } }
+	_ = json.Unmarshal([]byte(l.fromKeyring("gemini-cli-api-key", "default-api-key")), &stored) // there may be none
+	if stored.Token.AccessToken == "" {
+		return nil
+	}
+	return os.Setenv("GEMINI_API_KEY", stored.Token.AccessToken)
+}
+
 func prepareGemini(l *launch) error {
 	if err := l.refuse("its own sandbox cannot start inside umwelt's, which takes its place", "-s", "--sandbox"); err != nil {
+		return err
+	}
+	if err := geminiLogin(l); err != nil {
 		return err
 	}
 	l.vendor("cloudcode-pa.googleapis.com", "oauth2.googleapis.com", "www.googleapis.com")

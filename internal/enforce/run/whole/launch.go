@@ -40,6 +40,11 @@ type launch struct {
 	// standIns replace files of the host's, for it alone.
 	standIns map[string][]byte
 
+	// isWritable says whether the agent may change a file unasked.
+	isWritable func(file string) bool
+	// hostname, if set, is the machine's name inside.
+	hostname string
+
 	servers []server
 	keys    []key
 }
@@ -116,7 +121,9 @@ func (l *launch) environment(p *Profile) (pairs []string) {
 		name, _, _ := strings.Cut(pair, "=")
 		// A credential that the broker does not hold stays outside altogether.
 		isCredential := slices.ContainsFunc([]string{"_KEY", "_TOKEN", "_SECRET"}, func(end string) bool { return strings.HasSuffix(name, end) })
-		if !isCredential && slices.ContainsFunc(starts, func(start string) bool {
+		// Inside, every server has a certificate of umwelt's making.
+		isAuthority := slices.Contains(authorityVariables[:], name)
+		if !isCredential && !isAuthority && slices.ContainsFunc(starts, func(start string) bool {
 			return name == start || strings.HasPrefix(name, strings.TrimSuffix(start, "_")+"_")
 		}) {
 			pairs = append(pairs, pair)

@@ -115,7 +115,7 @@ func (s *session) prepare() error {
 	}
 	s.launch = &launch{
 		harness: p.Harness(), home: home, dir: s.opts.Dir, state: s.opts.Gate.State(), given: s.opts.Args,
-		standIns: map[string][]byte{marker: nil},
+		standIns: map[string][]byte{marker: nil}, isWritable: s.isWritable,
 	}
 	flags := []string{"--" + RelayFlag, "--deadline", s.opts.Hook.Deadline.String()}
 	s.hook = wiring.Plan{Harness: s.harness, Program: self, Flags: flags, Prompts: true}
@@ -195,7 +195,7 @@ func (s *session) sandboxOptions() sandbox.Options {
 		Stdin: s.opts.Stdin, Stdout: s.opts.Stdout, Stderr: s.opts.Stderr, Foreground: true, Trusted: true, ReadOnly: s.readOnly,
 		Harness: &sandbox.Harness{
 			Folders: s.folders, Files: s.files, StandIns: s.standIns, Servers: s.servers, Env: s.environment(s.opts.Profile),
-			Needs: s.needs,
+			Needs: s.needs, Hostname: s.hostname,
 			RoleOf: func(was sandbox.Role, file string, argv []string) sandbox.Role {
 				return s.roleOf(was, file, argv, hookCommands)
 			},
@@ -248,6 +248,14 @@ func (s *session) isPart(file string) bool {
 	inPackage := func(name string) bool { return strings.Contains(file, "/node_modules/"+name) }
 	isInstalled := slices.ContainsFunc(s.installation(), func(dir string) bool { return strings.HasPrefix(file, dir+"/") })
 	return file == s.program || (isInstalled && slices.ContainsFunc(s.opts.Profile.packages, inPackage))
+}
+
+// isWritable is isAgents for the time before the harness has a run.
+func (s *session) isWritable(file string) bool {
+	judge, who := s.opts.Gate.Judge(), s.opts.Gate.Who("")
+	who.Task, who.Admitted, who.Enforces = []string{checker.Confined}, true, checker.AllDuties
+	id, inWorld := judge.ID(file)
+	return inWorld && judge.Check(&checker.Request{Context: who, Access: checker.Write, Type: "file", ID: id}).Verdict == checker.Allow
 }
 
 // isAgents says whether the agent could have written a file unasked.

@@ -53,7 +53,11 @@ func openServers(l *launch, client string) (*servers, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, err := gate.Open(gate.Options{Project: gate.Project{Dir: folder}, State: l.state, Conversation: l.harness.Name + " itself, " + client})
+	opts := gate.Options{Project: gate.Project{Dir: folder}, State: l.state, Conversation: l.harness.Name + " itself, " + client}
+	if opts.Network.Roots, err = authorities(); err != nil {
+		return nil, err
+	}
+	g, err := gate.Open(opts)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,92 @@
+package hook
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/harness"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
+	"github.com/umwelt-policy/umwelt/toolcall"
+)
+
+// A harness may open a file before it asks, and keep what it has found for the model's
+// next turn. No hook can take that out again. So it is judged as a read of the file,
+// and until that read passes, the conversation is held: no turn, prompt or call goes on.
+
+// heldFolder has a note for each file that the conversation is held for.
+func (s *session) heldFolder() string {
+	return filepath.Join(s.gate.State(), "held", digest(s.gate.Conversation()))
+}
+
+func digest(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }
+
+// hold notes the files that the harness has opened. That comes first, so that a failure leaves them held.
+func (s *session) hold() error {
+	for _, path := range s.event.Opened {
+		home, _ := os.UserHomeDir() // without one, the harness has not expanded "~" either
+		path, _ = worldpath.ExpandHome(path, home)
+		path = worldpath.Join(s.event.Cwd, path)
+		if err := os.MkdirAll(s.heldFolder(), 0o700); err != nil {
+			return err
+		}
+		if err := atomicfile.Write(filepath.Join(s.heldFolder(), digest(path)+".path"), []byte(path), 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// release judges the reads that the conversation is held for, and fails unless all pass.
+func (s *session) release(ctx context.Context) error {
+	if s.event.Harness.Protocol.BatchEvent == "" {
+		return nil
+	}
+	notes, err := os.ReadDir(s.heldFolder())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err := errors.Join(err, s.gate.Err()); err != nil {
+		return err
+	}
+	for _, entry := range notes {
+		note := filepath.Join(s.heldFolder(), entry.Name())
+		path, err := os.ReadFile(note)
+		if filepath.Ext(note) != ".path" || errors.Is(err, fs.ErrNotExist) {
+			continue // another hook is still writing it, or has just released it
+		} else if err != nil {
+			return err
+		}
+		if err := s.passRead(ctx, string(path)); err != nil {
+			return err
+		}
+		_ = os.Remove(note) // one that stays is only judged again
+	}
+	_ = os.Remove(s.heldFolder()) // it may have a new note
+	return nil
+}
+
+func (s *session) passRead(ctx context.Context, path string) error {
+	quoted, _ := json.Marshal(path) // a string always encodes
+	call := gate.Call{Call: toolcall.Call{Context: s.context(), Args: harness.Arguments{"file_path": quoted}}, Asking: gate.Park, Hook: installation()}
+	call.Context.Tool = "Read"
+	result, approval, err := s.gate.Decide(ctx, call)
+	d := result.Decision
+	if err != nil || d.Verdict == checker.Allow {
+		return err
+	}
+	next := "Go on with /clear, or rewind to before that call and /branch"
+	if approval != "" {
+		next = "Go on once the user has run `" + s.approveCommand(approval) + "`, or with /clear"
+	}
+	return fmt.Errorf("this conversation is held back: %s opened %s before it asked, and would tell the model what it found. The policy says %s: %s. %s",
+		s.event.Harness, part(path), d.Verdict, part(d.Reason), next)
+}

@@ -1,0 +1,100 @@
+package harness
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+)
+
+// Claude Code checks a call's arguments before it asks the hook, and for some tools that
+// opens the file. The check's error then quotes a line, or says whether a text is there.
+// It tells a hook of such a call only after the batch, just before the model would hear.
+
+// claudeBlindAnswers start the errors that it gives without a look inside the file.
+var claudeBlindAnswers = [...]string{
+	"File has not been read yet", "File does not exist", "File is covered by a Read deny rule", "File is in a directory that is denied",
+	"File is a Jupyter Notebook", "No changes to make", "scriptPath must be", "Workflow script file not found",
+	"InputValidationError", "Error: No such tool", "Cancelled",
+}
+
+// claudeOpened returns the files that it has opened by itself for a batch of calls.
+func claudeOpened(f *fields) (paths []string, err error) {
+	var calls []struct {
+		Tool     string          `json:"tool_name"`
+		Input    json.RawMessage `json:"tool_input"`
+		Response json.RawMessage `json:"tool_response"`
+	}
+	if err := json.Unmarshal(f.all["tool_calls"], &calls); err != nil {
+		return nil, fmt.Errorf(`"tool_calls": %w`, err)
+	}
+	for _, call := range calls {
+		if !slices.Contains(names{"Edit", "MultiEdit", "NotebookEdit", "Workflow"}, call.Tool) || !claudeTellsOfFile(call.Response) {
+			continue
+		}
+		var args fields
+		if json.Unmarshal(call.Input, &args.all) != nil {
+			continue // then it had no path either
+		}
+		// With nothing to replace, an edit makes a new file.
+		makesFile := call.Tool == "Edit" && args.text("old_string") == ""
+		path := args.text("scriptPath", "notebook_path", "file_path")
+		if path != "" && !makesFile && !claudeHasRead(f.text("transcript_path"), path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths, nil
+}
+
+// claudeTellsOfFile says whether the answer to a call that did not run may depend on what a file holds.
+func claudeTellsOfFile(response json.RawMessage) bool {
+	text := string(response)
+	_ = json.Unmarshal(response, &text) // an answer of another form is searched as it is
+	if _, message, failed := strings.Cut(text, "<tool_use_error>"); failed {
+		return !slices.ContainsFunc(claudeBlindAnswers[:], func(start string) bool { return strings.HasPrefix(message, start) })
+	}
+	// Only a call that has passed the check comes to the hook, so a refusal tells that it did.
+	return strings.Contains(text, "umwelt denies") || strings.Contains(text, "umwelt wants")
+}
+
+// claudeHasRead says whether a transcript shows that the model has been given a file already.
+func claudeHasRead(transcript, path string) bool {
+	file, err := os.Open(transcript)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	member := append([]byte(`"filePath":`), jsonValue(path)...)
+	lines := bufio.NewScanner(file)
+	lines.Buffer(nil, maxTranscriptLine)
+	for lines.Scan() {
+		// The model chooses a call's arguments, but not this record of its result.
+		var entry struct {
+			ToolUseResult struct {
+				FilePath string
+				File     struct{ FilePath string }
+			}
+		}
+		if !bytes.Contains(lines.Bytes(), member) || json.Unmarshal(lines.Bytes(), &entry) != nil {
+			continue
+		}
+		if result := entry.ToolUseResult; result.FilePath == path || result.File.FilePath == path {
+			return true
+		}
+	}
+	return false
+}
+
+// maxTranscriptLine is the size in bytes of the longest entry. Nothing past a longer one is seen.
+const maxTranscriptLine = 64 << 20
+
+// claudeReadHead tells a person's prompt from one that it has made itself, of words that the model chose.
+func claudeReadHead(e *Event, f *fields) {
+	if e.Name == claudePromptEvent {
+		isTyped := slices.Contains(names{"", "user", "sdk"}, f.text("source"))
+		e.Injected = !isTyped || strings.HasPrefix(f.text("prompt"), "<task-notification>")
+	}
+}
