@@ -52,7 +52,7 @@ func TestAPullRequestsDiffAsks(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t, nil)
 	for command, want := range map[string]string{
-		"gh pr diff": "ask", "gh pr diff 12 --patch | head": "ask", "gh pr diff --name-only=false": "ask",
+		"gh pr diff": "ask", "gh pr diff 12 --patch | head": "ask", "gh pr diff --name-only --name-only=false": "ask",
 		"gh pr diff --name-only": "allow", "gh pr view 12": "allow",
 	} {
 		m.ask(want, "Bash", map[string]string{"command": command})

@@ -256,6 +256,9 @@ func (p *optionParser) option(w word) {
 		}
 		found = p.abbreviated(name)
 	}
+	if attached {
+		p.switchOff(name, w.text[len(name)+1:], found)
+	}
 	switch {
 	case found == nil && len(p.words) == 0 && oneOf(w.text, "--help", "--version"):
 	case found == nil:
@@ -320,6 +323,26 @@ func (p *optionParser) negates(name string) bool {
 	}
 	found := p.find("--" + rest)
 	return found != nil && !p.spec.Has(p.path, usage.Strict)
+}
+
+// switchOff handles --x=false, with which many programs take a switch back. It then earns no grant.
+func (p *optionParser) switchOff(name, value string, found []*usage.Option) {
+	names := []string{name}
+	if found != nil {
+		if len(found[0].Values) > 0 {
+			return
+		}
+		names = append(names, found[0].Names...)
+	}
+	if !oneOf(strings.ToLower(value), "false", "f", "0", "no", "off") {
+		return
+	}
+	p.command.AmbiguousFlags = append(p.command.AmbiguousFlags, names...)
+	for i, flag := range p.command.Flags {
+		if slices.Contains(names, flag) {
+			p.command.Flags[i] = name + "=" + value // which no rule can name
+		}
+	}
 }
 
 // conditional reports whether the meaning of the operands hangs on the option.
