@@ -80,7 +80,7 @@ something could not be compared, or if a side has errors; 2 for wrong usage.`,
 func (a *app) diff(from, to string, args []string, staged bool) (*diff.Report, error) {
 	defer a.working("comparing")()
 	shared, err := a.options()
-	opts := diff.Options{Options: shared, Staged: staged, Hooks: hookReader(), Servers: serverReader()}
+	opts := diff.Options{Options: shared, Staged: staged, Hooks: hookReader()}
 	switch {
 	case err != nil:
 		return nil, err

@@ -20,11 +20,6 @@ func hookReader() diff.HookReader {
 	}}
 }
 
-// serverReader does the same for MCP servers.
-func serverReader() diff.ServerReader {
-	return diff.ServerReader{Names: wiring.ServerFiles(), Read: wiring.Servers}
-}
-
 // preCommitBase returns what the change under pre-commit starts from. With
 // --from-ref, as in CI, that is where the branch left it.
 func preCommitBase() (string, error) {

@@ -56,7 +56,12 @@ func failureFor(e *harness.Event, err error) error {
 }
 
 // installation tells this hook from another that the harness runs for the same call.
-func installation() string { return digest(strings.Join(os.Args, "\x00")) }
+func (s *session) installation() string {
+	if s.opts.Observe {
+		return "" // it must not take the place of one that enforces
+	}
+	return digest(strings.Join(os.Args, "\x00"))
+}
 
 // ThroughLink says whether a file beneath a folder is a link, or lies behind one.
 func ThroughLink(dir, path string) bool {

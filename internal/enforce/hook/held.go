@@ -9,13 +9,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
-	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
 // A harness may open a file before it asks, and keep what it has found for the model's
@@ -24,7 +24,10 @@ import (
 
 // heldFolder has a note for each file that the conversation is held for.
 func (s *session) heldFolder() string {
-	return filepath.Join(s.gate.State(), "held", digest(s.gate.Conversation()))
+	// A hook that judges otherwise must not release what this one holds.
+	o := &s.opts
+	judge := fmt.Sprintf("%q", []string{s.gate.Conversation(), o.Mode, o.Principal, o.Project.World, o.Table, strconv.FormatBool(o.Observe)})
+	return filepath.Join(s.gate.State(), "held", digest(judge))
 }
 
 func digest(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }
@@ -76,7 +79,8 @@ func (s *session) release(ctx context.Context) error {
 
 func (s *session) passRead(ctx context.Context, path string) error {
 	quoted, _ := json.Marshal(path) // a string always encodes
-	call := gate.Call{Call: toolcall.Call{Context: s.context(), Args: harness.Arguments{"file_path": quoted}}, Asking: gate.Park, Hook: installation()}
+	call := gate.Call{Asking: gate.Park, Hook: s.installation()}
+	call.Context, call.Args = s.context(), harness.Arguments{"file_path": quoted}
 	call.Context.Tool = "Read"
 	result, approval, err := s.gate.Decide(ctx, call)
 	d := result.Decision

@@ -263,11 +263,7 @@ func (s *session) context() checker.Context {
 // newCall returns the event's call as the harness sent it.
 func (s *session) newCall(who checker.Context) gate.Call {
 	e := s.event
-	call := gate.Call{Call: toolcall.Call{Context: who, Args: e.Args, Cwd: e.Cwd}, SeenAgain: s.seenAgain}
-	// One that only observes must not take the place of one that enforces.
-	if !s.opts.Observe {
-		call.Hook = installation()
-	}
+	call := gate.Call{Call: toolcall.Call{Context: who, Args: e.Args, Cwd: e.Cwd}, SeenAgain: s.seenAgain, Hook: s.installation()}
 	call.ToProxy = !harness.IsOwnTool(e.Tool)
 	call.Asking = gate.Park
 	if e.SettleAsking(s.client); e.CanAsk {

@@ -19,7 +19,7 @@ type HookReader struct {
 // Hook is what one folder's settings say of one harness's hook.
 type Hook struct {
 	Harness, File string
-	// Server is set in place of Harness for an MCP proxy. Observes says that either only logs.
+	// Server is set in place of Harness for an MCP server, whose Commands start its proxy. Observes says that either only logs.
 	Server   string
 	Observes bool
 	// Commands are the ways in which it is started, and Faults those in which calls get past it.
@@ -58,9 +58,14 @@ func (s *survey) hooks(r *Report) {
 			}
 		}
 	}
+	usedProxy := slices.ContainsFunc(slices.Collect(maps.Values(found)), func(both [2]Hook) bool { return both[0].Server != "" && both[0].exists() })
 	for _, key := range slices.Sorted(maps.Keys(found)) {
-		r.observing(found[key][0], found[key][1])
-		r.hook(found[key][0], found[key][1])
+		before, after := found[key][0], found[key][1]
+		if r.observing(before, after); before.Server+after.Server != "" {
+			r.server(before, after, usedProxy)
+		} else {
+			r.hook(before, after)
+		}
 	}
 }
 
@@ -71,7 +76,7 @@ func (h Hook) name() string {
 	return "the hook for " + h.Harness
 }
 
-func (h Hook) exists() bool { return h.Server != "" || len(h.Commands) > 0 }
+func (h Hook) exists() bool { return len(h.Commands) > 0 }
 
 // observing tells of --observe, also where it has not changed, since no other change is then enforced.
 func (r *Report) observing(before, after Hook) {

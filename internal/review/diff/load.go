@@ -20,9 +20,8 @@ import (
 type Options struct {
 	project.Options
 	// Staged puts git's index in the place of the working tree.
-	Staged  bool
-	Hooks   HookReader
-	Servers ServerReader
+	Staged bool
+	Hooks  HookReader
 }
 
 func (o Options) namesProject() bool { return o.World != "" || len(o.Policies)+len(o.Reading.Vars) > 0 }
@@ -167,7 +166,7 @@ func Folders(fromPath, toPath string, opts Options) (*Report, error) {
 // counts reports whether a file is a world, a policy or a harness's settings.
 func (o Options) counts(name string) bool {
 	_, _, isSettings := o.Hooks.split(name)
-	return isSettings || o.Servers.reads(name) || strings.HasSuffix(name, policySuffix) || strings.HasSuffix(name, worldSuffix)
+	return isSettings || strings.HasSuffix(name, policySuffix) || strings.HasSuffix(name, worldSuffix)
 }
 
 func (o Options) namesIn(dir string) ([]string, error) {

@@ -111,7 +111,6 @@ func (s *survey) run(nearest [2]project.Options) (*Report, error) {
 		s.strays(all)
 	}
 	s.hooks(all)
-	s.servers(all)
 	all.Incomplete, all.unseen = append(all.Incomplete, s.unseen...), len(s.unseen)
 	return all, nil
 }

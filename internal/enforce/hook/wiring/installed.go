@@ -14,7 +14,7 @@ import (
 
 // Hook is what one folder's settings say of one harness's hook, for `umwelt diff`.
 type Hook struct {
-	// Server is set in place of Harness for an MCP proxy, of which only Observes is known.
+	// Server is set in place of Harness for an MCP server. Its Commands start the proxy, if it has one.
 	Harness, Server string
 	// Observes says that it only logs.
 	Observes bool
@@ -55,7 +55,7 @@ func Installed(dir string, names []string) []Hook {
 			hooks = append(hooks, found)
 		}
 	}
-	return append(hooks, installedProxies(dir, names)...)
+	return append(hooks, installedServers(dir, names)...)
 }
 
 func (found *Hook) read(h *harness.Harness, files []*settings) {

@@ -13,18 +13,31 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/harness"
 )
 
-// ServerFiles returns the files, from a project's folder, in which harnesses and editors keep its MCP servers.
-func ServerFiles() []string {
-	return []string{
-		".mcp.json", ".codex/config.toml", ".gemini/settings.json", ".cursor/mcp.json", ".github/mcp.json", ".vscode/mcp.json",
-		"opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc",
-	}
+// serverFiles are the files, from a project's folder or the home folder, in which harnesses name MCP servers.
+var serverFiles = [...]string{
+	".mcp.json", ".cursor/mcp.json", ".github/mcp.json", ".vscode/mcp.json", ".gemini/settings.json", ".codex/config.toml", "opencode.json", "opencode.jsonc",
+	".opencode/opencode.json", ".opencode/opencode.jsonc",
 }
 
-// Servers reads one of the [ServerFiles], for `umwelt diff`. For each server's name it gives
-// how `umwelt mcp` is started in front of it, or "" if it is not. It runs nothing.
-func Servers(path string) map[string]string {
-	proxies := map[string]string{}
+var homeServerFiles = [...]string{".claude.json", ".cursor/mcp.json", ".gemini/settings.json", ".codex/config.toml", ".copilot/mcp-config.json", ".config/opencode/opencode.json"}
+
+// installedServers is [Installed] for the MCP servers.
+func installedServers(dir string, names []string) (servers []Hook) {
+	for _, file := range names {
+		if !slices.Contains(serverFiles[:], file) {
+			continue
+		}
+		for name, server := range serversIn(filepath.Join(dir, filepath.FromSlash(file))) {
+			server.Server, server.File = name, file
+			servers = append(servers, server)
+		}
+	}
+	return servers
+}
+
+// serversIn returns the proxy of each server in a file. One with no proxy has no Commands.
+func serversIn(path string) map[string]Hook {
+	proxies := map[string]Hook{}
 	for _, list := range serverLists(path) {
 		for name, entry := range list {
 			// Gemini CLI keeps settings that are no servers under "mcp".
@@ -65,8 +78,8 @@ func serverLists(path string) (lists []harness.Arguments) {
 	return lists
 }
 
-// proxyOf returns the variables and the words, up to the server's own, that start the proxy for an entry.
-func proxyOf(text json.RawMessage) string {
+// proxyOf reads the variables and the words, up to the server's own, that start the proxy for an entry.
+func proxyOf(text json.RawMessage) Hook {
 	var entry struct {
 		Command          json.RawMessage
 		Args             []string
@@ -80,20 +93,21 @@ func proxyOf(text json.RawMessage) string {
 		words = []string{""}
 		_ = json.Unmarshal(entry.Command, &words[0])
 	}
-	words = append(words, entry.Args...)
+	// A shell may stand in front, with the whole command in one word.
+	words = wordsOf(strings.Join(append(words, entry.Args...), " "))
 	if end := slices.Index(words, "--"); end >= 0 {
 		words = words[:end]
 	}
-	// A shell or a launcher may stand before it.
-	spelt := wordsOf(strings.Join(words, " "))
-	at := slices.Index(spelt, "mcp")
+	at := slices.Index(words, "mcp")
 	// With an address, a harness need not start the command at all.
-	if at < 0 || !slices.ContainsFunc(spelt[:at], isProgram) || entry.URL+entry.HTTPURL != "" {
-		return ""
+	if at < 0 || !slices.ContainsFunc(words[:at], isProgram) || entry.URL+entry.HTTPURL != "" {
+		return Hook{}
 	}
+	isObserver := observes(words[at:])
+	words = slices.DeleteFunc(words, func(word string) bool { return word == ObserveFlag || strings.HasPrefix(word, ObserveFlag+"=") })
 	line := steeringOf(entry.Env) + steeringOf(entry.Environment) + harness.Quote(words...)
 	if entry.Cwd != "" {
 		line += " in " + entry.Cwd
 	}
-	return line
+	return Hook{Commands: []string{line}, Observes: isObserver}
 }
