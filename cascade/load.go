@@ -56,13 +56,26 @@ type loader struct {
 	bareNames []bareName
 	// ceiling is the number of the ceiling that is being read, or zero for the policy.
 	ceiling int
+	// appended is text that follows that of the file with the real path appendedTo.
+	appended, appendedTo string
 }
 
 // Load reads policy files as one sheet, in the order given, together with the
 // world's clamps. The error is for a named file that cannot be read. If the list
 // has errors, the sheet lacks whatever they are about and must not be enforced.
 func Load(w *world.World, paths []string) (*Sheet, diag.List, error) {
+	return LoadAppended(w, paths, "")
+}
+
+// LoadAppended is [Load] as it would be with more text at the end of the last file.
+func LoadAppended(w *world.World, paths []string, text string) (*Sheet, diag.List, error) {
 	l := newLoader(w)
+	if text != "" && len(paths) > 0 {
+		// Reading the file reports what is wrong with its path.
+		last, _ := filepath.Abs(paths[len(paths)-1])
+		l.appendedTo, _ = filepath.EvalSymlinks(last)
+		l.appended = text
+	}
 	files := make([]*policyFile, len(paths))
 	for i, path := range paths {
 		var err error
@@ -140,6 +153,9 @@ func (l *loader) read(path string, depth int) (*policyFile, error) {
 	source, sum, err := l.world.Unsaved.Read(target, l.relative(path), cssparse.MaxSize)
 	if err != nil {
 		return nil, err
+	}
+	if target == l.appendedTo {
+		source = &diag.Source{Name: source.Name, Text: source.Text + l.appended}
 	}
 	// A link and its target are both inputs: changing either changes the policy.
 	for _, name := range slices.Compact([]string{source.Name, l.relative(target)}) {

@@ -54,6 +54,7 @@ func (t *tracker) argv(words []string, dir string) {
 
 func (t *tracker) effects(effects []shell.Effect) {
 	for _, effect := range effects {
+		t.goOn()
 		switch e := effect.(type) {
 		case shell.Run:
 			t.run(e)

@@ -171,6 +171,7 @@ func (t *tracker) folder(access checker.Access, at location) {
 				t.keepLowest(allowedFolder(id))
 				continue
 			}
+			t.recallOwner(&r)
 			r.Own = t.Ownership(&r)
 			t.record(r, t.folderDecision(r), incidental)
 		}

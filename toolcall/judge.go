@@ -70,6 +70,11 @@ type Call struct {
 	// Ceiling, if set, is a decision that the caller has reached on other
 	// grounds. The answer is no higher.
 	Ceiling *checker.Decision
+	// Owner, if set, says what `:own` sees of the file with an id. Where it does not
+	// know, the disk is asked. It is for a call that was made some time ago.
+	Owner func(id string) checker.Ownership
+	// Exhaustive has the rest of the call judged after a denial, to find every cause.
+	Exhaustive bool
 }
 
 // Access is one thing that a call does, with its own decision.
@@ -121,7 +126,7 @@ func (j *Judge) Root() string { return j.root }
 func (j *Judge) Decide(call Call) Result {
 	call.Context.Tool = harness.ToolID(j.table, call.Context.Tool)
 	t := j.newTracker(call.Context)
-	t.requested = call.Requested
+	t.requested, t.owner, t.exhaustive = call.Requested, call.Owner, call.Exhaustive
 	t.cwd = j.root
 	if call.Cwd != "" {
 		t.cwd = worldpath.Join(j.root, call.Cwd)
@@ -133,6 +138,7 @@ func (j *Judge) Decide(call Call) Result {
 	if tool != "" {
 		t.add(checker.Request{Access: checker.Use, Type: "tool", ID: tool}, counted)
 	}
+	t.goOn()
 	switch {
 	case call.Starting != "":
 		t.starts(call.Starting)

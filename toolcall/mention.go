@@ -94,6 +94,7 @@ func (t *tracker) othersFolder(access checker.Access, at location) {
 		return
 	}
 	r := checker.Request{Context: t.contexts[0], Access: access, Type: "file", ID: id}
+	t.recallOwner(&r)
 	if r.Own = t.Ownership(&r); r.Own == checker.NotOwn {
 		inside := r
 		inside.ID += "/file"

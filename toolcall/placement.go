@@ -25,6 +25,12 @@ func (t *tracker) noteProgram(r checker.Request, e *shell.Run) {
 	t.result.RunsUnseenCode = t.result.RunsUnseenCode || e.Reach == shell.Unseen
 }
 
+// RunsUnseen is [Result.RunsUnseenCode] for the one program that an access starts.
+func (r *Result) RunsUnseen(a *Access) bool {
+	isUnderstood := func(p program) bool { return p.request.Command == a.Request.Command && p.reach != shell.Unseen }
+	return a.Request.Access == checker.Run && !slices.ContainsFunc(r.programs, isUnderstood)
+}
+
 // Placement says where a command runs that a hook would confine.
 type Placement struct {
 	// Decision is the command's `unconfined`. With Deny it runs in the sandbox. With

@@ -29,6 +29,9 @@ type tracker struct {
 	contexts  []checker.Context
 	cwd       string
 	requested func(entityType, id string) bool
+	owner     func(id string) checker.Ownership
+	// exhaustive is [Call.Exhaustive], and pastDenial is set while a denial does not stop the work.
+	exhaustive, pastDenial bool
 	// confined is set while the effects of a command in the sandbox are judged.
 	confined bool
 	// inPassing is set while the files that a search crosses, or that git picks, are judged.
@@ -90,12 +93,18 @@ func (j *Judge) newTracker(ctx checker.Context) *tracker {
 	return &tracker{Judge: j, contexts: []checker.Context{ctx}}
 }
 
-func (t *tracker) denied() bool { return t.decided && t.result.Decision.Verdict == checker.Deny }
+func (t *tracker) denied() bool {
+	return t.decided && t.result.Decision.Verdict == checker.Deny && !t.pastDenial
+}
+
+// goOn has the next part of an exhaustive call judged up to a denial of its own.
+func (t *tracker) goOn() { t.pastDenial = t.exhaustive }
 
 // keepLowest keeps the lowest decision. Between equals it keeps the first, unless
 // that only says that the tool may be used.
 func (t *tracker) keepLowest(d checker.Decision) {
 	old := t.result.Decision
+	t.pastDenial = t.pastDenial && d.Verdict != checker.Deny
 	// "The file may be edited" tells a reader more than "the tool may be used".
 	isMoreTelling := d.Verdict == checker.Allow && old.Verdict == checker.Allow && old.Entity.Type == "tool"
 	if !t.decided || d.Verdict < old.Verdict || isMoreTelling {
@@ -136,6 +145,7 @@ func (t *tracker) add(r checker.Request, w counting) {
 	if t.stated != nil && t.stated.ID == r.ID {
 		r.Own = t.stated.Own
 	}
+	t.recallOwner(&r)
 	if t.verdictOnly {
 		r.Context = t.contexts[0]
 		t.keepLowest(t.check(&r))
@@ -204,6 +214,13 @@ func (t *tracker) ownership(r *checker.Request) checker.Ownership {
 		return checker.NotOwn
 	}
 	return t.Ownership(r)
+}
+
+// recallOwner notes in a request whose its file is, if the caller knows.
+func (t *tracker) recallOwner(r *checker.Request) {
+	if t.owner != nil && r.Type == "file" && !r.Open && r.Own == checker.OwnershipUnknown {
+		r.Own = t.owner(r.ID)
+	}
 }
 
 // moving marks the accesses that judge adds as part of a move.

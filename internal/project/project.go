@@ -85,8 +85,11 @@ func ReadFiles(files Files, opts world.Options) (*Project, diag.List, error) {
 }
 
 // RereadPolicy is [Read] with the world as it was, which spares a walk of the tree.
-func (p *Project) RereadPolicy() (*Project, diag.List, error) {
-	sheet, more, err := cascade.Load(p.World, p.Files.Policies)
+func (p *Project) RereadPolicy() (*Project, diag.List, error) { return p.Appended("") }
+
+// Appended is [Project.RereadPolicy] as it would be with more text at the end of the last policy file.
+func (p *Project) Appended(text string) (*Project, diag.List, error) {
+	sheet, more, err := cascade.LoadAppended(p.World, p.Files.Policies, text)
 	return &Project{Files: p.Files, World: p.World, Sheet: sheet, worldDiags: p.worldDiags}, slices.Concat(p.worldDiags, more), err
 }
 

@@ -147,12 +147,10 @@ func (s *session) placement(ctx context.Context, call toolcall.Call) (toolcall.P
 		// Staying inside is always safe, so most commands need no look at the task's state.
 		return where, verdict, err
 	}
-	view, err := s.gate.View(ctx, false)
-	if err != nil {
+	// A taint may keep it inside, and a sub-agent has no more than the principal that the operator set.
+	if who.Task, err = s.taints(ctx); err != nil {
 		return where, verdict, err
 	}
-	// A taint may keep it inside, and a sub-agent has no more than the principal that the operator set.
-	who.Task = view.Context.Task
 	for _, who.Principal = range slices.Compact([]string{who.Principal, cmp.Or(s.opts.Principal, who.Principal)}) {
 		other, _, err := place(who)
 		if err != nil {
@@ -163,6 +161,18 @@ func (s *session) placement(ctx context.Context, call toolcall.Call) (toolcall.P
 		}
 	}
 	return where, verdict, nil
+}
+
+// taints returns the classes that the task has gained before this call.
+func (s *session) taints(ctx context.Context) ([]string, error) {
+	if s.replayed != nil {
+		return s.replayed.Taints(), nil
+	}
+	view, err := s.gate.View(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	return view.Context.Task, nil
 }
 
 // letOut sets a call up to run outside the sandbox, as far as `unconfined` allows.

@@ -168,6 +168,8 @@ type session struct {
 	wrapped string
 	// runArgs follow "umwelt" in the command line that the call has been given.
 	runArgs []string
+	// replayed is set if the event stands for a past call; see [Replayer].
+	replayed *logged.Call
 }
 
 func newSession(opts Options, e *harness.Event) (*session, error) {

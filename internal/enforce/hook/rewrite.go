@@ -38,6 +38,9 @@ var mayChangeFolder = sync.OnceValue(func() *regexp.Regexp {
 
 // wrap returns the command that runs a script in the sandbox.
 func (s *session) wrap(script string) (string, error) {
+	if s.replayed != nil {
+		return "", nil // nothing is going to run
+	}
 	words, err := s.runWords()
 	if err != nil || !s.event.Harness.Protocol.KeepsFolder || !mayChangeFolder().MatchString(script) {
 		return s.commandLine(words, script), err

@@ -101,6 +101,9 @@ type Call struct {
 	// Own are the ids of the call's files that were found to be `:own`, and NotOwn those found not to be.
 	Own    []string `json:"own,omitempty"`
 	NotOwn []string `json:"not_own,omitempty"`
+	// Began is set for a call from a harness's transcript, which does not say whose a file
+	// was. It is when the conversation began: a file born since then counts as its own.
+	Began time.Time `json:"-"`
 	// Limit is what the enforcer held the verdict to, on grounds that the call's text does not show.
 	Limit *Limit `json:"limit,omitempty"`
 
@@ -149,6 +152,11 @@ type Access struct {
 
 // Confined says whether the call was judged for the sandbox.
 func (c *Call) Confined() bool { return slices.Contains(c.Labels, checker.Confined) }
+
+// Taints returns the classes that the task had gained before the call.
+func (c *Call) Taints() []string {
+	return slices.DeleteFunc(slices.Clone(c.Labels), func(class string) bool { return class == checker.Confined })
+}
 
 // Prompted says whether the call interrupted a person, or would have if it had not been
 // only observed. Each interruption has one such record.

@@ -1,0 +1,148 @@
+// Package replay puts past calls to a policy. Call [Run], and then [Compare] for the
+// answers that have changed.
+package replay
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/format/logged"
+	"github.com/umwelt-policy/umwelt/toolcall"
+)
+
+// Judge answers past calls as their enforcer would now. The hook has one.
+type Judge interface {
+	// Judge leaves out the caps that count. It is safe for concurrent use.
+	Judge(call *logged.Call) (toolcall.Result, error)
+	// Count also holds the call to those caps, after the calls that it was given before.
+	Count(call *logged.Call) (toolcall.Result, error)
+}
+
+// Run returns an answer for each call, which is nil for a record that only repeats
+// another. The calls must be in the order in which they were made, since one can
+// taint its task or use up a cap. The table is the judge's.
+func Run(table *checker.Table, judge Judge, calls []logged.Call) ([]*Answer, error) {
+	r := &run{table: table, judge: judge, known: map[key]*Answer{}, gained: map[string][]string{}}
+	answers, err := r.judgeAlone(calls)
+	for i := 0; i < len(calls) && err == nil; i++ {
+		if answers[i] != nil && answers[i].Unjudged == "" {
+			answers[i], err = r.inTurn(&calls[i], answers[i])
+		}
+		// It has had its effects, but its first record stands for it.
+		if isAnswered(&calls[i]) {
+			answers[i] = nil
+		}
+	}
+	return answers, err
+}
+
+// isAnswered says that a record is that of a parked call which has come again.
+func isAnswered(call *logged.Call) bool {
+	return call.Outcome == logged.Approved || call.Outcome == logged.Declined
+}
+
+type run struct {
+	table *checker.Table
+	judge Judge
+	// known holds the answer to each different call, apart from the caps that count.
+	known map[key]*Answer
+	// gained holds the classes that each task has got in this run.
+	gained map[string][]string
+}
+
+// judgeAlone judges each different call once, as if no other had come before it.
+func (r *run) judgeAlone(calls []logged.Call) ([]*Answer, error) {
+	answers := make([]*Answer, len(calls))
+	var firsts []int
+	for i := range calls {
+		call := &calls[i]
+		if call.Repeat {
+			continue
+		}
+		if why := obstacle(r.table, call); why != "" {
+			answers[i] = &Answer{Unjudged: why}
+			continue
+		}
+		k := keyOf(call)
+		if r.known[k] == nil {
+			r.known[k], firsts = new(Answer), append(firsts, i)
+		}
+		answers[i] = r.known[k]
+	}
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	failures := make([]error, runtime.GOMAXPROCS(0))
+	for worker := range failures {
+		workers.Go(func() {
+			for n := next.Add(1) - 1; n < int64(len(firsts)) && failures[worker] == nil; n = next.Add(1) - 1 {
+				failures[worker] = r.fill(answers[firsts[n]], &calls[firsts[n]], r.judge.Judge)
+			}
+		})
+	}
+	workers.Wait()
+	return answers, cmp.Or(failures...)
+}
+
+func (r *run) fill(answer *Answer, call *logged.Call, judge func(*logged.Call) (toolcall.Result, error)) error {
+	result, err := judge(call)
+	*answer = summarize(r.table, call, &result)
+	return err
+}
+
+// inTurn corrects an answer for what the calls before it would have left behind.
+func (r *run) inTurn(call *logged.Call, answer *Answer) (*Answer, error) {
+	task := cmp.Or(call.Task, call.Conversation)
+	// The log has the taints of the policy that was then in force, and this one may give more.
+	if labels := union(call.Labels, r.gained[task]); len(labels) > len(call.Labels) {
+		tainted := *call
+		call, tainted.Labels = &tainted, labels
+		k := keyOf(call)
+		if answer = r.known[k]; answer == nil {
+			answer = new(Answer)
+			if err := r.fill(answer, call, r.judge.Judge); err != nil {
+				return nil, err
+			}
+			r.known[k] = answer
+		}
+	}
+	if !wouldRun(call, answer.Decision.Verdict) {
+		return answer, nil
+	}
+	if answer.counts {
+		answer = new(Answer)
+		if err := r.fill(answer, call, r.judge.Count); err != nil {
+			return nil, err
+		}
+	}
+	if len(answer.taints) > 0 && answer.Decision.Verdict != checker.Deny {
+		r.gained[task] = union(r.gained[task], answer.taints)
+	}
+	return answer, nil
+}
+
+// wouldRun says whether a call counts and taints with a verdict. Where it asks, that
+// is so unless the log shows that it did not run: a harness never says what the person answered.
+func wouldRun(call *logged.Call, verdict checker.Verdict) bool {
+	switch call.Outcome {
+	case logged.Approved, logged.Declined:
+		// If it no longer asks, it has run at its first record.
+		return verdict == checker.Ask && call.Outcome == logged.Approved
+	case logged.Allowed, logged.Asked:
+		return verdict != checker.Deny
+	}
+	return verdict == checker.Allow
+}
+
+// union returns the classes of both lists, and may return the first itself.
+func union(classes, more []string) []string {
+	for _, class := range more {
+		if !slices.Contains(classes, class) {
+			classes = append(slices.Clip(classes), class)
+		}
+	}
+	return classes
+}
