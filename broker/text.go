@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/umwelt-policy/umwelt/broker/audit"
-	"github.com/umwelt-policy/umwelt/broker/internal/calltext"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/inward"
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
+	"github.com/umwelt-policy/umwelt/internal/net/calltext"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -101,7 +101,9 @@ func (t *callText) addFacts(accesses []toolcall.Access) {
 			t.Requested = append(t.Requested, logged.Ref{Type: r.Type, ID: t.cleaner.Text(r.ID)})
 		}
 		switch isFull := len(t.Own)+len(t.NotOwn) >= maxLoggedAccesses; {
-		case isFull || r.Type != "file" || r.Access == checker.Read:
+		case isFull || r.Type != "file":
+		case r.Access == checker.Read && r.Own == checker.NotOwn && accesses[i].Decision.Verdict == checker.Allow:
+			// That is most reads, and it would be allowed of the task's own file too.
 		case r.Own == checker.Own:
 			t.Own = append(t.Own, t.cleaner.Text(r.ID))
 		case r.Own == checker.NotOwn:

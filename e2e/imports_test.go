@@ -43,7 +43,7 @@ var parts = []part{
 	{"internal/harness", "internal/base/... checker"},
 	{"internal/worldpath", "internal/base/... checker internal/harness"},
 	{"internal/shell internal/shell/{gitrepo,usage}", foundation + " internal/shell/..."},
-	{"internal/net/{outbound,requested,secret,weburl}", foundation + " internal/net/..."},
+	{"internal/net/{calltext,outbound,requested,secret,weburl}", foundation + " internal/net/..."},
 	{"toolcall", calls},
 
 	{"cssparse", "internal/base/..."},
@@ -57,14 +57,14 @@ var parts = []part{
 		compiler + " internal/shell/usage internal/net/weburl internal/project/...",
 	},
 	{
-		"internal/review/{diff,explain,lint,lsp,overview,prove,query,sample,solve,sqlitedb}",
+		"internal/review/{diff,explain,lint,lsp,overview,prove,query,replay,sample,solve,sqlitedb,suggest,transcript}",
 		compiler + calls + " internal/project/... internal/review/...",
 	},
 
 	{"broker/{credential,store}", ""},
 	{"broker/audit", "internal/format/strictjson"},
 	{"broker/store/postgres", "broker/store"},
-	{"broker broker/internal/{calltext,keys,ledger,sqlite}", calls + " broker/audit broker/credential broker/store broker/internal/... internal/enforce/inward internal/enforce/own"},
+	{"broker broker/internal/{keys,ledger,sqlite}", calls + " broker/audit broker/credential broker/store broker/internal/... internal/enforce/inward internal/enforce/own"},
 	{"broker/grants", compiler + " broker internal/project"},
 
 	{"internal/enforce/inward", "checker toolcall"},

@@ -79,19 +79,25 @@ func codexReadCall(e *Event, f *fields) error {
 	if err := e.readToolInput(f, f.all["tool_input"]); err != nil {
 		return err
 	}
-	// These have one name in a policy, whichever namespace a model is offered them in.
-	switch e.Tool {
-	case "collaborationspawn_agent", "multi_agent_v1spawn_agent":
-		e.Tool = "spawn_agent"
-	case "message_userrequest_user_input":
-		e.Tool = "request_user_input"
-	}
+	e.Tool = CodexName(e.Tool)
 	// Some versions send a command's words, where Claude Code's Bash takes text.
 	var words []string
 	if e.Tool == "Bash" && json.Unmarshal(e.Args["command"], &words) == nil && len(words) > 0 {
 		e.Args = WithCommand(e.Args, Quote(words...))
 	}
 	return nil
+}
+
+// CodexName returns the one name that a tool of Codex's has in a policy, whichever
+// namespace a model is offered it in.
+func CodexName(tool string) string {
+	switch tool {
+	case "collaborationspawn_agent", "multi_agent_v1spawn_agent":
+		return "spawn_agent"
+	case "message_userrequest_user_input":
+		return "request_user_input"
+	}
+	return tool
 }
 
 func codexRender(e *Event, a Answer) ([]byte, error) {

@@ -64,6 +64,11 @@ func (s *session) confines() bool {
 	return s.opts.Sandbox == Always
 }
 
+// placesByPolicy says that the policy alone decides whether this event's command is confined.
+func (s *session) placesByPolicy() bool {
+	return s.confines() && s.event.CanRewrite && s.opts.Confined == nil && (s.opts.Sandbox != Always || !s.event.InOwnSandbox())
+}
+
 // confine sets a call up to be judged for where it will run. It returns the
 // arguments with which it is to run, or nil to leave them as they are.
 func (s *session) confine(ctx context.Context, call *gate.Call) (harness.Arguments, error) {

@@ -277,7 +277,7 @@ func (s *session) newCall(who checker.Context) gate.Call {
 // prepare returns the call as it is to be judged, and the arguments with which it is to run if those differ.
 func (s *session) prepare(ctx context.Context) (gate.Call, harness.Arguments, error) {
 	e, call := s.event, s.newCall(s.context())
-	if s.confines() {
+	if s.placesByPolicy() {
 		call.Sandbox = string(s.opts.Sandbox)
 	}
 	input, err := s.rewrite(ctx, &call)

@@ -1,5 +1,5 @@
 // Package explain lays out how the reference evaluator answers one question.
-// Call [Parse], then [Explain].
+// Call [Parse], then [Explain]. For a whole call, such as a command, there is [Call].
 package explain
 
 import (

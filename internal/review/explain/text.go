@@ -26,10 +26,7 @@ func (r *Report) Text(colour bool) string {
 	for _, a := range r.Accesses {
 		p.WriteString("\n" + a.Access + "\n")
 		p.steps(a.Steps)
-		decision, why := a.Decision, a.Reason
-		if colour {
-			decision = "\x1b[1;" + map[string]string{"allow": "32", "ask": "33", "deny": "31"}[decision] + "m" + decision + "\x1b[0m"
-		}
+		decision, why := p.verdict(a.Decision), a.Reason
 		if a.Source != "" {
 			why += " (" + a.Source + ")"
 		}
@@ -37,6 +34,14 @@ func (r *Report) Text(colour bool) string {
 	}
 	p.section("values", r.Values)
 	return p.String()
+}
+
+// verdict returns a decision in its colour, if colours are wanted.
+func (p *printer) verdict(decision string) string {
+	if !p.colour {
+		return decision
+	}
+	return "\x1b[1;" + map[string]string{"allow": "32", "ask": "33", "deny": "31"}[decision] + "m" + decision + "\x1b[0m"
 }
 
 // line writes one line, in which users' text stays text.

@@ -1,0 +1,171 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/umwelt-policy/umwelt/internal/cli/auditlog"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
+	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
+	"github.com/umwelt-policy/umwelt/internal/format/logged"
+	"github.com/umwelt-policy/umwelt/internal/project"
+	"github.com/umwelt-policy/umwelt/internal/review/prove"
+	"github.com/umwelt-policy/umwelt/internal/review/replay"
+	"github.com/umwelt-policy/umwelt/internal/review/transcript"
+)
+
+func init() { register(newReplayCommand) }
+
+func newReplayCommand(a *app) *cobra.Command {
+	var past *pastCalls
+	cmd := &cobra.Command{
+		Use:   "replay [TRANSCRIPT...]",
+		Short: "List the past calls that the policy would now answer otherwise",
+		Long: `Put this project's logged calls to the policy as it is now, as the hook would, and
+list those whose answer changes. Nothing runs, and nothing is logged.
+
+` + transcriptsHelp + ` The answer before is then what the transcript shows.`,
+		Example: `  umwelt replay --since 7d
+  umwelt replay -p stricter.umw --format json
+  umwelt replay --transcripts`,
+		RunE: func(cmd *cobra.Command, files []string) error {
+			p, calls, answers, err := past.judge(cmd, files)
+			if err != nil {
+				return err
+			}
+			report := replay.Compare(calls, answers)
+			if past.format == "json" {
+				_, err = fmt.Fprintf(a.stdout, "%s\n", prove.JSON(report))
+				return err
+			}
+			past.hintIfNone(p, calls)
+			return report.WriteText(a.stdout)
+		},
+	}
+	past = a.newPastCalls(cmd)
+	return cmd
+}
+
+const transcriptsHelp = `With --transcripts, or given files or folders, it reads Claude Code's and Codex's own
+transcripts in place of the log.`
+
+// pastCalls holds the flags that pick the calls for `replay` and `suggest`.
+type pastCalls struct {
+	*app
+	state        *stateDir
+	since        time.Time
+	conversation string
+	transcripts  bool
+	sandbox      hook.Sandboxing
+	format       string
+}
+
+func (a *app) newPastCalls(cmd *cobra.Command) *pastCalls {
+	past := &pastCalls{app: a, state: newStateDir(cmd)}
+	flags := cmd.Flags()
+	flags.Var(auditlog.Moment{Time: &past.since}, "since", "only the calls since this `TIME`, such as 7d, 2h or 2025-06-01")
+	flags.StringVar(&past.conversation, "conversation", "", "only the calls of the conversation with this `ID`")
+	flags.BoolVar(&past.transcripts, "transcripts", false, "read this project's conversations from Claude Code's and Codex's folders")
+	flags.StringVar(&past.format, "format", "text", "text or json")
+	addSandboxFlag(cmd, &past.sandbox, "for transcripts, the hook's own flag: auto, true or false")
+	return past
+}
+
+// addSandboxFlag adds --sandbox as `hook install` writes it.
+func addSandboxFlag(cmd *cobra.Command, value *hook.Sandboxing, usage string) {
+	*value = hook.WherePossible
+	cmd.Flags().Var(value, "sandbox", usage)
+	cmd.Flags().Lookup("sandbox").NoOptDefVal = string(hook.Always)
+}
+
+// sandboxInForce returns the [logged.Call.Sandbox] of a hook with that flag on this machine.
+func sandboxInForce(flag hook.Sandboxing) string {
+	// Without a state folder, the answer is not kept.
+	if flag == hook.Never || (flag == hook.WherePossible && sandbox.Probe(context.Background(), "") != nil) {
+		return ""
+	}
+	return string(flag)
+}
+
+// judge loads the project, reads the calls and puts them to it.
+func (c *pastCalls) judge(cmd *cobra.Command, files []string) (p *project.Project, calls []logged.Call, answers []*replay.Answer, err error) {
+	c.transcripts = c.transcripts || len(files) > 0
+	switch {
+	case c.format != "text" && c.format != "json":
+		return nil, nil, nil, fmt.Errorf("there is no format %q; choose text or json", c.format)
+	case !c.transcripts && cmd.Flags().Changed("sandbox"):
+		return nil, nil, nil, errors.New("--sandbox is for transcripts; the log says of each call whether the hook had the sandbox")
+	}
+	if p, err = c.governing(); err != nil {
+		return nil, nil, nil, err
+	}
+	if c.transcripts {
+		calls, err = c.fromTranscripts(p, files)
+	} else {
+		calls, err = c.fromLog(cmd.Context(), p)
+	}
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	answers, err = replayCalls(c.replayOptions(p), calls)
+	return p, calls, answers, err
+}
+
+func (c *pastCalls) replayOptions(p *project.Project) gate.ReplayOptions {
+	state, _ := c.state.path() // a user with no home has no state to hide
+	return gate.ReplayOptions{Table: p.Table, Root: p.World.Root, State: state}
+}
+
+func (c *pastCalls) fromLog(ctx context.Context, p *project.Project) ([]logged.Call, error) {
+	// A mistyped folder must not pass for an empty log.
+	if _, err := os.Stat(c.state.flag); c.state.flag != "" && err != nil {
+		return nil, fmt.Errorf("%w in %s: pass the --state DIR that the hook or proxy was given", errNoState, c.state.flag)
+	}
+	return gate.LoggedCalls(ctx, c.state.flag, logged.Query{Since: c.since, Project: p.World.Root, Conversation: c.conversation})
+}
+
+func (c *pastCalls) fromTranscripts(p *project.Project, files []string) (calls []logged.Call, err error) {
+	opts := transcript.Options{Table: p.Table, Root: p.World.Root, Since: c.since, Conversation: c.conversation}
+	if len(files) > 0 {
+		calls, err = transcript.Read(files, opts)
+	} else if home, homeErr := os.UserHomeDir(); homeErr != nil {
+		err = fmt.Errorf("cannot look for transcripts (%w); name their files", homeErr)
+	} else {
+		calls, err = transcript.Find(home, opts)
+	}
+	if len(calls) > 0 {
+		sandboxing := sandboxInForce(c.sandbox)
+		for i := range calls {
+			calls[i].Sandbox = sandboxing
+		}
+	}
+	return calls, err
+}
+
+// hintIfNone says where else calls may be, if there are none.
+func (c *pastCalls) hintIfNone(p *project.Project, calls []logged.Call) {
+	switch {
+	case len(calls) > 0:
+	case c.transcripts:
+		fmt.Fprintln(c.stderr, "No transcript has such calls of the project in", replay.Shorten(p.World.Root, 500))
+	default:
+		fmt.Fprintln(c.stderr, "The log has no such calls of this project. Install the hook, with --observe if it is to stop nothing, or pass --transcripts.")
+	}
+}
+
+// replayCalls answers past calls as the hook would with a table.
+func replayCalls(opts gate.ReplayOptions, calls []logged.Call) ([]*replay.Answer, error) {
+	opts.Calls.HostListens = hostListens
+	judge, err := hook.NewReplayer(opts)
+	if err != nil {
+		return nil, err
+	}
+	answers, err := replay.Run(opts.Table, judge, calls)
+	return answers, errors.Join(err, judge.Close())
+}
