@@ -18,7 +18,9 @@ import (
 type machine struct {
 	home, root, slug string
 	umwelt, hook     string
-	placeholders     *strings.Replacer
+	// state is the state folder, if it is not the usual one.
+	state        string
+	placeholders *strings.Replacer
 }
 
 // harnessTemp is Claude Code's folder for the output of background commands.
@@ -98,7 +100,7 @@ func (m *machine) layOut(checkout string, calls []call) error {
 
 func (m *machine) command(words ...string) *exec.Cmd {
 	cmd := exec.Command(words[0], words[1:]...)
-	cmd.Dir, cmd.Env = m.root, []string{"HOME=" + m.home, "PATH=" + os.Getenv("PATH"), "CLAUDE_PROJECT_DIR=" + m.root}
+	cmd.Dir, cmd.Env = m.root, []string{"HOME=" + m.home, "PATH=" + os.Getenv("PATH"), "CLAUDE_PROJECT_DIR=" + m.root, "UMWELT_STATE=" + m.state}
 	return cmd
 }
 

@@ -3,7 +3,11 @@
 // sends recorded calls to the installed hook, with the sandbox and without.
 // No call is run.
 //
-//	go run ./cmd/interruptions [-v] [-umwelt PROGRAM] [-checkout DIR] CALLS.jsonl
+// With -learn it measures `umwelt suggest` instead. From a policy that asks about every
+// program, it observes half of the conversations, takes the suggested rules, and counts
+// the prompts that are gone in the other half.
+//
+//	go run ./cmd/interruptions [-learn] [-v] [-umwelt PROGRAM] [-checkout DIR] CALLS.jsonl
 //
 // A line of the file is {"conversation", "tool", "args", "cwd"}. In it, $ROOT is the
 // checkout, $HOME the home folder, and $SLUG Claude Code's name for the checkout.
@@ -22,14 +26,15 @@ import (
 
 type options struct {
 	umwelt, checkout string
-	verbose          bool
+	verbose, learn   bool
 }
 
 func main() {
 	var opts options
 	flag.StringVar(&opts.umwelt, "umwelt", "umwelt", "the `PROGRAM` to measure")
 	flag.StringVar(&opts.checkout, "checkout", "", "start from a copy of this `DIR`, and not only from the files that the calls name")
-	flag.BoolVar(&opts.verbose, "v", false, "show each call that is interrupted, with the reason")
+	flag.BoolVar(&opts.verbose, "v", false, "show each call that is interrupted, with the reason; with -learn, show the rules")
+	flag.BoolVar(&opts.learn, "learn", false, "measure how many prompts the suggested rules spare in conversations that were not observed")
 	flag.Parse()
 	log.SetFlags(0)
 	if err := run(opts, flag.Args(), os.Stdout); err != nil {
@@ -55,7 +60,12 @@ func run(opts options, args []string, out io.Writer) error {
 		name  string
 		flags []string
 	}{{"as installed", nil}, {"without a sandbox", []string{"--sandbox=false"}}} {
-		counts, err := measure(opts, calls, setting.flags, out)
+		var counts fmt.Stringer
+		if opts.learn {
+			counts, err = learn(opts, calls, setting.flags, out)
+		} else {
+			counts, err = measure(opts, calls, setting.flags, out)
+		}
 		if err != nil {
 			return err
 		}

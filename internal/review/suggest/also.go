@@ -37,7 +37,12 @@ func also(space *prove.Space, r *rule, compiled []*compile.Rule) string {
 	if entityType == "file" {
 		goal = space.And(goal, space.OneOf(of, seen).Not())
 	}
+	// The example that comes back is cut down to what matters, so the whole command is noted here.
+	var found query.Command
 	rises := func(access query.Query) *prove.Example {
+		if access.Command != nil {
+			found = *access.Command
+		}
 		e := space.Ask(prove.ForProperty(access, property))
 		was, _ := prove.Said(e.Answers[0])
 		if is, _ := prove.Said(e.Answers[1]); was != "ask" || is != "true" {
@@ -58,10 +63,11 @@ func also(space *prove.Space, r *rule, compiled []*compile.Rule) string {
 		case entityType != "exec":
 			return scope
 		}
-		words := strings.Join(e.Query.Command.Args, " ")
-		if e.Query.Command.Args == nil {
-			words = strings.Join(slices.Concat(e.Query.Command.Operands, e.Query.Command.Flags), " ")
+		if found.Args == nil {
+			found.Args = slices.Concat(found.Operands, found.Flags)
 		}
+		words := strings.Join(found.Args, " ")
+		e.Query.Command = &found
 		if _, wasSeen := slices.BinarySearch(seen, words); !wasSeen {
 			return scope + ", such as: " + prove.CommandLine(e.Query)
 		}
@@ -81,11 +87,13 @@ func (r *rule) scope(entityType string) string {
 	}
 	switch {
 	case entityType == "file":
-		return "to " + r.grants[0].verb + " every file there that is not denied"
+		return "the same for every file there that no other rule holds back"
 	case entityType == "network":
 		return "any path and query there, and a path can carry data out"
 	case entityType != "exec":
 		return "every use of it, as far as the other rules allow"
+	case !strings.Contains(r.grants[0].head, "task.confined "):
+		return "any other arguments, in the sandbox or outside it"
 	case !slices.ContainsFunc(r.grants, runsUnseen):
 		return "any other arguments"
 	}

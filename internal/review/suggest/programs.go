@@ -34,6 +34,10 @@ const (
 		"stop down cancel rerun enable disable archive rename sync login logout token"
 	// destructiveFlags are left out of the grant of a subcommand that has them.
 	destructiveFlags = "--force --delete --hard --prune --amend --no-verify --discard-changes -D -M"
+	// interpreters run a program of the agent's, although umwelt reads what that says.
+	interpreters = "awk gawk mawk nawk sqlite3"
+	// gitFamilies are subcommands of git with further ones, which their descriptions do not list.
+	gitFamilies = "remote reflog submodule notes"
 	// taskRunners take the name of a task, as does the subcommand "run" of scriptRunners.
 	taskRunners   = "make gmake just task rake"
 	scriptRunners = "npm pnpm yarn bun mise"
@@ -87,7 +91,7 @@ func (d *drafter) spellRun(r *checker.Request, unseen bool) (s spelling, why str
 	case usesGuarded >= 0:
 		s.name += " " + command.Flags[usesGuarded]
 		return s, destructive
-	case unseen && !slices.Contains(r.Task, checker.Confined):
+	case (unseen || isIn(interpreters, p.name)) && !slices.Contains(r.Task, checker.Confined):
 		return s, unseenOutside
 	case needsMore && (command.MoreArgs || !plainArguments().MatchString(arguments)):
 		return s, "its words do not name a subcommand"
@@ -115,14 +119,14 @@ func spellWords(words []string) string {
 func (p *program) subcommand(operands []string) (words []string, needsMore bool) {
 	for len(words) < maxSubcommands {
 		known := p.subcommandsAt(words)
-		takesTask := (len(words) == 0 && isIn(taskRunners, p.name)) || (slices.Equal(words, []string{"run"}) && isIn(scriptRunners, p.name))
+		needsOne := len(known) > 0 || p.takesFurtherWord(words)
 		// Of a program that nothing describes, a first word may well be a subcommand.
 		mayTakeOne := len(words) == 0 && (p.spec == nil || isIn(outwardPrograms, p.name))
-		if len(known) == 0 && !takesTask && !mayTakeOne {
+		if !needsOne && !mayTakeOne {
 			break
 		}
 		if len(words) == len(operands) || !plainWord().MatchString(operands[len(words)]) {
-			return words, len(known) > 0 || takesTask || isIn(outwardPrograms, p.name)
+			return words, needsOne || isIn(outwardPrograms, p.name)
 		}
 		words = operands[:len(words)+1]
 	}
@@ -134,6 +138,17 @@ func (p *program) subcommand(operands []string) (words []string, needsMore bool)
 		return words, len(words) < 2
 	}
 	return words, false
+}
+
+// takesFurtherWord says that a task's name or a subcommand follows some words, which no description lists.
+func (p *program) takesFurtherWord(words []string) bool {
+	switch len(words) {
+	case 0:
+		return isIn(taskRunners, p.name)
+	case 1:
+		return (words[0] == "run" && isIn(scriptRunners, p.name)) || (p.name == "git" && isIn(gitFamilies, words[0]))
+	}
+	return false
 }
 
 func (p *program) hasSubcommands() bool { return len(p.subcommandsAt(nil)) > 0 }

@@ -89,6 +89,11 @@ func Rules(p *project.Project, calls []logged.Call, answers []*replay.Answer, mo
 		return nil, err
 	}
 	report.count(prompts, rules)
+	for i := range report.Causes {
+		// The comment may be committed, and the checkout lies elsewhere on other machines.
+		c := &report.Causes[i]
+		c.Example = strings.TrimSuffix(strings.NewReplacer(p.World.Root+"/", "./", p.World.Root+" ", ". ").Replace(c.Example+" "), " ")
+	}
 	return report, nil
 }
 

@@ -3,6 +3,7 @@ package suggest
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/review/replay"
@@ -40,8 +41,10 @@ func (c *Cause) Text() string {
 // WriteRules writes the rules, ready to append to the policy. Without any it writes nothing.
 func (r *Report) WriteRules(w io.Writer) error {
 	var text strings.Builder
-	for i := range r.Causes {
-		if rule := r.Causes[i].Text(); rule != "" {
+	causes := slices.Clone(r.Causes)
+	slices.SortStableFunc(causes, func(a, b Cause) int { return b.Removed - a.Removed })
+	for i := range causes {
+		if rule := causes[i].Text(); rule != "" {
 			// The file may not end with a line break.
 			text.WriteString("\n" + rule)
 		}
