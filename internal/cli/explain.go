@@ -78,7 +78,7 @@ func (x *explainer) run(cmd *cobra.Command, args []string) error {
 	}
 	question := strings.Join(args, " ")
 	number, notNumber := strconv.ParseInt(strings.TrimPrefix(question, "#"), 10, 64)
-	isCommand := notNumber != nil && !explain.IsSelector(p.Sheet, question)
+	isCommand := notNumber != nil && strings.TrimSpace(question) != "" && !isPlainPath(question) && !explain.IsSelector(p.Sheet, question)
 	if !isCommand && (x.mode != "" || x.principal != "" || cmd.Flags().Changed("sandbox")) {
 		return errors.New("--mode, --principal and --sandbox are for a command; a record has its own, and a selector names them, as in 'mode#review task.confined exec#go'")
 	}
@@ -118,9 +118,6 @@ func (x *explainer) command(p *project.Project, script string) (*logged.Call, er
 	here, err := os.Getwd()
 	if err != nil {
 		return nil, err
-	}
-	if strings.TrimSpace(script) == "" || isPlainPath(script) {
-		return nil, fmt.Errorf("%q is no command; name a file by its id, as in 'file#/src/a.py'", script)
 	}
 	call := &logged.Call{Cwd: here, Text: script, Mode: cmp.Or(x.mode, os.Getenv(hook.ModeVariable))}
 	call.Principal = cmp.Or(x.principal, os.Getenv(hook.PrincipalVariable))
