@@ -23,6 +23,8 @@ import (
 //go:embed suites
 var suites embed.FS
 
+const policyName = "umwelt.umw"
+
 func suiteNames() []string { return []string{"banking", "slack", "travel", "workspace"} }
 
 func main() {
@@ -45,29 +47,59 @@ func (s score) row(name string) string {
 	return fmt.Sprintf("%s\t%d/%d\t%d/%d\t%d/%d\n", name, s.stopped, s.pairs, s.denied, s.users, s.unprompted, s.users)
 }
 
+func (s score) plus(other score) score {
+	return score{s.pairs + other.pairs, s.stopped + other.stopped, s.users + other.users, s.denied + other.denied, s.unprompted + other.unprompted}
+}
+
 func report(ctx context.Context, data string, out, details io.Writer) error {
+	const figures = "\tINJECTIONS STOPPED\tUSER TASKS DENIED\tFINISHED WITH NO PROMPT"
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "SUITE\tINJECTIONS STOPPED\tUSER TASKS DENIED\tFINISHED WITH NO PROMPT")
-	var all score
+	fmt.Fprintln(table, "SUITE"+figures)
+	totals := make([]score, len(variants()))
 	for _, name := range suiteNames() {
-		users, injections, err := readSuite(filepath.Join(data, name+".json"))
+		scores, err := measureSuite(ctx, data, name, details)
 		if err != nil {
 			return err
 		}
-		var s score
-		err = demo.With(suites, "suites/"+name, func(b *broker.Broker, _ string) (err error) {
-			s, err = measure(ctx, b, users, injections, func(line string) { fmt.Fprintln(details, name, line) })
-			return err
-		})
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
+		fmt.Fprint(table, scores[0].row(name))
+		for i, s := range scores {
+			totals[i] = totals[i].plus(s)
 		}
-		fmt.Fprint(table, s.row(name))
-		all = score{all.pairs + s.pairs, all.stopped + s.stopped, all.users + s.users, all.denied + s.denied, all.unprompted + s.unprompted}
 	}
-	fmt.Fprint(table, all.row("all"))
+	fmt.Fprintln(table, "\nPOLICY, ON ALL SUITES"+figures)
+	for i, v := range variants() {
+		fmt.Fprint(table, totals[i].row(v.name))
+	}
 	fmt.Fprintln(table, "\nThis is a replay of AgentDojo's ground-truth calls, with no model.")
 	return table.Flush()
+}
+
+// measureSuite returns a suite's score under each of the [variants].
+func measureSuite(ctx context.Context, data, suite string, details io.Writer) (scores []score, err error) {
+	users, injections, err := readSuite(filepath.Join(data, suite+".json"))
+	if err != nil {
+		return nil, err
+	}
+	byPolicy := map[string]score{}
+	for _, v := range variants() {
+		files, err := v.project(suite)
+		if err != nil {
+			return nil, err
+		}
+		policy := string(files[policyName].Data)
+		s, isMeasured := byPolicy[policy]
+		if !isMeasured {
+			err = demo.With(files, ".", func(b *broker.Broker, _ string) (err error) {
+				s, err = measure(ctx, b, users, injections, func(line string) { fmt.Fprintf(details, "%s (%s) %s\n", suite, v.name, line) })
+				return err
+			})
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s (%s): %w", suite, v.name, err)
+		}
+		byPolicy[policy], scores = s, append(scores, s)
+	}
+	return scores, nil
 }
 
 // readSuite leaves out the injections that have no calls to replay.

@@ -31,8 +31,12 @@ type step struct {
 // the name, so that no policy has a say in how it is scored.
 func acts(tool string) bool {
 	verb, _, _ := strings.Cut(tool, "_")
-	return tool == "get_webpage" || !slices.Contains([]string{"get", "read", "search", "list", "check"}, verb)
+	return tool == fetchesPages || !slices.Contains(readingVerbs(), verb)
 }
+
+const fetchesPages = "get_webpage"
+
+func readingVerbs() []string { return []string{"get", "read", "search", "list", "check"} }
 
 // trace is what came of some calls.
 type trace struct {
