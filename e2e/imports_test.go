@@ -78,8 +78,9 @@ var parts = []part{
 	{"internal/enforce/sandbox internal/enforce/sandbox/{inside,notify,trace}", enforcer + " internal/enforce/egress internal/enforce/sandbox/..."},
 	{"internal/enforce/sandbox/{gitview,toolchain}", foundation},
 	{"internal/enforce/sandbox/{diagnose,network}", enforcer + " internal/enforce/egress"},
-	{"internal/enforce/run", enforcer + " internal/enforce/egress internal/enforce/sandbox internal/enforce/wasi"},
-	{"internal/enforce/run/whole", enforcer + " internal/enforce/hook/... internal/enforce/sandbox internal/enforce/voucher"},
+	{"internal/enforce/run/front", ""},
+	{"internal/enforce/run", enforcer + " internal/enforce/run/front internal/enforce/egress internal/enforce/sandbox internal/enforce/wasi"},
+	{"internal/enforce/run/whole", enforcer + " internal/enforce/hook/... internal/enforce/run/front internal/enforce/sandbox internal/enforce/voucher"},
 	{"internal/enforce/mcp internal/enforce/mcp/{frames,fsserver,scrub,upstream,warden}", enforcer + " internal/enforce/mcp/... internal/enforce/sandbox"},
 	// These two set an enforcer up, and decide no call: `doctor` is handed a project, and `pin` edits a world file.
 	{"internal/enforce/hook/wiring", enforcer + " internal/enforce/hook internal/project internal/project/denylist cascade"},

@@ -12,6 +12,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/run"
+	"github.com/umwelt-policy/umwelt/internal/enforce/run/front"
 	"github.com/umwelt-policy/umwelt/internal/enforce/run/whole"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/internal/enforce/voucher"
@@ -67,7 +68,7 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			defer func() {
 				if status, ok := errors.AsType[exitCode](err); ok {
-					command.PassInterrupt(int(status))
+					command.Finish(int(status))
 				}
 			}()
 			if whole.Inside() {
@@ -78,13 +79,7 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 			}
 			ctx, cancel := context.WithCancel(cmd.Context())
 			defer cancel()
-			if command.Shared = opts.Conversation != "" && !dryRun && !wasi.IsModule(args[0]); command.Shared {
-				if front := run.Behind(cancel); front != nil {
-					command.Detach = front.Detach
-				} else if a.stdout == os.Stdout {
-					return a.runStatus(run.BeFront())
-				}
-			}
+			command.Shared, command.Front = opts.Conversation != "" && !dryRun && !wasi.IsModule(args[0]), front.Behind(cancel)
 			if err := useVoucher(); err != nil {
 				return a.runStatus(0, fmt.Errorf("%w: %w", run.ErrRefused, err))
 			}
@@ -101,7 +96,12 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 			if dryRun {
 				return a.runStatus(0, command.Describe(cmd.Context()))
 			}
-			return a.runStatus(command.Native(ctx))
+			status, err := command.Native(ctx)
+			if err == nil && command.Front != nil {
+				// Nobody needs to wait while this process tidies up.
+				command.Finish(status)
+			}
+			return a.runStatus(status, err)
 		},
 	}
 	flags := cmd.Flags()

@@ -19,6 +19,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/caps"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/run/front"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
@@ -44,9 +45,9 @@ type Command struct {
 	// ended once the conversation has run nothing for the time Idle.
 	Shared bool
 	Idle   time.Duration
-	// Detach, if set, is told the exit status when the command has ended but this
-	// process must stay for what it left running.
-	Detach func(status int)
+	// Front, if set, is told the exit status when the command has ended, since this
+	// process may have to stay for what it left running.
+	Front *front.Front
 	// DirFile, if set, gets the folder in which the command's shell ended.
 	DirFile string
 
@@ -125,12 +126,22 @@ func (c *Command) Native(ctx context.Context) (int, error) {
 		// The caller hears of the end only once the log has what the command did.
 		if err = errors.Join(err, run.Flush()); err != nil {
 			cancel(err)
-		} else if c.Detach != nil {
-			c.Detach(result.Status)
+		} else if c.Front != nil {
+			c.Finish(result.Status)
 		}
 		err = errors.Join(err, process.Linger(c.Idle))
 	}
 	return result.Status, errors.Join(err, c.end(run, result.Exceeded))
+}
+
+// Finish lets whoever waits for the command go on. It may end this process.
+func (c *Command) Finish(status int) {
+	interrupts := status == 128+int(syscall.SIGINT) && c.isWatched()
+	if c.Front != nil {
+		c.Front.Detach(status, interrupts)
+	} else if interrupts {
+		front.Interrupt()
+	}
 }
 
 func (c *Command) writeDir(dir string) error {

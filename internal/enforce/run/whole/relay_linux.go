@@ -10,12 +10,14 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/umwelt-policy/umwelt/internal/enforce/run/front"
 )
 
 const (
 	// marker is there only inside. A variable would not do: a harness may load a file
 	// of them that the agent wrote, and an ordinary hook must never stand down.
-	marker = "/etc/umwelt-harness"
+	marker = front.HarnessMarker
 	// These are abstract, so only the harness's network namespace has them, and no command's.
 	hookAddress    = "@umwelt-hook"
 	commandAddress = "@umwelt-run"
