@@ -17,6 +17,23 @@ func (v *View) IsPlain(folder string) bool {
 	return err == nil && v.gate.parentOf(v.Context) == "" && len(v.gate.innersOf(&request, false)) == 0 && judge.GoesByTable(&request)
 }
 
+// FreeReads returns [View.ReadsFreely] for the files directly in one folder, or nil unless that is plain.
+func (v *View) FreeReads(folder string) func(id string) bool {
+	if !v.IsPlain(folder) {
+		return nil
+	}
+	table, request := v.Table(), File(checker.Read, "")
+	request.Context = v.Context
+	return func(id string) bool {
+		request.ID = id
+		return table.Check(&request).Verdict == checker.Allow && isStateless(table, &request)
+	}
+}
+
+func isStateless(table *checker.Table, request *checker.Request) bool {
+	return len(table.Limits(request)) == 0 && len(table.Taints(request)) == 0
+}
+
 // PlainReads returns a test of whether a file in such a folder may be read, whoever made it.
 // The same identity, in whatever process, stands for the same answers.
 func (v *View) PlainReads() (identity string, allows func(id string) bool) {

@@ -187,7 +187,7 @@ func checkKind(judge *toolcall.Judge, request *checker.Request, kind Kind) check
 // to count, log or ask, whoever made it. It is quick, and may say no in doubt.
 func (v *View) ReadsFreely(id string) bool {
 	request := File(checker.Read, id)
-	return v.allowsAtOnce(&request) && len(v.Table().Limits(&request)) == 0 && len(v.Table().Taints(&request)) == 0
+	return v.allowsAtOnce(&request) && isStateless(v.Table(), &request)
 }
 
 // MayWrite is a quick way to learn that the table allows writing a file whose id is

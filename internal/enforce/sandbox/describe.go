@@ -24,6 +24,9 @@ import (
 // consulted returns the box of a run that starts nothing, and needs no sandbox.
 func consulted(opts *Options, run *gate.Run) (*supervisor, error) {
 	l, err := newLayout(opts)
+	if err == nil {
+		err = l.findLent(opts)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -56,6 +56,7 @@ type layout struct {
 	destinations []string
 }
 
+// newLayout does the quick part of the work, which [layout.findLent] and [layout.settle] complete.
 func newLayout(opts *Options) (*layout, error) {
 	judge := opts.Gate.Judge()
 	l := &layout{root: judge.Root(), state: realFolder(opts.Gate.State()), hostHome: realFolder(os.Getenv("HOME")), links: map[string]string{}}
@@ -71,9 +72,6 @@ func newLayout(opts *Options) (*layout, error) {
 		return nil, err
 	}
 	if err := l.findWorkingFolder(cmp.Or(opts.Dir, l.root)); err != nil {
-		return nil, err
-	}
-	if err := l.findLent(opts); err != nil {
 		return nil, err
 	}
 	return l, nil

@@ -100,6 +100,7 @@ func (s *supervisor) access(n *node, mode uint32) error {
 func (s *supervisor) readLink(c *notify.Call, n *node) (notify.Reply, error) {
 	size := int(int32(c.Args[1]))
 	if size <= 0 || !n.is(unix.S_IFLNK) {
+		s.systemFolders.note(n)
 		return notify.Reply{}, unix.EINVAL
 	}
 	target, isSelf := selfTarget(c, n.path)
@@ -178,11 +179,14 @@ func eachEntry(entries []byte, visit func(entry []byte, name string, number uint
 func (s *supervisor) filter(fd int, dir string, entries []byte, isUnlisted func(base string) bool) []byte {
 	// Only the harness itself can have opened one of its folders.
 	shown, isHarnesses := entries[:0], s.zoneOf(dir) == harnesses
+	isFree := s.freeIn(dir)
 	eachEntry(entries, func(entry []byte, base string, _ uint64, kind byte) {
 		if isUnlisted != nil && isUnlisted(base) {
 			return
 		}
-		if base == "." || base == ".." || isHarnesses || s.showsEntry(fd, childOf(dir, base), kind) {
+		name := childOf(dir, base)
+		isFreeFile := kind == unix.DT_REG && isFree != nil && isFree(name)
+		if isFreeFile || base == "." || base == ".." || isHarnesses || s.showsEntry(fd, name, kind) {
 			shown = append(shown, entry...)
 		}
 	})

@@ -3,12 +3,14 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,6 +35,7 @@ const (
 // Process is a command running in a sandbox.
 type Process struct {
 	*supervisor
+	bwrap    string
 	streams  *streams
 	terminal *terminal
 	limits   caps.Caps
@@ -88,12 +91,17 @@ func (p *Process) start(ctx context.Context) (err error) {
 	if p.opts.Foreground {
 		p.terminal = openTerminal(p.opts.Shared)
 	}
-	// Bubblewrap starts while the call is judged. Seldom does that call for other mounts.
-	if err := p.raise(); err != nil {
+	if p.bwrap, err = findBubblewrap(p.layout); err != nil {
 		return err
 	}
-	run, err := p.opts.Begin()
-	if err == nil {
+	// The sandbox is made while the call is judged. Seldom does that call for other mounts.
+	begin := sync.OnceValues(p.opts.Begin)
+	go begin() //nolint:errcheck // the call below has the result
+	if err = p.findLent(p.opts); err == nil {
+		err = p.raise()
+	}
+	run, refusal := begin()
+	if err = cmp.Or(refusal, err); err == nil {
 		err = p.consult(run, p.mayHaveGained)
 	}
 	if err == nil && p.widen(run, p.view()) {
@@ -122,6 +130,8 @@ func (p *Process) start(ctx context.Context) (err error) {
 		return err
 	}
 	spec := &inside.Spec{Dir: p.dir, Argv: p.opts.Argv, Env: p.environment(), Umask: ownUmask()}
+	// The variables that it got are logged meanwhile, and not while its caller waits for the end.
+	go run.Flush() //nolint:errcheck // a failure stays, and refuses all that follows
 	p.readyPrograms()
 	spec.Filter = notify.Filter(notify.Options{CountsMemory: p.limits.Memory.Set(), LeavesLstat: p.walksOnlyWithGit()})
 	p.terminal.catch()
@@ -145,11 +155,7 @@ func (p *Process) start(ctx context.Context) (err error) {
 
 // raise starts or joins a sandbox with the layout's mounts, in place of any earlier one.
 func (p *Process) raise() error {
-	bwrap, err := findBubblewrap(p.layout)
-	if err == nil {
-		err = p.settle(p.place.hostTemp)
-	}
-	if err != nil {
+	if err := p.settle(p.place.hostTemp); err != nil {
 		return err
 	}
 	// A cap on memory may hold only in some context, so any at all counts here.
@@ -166,9 +172,9 @@ func (p *Process) raise() error {
 		p.holder.close()
 	}
 	if p.opts.Shared {
-		p.holder, err = join(p.place, bwrap, args)
+		p.holder, err = join(p.place, p.bwrap, args)
 	} else {
-		p.holder, err = startAlone(bwrap, args, !p.opts.Foreground)
+		p.holder, err = startAlone(p.bwrap, args, !p.opts.Foreground)
 	}
 	return err
 }

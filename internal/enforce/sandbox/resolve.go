@@ -204,6 +204,8 @@ func (s *supervisor) resolveArgument(c *notify.Call, at notify.Path, end ending,
 		}
 	}
 	switch {
+	case c.Op == notify.ReadLink && s.systemFolders.has(text):
+		return node{}, unix.EINVAL
 	case text != "":
 	case at.IsDescriptor || (mayBeEmpty && at.Dir != unix.AT_FDCWD):
 		return s.descriptorOf(c, at.Dir)

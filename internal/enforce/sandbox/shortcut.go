@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
 	"github.com/umwelt-policy/umwelt/internal/shell"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -38,19 +40,15 @@ type freeFiles struct {
 	paths map[string]struct{}
 }
 
-// isFree says that the plain file at a path of the world may be read with nothing
-// to count, log or ask. Unless mayAsk is set, only what is remembered counts.
 func (s *supervisor) isFree(name string, mayAsk bool) bool {
 	view, err := s.run.View()
 	if err != nil {
 		return false
 	}
-	f, judge := &s.free, view.Judge()
+	f := &s.free
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.view != view || f.judge != judge || len(f.paths) >= maxFree || time.Since(f.since) > freeFor {
-		f.view, f.judge, f.since, f.paths = view, judge, time.Now(), map[string]struct{}{}
-	}
+	f.renew(view)
 	if _, known := f.paths[name]; known || !mayAsk {
 		return known
 	}
@@ -59,6 +57,44 @@ func (s *supervisor) isFree(name string, mayAsk bool) bool {
 	}
 	f.paths[name] = struct{}{}
 	return true
+}
+
+// renew forgets what may have stopped being true. It needs the lock.
+func (f *freeFiles) renew(view *gate.View) {
+	if judge := view.Judge(); f.view != view || f.judge != judge || len(f.paths) >= maxFree || time.Since(f.since) > freeFor {
+		f.view, f.judge, f.since, f.paths = view, judge, time.Now(), map[string]struct{}{}
+	}
+}
+
+// freeIn returns a quicker [supervisor.isFree] for the files in a folder of the project, or nil.
+func (s *supervisor) freeIn(dir string) func(name string) bool {
+	view, err := s.run.View()
+	// A file may be a region of its own.
+	holdsRegion := slices.ContainsFunc(s.regions, func(r region) bool { return parentOf(r.path) == dir })
+	if err != nil || !worldpath.Within(dir, s.root) || s.zoneOf(dir) != governed || holdsRegion || s.opts.Harness != nil {
+		return nil
+	}
+	judge := view.Judge()
+	reads := view.FreeReads(cmp.Or(dir[len(s.root):], "/"))
+	if reads == nil {
+		return nil
+	}
+	f := &s.free
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.renew(view)
+	return func(name string) bool {
+		if !reads(name[len(s.root):]) {
+			return false
+		}
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		// An answer of a table that has been replaced meanwhile is not kept.
+		if f.view == view && f.judge == judge {
+			f.paths[name] = struct{}{}
+		}
+		return true
+	}
 }
 
 // leavesToKernel says that an open(2) may go ahead by itself, which spares handing a descriptor over.
@@ -119,6 +155,33 @@ func (s *supervisor) leavesSystemFileToKernel(c *notify.Call, n *node, o opening
 
 // isFixed says that no command can change what stands at a node's path.
 func (s *supervisor) isFixed(n *node) bool { return n.zone == system && !s.governs(n.path) }
+
+// systemFolders remembers paths of the system's that are folders. A compiler asks
+// of each folder above each header whether it is a link.
+type systemFolders struct {
+	mu sync.Mutex
+	// seen holds when each was last looked at.
+	seen map[string]time.Time
+}
+
+func (f *systemFolders) note(n *node) {
+	if n.fixedLength == 0 || !n.is(unix.S_IFDIR) {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.seen == nil {
+		f.seen = map[string]time.Time{}
+	}
+	f.seen[n.path] = time.Now()
+}
+
+func (f *systemFolders) has(text string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	at, isKnown := f.seen[text]
+	return isKnown && time.Since(at) < freeFor
+}
 
 // A shownFolder is one that was there for the command a moment ago.
 type shownFolder struct {

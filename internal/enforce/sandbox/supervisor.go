@@ -56,12 +56,13 @@ type supervisor struct {
 	// opening is done once a harness's hook has something to connect to.
 	opening sync.WaitGroup
 
-	changing changeLock
-	peers    peers
-	links    linkIndex
-	free     freeFiles
-	memory   memoryMap
-	listed   listedFolder
+	changing      changeLock
+	peers         peers
+	links         linkIndex
+	free          freeFiles
+	memory        memoryMap
+	listed        listedFolder
+	systemFolders systemFolders
 	// parent is the folder that was last found for a new entry.
 	parent atomic.Pointer[shownFolder]
 
