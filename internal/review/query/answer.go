@@ -79,6 +79,16 @@ func (q *Query) Answer(judge *toolcall.Judge) Answer {
 	return Answer{Value: bytes.TrimSpace(text.Bytes()), Source: value.Source}
 }
 
+// Check answers a query about one access from the table alone. The disk is not looked
+// at, so a file's id must be free of links, and whose it is must be stated.
+func (q *Query) Check(table *checker.Table) Answer {
+	req, err := q.Request()
+	if err != nil {
+		return refusal(err)
+	}
+	return decided(table.Check(req), table.Taints(req))
+}
+
 // linkTarget returns the id that a file's id leads to, if that is another. It
 // is empty for a place outside the world.
 func linkTarget(judge *toolcall.Judge, req *checker.Request) (string, bool) {
@@ -138,7 +148,7 @@ func Serve(judge *toolcall.Judge, in io.Reader, out io.Writer) error {
 		if more {
 			continue
 		}
-		if err := answers.Encode(numbered(judge, line, number)); err != nil {
+		if err := answers.Encode(answerLine(judge, line, number)); err != nil {
 			return err
 		}
 		// A caller that waits for this answer has sent no further whole line.
@@ -151,23 +161,10 @@ func Serve(judge *toolcall.Judge, in io.Reader, out io.Writer) error {
 	}
 }
 
-// numbered answers a line of a stream, and says which it is if it cannot be read.
-func numbered(judge *toolcall.Judge, line []byte, number int) Answer {
-	answer, err := Ask(judge, line)
+func answerLine(judge *toolcall.Judge, line []byte, number int) Answer {
+	q, err := Parse(line, judge.Table().DeclaredContexts()...)
 	if err != nil {
 		return refusal(fmt.Errorf("line %d: %w", number, err))
 	}
-	return answer
-}
-
-// Ask answers one query, given as JSON. The error says that it cannot be read.
-func Ask(judge *toolcall.Judge, text []byte) (Answer, error) {
-	if len(text) > maxLine {
-		return Answer{}, fmt.Errorf("it is longer than %d bytes", maxLine)
-	}
-	q, err := Parse(text, judge.Table().DeclaredContexts()...)
-	if err != nil {
-		return Answer{}, err
-	}
-	return q.Answer(judge), nil
+	return q.Answer(judge)
 }

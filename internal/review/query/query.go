@@ -69,6 +69,9 @@ var keys = [...]string{
 // "mode" would otherwise drop that mode's denials. Each of the declared context
 // types may be a key too.
 func Parse(line []byte, contexts ...string) (*Query, error) {
+	if len(line) > maxLine {
+		return nil, fmt.Errorf("it is longer than %d bytes", maxLine)
+	}
 	if len(bytes.TrimSpace(line)) == 0 {
 		return nil, errors.New("the line is empty; write one JSON object a line")
 	}

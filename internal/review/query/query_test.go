@@ -50,9 +50,12 @@ func TestAQueryCarriesTheRequest(t *testing.T) {
 		for requested, want := range map[string]string{
 			`true`: "allow", `false`: "deny", `null`: "deny", `"Write to bob@example.com."`: "allow", `"Write to rob@example.com"`: "deny", `"true"`: "deny",
 		} {
-			answer, err := query.Ask(judge, []byte(`{`+about+`,"requested":`+requested+`}`))
-			if err != nil || answer.Decision != want || strings.Contains(answer.Reason, "a query needs") {
-				t.Errorf("%s with %s: got %+v, %v; want %s", about, requested, answer, err, want)
+			q, err := query.Parse([]byte(`{` + about + `,"requested":` + requested + `}`))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if answer := q.Answer(judge); answer.Decision != want || strings.Contains(answer.Reason, "a query needs") {
+				t.Errorf("%s with %s: got %+v, want %s", about, requested, answer, want)
 			}
 		}
 	}

@@ -77,8 +77,8 @@ func tell(part int32, text string)
 // decide answers the query at the start of input, by telling each part that is not empty.
 //
 //go:wasmexport decide
-func decide(size int32) {
-	answer := ask(input[:size])
+func decide(size int32, tableAlone bool) {
+	answer := ask(input[:size], tableAlone)
 	for part, text := range [...]string{
 		decisionPart: answer.Decision, valuePart: string(answer.Value), reasonPart: answer.Reason, sourcePart: answer.Source, entityPart: answer.Entity,
 	} {
@@ -91,16 +91,19 @@ func decide(size int32) {
 	}
 }
 
-func ask(text []byte) (answer query.Answer) {
+func ask(text []byte, tableAlone bool) (answer query.Answer) {
 	defer func() {
 		// A fault in one query must not take the checker from all later ones.
 		if fault := recover(); fault != nil {
 			answer = query.Answer{Decision: checker.Deny.String(), Reason: fmt.Sprint("the checker failed: ", fault)}
 		}
 	}()
-	answer, err := query.Ask(judge, text)
+	q, err := query.Parse(text, judge.Table().DeclaredContexts()...)
 	if err != nil {
 		return query.Answer{Decision: checker.Deny.String(), Reason: err.Error()}
 	}
-	return answer
+	if tableAlone {
+		return q.Check(judge.Table())
+	}
+	return q.Answer(judge)
 }
