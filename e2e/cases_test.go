@@ -47,6 +47,7 @@ func outcome(t *testing.T, cmd *exec.Cmd) (int, string) {
 }
 
 func TestContractCases(t *testing.T) {
+	wasm := startWasmChecker(t)
 	for _, name := range []string{"cascade.json", "calls.json", "defaults.json", "programs.json"} {
 		data, err := os.ReadFile(filepath.Join("..", "testdata", "cases", name))
 		if err != nil {
@@ -57,7 +58,7 @@ func TestContractCases(t *testing.T) {
 			t.Fatal(name, err)
 		}
 		for _, c := range cases {
-			t.Run(c.Name, c.run)
+			t.Run(c.Name, func(t *testing.T) { c.run(t, wasm) })
 		}
 	}
 }
@@ -77,16 +78,17 @@ func outsideTemporary(t *testing.T) string {
 	return dir
 }
 
-func (c contractCase) run(t *testing.T) {
+func (c contractCase) run(t *testing.T, wasm *wasmChecker) {
 	top := outsideTemporary(t)
 	testkit.Write(t, top, map[string]string{"home/.keep": ""})
 	root := filepath.Join(top, "repo")
 	testkit.Write(t, root, c.Files)
 	// The case has a home of its own, and no variable that points git or umwelt elsewhere.
+	env := []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Join(top, "home")}
 	inside := func(program, stdin string, args ...string) (int, string) {
 		cmd := testkit.Exec(t, program, args...)
 		cmd.Dir, cmd.Stdin = root, strings.NewReader(stdin)
-		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Join(top, "home")}
+		cmd.Env = env
 		return outcome(t, cmd)
 	}
 	must := func(program string, args ...string) {
@@ -126,6 +128,9 @@ func (c contractCase) run(t *testing.T) {
 		lines := slices.Collect(strings.Lines(out))
 		if len(lines) != len(c.Queries) {
 			t.Fatalf("%d answers to %d queries:\n%s", len(lines), len(c.Queries), out)
+		}
+		if wasm != nil && slices.Contains(args, "--table") {
+			wasm.agrees(t, wasmCase{root, env, table, slices.AppendSeq([]string{}, strings.Lines(asked.String()))}, lines)
 		}
 		for i, q := range c.Queries {
 			var got map[string]string

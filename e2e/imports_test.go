@@ -93,7 +93,7 @@ var parts = []part{
 	{"cmd/umwelt-broker", "internal/cli/daemon"},
 
 	{"cmd/attacker cmd/attacker/switches", "broker/... cmd/attacker/switches internal/testkit/demo"},
-	{"examples/{agentdojo,confused-deputy,confused-deputy/codehost,docs-agent,mass-deletion,release-notes,research,weather}", "checker toolcall broker/... internal/testkit/demo"},
+	{"examples/{agentdojo,confused-deputy,confused-deputy/codehost,docs-agent,mass-deletion,release-notes,research,support,weather}", "checker toolcall broker/... internal/testkit/demo"},
 	{
 		"internal/testkit internal/testkit/{demo,gen,pgtest} internal/project/projecttest internal/enforce/egress/egresstest",
 		foundation + " broker/... internal/testkit internal/project internal/enforce/egress",

@@ -76,7 +76,7 @@ class _Tool:
         unknown = options.keys() - GuardOptions.__annotations__.keys()
         if unknown:
             raise TypeError(f"guard has no option {min(unknown)!r}")
-        self.name: str = options.get("name") or getattr(function, "__name__", "")
+        self.name = options.get("name") or str(getattr(function, "__name__", ""))
         if not self.name:
             raise TypeError("this callable has no name: give guard one")
         self._function, self._options = function, options

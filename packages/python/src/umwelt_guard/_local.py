@@ -85,7 +85,7 @@ def _first_line(process: subprocess.Popen[bytes], program: str) -> bytes:
     timer.start()
     try:
         with process.stdout:
-            line = process.stdout.readline(16 << 20)
+            line: bytes = process.stdout.readline(16 << 20)
     finally:
         timer.cancel()
     if not line:
