@@ -12,7 +12,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/rego"
 )
 
-func cedarEngine(rules []rule, requests []request) (engine, error) {
+func cedarText(rules []rule) string {
 	var text strings.Builder
 	for _, r := range rules {
 		effect, principal := "permit", "principal"
@@ -24,7 +24,11 @@ func cedarEngine(rules []rule, requests []request) (engine, error) {
 		}
 		fmt.Fprintf(&text, "%s(%s, action, resource) when { context.path like %q };\n", effect, principal, r.prefix+"*"+r.suffix)
 	}
-	policies, err := cedar.NewPolicySetFromBytes("bench.cedar", []byte(text.String()))
+	return text.String()
+}
+
+func cedarEngine(rules []rule, requests []request) (engine, error) {
+	policies, err := cedar.NewPolicySetFromBytes("bench.cedar", []byte(cedarText(rules)))
 	if err != nil {
 		return nil, err
 	}

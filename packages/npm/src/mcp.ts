@@ -16,13 +16,13 @@ export interface Extra {
  *
  *     server.registerTool("refund", { inputSchema }, guardHandler(task, "refund", handler));
  */
-export function guardHandler<Params extends unknown[], Result>(
+export function guardHandler<Handler extends (...params: never[]) => unknown>(
   task: Task | ((extra: Extra) => Task | Promise<Task>),
   name: string,
-  handler: (...params: Params) => Result,
+  handler: Handler,
   options: Omit<CallOptions, "signal"> = {},
-): (...params: Params) => Promise<Awaited<Result>> {
-  return async (...params): Promise<Awaited<Result>> => {
+): Handler {
+  const guarded = async (...params: unknown[]): Promise<unknown> => {
     // The SDK gives a tool with no input schema only the last parameter.
     const takesArgs = params.length > 1;
     const args = snapshot(takesArgs ? params[0] : {});
@@ -39,6 +39,8 @@ export function guardHandler<Params extends unknown[], Result>(
     const caller = typeof task === "function" ? await task(extra) : task;
     const run = await caller.start(name, args, { ...options, signal: extra.signal, onWait });
     const last = run.attach({ ...extra, signal: run.signal });
-    return run.complete(() => handler(...((takesArgs ? [args, last] : [last]) as Params)));
+    return run.complete(() => handler(...((takesArgs ? [args, last] : [last]) as never[])));
   };
+  // The SDK takes a promise wherever it takes a result. With the handler's own type, its parameters are inferred.
+  return guarded as unknown as Handler;
 }

@@ -24,7 +24,7 @@ test("it answers as the command does", () => {
     { tool: "inbox", args: {} },
     { tool: "send", args: {}, task: ["untrusted"] },
     { access: "read", entity: "file#/link" },
-    ...["é\n\0", "a.txt/b", "policy.umwt", "x".repeat(5000), "private/../link"].map((path) => ({ tool: "read", args: { path } })),
+    ...["é\n\0", "a.txt/b", "policy.umwt", "private/../link"].map((path) => ({ tool: "read", args: { path } })),
     ...["cat *.txt", "grep -r x .", "echo x > policy.umwt", "cat link", "$(".repeat(5000)].map(bash),
   ];
   const lines = execFileSync("umwelt", ["decide", "--table", table], { cwd: root, input: queries.map((q) => JSON.stringify(q)).join("\n") });
@@ -32,6 +32,7 @@ test("it answers as the command does", () => {
   assert.deepEqual(queries.map((q) => checker.decide(q)), want);
   assert.deepEqual(new Set(want.map(({ decision }) => decision)), new Set(["allow", "ask", "deny"]));
   assert.deepEqual(checker.decide({ entity: "file#/private/x", property: "visible" }), { value: "false", source: "umwelt.umw:8" });
+  assert.equal(checker.decide({ tool: "read", args: { path: "x".repeat(5000) } }).decision, "deny");
   assert.deepEqual(Object.keys(globalThis), globals);
 });
 
