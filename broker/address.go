@@ -7,9 +7,11 @@ import (
 	"net/netip"
 	"path"
 	"slices"
+	"strconv"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/net/outbound"
+	"github.com/umwelt-policy/umwelt/internal/net/reserved"
 )
 
 // way is where a connection that is allowed may go.
@@ -22,6 +24,18 @@ type way struct {
 // findWay returns the way for a connection that is allowed. No name is looked up
 // before this, since a look-up is itself a message.
 func (b *Broker) findWay(ctx context.Context, q *question, r *judgement) (way, error) {
+	w, err := b.lookUp(ctx, q, r)
+	named := &r.Accesses[0].Request
+	port, _ := strconv.ParseUint(named.Port, 10, 16) // nothing is dialled without a port
+	if err == nil && reserved.Reaches(b.opts.State, w.Addresses, uint16(port)) {
+		// Whoever uses a console approves calls, so no grant and no approval opens it.
+		return way{}, b.turnDown(ctx, q, refuseHost(named.ID, "port "+named.Port+" is umwelt's console, which is closed to agents"))
+	}
+	return w, err
+}
+
+// lookUp finds the addresses of a connection that are public or granted, and its proxy.
+func (b *Broker) lookUp(ctx context.Context, q *question, r *judgement) (way, error) {
 	named := &r.Accesses[0].Request
 	proxy, err := b.pool.ProxyFor(named)
 	if err != nil {

@@ -33,7 +33,10 @@ type Approval struct {
 	// of the sub-tasks on the way to this one, and so proves nothing.
 	Request    string `json:"request,omitempty"`
 	SubRequest string `json:"sub_request,omitempty"`
-	Call       Call   `json:"call"`
+	// Summary is the call as the log words it: without secrets and the bodies of files,
+	// and cut short. It is for a notification; a person answers for the whole Call.
+	Summary string `json:"summary,omitempty"`
+	Call    Call   `json:"call"`
 	// Argv, Cwd and Skill are those of the call, which leaves them out of JSON.
 	Argv  []string `json:"argv,omitempty"`
 	Cwd   string   `json:"cwd,omitempty"`
@@ -194,9 +197,22 @@ func (t *transaction) park(opts *Options) pending {
 	if !task.Expires.IsZero() && task.Expires.Before(a.Expires) {
 		a.Expires = task.Expires // an answer is of no use to a task that has ended
 	}
+	var text LoggedCall
+	_ = json.Unmarshal(t.text, &text) // without a text there is no summary
+	a.Summary = clip(text.Describe())
 	ledger.Put(t.tx, approvalPrefix+a.ID, a)
-	t.approval = a.ID
+	t.approval, t.parked = a.ID, a
 	return pending{ID: a.ID, Task: task.ID, Fingerprint: t.fingerprint, Expires: a.Expires}
+}
+
+// announce tells of a call that a judgement has newly parked, and does not wait for that.
+func (b *Broker) announce(j *judgement) {
+	// Only park gives it an id.
+	if j.parked.ID == "" || b.opts.Parked == nil {
+		return
+	}
+	parked := j.parked
+	b.notices.start(func(ctx context.Context) { b.opts.Parked(ctx, parked) })
 }
 
 // applyAnswer turns an Ask into what the person said.

@@ -93,6 +93,9 @@ type Options struct {
 	// Executor is this broker's name in caveats and in the log.
 	Executor                   string
 	CredentialTTL, ApprovalTTL time.Duration
+	// Parked, if set, is told of each call that this broker parks, once that is on disk. It
+	// runs aside, so no call waits for it. Close ends its context, and waits until it returns.
+	Parked func(context.Context, Approval)
 	// Now is the clock, by default the system's.
 	Now func() time.Time
 
@@ -129,6 +132,8 @@ type Broker struct {
 	watchers  watchers
 	sweeper   sweeper
 	telemetry telemetry
+	// notices are the calls of [Options.Parked] that are under way.
+	notices errands
 }
 
 // DefaultState returns the state folder to use when none is given: $UMWELT_STATE,
@@ -225,6 +230,7 @@ func (b *Broker) Ping(ctx context.Context) error {
 // Close cancels the calls that are running, and closes the store.
 func (b *Broker) Close() error {
 	b.watchers.close()
+	b.notices.close()
 	b.pool.Close()
 	return b.ledger.Close()
 }

@@ -88,6 +88,9 @@ func (b *Broker) decide(ctx context.Context, q *question, finish func(*transacti
 			q.lineage = moved
 			continue
 		}
+		if err == nil {
+			b.announce(j)
+		}
 		// Taints only grow, and are bounded, so the retries end.
 		if !errors.Is(err, errStale) {
 			return j, err

@@ -43,7 +43,7 @@ var parts = []part{
 	{"internal/harness", "internal/base/... checker"},
 	{"internal/worldpath", "internal/base/... checker internal/harness"},
 	{"internal/shell internal/shell/{gitrepo,usage}", foundation + " internal/shell/..."},
-	{"internal/net/{calltext,outbound,requested,secret,weburl}", foundation + " internal/net/..."},
+	{"internal/net/{calltext,outbound,requested,reserved,secret,weburl}", foundation + " internal/net/..."},
 	{"toolcall", calls},
 
 	{"cssparse", "internal/base/..."},
@@ -73,6 +73,8 @@ var parts = []part{
 	{"internal/enforce/{own,undo}", "internal/base/... internal/format/gitindex internal/worldpath"},
 	{"internal/enforce/gate internal/enforce/gate/client", enforcer + " broker/grants internal/project/... internal/enforce/inward internal/enforce/gate/client internal/enforce/own internal/enforce/undo"},
 	{"internal/enforce/{egress,service}", enforcer},
+	{"internal/enforce/notifier", enforcer},
+	{"internal/enforce/console", enforcer + " internal/enforce/notifier internal/enforce/undo"},
 	{"internal/enforce/hook", enforcer + " internal/enforce/voucher"},
 	{"internal/enforce/wasi", enforcer + " internal/enforce/egress"},
 	{"internal/enforce/sandbox internal/enforce/sandbox/{inside,notify,trace}", enforcer + " internal/enforce/egress internal/enforce/sandbox/..."},
@@ -86,7 +88,7 @@ var parts = []part{
 	{"internal/enforce/hook/wiring", enforcer + " internal/enforce/hook internal/project internal/project/denylist cascade"},
 	{"internal/enforce/mcp/pin", enforcer + " internal/enforce/mcp/... world"},
 
-	{"internal/cli internal/cli/{auditlog,daemon}", compiler + calls + " internal/cli/auditlog broker/... internal/project/... internal/review/... internal/enforce/..."},
+	{"internal/cli internal/cli/{auditlog,daemon,insight}", compiler + calls + " internal/cli/auditlog internal/cli/insight broker/... internal/project/... internal/review/... internal/enforce/..."},
 	{"cmd/umwelt", "internal/cli"},
 	{"cmd/interruptions e2e/defaults", ""},
 	{"packages/npm/wasm", foundation + " toolcall internal/project internal/review/query"},

@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,6 +21,7 @@ func newApprovalsCommand(a *app) *cobra.Command {
 		Long: `Show each call that waits for a person, with all that it would do. An approval
 covers that one call, once, until it expires; the agent then repeats the call.`,
 		Example: `  umwelt approvals
+  umwelt approvals --watch
   umwelt approvals approve 3f9c2a71d04be856
   umwelt approvals deny 3f9c2a71d04be856 -m "keep last week's logs"`,
 		Args: cobra.NoArgs,
@@ -27,7 +29,12 @@ covers that one call, once, until it expires; the agent then repeats the call.`,
 	state := newStateDir(cmd)
 	var asJSON bool
 	cmd.PersistentFlags().BoolVar(&asJSON, "json", false, "print one JSON object a call")
+	watch := cmd.Flags().Bool("watch", false, "go on, and show each call as it parks")
 	cmd.RunE = func(cmd *cobra.Command, ids []string) error {
+		a.warnOfNotifier(state)
+		if *watch {
+			return state.start(func(b *broker.Broker) error { return a.watchApprovals(cmd.Context(), b, asJSON) })
+		}
 		var open []broker.Approval
 		err := state.list(func(b *broker.Broker) (err error) {
 			if len(ids) == 0 {
@@ -54,11 +61,14 @@ covers that one call, once, until it expires; the agent then repeats the call.`,
 		}
 		return nil
 	}
+	list := &cobra.Command{Use: "list", Short: "Show every call that waits", Example: "  umwelt approvals list --json", Args: cobra.NoArgs, RunE: cmd.RunE}
+	list.Flags().AddFlag(cmd.Flags().Lookup("watch"))
 	cmd.AddCommand(
-		&cobra.Command{Use: "list", Short: "Show every call that waits", Example: "  umwelt approvals list --json", Args: cobra.NoArgs, RunE: cmd.RunE},
+		list,
 		&cobra.Command{Use: "show ID", Short: "Show one call that waits", Example: "  umwelt approvals show 3f9c2a71d04be856", Args: cobra.ExactArgs(1), RunE: cmd.RunE},
 		newAnswerCommand(a, state, "approve", "approved", "Let one parked call run"),
 		newAnswerCommand(a, state, "deny", "denied", "Refuse one parked call"),
+		newNotifyCommand(a, state),
 	)
 	return cmd
 }
@@ -83,6 +93,12 @@ func newAnswerCommand(a *app, state *stateDir, verb, done, short string) *cobra.
 
 func (a *app) showApproval(p *broker.Approval) {
 	a.sayf("approval %s, open for %v", p.ID, time.Until(p.Expires).Round(time.Second))
+	// Whoever reads the queue may not be the person who set the task.
+	for _, field := range [][2]string{{"project", p.Project}, {"request", p.Request}, {"agent adds", p.SubRequest}} {
+		for line := range strings.Lines(field[1]) {
+			a.sayf("  %-10s %s", field[0], strings.TrimRight(line, "\r\n"))
+		}
+	}
 	fmt.Fprint(a.stdout, gate.Describe(*p))
 }
 

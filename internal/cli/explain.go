@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/cli/insight"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
@@ -98,7 +99,7 @@ func (x *explainer) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	state, _ := x.state.path() // a user with no home has no state to hide
-	answers, err := replayCalls(gate.ReplayOptions{Table: p.Table, Root: p.World.Root, State: state, Exhaustive: true}, []logged.Call{*call})
+	answers, err := insight.Replay(gate.ReplayOptions{Table: p.Table, Root: p.World.Root, State: state, Exhaustive: true}, []logged.Call{*call})
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/internal/cli/auditlog"
+	"github.com/umwelt-policy/umwelt/internal/cli/insight"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
@@ -113,7 +114,7 @@ func (c *pastCalls) judge(cmd *cobra.Command, files []string) (p *project.Projec
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	answers, err = replayCalls(c.replayOptions(p), calls)
+	answers, err = insight.Replay(c.replayOptions(p), calls)
 	return p, calls, answers, err
 }
 
@@ -157,15 +158,4 @@ func (c *pastCalls) hintIfNone(p *project.Project, calls []logged.Call) {
 	default:
 		fmt.Fprintln(c.stderr, "The log has no such calls of this project. Install the hook, with --observe if it is to stop nothing, or pass --transcripts.")
 	}
-}
-
-// replayCalls answers past calls as the hook would with a table.
-func replayCalls(opts gate.ReplayOptions, calls []logged.Call) ([]*replay.Answer, error) {
-	opts.Calls.HostListens = hostListens
-	judge, err := hook.NewReplayer(opts)
-	if err != nil {
-		return nil, err
-	}
-	answers, err := replay.Run(opts.Table, judge, calls)
-	return answers, errors.Join(err, judge.Close())
 }

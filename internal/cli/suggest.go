@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/cli/insight"
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/trust"
@@ -82,7 +82,7 @@ func (c *pastCalls) showUnused(p *project.Project, calls []logged.Call, answers 
 	idle, err := suggest.Unused(p, calls, answers, func(table *checker.Table, calls []logged.Call) ([]*replay.Answer, error) {
 		opts := c.replayOptions(p)
 		opts.Table = table
-		return replayCalls(opts, calls)
+		return insight.Replay(opts, calls)
 	})
 	if err != nil {
 		return err
@@ -96,13 +96,4 @@ func (c *pastCalls) showUnused(p *project.Project, calls []logged.Call, answers 
 	}
 	idle.WriteSummary(c.stderr)
 	return nil
-}
-
-// suggestions returns the causes of the prompts among some of a project's calls, with their rules.
-func suggestions(p *project.Project, state string, calls []logged.Call) (*suggest.Report, error) {
-	answers, err := replayCalls(gate.ReplayOptions{Table: p.Table, Root: p.World.Root, State: state}, calls)
-	if err != nil {
-		return nil, err
-	}
-	return suggest.Rules(p, calls, answers, suggest.DefaultMost)
 }

@@ -17,12 +17,18 @@ import (
 // CeilingName is the name of a ceiling in each of the folders.
 const CeilingName = "ceiling.umw"
 
+// NotifyName is the name of the settings that say who is told when a call parks.
+const NotifyName = "notify.yml"
+
+// InHome returns a person's usual folder.
+func InHome(home string) string { return filepath.Join(home, ".config", "umwelt") }
+
 // Personal returns the person's folders, the usual one first. XDG_CONFIG_HOME adds
 // one and replaces none, since a repository's settings can set a hook's variables.
 func Personal() []string {
 	var folders []string
 	if home, err := os.UserHomeDir(); err == nil {
-		folders = append(folders, filepath.Join(home, ".config", "umwelt"))
+		folders = append(folders, InHome(home))
 	}
 	if base := os.Getenv("XDG_CONFIG_HOME"); filepath.IsAbs(base) {
 		folders = append(folders, filepath.Join(base, "umwelt"))
@@ -30,14 +36,16 @@ func Personal() []string {
 	return slices.Compact(folders)
 }
 
-// Folders returns the organisation's folder, and then the person's.
-func Folders() []string {
-	organisation := "/etc/umwelt"
+// Organisation returns the organisation's folder.
+func Organisation() string {
 	if runtime.GOOS == "windows" {
-		organisation = `C:\ProgramData\umwelt`
+		return `C:\ProgramData\umwelt`
 	}
-	return append([]string{organisation}, Personal()...)
+	return "/etc/umwelt"
 }
+
+// Folders returns the organisation's folder, and then the person's.
+func Folders() []string { return append([]string{Organisation()}, Personal()...) }
 
 // State returns the folder of the broker's state, for those who name none.
 func State() (string, error) {

@@ -19,6 +19,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/broker/grants"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/notifier"
 	"github.com/umwelt-policy/umwelt/internal/enforce/service"
 )
 
@@ -27,6 +28,7 @@ type server struct {
 	table                tableFlags
 	vars                 []string
 	address, cert, key   string
+	console              string
 	plain                bool
 	name                 string
 	credential, approval time.Duration
@@ -71,6 +73,7 @@ executors' token is found in the same way. An agent's token is its task's handle
 	f.StringArrayVarP(&s.files.Policies, "policy", "p", nil, "a policy `FILE`; repeat it for several (default: umwelt.umw)")
 	f.StringArrayVar(&s.vars, "var", nil, "set a variable of the world, as `NAME=VALUE`")
 	f.StringVar(&s.address, "listen", "127.0.0.1:8377", "the `ADDRESS` to listen on")
+	f.StringVar(&s.console, "console", "", "also serve the console, at this `ADDRESS`")
 	f.StringVar(&s.cert, "tls-cert", "", "serve HTTPS with the certificates in this PEM `FILE`")
 	f.StringVar(&s.key, "tls-key", "", "the PEM `FILE` of the certificate's key")
 	f.BoolVar(&s.plain, "plain-http", false, "allow plain HTTP beyond loopback, as behind a proxy that does TLS")
@@ -100,7 +103,7 @@ func (s *server) run(ctx context.Context, state string) (err error) {
 	hup := make(chan os.Signal, 1)
 	signal.Notify(hup, syscall.SIGHUP)
 	defer signal.Stop(hup)
-	l, url, err := s.listen()
+	l, url, err := s.listen("--listen", s.address)
 	if err != nil {
 		return err
 	}
@@ -109,7 +112,7 @@ func (s *server) run(ctx context.Context, state string) (err error) {
 	if err := os.MkdirAll(state, 0o700); err != nil {
 		return fmt.Errorf("cannot make the state folder (choose another with --state): %w", err)
 	}
-	opts := broker.Options{State: state, Executor: s.name, CredentialTTL: s.credential, ApprovalTTL: s.approval}
+	opts := broker.Options{State: state, Executor: s.name, CredentialTTL: s.credential, ApprovalTTL: s.approval, Parked: s.notifier(state)}
 	opts.ExpectDigest, opts.SameTable = s.table.digest, true
 	if s.config.OperatorToken, err = s.operator.read(state); err != nil {
 		return err
@@ -144,6 +147,15 @@ func (s *server) run(ctx context.Context, state string) (err error) {
 		return err
 	}
 
+	if err := notifier.Check(b.Root()); err != nil {
+		s.config.Log.Warn("not everybody will be told of parked calls", "error", err)
+	}
+	stopConsole, err := s.startConsole(b, state)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stopConsole()) }()
+
 	s.config.Log.Info("listening", "url", url, "state", state, "table", b.Digest())
 	if s.ready != nil {
 		if err := s.ready(url); err != nil {
@@ -164,10 +176,10 @@ func (s *server) run(ctx context.Context, state string) (err error) {
 }
 
 // listen refuses before it binds, so that tokens never cross a network unasked.
-func (s *server) listen() (net.Listener, string, error) {
-	address, err := net.ResolveTCPAddr("tcp", s.address)
+func (s *server) listen(flag, text string) (net.Listener, string, error) {
+	address, err := net.ResolveTCPAddr("tcp", text)
 	if err != nil {
-		return nil, "", fmt.Errorf("write --listen as HOST:PORT: %w", err)
+		return nil, "", fmt.Errorf("write %s as HOST:PORT: %w", flag, err)
 	}
 	var certificate tls.Certificate
 	secure := s.cert != "" || s.key != ""
@@ -177,11 +189,11 @@ func (s *server) listen() (net.Listener, string, error) {
 		}
 	} else if !address.IP.IsLoopback() && !s.plain {
 		return nil, "", fmt.Errorf("%q is not a loopback address, and plain HTTP would expose every token: "+
-			"pass --tls-cert and --tls-key, or --plain-http if a proxy does TLS", s.address)
+			"pass --tls-cert and --tls-key, or --plain-http if a proxy does TLS", text)
 	}
 	l, err := net.ListenTCP("tcp", address)
 	if err != nil {
-		return nil, "", fmt.Errorf("%w: choose another address with --listen", err)
+		return nil, "", fmt.Errorf("%w: choose another address with %s", err, flag)
 	}
 	if secure {
 		return tls.NewListener(l, &tls.Config{Certificates: []tls.Certificate{certificate}}), "https://" + l.Addr().String(), nil

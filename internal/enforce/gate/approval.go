@@ -13,6 +13,17 @@ import (
 // maxAsks is how often one call is put to a person, if what it would do keeps changing.
 const maxAsks = 3
 
+// Parked is told of each call that any gate of this process parks, with its state folder.
+// The command sets it before it opens one. It must return at once, since a hook ends only then.
+var Parked func(state string, parked *broker.Approval)
+
+func parkedIn(state string) func(context.Context, broker.Approval) {
+	if Parked == nil {
+		return nil
+	}
+	return func(_ context.Context, parked broker.Approval) { Parked(state, &parked) }
+}
+
 // Reply is what came of asking a person.
 type Reply uint8
 

@@ -30,7 +30,7 @@ func Describe(a broker.Approval) string {
 	field("mode", a.Mode)
 	field("skill", a.Skill)
 	field("tool", a.Call.Tool)
-	field("arguments", readable(a.Call.Args))
+	field("arguments", Readable(a.Call.Args))
 	field("command", strings.Trim(fmt.Sprintf("%q", a.Argv), "[]"))
 	field("folder", a.Cwd)
 	field("why", a.Reasons...)
@@ -44,9 +44,9 @@ func Describe(a broker.Approval) string {
 	return text.String()
 }
 
-// readable returns JSON on one line, without the escapes that would hide from a
+// Readable returns JSON on one line, without the escapes that would hide from a
 // person what its strings say.
-func readable(data []byte) string {
+func Readable(data []byte) string {
 	var text bytes.Buffer
 	if json.Compact(&text, data) != nil {
 		return string(data)

@@ -129,7 +129,7 @@ func Open(opts Options) (*Gate, error) {
 	// both on every call, so the two overlap.
 	var opening sync.WaitGroup
 	opening.Go(func() {
-		g.broker, err = broker.Open(broker.Options{State: state, Calls: opts.Calls, Network: opts.Network})
+		g.broker, err = broker.Open(broker.Options{State: state, Calls: opts.Calls, Network: opts.Network, Parked: parkedIn(state)})
 	})
 	chosen, failure := choose(opts)
 	opening.Wait()

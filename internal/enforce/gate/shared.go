@@ -83,3 +83,6 @@ func (s *Shared) Recheck() error {
 	}
 	return s.Reload(loaded.Table, loaded.Compile)
 }
+
+// Root returns the world's root.
+func (s *Shared) Root() string { return s.root }

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/net/outbound"
 )
 
 // The limits on callers.
@@ -57,7 +58,7 @@ type Service struct {
 	broker             *broker.Broker
 	config             Config
 	operator, executor [sha256.Size]byte
-	anyHost            bool
+	answersTo          func(host string) bool
 	mux                *http.ServeMux
 	limits             limits
 	runs               runs
@@ -86,7 +87,7 @@ func New(b *broker.Broker, config Config) (*Service, error) {
 	config.Rate, config.Log = cmp.Or(config.Rate, DefaultRate), cmp.Or(config.Log, slog.Default())
 	config.Lease, config.Grace = cmp.Or(config.Lease, DefaultLease), cmp.Or(config.Grace, DefaultGrace)
 	s := &Service{
-		broker: b, config: config, mux: http.NewServeMux(),
+		broker: b, config: config, mux: http.NewServeMux(), answersTo: outbound.NamesLoopback,
 		operator: sha256.Sum256([]byte(config.OperatorToken)), executor: sha256.Sum256([]byte(config.ExecutorToken)),
 	}
 	s.closing, s.hangUp = context.WithCancel(context.Background())
@@ -106,7 +107,7 @@ func checkToken(whose, token string) error {
 // Serve answers on a listener until ctx ends. It then starts no more runs, gives
 // those that are open time to report, and finishes the requests in progress.
 func (s *Service) Serve(ctx context.Context, l net.Listener) error {
-	s.anyHost = !Loopback(l.Addr().String()) && len(s.config.Hosts) == 0
+	s.answersTo = HostRule(l.Addr(), s.config.Hosts)
 	server := &http.Server{
 		Handler: http.HandlerFunc(s.dispatch), MaxHeaderBytes: MaxHeader,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: ioTimeout, IdleTimeout: 2 * time.Minute,
@@ -131,30 +132,27 @@ func (s *Service) Serve(ctx context.Context, l net.Listener) error {
 	return err
 }
 
-// Loopback reports whether a host, with or without a port, is this machine's own.
-func Loopback(address string) bool {
-	host := hostOf(address)
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
-}
-
-func hostOf(address string) string {
-	if host, _, err := net.SplitHostPort(address); err == nil {
-		address = host
+// HostRule returns the test of a Host header, for a server at an address with [Config.Hosts].
+func HostRule(at net.Addr, hosts []string) func(header string) bool {
+	anyHost := !outbound.NamesLoopback(at.String()) && len(hosts) == 0
+	return func(header string) bool {
+		isNamed := func(host string) bool { return outbound.HostOf(host) == outbound.HostOf(header) }
+		return anyHost || outbound.NamesLoopback(header) || slices.ContainsFunc(hosts, isNamed)
 	}
-	return strings.ToLower(strings.TrimSuffix(strings.Trim(address, "[]"), "."))
 }
 
 // dispatch turns away web pages, which can reach loopback and can rebind a name to it.
 func (s *Service) dispatch(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	named := func(host string) bool { return hostOf(host) == hostOf(r.Host) }
 	_, pattern := s.mux.Handler(r)
 	switch {
 	case len(r.Header.Values("Origin")) > 0:
 		s.fail(w, r, problemf(http.StatusForbidden, "requests from web pages are refused: send no Origin header"))
-	case !s.anyHost && !Loopback(r.Host) && !slices.ContainsFunc(s.config.Hosts, named):
+	case !s.answersTo(r.Host):
 		s.fail(w, r, problemf(http.StatusMisdirectedRequest, "the service does not answer to this Host: start it with --host NAME"))
+	case pattern == "" && strings.HasPrefix(r.URL.Path, "/console"):
+		s.fail(w, r, problemf(http.StatusNotFound, "the console has an address of its own: start the service with --console ADDRESS"))
 	case pattern == "":
 		s.fail(w, r, problemf(http.StatusNotFound, "there is no such method and path: see GET /openapi.json"))
 	default:

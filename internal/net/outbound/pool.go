@@ -60,6 +60,20 @@ type Pool struct {
 // IsLocalhost says whether a name is one that RFC 6761 keeps for the loopback.
 func IsLocalhost(host string) bool { return strings.HasSuffix("."+host, ".localhost") }
 
+// HostOf returns the host of an address that may have a port, in one spelling.
+func HostOf(address string) string {
+	if host, _, err := net.SplitHostPort(address); err == nil {
+		address = host
+	}
+	return strings.ToLower(strings.TrimSuffix(strings.Trim(address, "[]"), "."))
+}
+
+// NamesLoopback reports whether a host, with or without a port, is this machine's own.
+func NamesLoopback(address string) bool {
+	host := HostOf(address)
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
+}
+
 // Resolve returns the addresses of a name.
 func (p *Pool) Resolve(ctx context.Context, host string) ([]netip.Addr, error) {
 	switch {

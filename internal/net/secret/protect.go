@@ -13,7 +13,7 @@ import (
 // as well, for a state folder that is the world's root or lies above a mount.
 var stateEntries = [...]string{
 	"keys.json", "state.db", "state.db-wal", "state.db-shm", "state.db-journal", "operator.token", "executor.token", "tables", "own", "undo",
-	"trusted", "defaults", "ends",
+	"trusted", "defaults", "ends", "consoles",
 }
 
 // Protect adds to a table the one thing that the compiler cannot know: where
@@ -38,8 +38,7 @@ func protect(table *checker.Table, root, state string, opts worldpath.Options, e
 		return nil, fmt.Errorf("finding the world's root: %w", err)
 	}
 	var hiddenPaths []string
-	// These hold the ceilings, and say whether a repository's policy needs trust.
-	guardedPaths := userconfig.Folders()
+	var guardedPaths []string
 	if state != "" {
 		if state, err = filepath.Abs(state); err != nil {
 			return nil, fmt.Errorf("finding the state folder: %w", err)
@@ -70,6 +69,13 @@ func protect(table *checker.Table, root, state string, opts worldpath.Options, e
 		// whoever changes it chooses the file.
 		for _, link := range end.Links {
 			guarded = append(guarded, disk.IDs(link)...)
+		}
+	}
+	// These hold the ceilings, and say whether a repository's policy needs trust.
+	for _, folder := range userconfig.Folders() {
+		for _, id := range disk.IDsAlong(folder) {
+			// That file names a program to run, and a webhook whose URL is a secret.
+			guarded, hidden = append(guarded, id), append(hidden, id+"/"+userconfig.NotifyName)
 		}
 	}
 	for _, path := range guardedPaths {

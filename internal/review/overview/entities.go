@@ -54,7 +54,9 @@ func pack(rows []row) []row {
 	slices.SortStableFunc(plain, func(x, y row) int { return slices.Compare(x.cells, y.cells) })
 	var packed []row
 	for _, r := range plain {
-		if n := len(packed) - 1; n >= 0 && slices.Equal(packed[n].cells, r.cells) && len(packed[n].label)+len(r.label) <= maxLabel {
+		n := len(packed) - 1
+		r.continues = n >= 0 && slices.Equal(packed[n].cells, r.cells)
+		if r.continues && len(packed[n].label)+len(r.label) <= maxLabel {
 			packed[n].label += "," + r.label[1:]
 		} else {
 			packed = append(packed, r)

@@ -154,10 +154,10 @@ func (o *overview) tree(n *node, indent string) {
 		if n.isFolder() {
 			label += " (" + count(n.files, "file") + ")"
 		}
-		o.rows = append(o.rows, row{label, *n.cells})
+		o.rows = append(o.rows, row{label: label, cells: *n.cells})
 		return
 	}
-	o.rows = append(o.rows, row{label, make([]string, len(o.contexts))})
+	o.rows = append(o.rows, row{label: label, cells: make([]string, len(o.contexts))})
 	for _, folders := range []bool{true, false} {
 		noun, most := "file", maxAlikeFiles
 		if folders {
@@ -174,7 +174,7 @@ func (o *overview) tree(n *node, indent string) {
 			if alike < len(children) {
 				noun = "other " + noun
 			}
-			o.rows = append(o.rows, row{indent + "  (" + count(alike, noun) + ")", *usual})
+			o.rows = append(o.rows, row{label: indent + "  (" + count(alike, noun) + ")", cells: *usual})
 		}
 	}
 }

@@ -22,6 +22,8 @@ const maxLabel = 48
 type row struct {
 	label string
 	cells []string
+	// continues says that the label goes on with the list of the row before.
+	continues bool
 }
 
 type overview struct {
@@ -35,14 +37,22 @@ type overview struct {
 // Write shows the authority in a context. If that names no mode, there is a
 // column for each mode, and for none.
 func Write(w io.Writer, p *project.Project, context checker.Context, colour bool) error {
+	o, err := survey(p, context)
+	if err == nil {
+		_, err = io.WriteString(w, o.render(colour))
+	}
+	return err
+}
+
+func survey(p *project.Project, context checker.Context) (*overview, error) {
 	for _, ref := range []checker.Ref{{Type: "principal", ID: context.Principal}, {Type: "mode", ID: context.Mode}, {Type: "tool", ID: context.Tool}} {
 		if ref.ID != "" && !p.Table.Exists(ref.Type, ref.ID) {
-			return unknown(p.Table, ref)
+			return nil, unknown(p.Table, ref)
 		}
 	}
 	judge, err := toolcall.New(p.Table, p.World.Root, toolcall.Options{})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// Caps and taints are shown beside a verdict, as the broker applies them.
 	context.Enforces = checker.AllDuties
@@ -59,8 +69,7 @@ func Write(w io.Writer, p *project.Project, context checker.Context, colour bool
 	for _, c := range p.Sheet.Ceilings {
 		o.explain("The ceiling " + diag.Printable(c.Path) + " applies.")
 	}
-	_, err = io.WriteString(w, o.render(colour))
-	return err
+	return o, nil
 }
 
 func unknown(t *checker.Table, ref checker.Ref) error {
@@ -171,17 +180,10 @@ func (o *overview) render(colour bool) string {
 
 func style(cell string, heading bool) string {
 	const bold, red, green, yellow, plain = "1", "31", "32", "33", "0"
-	switch {
-	case heading:
+	if heading {
 		return bold
-	case strings.Contains(cell, "ask") || strings.Contains(cell, ".."):
-		return yellow
-	case cell == "deny" || cell == "hidden":
-		return red
-	case strings.HasPrefix(cell, "read"):
-		return plain
 	}
-	return green
+	return map[string]string{"ask": yellow, "deny": red, "read": plain, "allow": green}[Tone(cell)]
 }
 
 // state returns what follows a verdict where the task's state has a say.
