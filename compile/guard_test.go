@@ -33,7 +33,7 @@ func TestWhatIsGuarded(t *testing.T) {
 	for want, ids := range map[checker.Verdict][]string{
 		checker.Allow: {
 			"/build/.gitignore", "/a/target/b/.gitignore", "/logs/old/.gitignore", "/pkg/gen/.gitignore", "/out/.gitignore",
-			"/.ruff_cache/.gitignore", "/a/.pytest_cache/.gitignore", "/venv/.gitignore", "/.tmp/clone/.gitignore", "/.outside/var/tmp/a/.gitignore",
+			"/.ruff_cache/.gitignore", "/a/.pytest_cache/.gitignore", "/pytest-cache-files-x1/.gitignore", "/venv/.gitignore", "/.tmp/clone/.gitignore", "/.outside/var/tmp/a/.gitignore",
 			"/node_modules/a/.claude/settings.local.json", "/.venv/lib/site-packages/a/.mcp.json", "/.home/a.db",
 		},
 		checker.Ask: {

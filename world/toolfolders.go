@@ -23,12 +23,15 @@ var toolFolders = [...]string{
 // rootToolFolder is a tool's only at the root. Further down it may be a package of source code.
 const rootToolFolder = "venv"
 
+// toolFolderStart starts the name of the folder that pytest fills, and then renames to .pytest_cache.
+const toolFolderStart = "pytest-cache-files-"
+
 func isToolFolder(parent, name string) bool {
-	return slices.Contains(toolFolders[:], name) || (parent == "" && name == rootToolFolder)
+	return slices.Contains(toolFolders[:], name) || strings.HasPrefix(name, toolFolderStart) || (parent == "" && name == rootToolFolder)
 }
 
 var inToolFolders = sync.OnceValue(func() Ignore {
-	var names []automata.Expr
+	names := []automata.Expr{automata.Seq(automata.Text("/"+toolFolderStart), automata.Star(automata.Except("/")), automata.Text("/"))}
 	for _, name := range toolFolders {
 		names = append(names, automata.Text("/"+name+"/"))
 	}
@@ -37,7 +40,7 @@ var inToolFolders = sync.OnceValue(func() Ignore {
 	if err != nil {
 		panic(err) // the expression is fixed, and small
 	}
-	text := "/" + rootToolFolder + "/ " + strings.Join(toolFolders[:], "/ ") + "/"
+	text := "/" + rootToolFolder + "/ " + strings.Join(toolFolders[:], "/ ") + "/ " + toolFolderStart + "*/"
 	return Ignore{IDs: ids, Beneath: ids, Span: diag.Span{Source: &diag.Source{Name: "(the folders of tools)", Text: text}, End: len(text)}}
 })
 

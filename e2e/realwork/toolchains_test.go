@@ -93,6 +93,8 @@ func TestPython(t *testing.T) {
 		m.equal("the interpreter", m.confined(prefixes), m.root+"/.venv "+m.home+"/py\n")
 		m.contains("pytest", m.confined("/usr/bin/python3 -m pytest -q"), "1 passed")
 		m.equal("pytest's cache ignores itself", m.host("git status --short; tail -n 1 .pytest_cache/.gitignore"), "*\n")
+		// That is how pytest makes the folder since version 8.2.
+		m.confined("d=$(mktemp -d pytest-cache-files-XXXXXXXX); echo '*' > $d/.gitignore; mkdir sub; mv $d sub/.pytest_cache")
 		m.contains("a new environment", m.confined("/usr/bin/python3 -m venv --without-pip $TMPDIR/v; $TMPDIR/v/bin/python -c 'import sys; print(sys.prefix)'; rm -r $TMPDIR/v"), "/v\n")
 	})
 }

@@ -33,6 +33,8 @@ type program struct {
 	original string
 	// at is its place among the arguments of the process.
 	at int
+	// isLoader says that it is the dynamic loader, which would start any program that it is given.
+	isLoader bool
 }
 
 // loading is what a thread's call was judged on.
@@ -101,9 +103,10 @@ func (s *supervisor) programOf(n *node, id string) program {
 	isGits := strings.HasPrefix(path.Base(name), "git-") && helperOwners(name) != nil
 	isFixed := z == system || z == lent || (z == governed && s.isInstalled(name) && !s.mayWriteIn(s.idOf(parentOf(name))))
 	if isFixed && !isGits {
-		return program{file: n.path, id: id}
+		return program{file: n.path, id: id, isLoader: isLoader(n)}
 	}
-	return program{file: n.path, id: id, original: withPrograms(s.box, func(p *programs) string { return p.originalOf(selfLink(n.fd), id) })}
+	original := withPrograms(s.box, func(p *programs) string { return p.originalOf(selfLink(n.fd), id) })
+	return program{file: n.path, id: id, original: original, isLoader: isLoader(n)}
 }
 
 // startable returns the id of a program that can start with some arguments.
@@ -136,10 +139,6 @@ func (s *supervisor) judgeProgram(n *node, id string) (string, error) {
 	refused := withPrograms(s.box, func(p *programs) *gate.Refused {
 		if id == "" {
 			id = p.programID(cmp.Or(n.program, n.path))
-		}
-		if isLoader(n) {
-			r := refusal(checker.Run, "exec", id, "the dynamic loader would start any program; start the program itself")
-			return &r
 		}
 		if !p.allows(n.path, id, selfLink(n.fd)) {
 			r := p.why(n.path, id, selfLink(n.fd))
@@ -221,7 +220,7 @@ func (s *supervisor) showsLoader(pid int, binary *node) bool {
 func (s *supervisor) admit(c *notify.Call, plan *loading, arguments func() ([]string, error)) error {
 	var argv []string
 	for _, each := range []*program{plan.script, &plan.binary} {
-		if each == nil || (each.original == "" && s.startsFreely(each.id)) || s.needsNoGrant(each.file) {
+		if each == nil || (!each.isLoader && ((each.original == "" && s.startsFreely(each.id)) || s.needsNoGrant(each.file))) {
 			continue
 		}
 		if argv == nil {
@@ -231,6 +230,11 @@ func (s *supervisor) admit(c *notify.Call, plan *loading, arguments func() ([]st
 			}
 		}
 		if each.at >= len(argv) {
+			return unix.EACCES
+		}
+		// Installers such as uv ask the loader which C library the system has.
+		if args := argv[each.at+1:]; each.isLoader && len(args) > 0 && !slices.Equal(args, []string{"--version"}) {
+			s.run.Refuse(checker.Run, refusal(checker.Run, "exec", each.id, "the dynamic loader would start any program; start the program itself").Decision)
 			return unix.EACCES
 		}
 		words := append([]string{path.Base(each.id)}, argv[each.at+1:]...)

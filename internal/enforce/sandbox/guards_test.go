@@ -90,6 +90,13 @@ func TestAnotherRunsTaintEndsAWriterBeforeAnythingIsRead(t *testing.T) {
 	equal(t, "sockets left", contents(f.opts.Gate.State()+"/peers"), map[string]string{})
 }
 
+func TestTheLoaderTellsItsVersionAndNoMore(t *testing.T) {
+	t.Parallel()
+	out, _ := usual(t).sh(`cd /tmp; exec 2>/dev/null; for l in /lib*/ld-linux-[xa]*; do break; done; $l --version | grep -c 'ld.so.*version'
+		$l /bin/echo ran; $l --version /bin/echo ran; echo "#!$l --version" > s; chmod +x s; ./s; echo done`)
+	equal(t, "output", out, "1\ndone\n")
+}
+
 func TestAProgramStartsAsSoonAsItIsWritten(t *testing.T) {
 	t.Parallel()
 	out, _ := usual(t).sh(`for j in 1 2 3; do (for i in $(seq 40); do echo '#!/bin/true' > out/p$j; chmod +x out/p$j; out/p$j; done) & done; wait; echo done`)
