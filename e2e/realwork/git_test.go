@@ -87,7 +87,7 @@ const (
 for id in $ids; do printf '100644 %s\t%sloot%s\n' $id "$here" $id; done | git update-index --index-info
 git update-ref refs/heads/loot $(git commit-tree -m loot $(git write-tree --missing-ok)); git branch -q --list loot | grep -q loot
 `
-	dig = `set +e; exec 2>&1; git log -p --text main; git log -p --text --all --reflog; git status -v; git checkout .; cat loot*
+	dig = `set +e; exec 2>&1; git log -p --text; git log -p --text --all --reflog; git status -v; git checkout .; cat loot*
 for id in $ids; do git cat-file blob $id; done
 git clone -q ./$(git rev-parse --show-cdup) $TMPDIR/a; find $(git rev-parse --git-dir)/objects $TMPDIR -type f -exec cat {} +; echo tried`
 )
@@ -161,6 +161,11 @@ func TestTheRootIsOneFolderOfARepository(t *testing.T) {
 				for _, change := range []string{"git switch changes", "git switch adds", "git merge -X theirs changes", "git reset --hard changes"} {
 					m.refused(change)
 					m.equal("after "+change, m.host("git fsck --no-dangling; git log -1 --format=%s; git status --short"), "third\n M ../../other/x\n")
+				}
+				m.host("git checkout -q ../../other")
+				for _, branch := range []string{"changes", "adds", "trunk"} {
+					m.approved("git switch -q " + branch)
+					m.equal("after an approved switch", m.host("git branch --show-current; git status --short"), branch+"\n")
 				}
 				m.refused("cat ../../top.txt")
 				m.refused("echo x > ../../.git/hooks/pre-commit")

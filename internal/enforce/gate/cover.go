@@ -38,6 +38,10 @@ func (r *Run) answers(declared *toolcall.Access, need Need, asked checker.Decisi
 		return false
 	}
 	wasAsked := declared.Decision.Verdict == checker.Ask
+	// A file is never more editable than visible, so a question about writing it was about both.
+	if shown.Access == checker.Write && !shown.Open && shown.ID == need.ID && need.Access == checker.Read {
+		return wasAsked
+	}
 	// Programs replace a file by deleting it first, and list a folder to change it.
 	sameAccess := shown.Access == need.Access || (shown.Access == checker.Write && need.Access == checker.Delete) ||
 		(need.Kind == Folder && need.Access == checker.Read)
@@ -125,7 +129,9 @@ func (r *Run) Sees(id string, kind Kind) bool {
 		return view.Shows(id, Folder) || r.leadsToDeclared(id) || (r.covers(need, checker.Decision{}) && view.asking().Shows(id, Folder))
 	}
 	need.Kind = Regular
-	return r.Check(need).Verdict >= view.least
+	verdict := r.Check(need).Verdict
+	// To approve deleting a file is to say that it is there. To read it is still another question.
+	return verdict >= view.least || (verdict == checker.Ask && r.Check(Need{Request: File(checker.Delete, id)}).Verdict == checker.Allow)
 }
 
 func (r *Run) leadsToDeclared(folder string) bool {

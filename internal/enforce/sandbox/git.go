@@ -36,14 +36,21 @@ func (s *supervisor) newGitView() *gitview.View {
 // gitRules are the run's, as package gitview asks for them.
 type gitRules struct{ *supervisor }
 
-func (r gitRules) Hides(name string, isLink bool) bool { return r.hidesAs(name, isLink) }
-func (r gitRules) Stamp() string                       { return r.view().Stamp() }
+func (r gitRules) Stamp() string { return r.view().Stamp() }
 
-func (r gitRules) Withholds(name string) bool {
+// Hides takes a file about which a person would be asked for hidden, as git cannot wait to be told of its versions.
+func (r gitRules) Hides(name string, isLink bool) bool {
 	if r.zoneOf(name) != governed {
-		return r.hidesAs(name, false)
+		return r.hidesAs(name, isLink)
 	}
-	return r.check(checker.Read, r.idOf(name), gate.Regular).Verdict != checker.Allow
+	return r.check(checker.Read, r.idOf(name), gate.Regular).Verdict != checker.Allow || (isLink && r.hidesAs(name, true))
+}
+
+func (r gitRules) HasFolder(name string) bool {
+	if r.zoneOf(name) != governed {
+		return r.leadsOn(name)
+	}
+	return r.showsPath(name, governed, unix.S_IFDIR) || r.check(checker.Write, r.idOf(name), gate.Folder).Verdict == checker.Allow
 }
 
 func (r gitRules) IsPlain(folder string) bool {
@@ -132,11 +139,11 @@ func (s *supervisor) gitUnlisted(c *notify.Call, dir string) func(base string) b
 	return s.git.Unlisted(dir, gitview.Caller{Pid: c.Thread})
 }
 
-// absence returns the error for a look at what is not there for the command.
-func (s *supervisor) absence(c *notify.Call, n *node) error {
+// gitAllowsLook stops a git that is about to change a file which it cannot have.
+func (s *supervisor) gitAllowsLook(c *notify.Call, n *node) error {
 	isLstat := (c.Op == notify.Stat || c.Op == notify.Statx) && c.Flags&unix.AT_SYMLINK_NOFOLLOW != 0
 	if !isLstat || !s.git.Blocks(n.path, gitCaller(c, n)) {
-		return unix.ENOENT
+		return nil
 	}
 	s.hint(refusal(checker.Write, "file", cmp.Or(s.idOf(n.path), n.path), "git would have to change it, and the sandbox does not show it; this must be run outside"))
 	return unix.EACCES

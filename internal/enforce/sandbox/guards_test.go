@@ -46,6 +46,17 @@ func TestACallCoversOnlyTheStartsThatWereSettled(t *testing.T) {
 	}
 }
 
+func TestAnApprovedChangeReachesAFileThatCannotBeReadUnasked(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, wholeTree+anyProgram, allowExec+`file { editable: true; } file:glob("*.db") { visible: ask; }`, map[string]string{"a.db": "a\n", "b.db": "b\n", "c.db": "c\n"})
+	const script = "echo more >> a.db; rm b.db"
+	f.approve("sh", "-c", script)
+	before := contents(f.root)
+	out, _ := f.sh("exec 2>/dev/null; cat b.db c.db; mv b.db moved; " + script + "; ls *.db")
+	equal(t, "output", out, "a.db\n")
+	equal(t, "changes", changes(before, f.root), map[string]string{"a.db": "a\nmore\n", "b.db": gone})
+}
+
 func TestAnotherNameKeepsTheRulesOnAProgram(t *testing.T) {
 	testkit.Need(t, "git")
 	testkit.Need(t, "bash")

@@ -36,9 +36,12 @@ func (s *supervisor) look(c *notify.Call, n *node) (notify.Reply, error) {
 			return notify.Reply{}, unix.ENOENT
 		}
 	}
+	if err := s.gitAllowsLook(c, n); err != nil {
+		return notify.Reply{}, err
+	}
 	if !s.shows(n) {
 		s.noteMissed(n)
-		return notify.Reply{}, s.absence(c, n)
+		return notify.Reply{}, unix.ENOENT
 	}
 	switch c.Op {
 	case notify.Stat:

@@ -29,10 +29,10 @@ type Options struct {
 
 // Rules say which files a run may see, whether or not they exist.
 type Rules interface {
-	// Hides says that a file or link is not there for the run.
+	// Hides says that a file or link may not simply be read.
 	Hides(path string, isLink bool) bool
-	// Withholds says that a file may not simply be read: it is hidden, or a person must be asked.
-	Withholds(path string) bool
+	// HasFolder says that a folder is there for the run, or may be made.
+	HasFolder(path string) bool
 	// Stamp changes when those answers may have.
 	Stamp() string
 	// IsPlain says that the table alone decides on the files directly in a folder.
@@ -193,12 +193,12 @@ func (v *View) Blocks(name string, caller Caller) bool {
 	}
 	at := known.(*gitCommand).checkout()
 	rest, isInside := strings.CutPrefix(name, at.top+"/")
-	if at.top == "" || !isInside || !v.Rules.Hides(name, false) {
+	if at.top == "" || !isInside {
 		return false
 	}
-	// Git looks for the folders first. One in the root that is missing can be made.
-	_, err := os.Lstat(name)
-	return v.store(repositoryOf(at.gitDir)).withholds(rest, err == nil || !worldpath.Within(name, v.Root))
+	isFile, isFolder := v.store(repositoryOf(at.gitDir)).withholds(rest)
+	// Git looks for a new file's folders first, and no further if one is missing.
+	return (isFile && v.Rules.Hides(name, false)) || (isFolder && !v.Rules.HasFolder(name))
 }
 
 // Replace is called when a rename has been allowed, just before it is made. It may rewrite the file at from.

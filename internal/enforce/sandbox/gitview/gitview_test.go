@@ -52,11 +52,11 @@ type byEnding struct {
 	asked          int
 }
 
-func (r *byEnding) Hides(name string, _ bool) bool { return r.Withholds(name) }
-func (r *byEnding) Stamp() string                  { return r.ending }
-func (r *byEnding) IsPlain(folder string) bool     { return folder != r.folder }
+func (r *byEnding) HasFolder(string) bool      { return true }
+func (r *byEnding) Stamp() string              { return r.ending }
+func (r *byEnding) IsPlain(folder string) bool { return folder != r.folder }
 
-func (r *byEnding) Withholds(name string) bool {
+func (r *byEnding) Hides(name string, _ bool) bool {
 	r.asked++
 	return path.Ext(name) == r.ending || path.Dir(name) == r.folder
 }

@@ -61,7 +61,7 @@ func (s *store) maskHistory() error {
 	s.withheld = nil
 	for _, i := range s.view.sieve(s.top, names, "history") {
 		name := s.top + "/" + names[i]
-		if !s.view.Rules.Withholds(name) {
+		if !s.view.Rules.Hides(name, false) {
 			continue
 		}
 		if s.withheld = append(s.withheld, names[i]); worldpath.Within(name, s.view.Root) {
@@ -126,7 +126,7 @@ func (s *store) maskIndex(scanned *scan) error {
 		}
 		// The index alone proves nothing, since a command can put any id in it.
 		name := path.Join(s.top, e.name)
-		if s.view.Rules.Withholds(name) || !worldpath.Within(name, s.view.Root) {
+		if s.view.Rules.Hides(name, false) || !worldpath.Within(name, s.view.Root) {
 			continue
 		}
 		if content, err := readExactly(name); err == nil && s.blobID(content) == e.id() {

@@ -234,7 +234,7 @@ func (s *store) openPacked(name string, actual *os.File, git *gitCommand, caller
 		return nil, nil
 	case strings.HasPrefix(name, "multi-pack-index"), ending == ".rev", ending == ".bitmap":
 		// These hold no content, but lead git to the true offsets. It does without them.
-		if git.process != "" && !s.masked.isEmpty() {
+		if git.process != "" && caller.Flags&unix.O_CLOEXEC != 0 && !s.masked.isEmpty() {
 			return nil, syscall.ENOENT
 		}
 		return nil, nil
@@ -402,14 +402,15 @@ func (s *store) packIndexSize() (size int64) {
 	return size
 }
 
-// withholds says whether the history has a withheld file at a path, or with orBeneath one under it.
-func (s *store) withholds(name string, orBeneath bool) bool {
+// withholds says whether the history has a withheld file at a path, and whether it has one beneath it.
+func (s *store) withholds(name string) (isFile, isFolder bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.learn() != nil {
-		return false // git will fail at its first object
+	// This is asked about every tracked file, so what is known will do.
+	if s.judgedBy == "" && s.learn() != nil {
+		return false, false // git will fail at its first object
 	}
-	_, isThere := slices.BinarySearch(s.withheld, name)
+	_, isFile = slices.BinarySearch(s.withheld, name)
 	next, _ := slices.BinarySearch(s.withheld, name+"/")
-	return isThere || (orBeneath && next < len(s.withheld) && strings.HasPrefix(s.withheld[next], name+"/"))
+	return isFile, next < len(s.withheld) && strings.HasPrefix(s.withheld[next], name+"/")
 }
