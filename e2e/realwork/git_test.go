@@ -3,6 +3,7 @@
 package realwork
 
 import (
+	"os"
 	"strings"
 	"testing"
 )
@@ -252,5 +253,20 @@ func TestSubmodules(t *testing.T) {
 		m.refused("git -C lib show HEAD:.env")
 		m.dir = m.root + "/lib"
 		m.equal("as the root", m.confined("echo 3 > a; git commit -qam third; git show --format=%s --name-only"), "third\n\na\n")
+		m.dir = m.root
+		m.host("git submodule -q deinit -f lib; rm -r ~/.local/state/umwelt/histories")
+		m.confined("git --git-dir=.git/modules/lib show HEAD:a")
+		m.refused("git --git-dir=.git/modules/lib show HEAD:.env")
+	})
+}
+
+func TestARepositoryInTmpKeepsItsOtherFoldersPast(t *testing.T) {
+	asEachUser(t, func(m *machine) {
+		top := strings.TrimSpace(m.host("mktemp -d /tmp/realwork.XXXXXXXX"))
+		m.Cleanup(func() { m.must(os.RemoveAll(top)) })
+		m.host(`cd $0; git init -q; mkdir app; echo visible > app/a; echo CANARY=gone > gone; (cd app; umwelt init > /dev/null)
+			git add -A; git commit -qm first; git rm -q gone; git commit -qm second`, top)
+		m.dir = top + "/app"
+		m.digs()
 	})
 }

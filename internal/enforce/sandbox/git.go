@@ -16,6 +16,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/gitview"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // This file puts the calls that concern a git folder to package gitview.
@@ -43,7 +44,12 @@ func (r gitRules) Hides(name string, isLink bool) bool {
 	if r.zoneOf(name) != governed {
 		return r.hidesAs(name, isLink)
 	}
-	return r.check(checker.Read, r.idOf(name), gate.Regular).Verdict != checker.Allow || (isLink && r.hidesAs(name, true))
+	read := need(checker.Read, r.idOf(name), gate.Regular)
+	// A free path in /tmp is the task's own, but not what the rest of the checkout once had there.
+	if r.gitTop != "" && worldpath.Within(name, r.gitTop) && !worldpath.Within(name, r.root) {
+		read.Own = checker.NotOwn
+	}
+	return r.run.Check(read).Verdict != checker.Allow || (isLink && r.hidesAs(name, true))
 }
 
 func (r gitRules) HasFolder(name string) bool {

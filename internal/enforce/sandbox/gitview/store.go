@@ -88,6 +88,10 @@ func (v *View) checkoutOfStore(dir string) checkout {
 	if top, ok := worldpath.CheckoutOf(dir); ok {
 		return checkout{top, dir}
 	}
+	// A submodule that is no longer checked out keeps its history, under a name that was its path.
+	if outer, name, ok := strings.Cut(dir, "/.git/modules/"); ok {
+		return checkout{outer + "/" + strings.ReplaceAll(name, "/modules/", "/"), dir}
+	}
 	return checkout{}
 }
 
