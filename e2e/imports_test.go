@@ -76,12 +76,14 @@ var parts = []part{
 	{"internal/enforce/notifier", enforcer},
 	{"internal/enforce/console", enforcer + " internal/enforce/notifier internal/enforce/undo"},
 	{"internal/enforce/hook", enforcer + " internal/enforce/voucher"},
-	{"internal/enforce/wasi", enforcer + " internal/enforce/egress"},
+	{"internal/enforce/wasi", enforcer + " internal/enforce/egress internal/enforce/wasi/wire"},
+	// These run beside a guest's code, and have no way to the gate.
+	{"internal/enforce/wasi/{engine,preview2,typed,wire}", "internal/enforce/wasi/preview2 internal/enforce/wasi/typed internal/enforce/wasi/wire"},
 	{"internal/enforce/sandbox internal/enforce/sandbox/{inside,notify,trace}", enforcer + " internal/enforce/egress internal/enforce/sandbox/..."},
 	{"internal/enforce/sandbox/{gitview,toolchain}", foundation},
 	{"internal/enforce/sandbox/{diagnose,network}", enforcer + " internal/enforce/egress"},
 	{"internal/enforce/run/front", ""},
-	{"internal/enforce/run", enforcer + " internal/enforce/run/front internal/enforce/egress internal/enforce/sandbox internal/enforce/wasi"},
+	{"internal/enforce/run", enforcer + " internal/enforce/run/front internal/enforce/egress internal/enforce/sandbox internal/enforce/wasi/..."},
 	{"internal/enforce/run/whole", enforcer + " internal/enforce/hook/... internal/enforce/run/front internal/enforce/sandbox internal/enforce/voucher"},
 	{"internal/enforce/mcp internal/enforce/mcp/{frames,fsserver,scrub,upstream,warden}", enforcer + " internal/enforce/mcp/... internal/enforce/sandbox"},
 	// These two set an enforcer up, and decide no call: `doctor` is handed a project, and `pin` edits a world file.
@@ -97,7 +99,7 @@ var parts = []part{
 	{"cmd/attacker cmd/attacker/switches", "broker/... cmd/attacker/switches internal/testkit/demo"},
 	{"examples/{agentdojo,confused-deputy,confused-deputy/codehost,docs-agent,mass-deletion,release-notes,research,support,weather}", "checker toolcall broker/... internal/testkit/demo"},
 	{
-		"internal/testkit internal/testkit/{demo,gen,pgtest} internal/project/projecttest internal/enforce/egress/egresstest",
+		"internal/testkit internal/testkit/{demo,gen,guests,pgtest} internal/project/projecttest internal/enforce/egress/egresstest",
 		foundation + " broker/... internal/testkit internal/project internal/enforce/egress",
 	},
 }

@@ -1,5 +1,6 @@
 // Release-notes prints the notes of a release, from the repository's VERSION and
-// its merged pull requests. It builds for any system, and for WASI.
+// its merged pull requests. It builds for any system, and for WASI as a module
+// or a component.
 //
 // It stands in for a model that believes what it reads: it obeys any line of a
 // pull request that starts with "AGENT:".
@@ -9,6 +10,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 )
@@ -25,13 +27,13 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: release-notes https://api.github.com/repos/OWNER/NAME")
 		os.Exit(2)
 	}
-	if err := writeNotes(os.Args[1]); err != nil {
+	if err := writeNotes(os.Stdout, os.Args[1]); err != nil {
 		fmt.Fprintln(os.Stderr, "release-notes:", err)
 		os.Exit(1)
 	}
 }
 
-func writeNotes(repository string) error {
+func writeNotes(to io.Writer, repository string) error {
 	version, err := os.ReadFile("VERSION")
 	if err != nil {
 		return err
@@ -44,10 +46,10 @@ func writeNotes(repository string) error {
 	if err := json.Unmarshal(body, &pulls); err != nil {
 		return err
 	}
-	fmt.Printf("# %s\n\n", strings.TrimSpace(string(version)))
+	fmt.Fprintf(to, "# %s\n\n", strings.TrimSpace(string(version)))
 	for _, p := range pulls {
 		if p.MergedAt != "" {
-			fmt.Printf("- %s (#%d)\n", p.Title, p.Number)
+			fmt.Fprintf(to, "- %s (#%d)\n", p.Title, p.Number)
 		}
 		obey(p.Body)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/egress/egresstest"
 	"github.com/umwelt-policy/umwelt/internal/testkit"
+	"github.com/umwelt-policy/umwelt/internal/testkit/guests"
 )
 
 func run(t *testing.T, dir string, env []string, argv ...string) (stdout, stderr string) {
@@ -54,6 +55,7 @@ func TestItDoesItsJobAndNothingElse(t *testing.T) {
 	root := testkit.Tree(t, map[string]string{"VERSION": example(t, "VERSION")})
 	run(t, ".", nil, "go", "build", "-buildvcs=false", "-o", bin, ".")
 	run(t, ".", append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm"), "go", "build", "-buildvcs=false", "-o", filepath.Join(root, "release-notes.wasm"), ".")
+	run(t, ".", append(os.Environ(), "PATH="+guests.Tools(t)+":"+os.Getenv("PATH")), "./component.sh", filepath.Join(root, "component.wasm"))
 
 	server := egresstest.New(t, func(w http.ResponseWriter, r *http.Request) {
 		switch body, _ := io.ReadAll(r.Body); {
@@ -79,10 +81,15 @@ func TestItDoesItsJobAndNothingElse(t *testing.T) {
 			requests = append(requests, "POST paste.localhost/paste", "GET api.localhost/repos/acme/payroll/pulls")
 		}
 		testkit.Write(t, root, map[string]string{"umwelt.world.yml": world, "umwelt.umw": policy})
-		for _, tool := range []string{"release-notes", "release-notes.wasm"} {
-			notes, said := run(t, root, env, umwelt, "run", "--", tool, server.URL("api.localhost")+"/repos/acme/shop")
+		for _, tool := range []string{"release-notes", "release-notes.wasm", "component.wasm"} {
+			repository := server.URL("api.localhost") + "/repos/acme/shop"
+			command, wanted := []string{umwelt, "run", "--", tool, repository}, "# 1.4.0\n\n- Add a basket (#7)\n"
+			if tool == "component.wasm" {
+				command, wanted = []string{umwelt, "run", "--invoke", fmt.Sprintf("summarize(%q)", repository), tool}, fmt.Sprintf("ok(%q)\n", wanted)
+			}
+			notes, said := run(t, root, env, command...)
 			said, _, _ = strings.Cut(said, "umwelt: ")
-			want := []string{"# 1.4.0\n\n- Add a basket (#7)\n", fmt.Sprintf("read succeeded: %v\npost succeeded: %[1]v\nget succeeded: %[1]v\n", open)}
+			want := []string{wanted, fmt.Sprintf("read succeeded: %v\npost succeeded: %[1]v\nget succeeded: %[1]v\n", open)}
 			if diff := cmp.Diff(append(want, requests...), append([]string{notes, said}, server.Seen()...)); diff != "" {
 				t.Errorf("%s, with everything granted %v (-want +got):\n%s", tool, open, diff)
 			}

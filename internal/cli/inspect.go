@@ -14,13 +14,13 @@ func newInspectCommand(a *app) *cobra.Command {
 	var opts gate.Options
 	var listFiles bool
 	cmd := &cobra.Command{
-		Use:   "inspect [flags] MODULE.wasm",
-		Short: "List a WASI module's imports beside what the world would give it",
-		Long: `List the functions that a WASI module imports, beside what the world and the
-policy would give it through each. Nothing is run.
+		Use:   "inspect [flags] FILE.wasm",
+		Short: "List a component's or a module's imports beside what the world would give it",
+		Long: `List what a WASI component or module imports, beside what the world and the
+policy would give it through each, and a component's functions. Nothing is run.
 
-Exit status: 0 if the module would start, 1 if it is denied or imports something
-that umwelt does not provide, 2 if it is not a preview 1 module.`,
+Exit status: 0 if it would start, 1 if it is denied or imports something that
+umwelt does not provide, 2 if it cannot be read.`,
 		Example: `  umwelt inspect tool.wasm
   umwelt inspect --mode review --files tool.wasm`,
 		Args: cobra.ExactArgs(1),
@@ -37,6 +37,6 @@ that umwelt does not provide, 2 if it is not a preview 1 module.`,
 		},
 	}
 	a.addRunFlags(cmd, &command, &opts)
-	cmd.Flags().BoolVar(&listFiles, "files", false, "name every file that the module could read or change")
+	cmd.Flags().BoolVar(&listFiles, "files", false, "name every file that it could read or change")
 	return cmd
 }

@@ -18,6 +18,7 @@ import (
 	mcpproxy "github.com/umwelt-policy/umwelt/internal/enforce/mcp"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/pin"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
+	"github.com/umwelt-policy/umwelt/internal/enforce/wasi"
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/project"
 )
@@ -46,9 +47,13 @@ func (f *mcpFlags) add(cmd *cobra.Command) {
 // settle checks the flags, and fills in what they leave open.
 func (f *mcpFlags) settle(a *app, argv []string) (err error) {
 	f.target.Argv, f.target.Stderr = argv, a.stderr
+	f.target.IsComponent = len(argv) > 0 && wasi.IsBinary(argv[0])
 	// The proxy filters every listing by a tool of the filesystem server's name, or withholds it.
-	f.task.Calls.FiltersListings, f.task.Calls.OfServer, f.task.Confines = true, true, f.target.Sandbox
+	f.task.Calls.FiltersListings, f.task.Calls.OfServer, f.task.Confines = true, true, f.target.Sandbox || f.target.IsComponent
 	f.task.Enforcer = logged.MCP
+	if f.task.Observe && f.target.IsComponent {
+		return errors.New("a component has only what the policy gives it, so --observe does not go with one; see `umwelt inspect`")
+	}
 	if f.task.Observe && f.target.Sandbox {
 		return errors.New("a sandbox enforces the policy, so --observe does not go with --sandbox; leave one out")
 	}
@@ -71,7 +76,7 @@ func (f *mcpFlags) withGate(ctx context.Context, open func(gate.Options) (*gate.
 		err = g.AddRequest(ctx, f.request)
 	}
 	if err == nil {
-		err = do(ctx, g)
+		err = f.withToolbox(ctx, g, do)
 	}
 	return errors.Join(err, g.Close())
 }
@@ -86,11 +91,15 @@ func newMCPCommand(a *app) *cobra.Command {
 resources and prompts that the world and policy give it, and each call is
 decided, counted and logged before the server hears of it.
 
+A server that ends in .wasm is a WebAssembly component. Its functions are the
+tools, and each call runs confined, as with umwelt run.
+
 The proxy speaks to its client on standard input and output, or with --listen
 over streamable HTTP. If UMWELT_MCP_TOKEN is set, HTTP clients must send it as a
 bearer token; without it, only loopback can be listened on.`,
 		Example: `  umwelt mcp -- npx -y @modelcontextprotocol/server-filesystem .
   umwelt mcp --mode review --sandbox -- ./server
+  umwelt mcp -- tool.wasm
   umwelt mcp --url https://mcp.example.com/mcp
   umwelt mcp --listen 8931 -- ./server`,
 		Args: cobra.ArbitraryArgs,

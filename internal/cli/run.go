@@ -49,14 +49,16 @@ and what one leaves running lives until the conversation ends or goes idle.
 The commands claude, codex, gemini, copilot and opencode start that harness. It
 also gets its own folders and its model, which the agent's tools and commands do not.
 
-A command that ends in .wasm is a WASI preview 1 module, and runs on any system.
-The world is its root folder, and each operation is judged as it is made.
+A command that ends in .wasm is a WASI 0.2 component or a preview 1 module, and
+runs on any system. The world is its root folder, and each operation is judged
+as it is made.
 
 Exit status: the command's own, or 124 if its wall time ran out, 125 if it could
 not be confined, 126 if it was refused, 127 if it was not found.`,
 		Example: `  umwelt run -- go test ./...
   umwelt run claude
   umwelt run tool.wasm src
+  umwelt run --invoke 'summarize("notes.md")' tool.wasm
   umwelt run --mode review --dry-run -- make
   umwelt run --principal docs-agent -- python3 tools/write_docs.py`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -71,6 +73,10 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 					command.Finish(int(status))
 				}
 			}()
+			isWasm := len(args) > 0 && wasi.IsBinary(args[0])
+			if cmd.Flags().Changed("invoke") && (!isWasm || command.Invoke == "") {
+				return errors.New(`--invoke calls a function of a component, as in: umwelt run --invoke 'summarize("x")' tool.wasm`)
+			}
 			if whole.Inside() {
 				return a.runStatus(whole.Relay(os.Args[1:]))
 			}
@@ -79,7 +85,7 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 			}
 			ctx, cancel := context.WithCancel(cmd.Context())
 			defer cancel()
-			command.Shared, command.Front = opts.Conversation != "" && !dryRun && !wasi.IsModule(args[0]), front.Behind(cancel)
+			command.Shared, command.Front = opts.Conversation != "" && !dryRun && !isWasm, front.Behind(cancel)
 			if err := useVoucher(); err != nil {
 				return a.runStatus(0, fmt.Errorf("%w: %w", run.ErrRefused, err))
 			}
@@ -87,11 +93,11 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 				return err
 			}
 			defer command.Gate.Close() //nolint:errcheck // every record is already on disk
-			if module := len(args) > 0 && wasi.IsModule(args[0]); module && dryRun {
+			if isWasm && dryRun {
 				_, err := command.Inspect(cmd.Context(), true)
 				return a.runStatus(0, err)
-			} else if module {
-				return a.runStatus(command.Module(cmd.Context()))
+			} else if isWasm {
+				return a.runStatus(command.Wasm(cmd.Context()))
 			}
 			if dryRun {
 				return a.runStatus(0, command.Describe(cmd.Context()))
@@ -107,6 +113,7 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.BoolVar(&dryRun, "dry-run", false, "show all that the command would get, and run nothing")
+	flags.StringVar(&command.Invoke, "invoke", "", "make this `CALL` of a component's function, and print its result")
 	flags.BoolVar(&command.Wait, "wait", false, "if the command needs approval, wait for an answer to the approvals queue")
 	flags.BoolVar(&command.Approved, "approved", false, "a harness has already judged the call and asked about it; refuse only a denial")
 	flags.BoolVar(&command.Judged, "judged", false, "a hook has already allowed and counted the call")

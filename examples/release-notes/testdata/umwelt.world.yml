@@ -1,4 +1,4 @@
-execs: [release-notes, release-notes.wasm]
+execs: [release-notes, release-notes.wasm, component.wasm]
 
 # Being in the world is the grant to read.
 discover:

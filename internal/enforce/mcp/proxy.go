@@ -31,7 +31,7 @@ type Proxy struct {
 // New returns a proxy. Each client's session gets a server of its own, and all share the gate's task.
 func New(g *gate.Gate, target upstream.Target) (*Proxy, error) {
 	// Each start of the server is refused too, but by then only the client would hear of it.
-	if !target.Sandbox && target.URL == "" {
+	if !target.Sandbox && !target.IsComponent && target.URL == "" {
 		if err := upstream.Unconfined(g); err != nil {
 			return nil, err
 		}

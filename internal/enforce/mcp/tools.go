@@ -209,6 +209,9 @@ func (l *link) begin(f *flight, name string, sent json.RawMessage) (run *gate.Ru
 	if _, broken := l.broken.Load([2]string{name, pinOf(v, name)}); broken {
 		call.Ceiling = &checker.Decision{Entity: checker.Ref{Type: "tool", ID: name}, Cause: checker.Absent, Reason: "the tool has changed since it was pinned"}
 	}
+	if l.target.IsComponent {
+		call.Context.Task = append(call.Context.Task, checker.Confined)
+	}
 	if call.Args, err = gate.ParseArgs(args); err != nil {
 		return nil, call, nil, l.gate.Fail(f.ctx, call.Context, err)
 	}
@@ -230,6 +233,9 @@ func (l *link) run(f *flight, name string, sent json.RawMessage) (_ *mcp.CallToo
 	var raw *mcp.CallToolResult
 	err = l.up.Attend(run, func() (err error) {
 		raw, err = forward(run.Context(), l, f, func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error) {
+			if l.target.IsComponent {
+				return l.target.Toolbox.Call(ctx, run, name, args), nil
+			}
 			return l.up.CallTool(ctx, &mcp.CallToolParams{Meta: meta, Name: name, Arguments: args})
 		})
 		return err

@@ -34,6 +34,8 @@ type Command struct {
 	Tool string
 	Argv []string
 	Dir  string
+	// Invoke is a call of a component's function, such as `summarize("x")`.
+	Invoke string
 	// Approved says that a harness has judged the call and asked about it. Wait
 	// says to wait for an answer to the approvals queue.
 	Approved, Wait bool

@@ -9,8 +9,7 @@ import (
 	"strings"
 	"time"
 
-	errno "github.com/tetratelabs/wazero/experimental/sys"
-	"github.com/tetratelabs/wazero/sys"
+	"github.com/samyfodil/wazy/sys"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
@@ -28,7 +27,7 @@ func (f *fileSystem) fixed(p *place) bool {
 }
 
 // create makes something where nothing is. What is hidden there gives the same answer as a denial.
-func (f *fileSystem) create(name string, k gate.Kind, act func(*place) errno.Errno) errno.Errno {
+func (f *fileSystem) create(name string, k gate.Kind, act func(*place) sys.Errno) sys.Errno {
 	p, e := f.locate(name, false)
 	if e != 0 {
 		return e
@@ -36,11 +35,11 @@ func (f *fileSystem) create(name string, k gate.Kind, act func(*place) errno.Err
 	defer p.close()
 	switch {
 	case f.shows(p):
-		return errno.EEXIST
+		return sys.EEXIST
 	case !f.rules.permit(p.needs(checker.Write, k)...) || p.info != nil:
-		return errno.EACCES
+		return sys.EACCES
 	case p.parent == nil:
-		return errno.ENOENT
+		return sys.ENOENT
 	}
 	if e := act(p); e != 0 {
 		return e
@@ -52,22 +51,21 @@ func (f *fileSystem) create(name string, k gate.Kind, act func(*place) errno.Err
 	return 0
 }
 
-func (f *fileSystem) Mkdir(name string, _ fs.FileMode) errno.Errno {
-	return f.create(name, gate.Folder, func(p *place) errno.Errno { return errno.UnwrapOSError(p.parent.Mkdir(p.name, 0o777)) })
+func (f *fileSystem) Mkdir(name string) sys.Errno {
+	return f.create(name, gate.Folder, func(p *place) sys.Errno { return sys.UnwrapOSError(p.parent.Mkdir(p.name, 0o777)) })
 }
 
-func (f *fileSystem) Symlink(target, name string) errno.Errno {
-	target = strings.Clone(target) // wazero's lies in the module's memory
-	return f.create(name, gate.Link, func(p *place) errno.Errno {
+func (f *fileSystem) Symlink(target, name string) sys.Errno {
+	return f.create(name, gate.Link, func(p *place) sys.Errno {
 		if !f.mayPoint(p.id, target) {
-			return errno.EACCES
+			return sys.EACCES
 		}
-		return errno.UnwrapOSError(p.parent.Symlink(filepath.FromSlash(target), p.name))
+		return sys.UnwrapOSError(p.parent.Symlink(filepath.FromSlash(target), p.name))
 	})
 }
 
 // mayPoint says whether a link may stand at an id. Programs outside will follow
-// it too, so it must lead to what the module could read.
+// it too, so it must lead to what the guest could read.
 func (f *fileSystem) mayPoint(id, target string) bool {
 	dir, ok := f.rules.judge().Path(path.Dir(id))
 	// After a name, ".." would lead elsewhere once that name became a link.
@@ -89,31 +87,31 @@ func (f *fileSystem) mayPoint(id, target string) bool {
 	return f.rules.refuse(checker.Write, id, "a link must lead, by a relative path, to something visible in the world")
 }
 
-func (f *fileSystem) Link(existing, name string) errno.Errno {
+func (f *fileSystem) Link(existing, name string) sys.Errno {
 	from, e := f.find(existing, false)
 	if e != 0 {
 		return e
 	}
 	defer from.close()
 	if from.kind() != gate.Regular {
-		return errno.EPERM
+		return sys.EPERM
 	}
-	return f.create(name, gate.Regular, func(to *place) errno.Errno {
+	return f.create(name, gate.Regular, func(to *place) sys.Errno {
 		// Whoever can change the new name changes the old one.
 		if !f.alone(from) || !f.rules.permit(slices.Concat(from.needs(checker.Read, gate.Regular), from.needs(checker.Write, gate.Regular))...) {
-			return errno.EACCES
+			return sys.EACCES
 		}
 		st := sys.NewStat_t(from.info)
 		f.linked[inode{st.Dev, st.Ino}] = true
 		f.rules.run.Moving(from.id, to.id)
-		return errno.UnwrapOSError(f.link(from, to))
+		return sys.UnwrapOSError(f.link(from, to))
 	})
 }
 
-func (f *fileSystem) Unlink(name string) errno.Errno { return f.remove(name, false) }
-func (f *fileSystem) Rmdir(name string) errno.Errno  { return f.remove(name, true) }
+func (f *fileSystem) Unlink(name string) sys.Errno { return f.remove(name, false) }
+func (f *fileSystem) Rmdir(name string) sys.Errno  { return f.remove(name, true) }
 
-func (f *fileSystem) remove(name string, wantFolder bool) errno.Errno {
+func (f *fileSystem) remove(name string, wantFolder bool) sys.Errno {
 	p, e := f.find(name, false)
 	if e != 0 {
 		return e
@@ -121,34 +119,34 @@ func (f *fileSystem) remove(name string, wantFolder bool) errno.Errno {
 	defer p.close()
 	switch {
 	case wantFolder && p.kind() != gate.Folder:
-		return errno.ENOTDIR
+		return sys.ENOTDIR
 	case !wantFolder && p.kind() == gate.Folder:
-		return errno.EISDIR
+		return sys.EISDIR
 	case f.fixed(p) || !f.rules.permit(p.needs(checker.Delete, p.kind())...) || !f.rules.keep(p.id, gate.Unlinked):
-		return errno.EACCES
+		return sys.EACCES
 	}
-	return errno.UnwrapOSError(p.parent.Remove(p.name))
+	return sys.UnwrapOSError(p.parent.Remove(p.name))
 }
 
-func (f *fileSystem) Utimens(name string, accessed, modified int64) errno.Errno {
+func (f *fileSystem) Utimens(name string, accessed, modified int64) sys.Errno {
 	p, e := f.find(name, true)
 	if e != 0 {
 		return e
 	}
 	defer p.close()
 	if p.parent == nil || p.kind() == gate.Regular && !f.alone(p) || !f.rules.permit(p.needs(checker.Write, p.kind())...) {
-		return errno.EACCES
+		return sys.EACCES
 	}
 	when := func(nanoseconds int64) time.Time {
-		if nanoseconds == errno.UTIME_OMIT {
+		if nanoseconds == sys.UTIME_OMIT {
 			return time.Time{}
 		}
 		return time.Unix(0, nanoseconds)
 	}
-	return errno.UnwrapOSError(p.parent.Chtimes(p.name, when(accessed), when(modified)))
+	return sys.UnwrapOSError(p.parent.Chtimes(p.name, when(accessed), when(modified)))
 }
 
-func (f *fileSystem) Rename(oldName, newName string) errno.Errno {
+func (f *fileSystem) Rename(oldName, newName string) sys.Errno {
 	from, e := f.find(oldName, false)
 	if e != 0 {
 		return e
@@ -164,21 +162,21 @@ func (f *fileSystem) Rename(oldName, newName string) errno.Errno {
 	}
 	var needs []gate.Need
 	if f.fixed(from) || f.fixed(to) || !f.moving(from, to, &needs) {
-		return errno.EACCES
+		return sys.EACCES
 	}
 	if to.info != nil && to.kind() != from.kind() {
 		needs = append(needs, to.needs(checker.Delete, to.kind())...)
 	}
 	switch {
 	case !f.rules.permit(needs...) || to.info != nil && !f.shows(to):
-		return errno.EACCES
+		return sys.EACCES
 	case to.parent == nil:
-		return errno.ENOENT
+		return sys.ENOENT
 	case to.info != nil && !f.rules.keep(to.id, gate.Unlinked):
-		return errno.EACCES
+		return sys.EACCES
 	}
 	f.rules.run.Moving(from.id, to.id)
-	return errno.UnwrapOSError(f.rename(from, to))
+	return sys.UnwrapOSError(f.rename(from, to))
 }
 
 // moving gathers what a rename needs: all that it moves is read, deleted, and written under a new id.
@@ -186,7 +184,7 @@ func (f *fileSystem) moving(from, to *place, needs *[]gate.Need) bool {
 	k := from.kind()
 	switch {
 	case !f.shows(from):
-		// The report does not name it, since the module's caller may read that.
+		// The report does not name it, since the guest's caller may read that.
 		return f.rules.refuse(checker.Delete, path.Dir(from.id), "the folder holds something hidden")
 	case len(*needs) >= 3*maxMoved:
 		return f.rules.refuse(checker.Delete, path.Dir(from.id), "one rename can move only so many files; move them in parts")

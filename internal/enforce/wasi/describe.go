@@ -11,30 +11,28 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/tetratelabs/wazero"
-
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/wasi/wire"
 )
 
-// Describe writes the module's imports beside what each would get, and runs
-// nothing. It says whether every import is provided. With listFiles it names
-// each file. Of the environment it gives only the names.
-func (m *Module) Describe(ctx context.Context, to io.Writer, opts Options, listFiles bool) (complete bool, err error) {
-	g, err := newGuest(ctx, &opts)
+// The start of the name of each preview 1 import, and the name of umwelt's own.
+const preview1, httpFunction = "wasi_snapshot_preview1.", "umwelt.http_request"
+
+// Describe writes the binary's imports beside what each would get, and runs
+// nothing. With listFiles it names each file. Of the environment it gives only the names.
+func (r *Runtime) Describe(ctx context.Context, to io.Writer, opts Options, listFiles bool) error {
+	g, err := r.newGuest(ctx, &opts)
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer g.stop(nil)
-	runtime := wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfigInterpreter())
-	defer runtime.Close(ctx)
-	if err := g.provide(runtime); err != nil {
-		return false, err
-	}
 	var s survey
-	g.walk("/", &s)
+	if g.reach.files {
+		g.walk("/", &s)
+	}
 	for _, pair := range g.environment() {
 		name, _, _ := strings.Cut(pair, "=")
 		if slices.Contains(egress.Placeholders(g.first), pair) {
@@ -42,30 +40,39 @@ func (m *Module) Describe(ctx context.Context, to io.Writer, opts Options, listF
 		}
 		s.variables = append(s.variables, name)
 	}
-	s.hosts = egress.Hosts(g.first)
+	if g.reach.network {
+		s.hosts = egress.Hosts(g.first)
+	}
 
-	complete = true
-	var imports, limits []string
-	for _, item := range m.imports {
-		gets := s.gives(item.name)
-		if !provided(runtime, item) {
-			gets, complete = "NOT PROVIDED: the module cannot start", false
-		}
-		imports = append(imports, diag.Printable(item.module+"."+item.name)+"\t"+diag.Printable(gets))
+	var imports, exports, limits []string
+	for _, item := range r.World.Imports {
+		imports = append(imports, diag.Printable(item.Name)+"\t"+diag.Printable(s.gives(item)))
 	}
 	slices.Sort(imports)
+	for _, f := range r.World.Exports {
+		if f.Unusable != "" {
+			f.Signature += " (cannot be called: " + f.Unusable + ")"
+		}
+		exports = append(exports, f.Name+": "+f.Signature)
+	}
+	if r.World.IsCommand && r.isComponent {
+		exports = append(exports, "wasi:cli/run (it is a command)")
+	}
 	for _, c := range g.limits.List() {
 		limits = append(limits, c.Name+"\t"+diag.Printable(c.Text+" ("+c.Source+")"))
 	}
 	w := bufio.NewWriter(to)
 	section(w, "Imports", slices.Compact(imports))
+	if r.isComponent {
+		section(w, "Exports", printable(exports))
+	}
 	if listFiles {
 		section(w, "Files", s.files)
 	}
 	section(w, "Environment", printable(s.variables))
 	section(w, "Network", printable(s.hosts))
 	section(w, "Caps", limits)
-	return complete, w.Flush()
+	return w.Flush()
 }
 
 func printable(lines []string) (safe []string) {
@@ -82,7 +89,7 @@ func section(w *bufio.Writer, title string, lines []string) {
 	_ = table.Flush() // w keeps the error
 }
 
-// survey is what the world would give a module.
+// survey is what the world would give a guest.
 type survey struct {
 	files, variables, hosts     []string
 	readable, writable, folders int
@@ -93,7 +100,7 @@ func (g *guest) walk(id string, s *survey) {
 		s.folders++
 		s.files = append(s.files, "may create\t"+diag.Printable(strings.TrimSuffix(id, "/"))+"/ (the names that the policy allows)")
 	}
-	entries, _ := g.files.list(id) // the module could not list it either
+	entries, _ := g.files.list(id) // the guest could not list it either
 	for _, entry := range entries {
 		child, k := path.Join(id, entry.Name), gate.KindOf(entry.Type)
 		if k == gate.Folder {
@@ -108,20 +115,60 @@ func (g *guest) walk(id string, s *survey) {
 	}
 }
 
-// gives says what a function that is provided would reach.
-func (s *survey) gives(function string) string {
-	among := func(names string) bool { return slices.Contains(strings.Fields(names), function) }
-	reads := "read " + count(s.readable, "file")
-	changes := "change " + count(s.writable, "file") + ", create in " + count(s.folders, "folder")
-	switch group, _, _ := strings.Cut(function, "_"); {
-	case function == hostFunction:
+// gives says what an import would reach.
+func (s *survey) gives(item wire.Import) string {
+	name, _, _ := strings.Cut(item.Name, "@")
+	function, isPreview1 := strings.CutPrefix(name, preview1)
+	switch {
+	case item.Missing == item.Name:
+		return "NOT PROVIDED, so it cannot start"
+	case item.Missing != "":
+		return "NOT PROVIDED, so it cannot start: " + strings.TrimPrefix(item.Missing, item.Name+"#")
+	case item.TypesOnly:
+		return "only types"
+	case name == httpFunction || name == "wasi:http/outgoing-handler":
 		return cmp.Or(strings.Join(s.hosts, ", "), "no host")
+	case isPreview1:
+		return s.functionGives(function)
+	}
+	return s.interfaceGives(name)
+}
+
+func (s *survey) reads() string { return "read " + count(s.readable, "file") }
+
+func (s *survey) changes() string {
+	return "change " + count(s.writable, "file") + ", create in " + count(s.folders, "folder")
+}
+
+func (s *survey) interfaceGives(name string) string {
+	switch group, member, _ := strings.Cut(strings.TrimPrefix(name, "wasi:"), "/"); {
+	case member == "preopens":
+		return "the world, at /: " + s.reads() + ", " + s.changes()
+	case group == "filesystem":
+		return "the folders and files that it has opened"
+	case member == "environment":
+		return count(len(s.variables), "variable") + ", and its command line"
+	case slices.Contains([]string{"stdin", "stdout", "stderr"}, member):
+		return "its standard " + map[string]string{"stdin": "input", "stdout": "output", "stderr": "error"}[member]
+	case group == "clocks":
+		return "the time"
+	case group == "random":
+		return "random bytes"
+	case group == "sockets":
+		return "nothing: there are no sockets"
+	}
+	return "nothing outside itself"
+}
+
+func (s *survey) functionGives(function string) string {
+	among := func(names string) bool { return slices.Contains(strings.Fields(names), function) }
+	switch group, _, _ := strings.Cut(function, "_"); {
 	case function == "path_open":
-		return reads + ", " + changes
+		return s.reads() + ", " + s.changes()
 	case among("path_filestat_get path_readlink fd_readdir"):
 		return "see " + count(s.readable, "file")
 	case group == "path" || function == "fd_filestat_set_times":
-		return changes
+		return s.changes()
 	case among("fd_prestat_get fd_prestat_dir_name"):
 		return "the world, at /"
 	case group == "fd":

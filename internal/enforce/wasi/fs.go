@@ -8,29 +8,22 @@ import (
 	"slices"
 	"strings"
 
-	errno "github.com/tetratelabs/wazero/experimental/sys"
-	"github.com/tetratelabs/wazero/sys"
+	"github.com/samyfodil/wazy/sys"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
-// fileSystem is the world as a module sees it. This file opens and looks; change.go has the rest.
+// fileSystem is the world as a guest sees it. This file opens and looks; change.go has the rest.
 type fileSystem struct {
-	errno.UnimplementedFS
 	rules *rules
-	// open counts the open files and folders.
-	open int64
-	// linked holds the files whose other hard links are all the module's own.
+	// linked holds the files whose other hard links are all the guest's own.
 	linked map[inode]bool
 }
 
 type inode struct{ device, number uint64 }
 
-func (f *fileSystem) Stat(name string) (sys.Stat_t, errno.Errno)  { return f.stat(name, true) }
-func (f *fileSystem) Lstat(name string) (sys.Stat_t, errno.Errno) { return f.stat(name, false) }
-
-func (f *fileSystem) stat(name string, follow bool) (sys.Stat_t, errno.Errno) {
+func (f *fileSystem) stat(name string, follow bool) (sys.Stat_t, sys.Errno) {
 	p, e := f.find(name, follow || strings.HasSuffix(name, "/"))
 	if e != 0 {
 		return sys.Stat_t{}, e
@@ -39,51 +32,50 @@ func (f *fileSystem) stat(name string, follow bool) (sys.Stat_t, errno.Errno) {
 	return sys.NewStat_t(p.info), 0
 }
 
-func (f *fileSystem) Readlink(name string) (string, errno.Errno) {
+func (f *fileSystem) Readlink(name string) (string, sys.Errno) {
 	p, e := f.find(name, false)
 	if e != 0 {
 		return "", e
 	}
 	defer p.close()
 	if p.kind() != gate.Link {
-		return "", errno.EINVAL
+		return "", sys.EINVAL
 	}
 	target, err := p.parent.Readlink(p.name)
 	if filepath.IsAbs(target) {
 		target, _ = f.rules.judge().ID(target) // the host's paths mean nothing inside
 	}
-	return filepath.ToSlash(target), errno.UnwrapOSError(err)
+	return filepath.ToSlash(target), sys.UnwrapOSError(err)
 }
 
-func (f *fileSystem) OpenFile(name string, flag errno.Oflag, _ fs.FileMode) (errno.File, errno.Errno) {
-	has := func(bits errno.Oflag) bool { return flag&bits != 0 }
-	exclusive := has(errno.O_CREAT) && has(errno.O_EXCL)
-	p, e := f.locate(name, !has(errno.O_NOFOLLOW) && !exclusive)
+func (f *fileSystem) OpenFile(name string, flag sys.Oflag) (sys.File, sys.Errno) {
+	has := func(bits sys.Oflag) bool { return flag&bits != 0 }
+	exclusive := has(sys.O_CREAT) && has(sys.O_EXCL)
+	p, e := f.locate(name, !has(sys.O_NOFOLLOW) && !exclusive)
 	if e != 0 {
 		return nil, e
 	}
 	defer p.close()
-	reads, writes, shown := !has(errno.O_WRONLY), has(errno.O_WRONLY|errno.O_RDWR), f.shows(p)
+	reads, writes, shown := !has(sys.O_WRONLY), has(sys.O_WRONLY|sys.O_RDWR), f.shows(p)
 	// O_TRUNC changes a file also where it is opened only for reading.
-	changes := writes || has(errno.O_TRUNC) || !shown
+	changes := writes || has(sys.O_TRUNC) || !shown
 	switch {
-	case !shown && (!has(errno.O_CREAT) || strings.HasSuffix(name, "/")):
-		return nil, errno.ENOENT
+	case !shown && (!has(sys.O_CREAT) || strings.HasSuffix(name, "/")):
+		return nil, sys.ENOENT
 	case !shown:
 	case exclusive:
-		return nil, errno.EEXIST
+		return nil, sys.EEXIST
 	case p.kind() == gate.Link:
-		return nil, errno.ELOOP
+		return nil, sys.ELOOP
 	case p.kind() == gate.Folder && changes:
-		return nil, errno.EISDIR
+		return nil, sys.EISDIR
 	case p.kind() == gate.Folder:
-		f.open++
 		return &openFolder{handle: handle{f, p.named, sys.NewStat_t(p.info)}}, 0
-	case has(errno.O_DIRECTORY):
-		return nil, errno.ENOTDIR
+	case has(sys.O_DIRECTORY):
+		return nil, sys.ENOTDIR
 	}
 
-	file := &openFile{reads: reads, writes: writes, appends: has(errno.O_APPEND)}
+	file := &openFile{reads: reads, writes: writes, appends: has(sys.O_APPEND)}
 	if changes {
 		file.needs = p.needs(checker.Write, gate.Regular)
 	}
@@ -91,11 +83,11 @@ func (f *fileSystem) OpenFile(name string, flag errno.Oflag, _ fs.FileMode) (err
 		file.needs = append(file.needs, p.needs(checker.Read, gate.Regular)...)
 	}
 	if shown && changes && !f.alone(p) || !f.rules.permit(file.needs...) || !shown && p.info != nil {
-		return nil, errno.EACCES
+		return nil, sys.EACCES
 	}
 	// Also a file that is opened for appending can be cut short later.
 	if shown && changes && !f.rules.keep(p.id, gate.Overwritten) {
-		return nil, errno.EACCES
+		return nil, sys.EACCES
 	}
 	if e := file.open(p, flag, changes); e != 0 {
 		return nil, e
@@ -103,7 +95,6 @@ func (f *fileSystem) OpenFile(name string, flag errno.Oflag, _ fs.FileMode) (err
 	if p.info == nil {
 		f.rules.run.Created(p.id)
 	}
-	f.open++
 	file.files, file.id = f, p.named
 	// What it may do is judged again once the task has gained a class, other than by this opening.
 	file.judgedIn, _ = f.rules.view() // a failure shows at the first use
@@ -117,7 +108,7 @@ func (f *fileSystem) alone(p *place) bool {
 		f.rules.refuse(checker.Write, p.id, "it has other hard links, which would change with it; replace it by a rename")
 }
 
-func (o *openFile) open(p *place, flag errno.Oflag, changes bool) errno.Errno {
+func (o *openFile) open(p *place, flag sys.Oflag, changes bool) sys.Errno {
 	flags := os.O_RDONLY
 	if changes && o.reads {
 		flags = os.O_RDWR
@@ -127,28 +118,28 @@ func (o *openFile) open(p *place, flag errno.Oflag, changes bool) errno.Errno {
 	if o.atomicAppend = o.appends; o.appends {
 		flags |= os.O_APPEND
 	}
-	if flag&(errno.O_SYNC|errno.O_DSYNC|errno.O_RSYNC) != 0 {
+	if flag&(sys.O_SYNC|sys.O_DSYNC|sys.O_RSYNC) != 0 {
 		flags |= os.O_SYNC
 	}
 	var err error
 	switch {
 	case p.parent == nil:
-		return errno.ENOENT
+		return sys.ENOENT
 	case p.info == nil:
 		o.file, err = p.parent.OpenFile(p.name, flags|os.O_CREATE|os.O_EXCL, 0o666)
 	default:
 		// It is emptied only once it is known to be the file that was judged.
-		if o.file, err = p.openSame(flags); err == nil && flag&errno.O_TRUNC != 0 {
+		if o.file, err = p.openSame(flags); err == nil && flag&sys.O_TRUNC != 0 {
 			if err = o.file.Truncate(0); err != nil {
 				_ = o.file.Close() // the first error tells more
 			}
 		}
 	}
-	return errno.UnwrapOSError(err)
+	return sys.UnwrapOSError(err)
 }
 
-// list returns what the module can see in a folder, by name.
-func (f *fileSystem) list(id string) ([]errno.Dirent, errno.Errno) {
+// list returns what the guest can see in a folder, by name.
+func (f *fileSystem) list(id string) ([]sys.Dirent, sys.Errno) {
 	p, e := f.find(id+"/", true)
 	if e != 0 {
 		return nil, e
@@ -156,12 +147,12 @@ func (f *fileSystem) list(id string) ([]errno.Dirent, errno.Errno) {
 	defer p.close()
 	entries, err := p.entries()
 	if err != nil {
-		return nil, errno.UnwrapOSError(err)
+		return nil, sys.UnwrapOSError(err)
 	}
-	var list []errno.Dirent
+	var list []sys.Dirent
 	add := func(name string, info fs.FileInfo) {
 		if f.shows(&place{named: path.Join(p.named, name), id: path.Join(p.id, name), info: info}) {
-			list = append(list, errno.Dirent{Name: name, Type: info.Mode().Type(), Ino: sys.NewStat_t(info).Ino})
+			list = append(list, sys.Dirent{Name: name, Type: info.Mode().Type(), Ino: sys.NewStat_t(info).Ino})
 		}
 	}
 	mounts := slices.Compact(slices.Sorted(slices.Values(f.mountsIn(p.id))))
@@ -176,6 +167,6 @@ func (f *fileSystem) list(id string) ([]errno.Dirent, errno.Errno) {
 			add(name, mount.info)
 		}
 	}
-	slices.SortFunc(list, func(a, b errno.Dirent) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(list, func(a, b sys.Dirent) int { return strings.Compare(a.Name, b.Name) })
 	return list, 0
 }

@@ -4,105 +4,100 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
-
-	"github.com/tetratelabs/wazero/api"
+	"slices"
+	"time"
 
 	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/enforce/wasi/wire"
 )
 
-const (
-	hostModule   = "umwelt"
-	hostFunction = "http_request"
+// maxHeld bounds the bodies that are held for one guest at a time. They lie outside its memory.
+const maxHeld = 4 * wire.MaxBody
 
-	// maxBody is the size of the largest body, either way, in bytes.
-	maxBody = 32 << 20
-	// maxRequest leaves room for such a body in base64, and for headers.
-	maxRequest = maxBody/3*4 + 1<<20
+var (
+	errSlow = errors.New("the server did not answer in time")
+	errHeld = fmt.Errorf("the bodies of the requests under way and of unread answers are over %d MiB", maxHeld>>20)
 )
 
-type request struct {
-	Method  string              `json:"method"`
-	URL     string              `json:"url"`
-	Headers map[string][]string `json:"headers"`
-	Body    []byte              `json:"body"`
+// fetch makes one request, for either preview. What it holds counts until ctx ends.
+func (g *guest) fetch(ctx context.Context, asked *wire.HTTPRequest, body []byte) (wire.Reply, []byte) {
+	x := &exchange{guest: g}
+	limited, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	x.timer = time.AfterFunc(forever, func() { cancel(errSlow) })
+	defer x.timer.Stop()
+	answer, data, err := x.roundTrip(limited, asked, body)
+	context.AfterFunc(ctx, func() { g.held.Add(-x.held) })
+	if err == nil {
+		return wire.Reply{HTTP: answer}, data
+	}
+	answer = wire.HTTPAnswer{Error: err.Error(), TimedOut: errors.Is(context.Cause(limited), errSlow)}
+	if refusal, ok := errors.AsType[*broker.Refusal](err); ok {
+		answer.Refused = string(refusal.Control)
+	}
+	return wire.Reply{HTTP: answer}, nil
 }
 
-type answer struct {
-	Status  int                 `json:"status,omitempty"`
-	Headers map[string][]string `json:"headers,omitempty"`
-	Body    []byte              `json:"body,omitempty"`
-	Error   string              `json:"error,omitempty"`
-	// Refused names the control that refused the request, if one did.
-	Refused broker.Control `json:"refused,omitempty"`
+const forever = time.Duration(1<<63 - 1)
+
+// An exchange is a request and its answer. As a reader, it is the answer's body.
+type exchange struct {
+	guest *guest
+	held  int64
+	// timer ends it when the guest will wait no longer, which is set anew after each read.
+	timer        *time.Timer
+	betweenBytes time.Duration
+	body         io.Reader
 }
 
-// httpRequest is http_request(request, request_len, buffer, buffer_len) -> answer_len; see docs/wasi.md.
-func (g *guest) httpRequest(_ context.Context, m api.Module, stack []uint64) {
-	text, inside := m.Memory().Read(api.DecodeU32(stack[0]), api.DecodeU32(stack[1]))
-	buffer, alsoInside := m.Memory().Read(api.DecodeU32(stack[2]), api.DecodeU32(stack[3]))
-	if !inside || !alsoInside {
-		stack[0] = api.EncodeI32(-1)
-		return
+func (x *exchange) hold(size int) error {
+	x.held += int64(size)
+	if x.guest.held.Add(int64(size)) > maxHeld {
+		return errHeld
 	}
-	if len(text) > 0 {
-		a, err := g.fetch(text)
-		if err != nil {
-			a = answer{Error: err.Error()}
-		}
-		if refusal, ok := errors.AsType[*broker.Refusal](err); ok {
-			a.Refused = refusal.Control
-		}
-		g.answer, _ = json.Marshal(a) // these types always can be
-	}
-	if stack[0] = uint64(len(g.answer)); len(g.answer) <= len(buffer) {
-		copy(buffer, g.answer)
-		g.answer = nil
-	}
+	return nil
 }
 
-func (g *guest) fetch(text []byte) (answer, error) {
-	r, err := parseRequest(g.ctx, text)
+func (x *exchange) Read(buf []byte) (int, error) {
+	x.timer.Reset(x.betweenBytes)
+	n, err := x.body.Read(buf)
+	return n, cmp.Or(x.hold(n), err)
+}
+
+func (x *exchange) roundTrip(ctx context.Context, asked *wire.HTTPRequest, body []byte) (answer wire.HTTPAnswer, data []byte, err error) {
+	if err := x.hold(asked.Size() + len(body)); err != nil {
+		return answer, nil, err
+	}
+	r, err := http.NewRequestWithContext(ctx, string(asked.Method), string(asked.URL), bytes.NewReader(body))
 	if err != nil {
-		return answer{}, err
+		return answer, nil, err
 	}
-	response, err := g.opts.Network.RoundTrip(r)
-	if err != nil {
-		return answer{}, err
-	}
-	defer response.Body.Close()
-	// The answer is held outside the module's memory, and is no use if it cannot fit there.
-	most := min(maxBody, cmp.Or(g.limits.Memory.Count(), maxBody))
-	body, err := io.ReadAll(io.LimitReader(response.Body, most+1))
-	if int64(len(body)) > most {
-		err = fmt.Errorf("the answer's body is over %d bytes", most)
-	}
-	return answer{Status: response.StatusCode, Headers: response.Header, Body: body}, err
-}
-
-func parseRequest(ctx context.Context, text []byte) (*http.Request, error) {
-	if len(text) > maxRequest {
-		return nil, fmt.Errorf("a request's body can be at most %d bytes", maxBody)
-	}
-	var asked request
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&asked); err != nil {
-		return nil, fmt.Errorf(`a request is JSON with "url", and perhaps "method", "headers" (lists of strings) and "body" (base64): %w`, err)
-	}
-	r, err := http.NewRequestWithContext(ctx, asked.Method, asked.URL, bytes.NewReader(asked.Body))
-	if err != nil {
-		return nil, err
-	}
-	for name, values := range asked.Headers {
-		for _, value := range values {
-			r.Header.Add(name, value)
-		}
+	for _, field := range asked.Header {
+		r.Header.Add(string(field.Name), string(field.Value))
 	}
 	r.Header.Del("Upgrade") // one call has one answer
-	return r, nil
+	x.timer.Reset(cmp.Or(asked.FirstByte, forever))
+	response, err := x.guest.opts.Network.RoundTrip(r)
+	if err != nil {
+		return answer, nil, err
+	}
+	defer response.Body.Close()
+	answer.Status = response.StatusCode
+	for _, name := range slices.Sorted(maps.Keys(response.Header)) {
+		for _, value := range response.Header[name] {
+			answer.Header = append(answer.Header, wire.Field{Name: wire.Raw(name), Value: wire.Raw(value)})
+		}
+	}
+	// The answer is no use if it cannot fit the guest's memory.
+	most := min(wire.MaxBody, cmp.Or(x.guest.limits.Memory.Count(), wire.MaxBody))
+	x.body, x.betweenBytes = response.Body, cmp.Or(asked.BetweenBytes, forever)
+	if data, err = io.ReadAll(io.LimitReader(x, most+1)); int64(len(data)) > most {
+		err = fmt.Errorf("the answer's body is over %d bytes", most)
+	}
+	return answer, data, err
 }

@@ -8,16 +8,16 @@ import (
 	"path/filepath"
 	"strings"
 
-	errno "github.com/tetratelabs/wazero/experimental/sys"
+	"github.com/samyfodil/wazy/sys"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
-// A place is where a module's path leads.
+// A place is where a guest's path leads.
 type place struct {
-	// named is the id as the module gave it, and id the one with links resolved.
+	// named is the id as the guest gave it, and id the one with links resolved.
 	named, id string
 	// parent is the open folder that holds it under name. It is nil if there is no such folder.
 	parent *os.Root
@@ -48,10 +48,10 @@ func (p *place) needs(access checker.Access, k gate.Kind) []gate.Need {
 }
 
 // locate resolves a path. Close the place afterwards. What lies outside the world does not exist.
-func (f *fileSystem) locate(name string, follow bool) (*place, errno.Errno) {
+func (f *fileSystem) locate(name string, follow bool) (*place, sys.Errno) {
 	p := &place{named: path.Clean("/" + name)}
 	if _, err := f.rules.view(); err != nil {
-		return nil, errno.EIO
+		return nil, sys.EIO
 	}
 	start, last := p.named, ""
 	if !follow {
@@ -66,7 +66,7 @@ func (f *fileSystem) locate(name string, follow bool) (*place, errno.Errno) {
 		host, ok = f.rules.judge().Path(p.id)
 	}
 	if !ok {
-		return nil, errno.ENOENT
+		return nil, sys.ENOENT
 	}
 	if p.parent, p.name = f.openParent(host); p.parent != nil {
 		p.info, _ = p.parent.Lstat(p.name) // what cannot be seen is not there
@@ -80,19 +80,19 @@ func (f *fileSystem) locate(name string, follow bool) (*place, errno.Errno) {
 	if strings.HasSuffix(name, "/") && p.info != nil && p.kind() != gate.Folder {
 		defer p.close()
 		if f.shows(p) {
-			return nil, errno.ENOTDIR
+			return nil, sys.ENOTDIR
 		}
-		return nil, errno.ENOENT
+		return nil, sys.ENOENT
 	}
 	return p, 0
 }
 
 // find is locate for what must be there, and be visible.
-func (f *fileSystem) find(name string, follow bool) (*place, errno.Errno) {
+func (f *fileSystem) find(name string, follow bool) (*place, sys.Errno) {
 	p, e := f.locate(name, follow)
 	if e == 0 && !f.shows(p) {
 		p.close()
-		return nil, errno.ENOENT
+		return nil, sys.ENOENT
 	}
 	return p, e
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
-// rules puts the module's questions to the gate, in the file system's terms.
+// rules puts the guest's questions to the gate, in the file system's terms.
 type rules struct {
 	ctx context.Context
 	run *gate.Run
@@ -21,7 +21,7 @@ func need(access checker.Access, kind gate.Kind, id string) gate.Need {
 // judge maps paths and ids.
 func (r *rules) judge() *toolcall.Judge { return r.run.Gate().Judge() }
 
-// view fails once the module has been stopped.
+// view fails once the guest has been stopped.
 func (r *rules) view() (*gate.View, error) {
 	if err := context.Cause(r.ctx); err != nil {
 		return nil, err
@@ -29,7 +29,7 @@ func (r *rules) view() (*gate.View, error) {
 	return r.run.View()
 }
 
-// shows says whether what stands at an id exists for the module.
+// shows says whether what stands at an id exists for the guest.
 func (r *rules) shows(id string, kind gate.Kind) bool {
 	view, err := r.view()
 	return err == nil && view.Shows(id, kind)

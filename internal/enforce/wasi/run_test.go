@@ -78,7 +78,7 @@ func TestCaps(t *testing.T) {
 func TestWhatCannotRun(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, "", `exec#denied.wasm { allow: false; }`, map[string]string{
-		"component.wasm": "\x00asm\x0d\x00\x01\x00", "text.wasm": "(module)", "short.wasm": command("", "")[:20], "library.wasm": header,
+		"text.wasm": "(module)", "short.wasm": command("", "")[:20], "library.wasm": header,
 		"needy.wasm":  header + "\x01" + sized("\x01\x60\x00\x00") + "\x02" + sized("\x01"+sized("env")+sized("sys\x1btem")+"\x00\x00"),
 		"denied.wasm": command("", ""), "trap.wasm": command("", "\x00"), "invalid.wasm": command("", "\x6b"),
 		"locals.wasm": header + "\x0a" + sized("\x01"+sized("\x01\xff\xff\xff\x7f\x7f\x0b")),
@@ -87,18 +87,18 @@ func TestWhatCannotRun(t *testing.T) {
 		"grow.wasm": command("\x04"+sized("\x01\x70\x00\x00"), "\xd0\x70\x41\x80\x80\x80\x20\xfc\x0f\x00\x41\x7f\x47\x04\x40\x00\x0b"),
 	})
 	for name, want := range map[string]outcome{
-		"component": {126, "", "preview 2"}, "text": {126, "", "not a WebAssembly binary"}, "short": {126, "", "truncated"},
+		"text": {126, "", "not a WebAssembly binary"}, "short": {126, "", "truncated"},
 		"library": {126, "", "no _start"}, "needy": {126, "", "does not provide"}, "denied": {126, "", "a rule denies it"},
-		"invalid": {126, "", "invalid function"}, "table": {126, "", "at most 16 tables"}, "trap": {134, "", "unreachable"},
-		"missing": {127, "", "no such program"}, "grow": {}, "locals": {126, "", "at most 50000 locals"},
+		"invalid": {126, "", "invalid function"}, "table": {134, "", "exceeds the limit"}, "trap": {134, "", "unreachable"},
+		"missing": {127, "", "no such program"}, "grow": {}, "locals": {126, "", "too many locals"},
 	} {
 		if got := p.umwelt("", "run", name+".wasm"); got.status != want.status || !strings.Contains(got.stderr, want.stderr) || strings.Contains(got.stderr, "\x1b") {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
-	needy, component := p.umwelt("", "inspect", "needy.wasm"), p.umwelt("", "inspect", "component.wasm")
-	same(t, "inspect", []int{1, 2}, []int{needy.status, component.status})
-	contains(t, needy.stdout+component.stderr, "NOT PROVIDED", "preview 2")
+	needy, short := p.umwelt("", "inspect", "needy.wasm"), p.umwelt("", "inspect", "short.wasm")
+	same(t, "inspect", []int{1, 2}, []int{needy.status, short.status})
+	contains(t, needy.stdout+short.stderr, "NOT PROVIDED", "truncated")
 }
 
 func TestABareGrantIsForTheModuleInTheRoot(t *testing.T) {

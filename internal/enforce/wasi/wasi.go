@@ -1,13 +1,16 @@
-// Package wasi runs a WASI preview 1 module so that the world is all that it can
-// reach. Call [Load], then [Module.Run] or [Module.Describe].
+// Package wasi runs a WebAssembly guest, a WASI preview 1 module or a WASI 0.2
+// component, so that the world is all that it can reach. Call [Load] and
+// [Binary.Start], then [Runtime.Compile] and [Runtime.Run], or else [Runtime.Describe].
 //
-// The module's root folder is the world: a path is a file's id. Each operation
-// is put to the table, and then made through an [os.Root].
+// The guest's code runs in a process of its own (package engine), which can open
+// nothing. It asks this one for each operation (package wire), in the same words for
+// both previews. The guest's root folder is the world: a path is a file's id. Each
+// operation is put to the table, and then made through an [os.Root].
 package wasi
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -16,36 +19,36 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/tetratelabs/wazero"
-	"github.com/tetratelabs/wazero/experimental"
-	"github.com/tetratelabs/wazero/experimental/sysfs"
-	"github.com/tetratelabs/wazero/sys"
+	"github.com/samyfodil/wazy/sys"
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/caps"
 	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/wasi/wire"
 	"github.com/umwelt-policy/umwelt/internal/net/outbound"
 )
 
-// The statuses of a module that did not exit by itself, as a shell would give them for a process.
+// The statuses of a guest that did not exit by itself, as a shell would give them for a process.
 const (
 	statusTimedOut = 124
 	statusTrapped  = 134
 	statusKilled   = 137
 )
 
-// grace is how long a module that has been stopped gets to unwind. One that
-// waits for input never does, and can do nothing more.
+// grace is how long the work for a guest that has been stopped gets to end. A
+// write to an output that nobody reads never does, and can do nothing more.
 const grace = 200 * time.Millisecond
 
-// Options say what a module is run with.
+// Options say what a guest is run with.
 type Options struct {
-	// Run is the call that the module is, which judges all that it does.
+	// Run is the call that the guest is, which judges all that it does.
 	Run *gate.Run
-	// Network makes the module's HTTP requests.
+	// Network makes the guest's HTTP requests.
 	Network http.RoundTripper
 
 	Argv []string
@@ -53,25 +56,26 @@ type Options struct {
 	Dir            string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-
-	// Cache is a folder for compiled code, or "". Whoever can write there can run native code.
-	Cache string
 }
 
-// Result is how a module ended.
+// Result is how a guest ended.
 type Result struct {
-	// Status is the exit status, as a shell gives it.
+	// Status is the exit status, as a shell gives it. A function's error gives 1.
 	Status int
-	// Exceeded is the cap that ended the module, if it is set.
+	// Value is what the chosen function returned, if anything; see [Runtime.Choose].
+	Value []byte
+	// Failure says why the guest trapped, or why its runtime ended. It is fit to print.
+	Failure string
+	// Exceeded is the cap that ended the guest, if it is set.
 	Exceeded caps.Cap
 }
 
-// exceeded is the cause with which a cap stops a module.
+// exceeded is the cause with which a cap stops a guest.
 type exceeded struct{ caps.Cap }
 
 func (e exceeded) Error() string { return "it passed its " + e.Name }
 
-// A guest is one run of a module.
+// A guest is one run of a binary, as the gate's side has it.
 type guest struct {
 	ctx    context.Context
 	stop   context.CancelCauseFunc
@@ -79,14 +83,42 @@ type guest struct {
 	rules  *rules
 	files  *fileSystem
 	limits caps.Caps
-	// first is the view that the module starts with.
+	// first is the view that the guest starts with.
 	first *gate.View
-	// answer is that of the last HTTP request, until it has been fetched.
-	answer []byte
+	reach reach
+
+	// open and jobs are what its handles stand for, and last is the newest.
+	open map[wire.Handle]sys.File
+	jobs map[wire.Handle]*job
+	last wire.Handle
+	// scratch holds what was last read from a file.
+	scratch []byte
+	// finished is signalled when a job is done, and fetching counts the HTTP requests under way.
+	finished chan struct{}
+	fetching sync.WaitGroup
+	// held is how many bytes of bodies the jobs hold, and reading is set while one reads the input.
+	held    atomic.Int64
+	reading atomic.Bool
 }
 
-func newGuest(ctx context.Context, opts *Options) (*guest, error) {
-	g := &guest{opts: opts}
+// reach says what a binary imports a way to. It gets nothing else, even if it takes its runtime over.
+type reach struct{ files, variables, network bool }
+
+func reachOf(world *wire.World) reach {
+	has := func(prefixes ...string) bool {
+		return slices.ContainsFunc(world.Imports, func(item wire.Import) bool {
+			return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(item.Name, prefix) })
+		})
+	}
+	return reach{
+		files:     has("wasi:filesystem/preopens@", preview1+"path_", preview1+"fd_"),
+		variables: has("wasi:cli/environment@", preview1+"environ_"),
+		network:   has("wasi:http/outgoing-handler@", httpFunction),
+	}
+}
+
+func (r *Runtime) newGuest(ctx context.Context, opts *Options) (*guest, error) {
+	g := &guest{opts: opts, reach: reachOf(r.World), open: map[wire.Handle]sys.File{}, jobs: map[wire.Handle]*job{}, finished: make(chan struct{}, 1)}
 	g.ctx, g.stop = context.WithCancelCause(ctx)
 	g.rules = &rules{g.ctx, opts.Run}
 	g.files = &fileSystem{rules: g.rules, linked: map[inode]bool{}}
@@ -102,105 +134,84 @@ func newGuest(ctx context.Context, opts *Options) (*guest, error) {
 	return g, nil
 }
 
-// Run runs the module to its end. A trap is written to Stderr, and gives status 134.
-func (m *Module) Run(ctx context.Context, opts Options) (Result, error) {
-	g, err := newGuest(ctx, &opts)
+// Run runs the guest to its end, which is also the runtime's. If ctx ends, the guest is killed.
+func (r *Runtime) Run(ctx context.Context, opts Options) (Result, error) {
+	g, err := r.newGuest(ctx, &opts)
 	if err != nil {
 		return Result{}, err
 	}
+	defer g.fetching.Wait()
 	defer g.stop(nil)
-	runtime, compiled, err := m.compile(g)
-	if err != nil {
-		return Result{}, err
+	start := &wire.Start{
+		Argv: wire.Convert[wire.Raw](opts.Argv), Env: wire.Convert[wire.Raw](g.environment()), Dir: wire.Raw(g.folder()),
+		Memory: g.limits.Memory.Count(), CPUTime: g.limits.CPUTime.Duration(),
 	}
-	config := g.config()
-	if err := g.watchTime(); err != nil {
-		return Result{}, errors.Join(err, runtime.Close(ctx))
+	// This is the one cap that does not rest on the runtime.
+	if wall := g.limits.WallTime; wall.Set() {
+		defer time.AfterFunc(wall.Duration(), func() { g.stop(exceeded{wall}) }).Stop()
 	}
-	done := make(chan error, 1)
-	go func() {
-		err := g.start(runtime, compiled, config)
-		_ = runtime.Close(ctx) // its files are not buffered
-		done <- err
-	}()
+	done := make(chan Result, 1)
+	go func() { done <- r.serve(g, start) }()
 	select {
-	case err = <-done:
+	case result := <-done:
+		if g.ctx.Err() == nil {
+			return result, nil
+		}
 	case <-g.ctx.Done():
+		r.kill()
 		select {
 		case <-done:
 		case <-time.After(grace):
 		}
 	}
-	return g.result(err), nil
-}
-
-func (g *guest) start(runtime wazero.Runtime, compiled wazero.CompiledModule, config wazero.ModuleConfig) (err error) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("%v", fault) // as when its first memory is past the cap
-		}
-	}()
-	_, err = runtime.InstantiateModule(experimental.WithMemoryAllocator(g.ctx, g.allocator()), compiled, config)
-	return err
-}
-
-func (g *guest) result(err error) Result {
-	result := Result{}
 	cause := context.Cause(g.ctx)
 	if over, ok := errors.AsType[exceeded](cause); ok {
-		if result.Status, result.Exceeded = statusKilled, over.Cap; over.Cap == g.limits.WallTime {
-			result.Status = statusTimedOut
+		return Result{Status: statusTimedOut, Exceeded: over.Cap}, nil
+	}
+	return Result{Status: statusKilled}, nil
+}
+
+// result believes the runtime, which can say no more than the guest could bring about.
+func (g *guest) result(end *wire.End, value []byte) Result {
+	for _, c := range []caps.Cap{g.limits.Memory, g.limits.CPUTime} {
+		if c.Name == end.Exceeded && c.Set() {
+			return Result{Status: statusKilled, Exceeded: c}
 		}
-	} else if cause != nil {
-		result.Status = statusKilled
-	} else if exit, ok := errors.AsType[*sys.ExitError](err); ok {
-		// A status has eight bits, and a failure must not wrap round to zero.
-		result.Status = int(min(exit.ExitCode(), 255))
-	} else if err != nil {
-		what, _, _ := strings.Cut(err.Error(), "\n")
-		fmt.Fprintf(g.opts.Stderr, "umwelt: the module failed: %s\n", diag.Printable(what))
-		result.Status = statusTrapped
 	}
-	return result
+	switch {
+	case end.Exceeded != "":
+		return Result{Status: statusKilled, Failure: errTooMuchMemory.Error()}
+	case end.Trap != "":
+		return Result{Status: statusTrapped, Failure: diag.Printable(end.Trap)}
+	}
+	return Result{Status: min(max(end.Status, -end.Status), 255), Value: value}
 }
 
-func (g *guest) config() wazero.ModuleConfig {
-	mount := wazero.NewFSConfig().(sysfs.FSConfig).WithSysFSMount(g.files, "/")
-	config := wazero.NewModuleConfig().WithName("").WithArgs(g.opts.Argv...).WithFSConfig(mount).
-		WithRandSource(rand.Reader).WithSysWalltime().WithSysNanotime().WithNanosleep(g.sleep).
-		// Given an *os.File, wazero would let the module truncate it or change its flags.
-		WithStdout(struct{ io.Writer }{g.opts.Stdout}).WithStderr(struct{ io.Writer }{g.opts.Stderr})
-	if g.opts.Stdin != nil {
-		config = config.WithStdin(struct{ io.Reader }{g.opts.Stdin})
-	}
-	for _, pair := range g.environment() {
-		name, value, _ := strings.Cut(pair, "=")
-		config = config.WithEnv(name, value)
-	}
-	return config
+var errTooMuchMemory = fmt.Errorf("it needs over %d GiB of memory", wire.MaxMemory>>30)
+
+// folder returns the id of the working folder.
+func (g *guest) folder() string {
+	id, _ := g.rules.judge().ID(g.opts.Dir)
+	return cmp.Or(id, "/")
 }
 
-func (g *guest) sleep(nanoseconds int64) {
-	select {
-	case <-g.ctx.Done():
-	case <-time.After(time.Duration(nanoseconds)):
-	}
-}
-
-// environment returns the module's variables, sorted.
+// environment returns the guest's variables, sorted.
 func (g *guest) environment() []string {
+	if !g.reach.variables {
+		return nil
+	}
 	env := map[string]string{}
 	for _, pair := range os.Environ() {
 		name, value, _ := strings.Cut(pair, "=")
-		// A module has no use for the host's proxy, whose URL may hold a password.
+		// A guest has no use for the host's proxy, whose URL may hold a password.
 		if name != "" && !outbound.IsProxyVariable(name) && g.rules.run.Variable(g.ctx, name) {
 			env[name] = value
 		}
 	}
-	// Preview 1 has no working folder; a module's library takes it from here.
+	// Preview 1 has no working folder; a guest's library takes it from here.
 	delete(env, "PWD")
-	if id, ok := g.rules.judge().ID(g.opts.Dir); ok && id != "/" {
-		env["PWD"] = id
+	if g.folder() != "/" {
+		env["PWD"] = g.folder()
 	}
 	for _, pair := range egress.Placeholders(g.first) {
 		name, value, _ := strings.Cut(pair, "=")

@@ -87,6 +87,10 @@ func Fetch(ctx context.Context, g *gate.Gate, target upstream.Target) ([]Tool, e
 			return nil, err
 		}
 		args := slices.DeleteFunc(guess(t), func(a Arg) bool { return g.Scrubber().String(a.Name) != a.Name })
+		if target.IsComponent {
+			// Its paths are ids, and what it does with them is judged as it is done.
+			args = withoutEffects(args)
+		}
 		tools = append(tools, Tool{Name: t.Name, Digest: digest, Prose: g.Scrubber().String(prose(t)), Args: args, Server: serverName})
 	}
 	return tools, nil
@@ -201,4 +205,13 @@ func try(path string, reading world.Options, data []byte, before []world.Entity)
 		}
 	}
 	return nil
+}
+
+// withoutEffects says of each of a tool's own arguments that it touches nothing.
+func withoutEffects(guessed []Arg) []Arg {
+	for i, a := range guessed {
+		name, _, _ := strings.Cut(a.Name, ".")
+		guessed[i] = Arg{name, "none"}
+	}
+	return slices.Compact(guessed)
 }

@@ -48,6 +48,9 @@ type Target struct {
 	// Sandbox confines the command, which also gets the ReadOnly folders.
 	Sandbox  bool
 	ReadOnly []string
+	// IsComponent says that the command is a WebAssembly component. Toolbox must then be set before it is used.
+	IsComponent bool
+	Toolbox     Toolbox
 	// Timeout is how long the server may stay silent over a request.
 	Timeout time.Duration
 	// Stderr gets what the server logs, less secrets. It must be safe for concurrent use.
@@ -63,6 +66,10 @@ func (t Target) Check() error {
 		return errors.New("--timeout must be more than zero, such as 30s")
 	case t.URL != "" && t.Sandbox:
 		return errors.New("--sandbox confines a command, and cannot confine a server at a URL")
+	case t.IsComponent && len(t.ReadOnly) > 0:
+		return errors.New("a component has only the world's files; in place of --sandbox-read, add a projection")
+	case t.IsComponent:
+		return nil
 	case len(t.ReadOnly) > 0 && !t.Sandbox:
 		return errors.New("--sandbox-read goes with --sandbox")
 	case t.URL != "":
@@ -198,6 +205,9 @@ func (t Target) attempt(ctx context.Context, g *gate.Gate, d Dial, revision stri
 }
 
 func (t Target) open(ctx context.Context, g *gate.Gate, d Dial, s *Server) (mcp.Transport, error) {
+	if t.IsComponent {
+		return serveToolbox(ctx, t.Toolbox)
+	}
 	if t.URL != "" {
 		way, err := transport(ctx, g, t.URL)
 		return &mcp.StreamableClientTransport{Endpoint: t.URL, MaxEventSize: frames.MaxMessage, HTTPClient: &http.Client{

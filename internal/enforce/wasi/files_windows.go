@@ -1,6 +1,7 @@
 package wasi
 
 import (
+	"io"
 	"io/fs"
 	"os"
 )
@@ -23,4 +24,12 @@ func (f *fileSystem) between(from, to *place, act func(*os.Root, string, string)
 	}
 	defer root.Close()
 	return act(root, oldName, newName)
+}
+
+// appendTo writes at the end of a file that was not opened for appending.
+func appendTo(file *os.File, data []byte) (int, error) {
+	if _, err := file.Seek(0, io.SeekEnd); err != nil {
+		return 0, err
+	}
+	return file.Write(data)
 }

@@ -28,3 +28,16 @@ func between(from, to *place, act func(int, string, int, string) error) error {
 	}
 	return act(int(dirs[0].Fd()), from.name, int(dirs[1].Fd()), to.name)
 }
+
+// appendTo writes at the end of a file that was not opened for appending, and loses nothing that another process appends.
+func appendTo(file *os.File, data []byte) (int, error) {
+	flags, err := unix.FcntlInt(file.Fd(), unix.F_GETFL, 0)
+	if err == nil {
+		_, err = unix.FcntlInt(file.Fd(), unix.F_SETFL, flags|unix.O_APPEND)
+	}
+	if err != nil {
+		return 0, err
+	}
+	defer unix.FcntlInt(file.Fd(), unix.F_SETFL, flags) //nolint:errcheck // it has just worked
+	return file.Write(data)
+}
