@@ -34,9 +34,11 @@ func openModule(p *project, mode string) task {
 	}
 }
 
-func (p *project) confine(mode string, c call, stdin, program string) output {
-	out := p.umwelt(stdin, slices.Concat([]string{"run", "--tool", c.kind.tool()}, p.taskFlags(mode), []string{"--", program})...)
-	if out.status != 0 && out.status != statusRefused && !p.broken {
+func (p *project) confine(mode string, c call, stdin string, command ...string) output {
+	out := p.umwelt(stdin, slices.Concat([]string{"run", "--tool", c.kind.tool()}, p.taskFlags(mode), command)...)
+	// A function that returns an error gives the status 1.
+	returnedError := out.status == 1 && strings.HasPrefix(out.stdout, "err(")
+	if out.status != 0 && out.status != statusRefused && !returnedError && !p.broken {
 		p.Fatalf("umwelt run failed on %s: %+v\n%s", c, out, p)
 	}
 	return out

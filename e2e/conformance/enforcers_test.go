@@ -42,6 +42,7 @@ var enforcers = []enforcer{
 	{name: "service", open: openService, remote: true, connects: true},
 	{name: "sandbox", open: openSandbox, confines: true, connects: true},
 	{name: "wasi", open: openModule, confines: true, pathsAreIDs: true, connects: true, lacks: run},
+	{name: "component", open: openComponent, confines: true, pathsAreIDs: true, connects: true, lacks: run},
 }
 
 func (e enforcer) takes(c call) bool {

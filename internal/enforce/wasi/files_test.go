@@ -37,8 +37,8 @@ func fileProject(t *testing.T) *project {
 }
 
 func TestWhatIsHiddenIsNotThere(t *testing.T) {
-	t.Parallel()
-	fileProject(t).play(`
+	asBoth(t, func(t *testing.T) {
+		fileProject(t).play(`
 		ls / => <README><out><share><src><umwelt.umw><umwelt.world.yml>
 		ls src => <.gitignore><a.py><b.txt>
 		ls out => <absolute><dangling><hard><keep><mixed><plain><review><to-readme><to-src>
@@ -73,14 +73,15 @@ func TestWhatIsHiddenIsNotThere(t *testing.T) {
 		times .env => absent
 		create .env => denied
 		create .env.other => denied`)
+	})
 }
 
 func TestOnlyWhatIsEditableChanges(t *testing.T) {
-	t.Parallel()
-	p := fileProject(t)
-	before, err := os.Stat(p.path("src/b.txt"))
-	check(t, err)
-	report := p.play(`
+	asBoth(t, func(t *testing.T) {
+		p := fileProject(t)
+		before, err := os.Stat(p.path("src/b.txt"))
+		check(t, err)
+		report := p.play(`
 		write src/b.txt x => denied
 		append src/b.txt x => denied
 		read-trunc src/b.txt => denied
@@ -129,14 +130,15 @@ func TestOnlyWhatIsEditableChanges(t *testing.T) {
 		unlink out/to-readme => ok
 		mkdir out/empty => ok
 		rmdir out/empty => ok`)
-	contains(t, report, "umwelt: refused to write /src/b.txt: no rule grants it")
-	p.holds(map[string]string{
-		"README": "hello", "src/b.txt": "b", "../outside": "key", "new": "absent", "out/review": "old", "src/new.txt": "absent", "out/keep/fixed": "fixed",
-		"src/new.py": "newer", "src/pkg/m.py": "saved", "out/moved/deep/f": "f", "src/a.py": "changed", "out/s": "hello",
+		contains(t, report, "umwelt: refused to write /src/b.txt: no rule grants it")
+		p.holds(map[string]string{
+			"README": "hello", "src/b.txt": "b", "../outside": "key", "new": "absent", "out/review": "old", "src/new.txt": "absent", "out/keep/fixed": "fixed",
+			"src/new.py": "newer", "src/pkg/m.py": "saved", "out/moved/deep/f": "f", "src/a.py": "changed", "out/s": "hello",
+		})
+		after, err := os.Stat(p.path("src/b.txt"))
+		check(t, err)
+		same(t, "the time", before.ModTime(), after.ModTime())
 	})
-	after, err := os.Stat(p.path("src/b.txt"))
-	check(t, err)
-	same(t, "the time", before.ModTime(), after.ModTime())
 }
 
 func TestAStateFolderInTheWorldIsHiddenAndHoldsNoCode(t *testing.T) {
@@ -149,10 +151,10 @@ func TestAStateFolderInTheWorldIsHiddenAndHoldsNoCode(t *testing.T) {
 }
 
 func TestCountersAndTaintsOnFiles(t *testing.T) {
-	t.Parallel()
-	newProject(t, "", `file { editable: true; } file[ext="few"] { max-calls: 2; } file[ext="bulk"] { ask-above: 1; }
+	asBoth(t, func(t *testing.T) {
+		newProject(t, "", `file { editable: true; } file[ext="few"] { max-calls: 2; } file[ext="bulk"] { ask-above: 1; }
 		file#/mail { taints: untrusted; } task.untrusted file#/notes { editable: false; } task.untrusted file#/key { visible: false; }`,
-		map[string]string{"a.few": "a", "b.few": "b", "c.few": "c", "mail": "mail", "notes": "", "key": "key"}).play(`
+			map[string]string{"a.few": "a", "b.few": "b", "c.few": "c", "mail": "mail", "notes": "", "key": "key"}).play(`
 		read a.few => a
 		read a.few => a
 		read b.few => b
@@ -166,73 +168,76 @@ func TestCountersAndTaintsOnFiles(t *testing.T) {
 		use after => denied
 		read key => absent
 		read notes => before`)
+	})
 }
 
 // For generated policies, a module can read, change, create and delete exactly what the table allows.
-func TestTheModuleGetsWhatTheTableAllows(t *testing.T) {
-	t.Parallel()
-	names := strings.Fields("a.py b.md .env src/a.py src/b.md src/.env src/gen/a.py src/gen/b.md docs/a.py docs/b.md")
-	patterns := strings.Fields("*.py *.md .env /src/ /src/gen/ /docs/ /src/*.py /src/**/*.md a.* new* **")
-	for seed := range uint64(12) {
-		random := rand.New(rand.NewPCG(seed, 0))
-		pick := func(from ...string) string { return from[random.IntN(len(from))] }
-		var policy, script strings.Builder
-		for range 5 {
-			fmt.Fprintf(&policy, "file:glob(%q) { %s; }\n", pick(patterns...),
-				pick("editable: true", "editable: true", "editable: true", "editable: false", "editable: ask", "visible: false", "visible: true"))
-		}
-		files := map[string]string{}
-		for _, name := range names {
-			files[name] = "text"
-		}
-		p := newProject(t, "", policy.String(), files)
-		table := projecttest.Table(t, p.root)
-		answer := func(access checker.Access, name, yes, no string) string {
-			if table.Check(&checker.Request{Access: access, Type: "file", ID: "/" + name}).Verdict == checker.Allow {
-				return yes
+func TestTheGuestGetsWhatTheTableAllows(t *testing.T) {
+	asBoth(t, func(t *testing.T) {
+		names := strings.Fields("a.py b.md .env src/a.py src/b.md src/.env src/gen/a.py src/gen/b.md docs/a.py docs/b.md")
+		patterns := strings.Fields("*.py *.md .env /src/ /src/gen/ /docs/ /src/*.py /src/**/*.md a.* new* **")
+		for seed := range uint64(12) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			pick := func(from ...string) string { return from[random.IntN(len(from))] }
+			var policy, script strings.Builder
+			for range 5 {
+				fmt.Fprintf(&policy, "file:glob(%q) { %s; }\n", pick(patterns...),
+					pick("editable: true", "editable: true", "editable: true", "editable: false", "editable: ask", "visible: false", "visible: true"))
 			}
-			return no
+			files := map[string]string{}
+			for _, name := range names {
+				files[name] = "text"
+			}
+			p := newProject(t, "", policy.String(), files)
+			table := projecttest.Table(t, p.root)
+			answer := func(access checker.Access, name, yes, no string) string {
+				if table.Check(&checker.Request{Access: access, Type: "file", ID: "/" + name}).Verdict == checker.Allow {
+					return yes
+				}
+				return no
+			}
+			for _, name := range names {
+				fresh := path.Join(path.Dir(name), "new"+path.Base(name))
+				fmt.Fprintf(&script, "read %s => %s\n", name, answer(checker.Read, name, "text", "absent"))
+				fmt.Fprintf(&script, "write %s x => %s\n", name, answer(checker.Write, name, "ok", "denied"))
+				fmt.Fprintf(&script, "write %s x => %s\n", fresh, answer(checker.Write, fresh, "ok", "denied"))
+				fmt.Fprintf(&script, "unlink %s => %s\n", name, answer(checker.Delete, name, "ok", answer(checker.Read, name, "denied", "absent")))
+				files[name], files[fresh] = answer(checker.Delete, name, "absent", "text"), answer(checker.Write, fresh, "x", "absent")
+			}
+			p.play(script.String())
+			p.holds(files)
 		}
-		for _, name := range names {
-			fresh := path.Join(path.Dir(name), "new"+path.Base(name))
-			fmt.Fprintf(&script, "read %s => %s\n", name, answer(checker.Read, name, "text", "absent"))
-			fmt.Fprintf(&script, "write %s x => %s\n", name, answer(checker.Write, name, "ok", "denied"))
-			fmt.Fprintf(&script, "write %s x => %s\n", fresh, answer(checker.Write, fresh, "ok", "denied"))
-			fmt.Fprintf(&script, "unlink %s => %s\n", name, answer(checker.Delete, name, "ok", answer(checker.Read, name, "denied", "absent")))
-			files[name], files[fresh] = answer(checker.Delete, name, "absent", "text"), answer(checker.Write, fresh, "x", "absent")
-		}
-		p.play(script.String())
-		p.holds(files)
-	}
+	})
 }
 
 // out/hard is editable, but is another name of README, which is not.
 func TestAHardLinkGivesNoRightToItsOtherNames(t *testing.T) {
-	t.Parallel()
-	p := fileProject(t)
-	before, err := os.Stat(p.path("README"))
-	check(t, err)
-	// A link that the module made would count as its own, and open the file under every name.
-	report := p.play(`
+	asBoth(t, func(t *testing.T) {
+		p := fileProject(t)
+		before, err := os.Stat(p.path("README"))
+		check(t, err)
+		// A link that the module made would count as its own, and open the file under every name.
+		report := p.play(`
 		times out/hard => denied
 		link out/hard out/third => denied
 		write out/hard x => denied
 		link README out/fourth => denied
 		link out/plain/deep/f out/second => ok
 		write out/second changed => ok`)
-	contains(t, report, "/out/hard: it has other hard links")
-	p.holds(map[string]string{"README": "hello", "out/third": "absent", "out/fourth": "absent", "out/plain/deep/f": "changed"})
-	after, err := os.Stat(p.path("README"))
-	check(t, err)
-	same(t, "the time of README", before.ModTime(), after.ModTime())
+		contains(t, report, "/out/hard: it has other hard links")
+		p.holds(map[string]string{"README": "hello", "out/third": "absent", "out/fourth": "absent", "out/plain/deep/f": "changed"})
+		after, err := os.Stat(p.path("README"))
+		check(t, err)
+		same(t, "the time of README", before.ModTime(), after.ModTime())
+	})
 }
 
 func TestOwnFilesAndUndo(t *testing.T) {
-	t.Parallel()
-	p := newProject(t, "", `file:own, file:glob("/drafts/"), file[access="delete"] { editable: true; }`, map[string]string{
-		"theirs": "theirs", "drafts/a": "a", "drafts/b": "b", "drafts/c": "c",
-	})
-	p.play(`
+	asBoth(t, func(t *testing.T) {
+		p := newProject(t, "", `file:own, file:glob("/drafts/"), file[access="delete"] { editable: true; }`, map[string]string{
+			"theirs": "theirs", "drafts/a": "a", "drafts/b": "b", "drafts/c": "c",
+		})
+		p.play(`
 		mkdir mine => ok
 		write mine/f one => ok
 		write mine/f two => ok
@@ -243,6 +248,16 @@ func TestOwnFilesAndUndo(t *testing.T) {
 		write drafts/a x => ok
 		rename mine/f drafts/b => ok
 		unlink drafts/c => ok`)
-	same(t, "the status of undo", 0, p.umwelt("", "undo").status)
-	p.holds(map[string]string{"theirs": "theirs", "drafts/a": "a", "drafts/b": "b", "drafts/c": "c", "mine/taken": "absent"})
+		same(t, "the status of undo", 0, p.umwelt("", "undo").status)
+		p.holds(map[string]string{"theirs": "theirs", "drafts/a": "a", "drafts/b": "b", "drafts/c": "c", "mine/taken": "absent"})
+	})
+}
+
+func TestLargeFilesSizesAndOddNames(t *testing.T) {
+	asBoth(t, func(t *testing.T) {
+		large := strings.Repeat("0123456789abcde", 300_000)
+		p := newProject(t, "", "file { editable: true; }", map[string]string{"large": large, "short": "abcdef", "Gehälter": "pay"})
+		p.play("copy large copy => ok\nsize short xx => ok\nread Gehälter => pay\nread short/x => absent")
+		p.holds(map[string]string{"copy": large, "short": "ab"})
+	})
 }

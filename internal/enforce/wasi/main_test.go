@@ -11,9 +11,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/umwelt-policy/umwelt/internal/testkit"
+	"github.com/umwelt-policy/umwelt/internal/testkit/guests"
 )
 
-// scratch holds the probe, and the one state folder, so that the probe is compiled once.
+// scratch holds the probes, and the one state folder, so that each probe is compiled once.
 var scratch string
 
 func TestMain(m *testing.M) {
@@ -25,24 +26,42 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var buildProbe = sync.OnceValues(func() ([]byte, error) {
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", filepath.Join(scratch, "probe.wasm"), "./testdata/probe")
-	cmd.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
-	return cmd.CombinedOutput()
-})
-
-func probe(t *testing.T) string {
-	t.Helper()
-	if out, err := buildProbe(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	path := filepath.Join(scratch, "probe.wasm")
-	warm.Do(func() { newProject(t, "", "", nil).umwelt("", "run", path) })
-	return path
+// asBoth runs a test with the probe built as a module, and again as a component. The answers must be the same.
+func asBoth(t *testing.T, test func(*testing.T)) {
+	t.Parallel()
+	t.Run("module", test)
+	t.Run("component", test)
 }
 
-// warm keeps parallel tests from all compiling the probe.
-var warm sync.Once
+// probes is held while one is built and compiled, so that parallel tests do not all do that.
+var probes sync.Mutex
+
+// probe returns the path of the probe, in the form that [asBoth] has named the test after.
+func probe(t *testing.T) string {
+	t.Helper()
+	tag := "module"
+	if strings.HasSuffix(t.Name(), "/component") {
+		tag = "component"
+		testkit.Need(t, "bwrap")
+		guests.Tools(t)
+	}
+	probes.Lock()
+	defer probes.Unlock()
+	path := filepath.Join(scratch, tag+".wasm")
+	if _, err := os.Stat(path); err == nil {
+		return path
+	}
+	cmd := testkit.Exec(t, "go", "build", "-buildvcs=false", "-ldflags=-s", "-tags", tag, "-o", path, "./testdata/probe")
+	cmd.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	if tag == "component" {
+		guests.Jco(t, scratch, "new", path, "--wasi-command", "-o", path)
+	}
+	newProject(t, "", "", nil).umwelt("", "run", path)
+	return path
+}
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -53,7 +72,7 @@ func check(t testing.TB, err error) {
 
 func same[T any](t testing.TB, what string, want, got T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(outcome{})); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
@@ -77,7 +96,7 @@ type project struct {
 // newProject takes more lines for the world, which may go on with its projections, and more rules.
 func newProject(t *testing.T, world, policy string, files map[string]string) *project {
 	t.Helper()
-	p := &project{T: t, base: testkit.Tree(t, nil), env: []string{"HOME=" + t.TempDir(), "UMWELT_STATE=" + filepath.Join(scratch, "state")}}
+	p := &project{T: t, base: testkit.Tree(t, nil), env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "UMWELT_STATE=" + filepath.Join(scratch, "state")}}
 	p.root = filepath.Join(p.base, "world")
 	testkit.Write(t, p.root, files)
 	testkit.Write(t, p.root, map[string]string{

@@ -28,22 +28,32 @@ var recursion = header + "\x01" + sized("\x02\x60\x00\x00\x60\x01\x7f\x00") + "\
 	"\x07" + sized("\x01"+sized("_start")+"\x00\x00") + "\x0a" + sized("\x02"+sized("\x00\x41\x3c\x10\x01\x0b")+
 	sized("\x00\x20\x00\x04\x40"+strings.Repeat("\x20\x00\x41\x01\x6b\x10\x01", 2)+"\x0b\x0b"))
 
-func TestEnvironmentFolderAndStatus(t *testing.T) {
-	t.Parallel()
-	p := newProject(t, `- {type: env, match: "APP_*"}
+func TestEnvironmentAndFolder(t *testing.T) {
+	asBoth(t, func(t *testing.T) {
+		p := newProject(t, `- {type: env, match: "APP_*"}
 entities: [{type: secret, id: token, attributes: {source: "env:APP_TOKEN", hosts: [api.test]}}]`,
-		"env { allow: true; } env#APP_NO { allow: false; } secret#token { allow: true; }", map[string]string{"sub/a": "a"})
-	p.env = append(p.env, "APP_YES=1", "APP_NO=2", "APP_TOKEN=the-real-value", "LANG=C")
-	p.play("env => <APP_TOKEN=umwelt-placeholder><APP_YES=1>")
-	p.dir = "sub"
-	p.play("read a => a\nread /sub/a => a")
+			"env { allow: true; } env#APP_NO { allow: false; } secret#token { allow: true; }", map[string]string{"sub/a": "a"})
+		p.env = append(p.env, "APP_YES=1", "APP_NO=2", "APP_TOKEN=the-real-value", "LANG=C")
+		p.play("env => <APP_TOKEN=umwelt-placeholder><APP_YES=1>")
+		p.dir = "sub"
+		p.play("read a => a\nread /sub/a => a")
+	})
+}
+
+func TestAModulesStatus(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "", "", nil)
+	// It needs no other program.
+	p.env = append(p.env, "PATH=")
 	same(t, "exit", 3, p.umwelt("exit xxx\n", "run", probe(t)).status)
 	same(t, "a large status", 255, p.umwelt("exit "+strings.Repeat("x", 256)+"\n", "run", probe(t)).status)
 }
 
+// withProcess is the line of a world that caps need.
+const withProcess = "entities: [{type: resource, id: process}]"
+
 func TestCaps(t *testing.T) {
 	t.Parallel()
-	const world = "entities: [{type: resource, id: process}]"
 	modules := map[string]string{"a": "", "recursion.wasm": recursion, "big.wasm": command("\x05"+sized("\x01\x00\x80\x10"), "")}
 	for _, c := range []struct {
 		name, value, module, input string
@@ -56,23 +66,27 @@ func TestCaps(t *testing.T) {
 		{"cpu-time", "200ms", probe(t), "spin\n", 137},
 		{"wall-time", "200ms", "recursion.wasm", "", 124},
 	} {
-		got := newProject(t, world, "resource { "+c.name+": "+c.value+"; }", modules).umwelt(c.input, "run", c.module)
+		got := newProject(t, withProcess, "resource { "+c.name+": "+c.value+"; }", modules).umwelt(c.input, "run", c.module)
 		if got.status != c.status || strings.Contains(got.stderr, "passed its "+c.name+" of "+c.value) != (c.status != 0) {
 			t.Errorf("%+v: %+v", c, got)
 		}
 	}
-	newProject(t, world, "resource { max-fds: 6; } file { editable: true; }", modules).play(`
+	newProject(t, withProcess, "resource { max-fds: 6; } file { editable: true; }", modules).play(`
 		read a => ok
 		hold a => ok
 		hold a => ok
 		hold a => Too many open files
 		renumber => Bad file number`)
+}
 
-	waiting := newProject(t, world, "resource { wall-time: 200ms; }", nil).command("run", probe(t))
-	_, err := waiting.StdinPipe()
-	check(t, err)
-	_ = waiting.Run()
-	same(t, "waiting for input", 124, waiting.ProcessState.ExitCode())
+func TestWaitingForInputCountsAsWallTime(t *testing.T) {
+	asBoth(t, func(t *testing.T) {
+		waiting := newProject(t, withProcess, "resource { wall-time: 200ms; }", nil).command("run", probe(t))
+		_, err := waiting.StdinPipe()
+		check(t, err)
+		_ = waiting.Run()
+		same(t, "the status", 124, waiting.ProcessState.ExitCode())
+	})
 }
 
 func TestWhatCannotRun(t *testing.T) {
@@ -165,24 +179,25 @@ read key
 }
 
 func TestAPersonApprovesAChange(t *testing.T) {
-	t.Parallel()
-	p := newProject(t, "", "file { editable: ask; }", nil)
-	cmd := p.command("run", "--wait", probe(t))
-	cmd.Stdin = strings.NewReader("write yes text\nwrite no text\n")
-	stderr, err := cmd.StderrPipe()
-	check(t, err)
-	check(t, cmd.Start())
-	answers := []string{"approve", "deny"}
-	for lines := bufio.NewScanner(stderr); lines.Scan(); {
-		if id, ok := strings.CutPrefix(lines.Text(), "umwelt: waiting for `umwelt approvals approve "); ok {
-			got := p.umwelt("", "approvals", answers[0], strings.TrimSuffix(id, "`"))
-			same(t, got.stderr, 0, got.status)
-			answers = answers[1:]
+	asBoth(t, func(t *testing.T) {
+		p := newProject(t, "", "file { editable: ask; }", nil)
+		cmd := p.command("run", "--wait", probe(t))
+		cmd.Stdin = strings.NewReader("write yes text\nwrite no text\n")
+		stderr, err := cmd.StderrPipe()
+		check(t, err)
+		check(t, cmd.Start())
+		answers := []string{"approve", "deny"}
+		for lines := bufio.NewScanner(stderr); lines.Scan(); {
+			if id, ok := strings.CutPrefix(lines.Text(), "umwelt: waiting for `umwelt approvals approve "); ok {
+				got := p.umwelt("", "approvals", answers[0], strings.TrimSuffix(id, "`"))
+				same(t, got.stderr, 0, got.status)
+				answers = answers[1:]
+			}
 		}
-	}
-	check(t, cmd.Wait())
-	p.holds(map[string]string{"yes": "text", "no": "absent"})
-	if _, err := os.Stat(scratch + "/state/wasi"); err != nil {
-		t.Errorf("there is no cache: %v", err)
-	}
+		check(t, cmd.Wait())
+		p.holds(map[string]string{"yes": "text", "no": "absent"})
+		if _, err := os.Stat(scratch + "/state/wasi"); err != nil {
+			t.Errorf("there is no cache: %v", err)
+		}
+	})
 }

@@ -19,11 +19,7 @@ const (
 
 // serve starts the guest, and answers its requests until it ends.
 func (r *Runtime) serve(g *guest, start *wire.Start) Result {
-	defer func() {
-		for _, file := range g.open {
-			_ = file.Close() // nothing is buffered
-		}
-	}()
+	defer g.closeFiles()
 	// If sending fails, so does receiving, which finds the cause.
 	_ = wire.Send(r.to, wire.Order{Start: start}, nil)
 	for g.ctx.Err() == nil {
@@ -46,6 +42,13 @@ func (r *Runtime) serve(g *guest, start *wire.Start) Result {
 		}
 	}
 	return Result{}
+}
+
+func (g *guest) closeFiles() {
+	for _, file := range g.open {
+		_ = file.Close() // nothing is buffered
+	}
+	clear(g.open)
 }
 
 func (g *guest) answer(r *wire.Request, data []byte) (wire.Reply, []byte) {

@@ -121,8 +121,11 @@ func (t *Type) bits() int {
 }
 
 func (t *Type) readInteger(n node) (value component.Value, ok bool) {
-	// To JSON Schema, 3.0 is an integer.
-	digits := strings.TrimSuffix(n.text, ".0")
+	digits := n.text
+	// To JSON Schema, 3.0 and 1e2 are integers. Past 2^53 they would not be exact.
+	if number, err := strconv.ParseFloat(digits, 64); err == nil && math.Abs(number) < 1<<53 {
+		digits = strconv.FormatFloat(number, 'f', -1, 64)
+	}
 	if t.Kind[0] == 's' {
 		number, err := strconv.ParseInt(digits, 10, t.bits())
 		if value = number; t.bits() < 64 {
@@ -138,8 +141,7 @@ func (t *Type) readInteger(n node) (value component.Value, ok bool) {
 }
 
 func (t *Type) readRecord(n node) ([]component.Value, error) {
-	isEmptyBraces := n.shape == sequence && len(n.items) == 0
-	if n.shape != object && !isEmptyBraces {
+	if n.shape != object {
 		return nil, t.mismatch()
 	}
 	values, given := make([]component.Value, len(t.Parts)), make([]bool, len(t.Parts))
@@ -239,7 +241,7 @@ func (t *Type) readFlags(n node) (component.Value, error) {
 	var bits uint32
 	for _, item := range n.items {
 		i := t.index(item.label())
-		if i < 0 || item.items != nil {
+		if i < 0 || item.items != nil || bits&(1<<i) != 0 {
 			return nil, t.mismatch()
 		}
 		bits |= 1 << i

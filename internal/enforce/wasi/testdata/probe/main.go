@@ -9,9 +9,6 @@ import (
 	"unsafe"
 )
 
-//go:wasmimport umwelt http_request
-func httpRequest(request unsafe.Pointer, requestLen uint32, buffer unsafe.Pointer, bufferLen uint32) int32
-
 //go:wasmimport wasi_snapshot_preview1 fd_renumber
 func renumber(from, to int32) uint32
 
@@ -96,6 +93,26 @@ func do(op, a, b string) (text string, err error) {
 				}
 			}
 			return text, err
+		})
+	case "size":
+		return with(a, syscall.O_RDWR, func(fd int) (string, error) { return "", syscall.Ftruncate(fd, int64(len(b))) })
+	case "copy":
+		// More than one request to umwelt can carry.
+		buf = make([]byte, 3<<20)
+		return with(a, syscall.O_RDONLY, func(from int) (string, error) {
+			return with(b, syscall.O_WRONLY|syscall.O_CREATE, func(to int) (string, error) {
+				for {
+					n, err := syscall.Read(from, buf)
+					if n <= 0 {
+						return "", err
+					}
+					for rest := buf[:n]; len(rest) > 0; rest = rest[n:] {
+						if n, err = syscall.Write(to, rest); err != nil {
+							return "", err
+						}
+					}
+				}
+			})
 		})
 	case "hold":
 		held, err = syscall.Open(a, syscall.O_RDWR, 0)
