@@ -165,7 +165,7 @@ func (t *Toolbox) call(ctx context.Context, runtime *wasi.Runtime, run *gate.Run
 		opts.Stdout, opts.Stderr = &stdout, &stderr
 		err = readCommand(args, &opts)
 	} else {
-		err = runtime.Choose(ctx, name, args)
+		_, err = runtime.Choose(ctx, name, args)
 	}
 	if err != nil {
 		return fmt.Errorf("the arguments do not fit: %w", err)

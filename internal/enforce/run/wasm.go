@@ -25,8 +25,7 @@ const (
 	RuntimeCommand = "wasm-runtime"
 	// cacheFolder, in the state folder, holds compiled code.
 	cacheFolder = "wasi"
-	// invokeFlag also stands among the arguments that the gate is shown.
-	invokeFlag = "--invoke"
+	invokeFlag  = "--invoke"
 )
 
 // ServeRuntime is the process in which a module or a component runs. It does not return.
@@ -75,7 +74,7 @@ func (c *Command) Wasm(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	defer runtime.Close()
-	if err := c.choose(ctx, runtime); err != nil {
+	if err := c.checkStart(runtime); err != nil {
 		return 0, notStartable(c.Argv[0], err)
 	}
 	run, err := c.begin(ctx)
@@ -98,17 +97,15 @@ func (c *Command) Wasm(ctx context.Context) (int, error) {
 	return result.Status, errors.Join(err, c.end(run, result.Exceeded))
 }
 
-// choose settles what is to run, and finds what would stop it, before anybody is asked.
-func (c *Command) choose(ctx context.Context, runtime *wasi.Runtime) error {
+// checkStart finds what would keep a binary from starting, before anybody is asked about it.
+func (c *Command) checkStart(runtime *wasi.Runtime) error {
 	if err := runtime.Lacking(); err != nil {
 		return err
 	}
 	world := runtime.World
 	usable := slices.IndexFunc(world.Exports, func(f wire.Export) bool { return f.Unusable == "" })
 	switch {
-	case c.Invoke != "":
-		return runtime.Choose(ctx, "", []byte(c.Invoke))
-	case world.IsCommand:
+	case c.Invoke != "" || world.IsCommand:
 		return nil
 	case usable >= 0:
 		return fmt.Errorf("it is not a command; call one of its functions, as in --invoke '%s(...)'; `umwelt inspect` lists them", world.Exports[usable].Name)
@@ -146,11 +143,23 @@ func (c *Command) loadWasm(ctx context.Context, keepsCode bool) (*wasi.Runtime, 
 	if c.Invoke == "" && !runtime.World.IsCommand {
 		c.takeInvoke()
 	}
-	if c.Invoke != "" {
-		// So the policy, a person who is asked and the log all see which function is called.
-		c.Argv = slices.Insert(c.Argv, 1, invokeFlag, c.Invoke)
+	if err := c.choose(ctx, runtime); err != nil {
+		runtime.Close()
+		return nil, notStartable(name, err)
 	}
 	return runtime, nil
+}
+
+// choose names the function to call, if there is one.
+func (c *Command) choose(ctx context.Context, runtime *wasi.Runtime) error {
+	if c.Invoke == "" {
+		return nil
+	}
+	function, err := runtime.Choose(ctx, "", []byte(c.Invoke))
+	// To the policy, to a person who is asked and in the log, it is a subcommand.
+	_, args, _ := strings.Cut(c.Invoke, "(")
+	c.Argv = slices.Insert(c.Argv, 1, function, "("+args)
+	return err
 }
 
 // takeInvoke finds the flag after the binary's name, where a command's own arguments would be.
@@ -176,11 +185,6 @@ func (c *Command) Inspect(ctx context.Context, listFiles bool) (starts bool, err
 		return false, err
 	}
 	defer runtime.Close()
-	if c.Invoke != "" {
-		if err := runtime.Choose(ctx, "", []byte(c.Invoke)); err != nil {
-			return false, notStartable(c.Argv[0], err)
-		}
-	}
 	run, err := c.dryRun(ctx)
 	if err != nil {
 		return false, err

@@ -46,7 +46,7 @@ const samples = `[{id: 18446744073709551615, level: -128, on: true, mark: '☃',
 
 func TestInvoke(t *testing.T) {
 	t.Parallel()
-	p := withSmall(t, "", `file#/key { visible: false; } exec[argv*="count"] { allow: false; }`, map[string]string{"a": "one\n", "key": "key", "../outside": "key"})
+	p := withSmall(t, "", `file#/key { visible: false; } exec:command(count) { allow: false; }`, map[string]string{"a": "one\n", "key": "key", "../outside": "key"})
 	p.invokes(`summarize("a")`, `ok("one\n")`)
 	p.invokes(`summarize("key")`, absent)
 	p.invokes(`summarize("../outside")`, notPermitted)
@@ -58,7 +58,7 @@ func TestInvoke(t *testing.T) {
 	for call, want := range map[string]outcome{
 		`summarize(a)`: {126, "", "path: expected a string in double quotes"}, `summarise("a")`: {126, "", "it has summarize, write"},
 		`summarize("a"`: {126, "", "at character 14"}, "crash()": {134, "", "small.wasm failed: trap: unreachable"},
-		"count()": {126, "", "a rule denies it"}, "": {2, "", "--invoke calls a function"},
+		" %count ()": {126, "", "a rule denies it"}, "": {2, "", "--invoke calls a function"},
 	} {
 		if got := p.invoke(call); got.status != want.status || got.stdout != "" || !strings.Contains(got.stderr, want.stderr) {
 			t.Errorf("%s: %+v", call, got)

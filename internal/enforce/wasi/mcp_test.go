@@ -84,7 +84,7 @@ func TestMCPOffersAComponentsFunctions(t *testing.T) {
 	same(t, "echo", list, text)
 	for schema, value := range map[*jsonschema.Schema]any{
 		recode[*jsonschema.Schema](t, tools["echo"].InputSchema):  recode[any](t, json.RawMessage(`{"samples":`+list+`}`)),
-		recode[*jsonschema.Schema](t, tools["echo"].OutputSchema): result.StructuredContent,
+		recode[*jsonschema.Schema](t, tools["echo"].OutputSchema): recode[any](t, result.StructuredContent),
 	} {
 		resolved, err := schema.Resolve(nil)
 		check(t, err)

@@ -145,12 +145,12 @@ func (r *Runtime) Lacking() error {
 	return nil
 }
 
-// Choose makes the run a call of one of a component's functions. With a name, text is a
+// Choose makes the run a call of one of a component's functions, and returns its name. With a name, text is a
 // JSON object of arguments, and the result's value is JSON, without the case of a
 // `result`. With none, text is a call such as `summarize("x")`, and the value is written likewise.
-func (r *Runtime) Choose(ctx context.Context, name string, text []byte) error {
-	_, err := r.order(ctx, wire.Order{Choose: &wire.Call{Name: name}}, text)
-	return err
+func (r *Runtime) Choose(ctx context.Context, name string, text []byte) (chosen string, err error) {
+	note, err := r.order(ctx, wire.Order{Choose: &wire.Call{Name: name}}, text)
+	return note.Chosen, err
 }
 
 // Compile compiles the binary, and then has the process give up all files and sockets.

@@ -73,13 +73,16 @@ func (g *componentGuest) world() (*wire.World, error) {
 	return world, nil
 }
 
-func (g *componentGuest) choose(call wire.Call, text []byte) (err error) {
+func (g *componentGuest) choose(call wire.Call, text []byte) (name string, err error) {
 	if g.inJSON = call.Name != ""; !g.inJSON {
 		g.chosen, g.args, err = typed.ParseCall(g.functions, string(text))
 	} else if g.chosen, err = typed.Find(g.functions, call.Name); err == nil {
 		g.args, err = g.chosen.ParseJSON(text)
 	}
-	return err
+	if err != nil {
+		return "", err
+	}
+	return g.chosen.Name, nil
 }
 
 func (g *componentGuest) compile(ctx context.Context, r wazy.Runtime) error {

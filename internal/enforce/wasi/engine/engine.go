@@ -21,7 +21,7 @@ import (
 // A guest is a module or a component. Its methods are called in this order, and choose need not be.
 type guest interface {
 	world() (*wire.World, error)
-	choose(call wire.Call, text []byte) error
+	choose(call wire.Call, text []byte) (name string, err error)
 	compile(ctx context.Context, r wazy.Runtime) error
 	// run returns if the guest's function does, or if it traps.
 	run(ctx context.Context, r wazy.Runtime, start *wire.Start) (status int, value []byte, err error)
@@ -76,7 +76,7 @@ func (e *engine) obey(order wire.Order, data []byte) (note wire.Note, err error)
 		e.guest = &moduleGuest{client: e.client, binary: data}
 		note.World, err = e.guest.world()
 	case order.Choose != nil:
-		err = e.guest.choose(*order.Choose, data)
+		note.Chosen, err = e.guest.choose(*order.Choose, data)
 	case order.Compile != nil:
 		if err = e.compile(string(order.Compile.Cache)); err == nil {
 			err = e.sealed()

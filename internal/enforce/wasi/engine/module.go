@@ -63,8 +63,8 @@ func (g *moduleGuest) world() (*wire.World, error) {
 	return world, nil
 }
 
-func (*moduleGuest) choose(wire.Call, []byte) error {
-	return errors.New("it is a preview 1 module, whose functions have no types to call them by; build it as a component")
+func (*moduleGuest) choose(wire.Call, []byte) (string, error) {
+	return "", errors.New("it is a preview 1 module, whose functions have no types to call them by; build it as a component")
 }
 
 func (g *moduleGuest) compile(ctx context.Context, r wazy.Runtime) (err error) {

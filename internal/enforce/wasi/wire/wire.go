@@ -97,8 +97,10 @@ type Note struct {
 	Request *Request `json:",omitempty"`
 	// Failure says why the order could not be carried out.
 	Failure string `json:",omitempty"`
-	World   *World `json:",omitempty"`
-	End     *End   `json:",omitempty"`
+	// Chosen is the one name of the function that a call has named in any way.
+	Chosen string `json:",omitempty"`
+	World  *World `json:",omitempty"`
+	End    *End   `json:",omitempty"`
 }
 
 // World is what a binary imports and exports.
