@@ -17,7 +17,12 @@ import (
 func (t *tracker) tool(name string, args object) {
 	c := &toolCall{tracker: t, args: args}
 	entity, listed := t.table.Entity("tool", name)
+	// A component's function is no harness's tool, whatever its name, and all that it does is judged as it is done.
+	isFunction := t.ofServer && t.inSandbox()
 	if !listed || !entity.Described {
+		if isFunction {
+			return
+		}
 		c.builtIn(harness.BuiltIn(name))
 		// A new version of a harness may have the tool reach further by a new argument.
 		if harness.Knows(name) && (!t.ofServer || harness.IsFilesystemTool(harness.BuiltIn(name))) {
@@ -45,7 +50,9 @@ func (t *tracker) tool(name string, args object) {
 	_, pinned := entity.Attribute("digest")
 	commonName := len(args) > 0 && harness.IsFilesystemTool(name)
 	c.lenient = pinned || commonName || slices.ContainsFunc(described, func(a argument) bool { return len(a.values) > 0 && a.Verb != "unlisted" })
-	c.builtIn(harness.BuiltIn(name))
+	if !isFunction {
+		c.builtIn(harness.BuiltIn(name))
+	}
 	sends, connects := agreed(described, "send"), agreed(described, "connect")
 	for _, arg := range described {
 		// One recipient is enough, and a message needs no attachment.

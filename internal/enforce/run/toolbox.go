@@ -158,6 +158,7 @@ func say(answer *mcp.CallToolResult, text string) {
 
 func (t *Toolbox) call(ctx context.Context, runtime *wasi.Runtime, run *gate.Run, name string, args json.RawMessage, answer *mcp.CallToolResult) (err error) {
 	network, log := egress.New(run), t.gate.Scrubber().Writer(t.stderr)
+	defer log.Close()
 	opts := wasi.Options{Run: run, Network: network, Argv: t.argv, Dir: t.dir, Stdout: log, Stderr: log}
 	var stdout, stderr captured
 	isCommand := t.runsCommand && name == commandTool
