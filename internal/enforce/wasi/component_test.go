@@ -205,7 +205,7 @@ func TestADamagedComponentIsRefused(t *testing.T) {
 	t.Parallel()
 	p := withSmall(t, "", "", nil)
 	whole := guests.Small(t)
-	testkit.Write(t, p.root, map[string]string{"small.wasm": whole[:len(whole)/2]})
+	testkit.Write(t, p.root, map[string]string{"small.wasm": whole[:len(whole)-1]})
 	got := p.invoke("count()")
 	same(t, got.stderr, 126, got.status)
 	contains(t, got.stderr, "damaged")

@@ -39,9 +39,9 @@ var probes sync.Mutex
 // probe returns the path of the probe, in the form that [asBoth] has named the test after.
 func probe(t *testing.T) string {
 	t.Helper()
-	tag := "module"
+	tag, mode := "module", "exe"
 	if strings.HasSuffix(t.Name(), "/component") {
-		tag = "component"
+		tag, mode = "component", "c-shared"
 		testkit.Need(t, "bwrap")
 		guests.Tools(t)
 	}
@@ -51,13 +51,14 @@ func probe(t *testing.T) string {
 	if _, err := os.Stat(path); err == nil {
 		return path
 	}
-	cmd := testkit.Exec(t, "go", "build", "-buildvcs=false", "-ldflags=-s", "-tags", tag, "-o", path, "./testdata/probe")
+	cmd := testkit.Exec(t, "go", "build", "-buildvcs=false", "-ldflags=-s", "-tags", tag, "-buildmode", mode, "-o", path, "./testdata/probe")
 	cmd.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	if tag == "component" {
-		guests.Jco(t, scratch, "new", path, "--wasi-command", "-o", path)
+		guests.Jco(t, ".", "embed", path, "--wit", "testdata/probe/probe.wit", "-o", path)
+		guests.Jco(t, ".", "new", path, "--wasi-reactor", "-o", path)
 	}
 	newProject(t, "", "", nil).umwelt("", "run", path)
 	return path

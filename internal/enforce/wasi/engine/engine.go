@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -100,7 +101,10 @@ func (e *engine) compile(cache string) error {
 			return nil
 		}
 		// A cache that is damaged or cannot be written costs only time, and the next run fills it anew.
-		_ = os.RemoveAll(cache)
+		entries, _ := os.ReadDir(cache)
+		for _, entry := range entries {
+			_ = os.RemoveAll(filepath.Join(cache, entry.Name()))
+		}
 	}
 	return e.compileWith("")
 }

@@ -7,6 +7,12 @@ import "unsafe"
 // A component has wasi:http instead.
 func httpRequest(unsafe.Pointer, uint32, unsafe.Pointer, uint32) int32 { return 0 }
 
+//go:wasmexport wasi:cli/run@0.2.12#run
+func run() uint32 {
+	main()
+	return 0
+}
+
 var (
 	arena [1 << 16]uint64
 	used  uint32
