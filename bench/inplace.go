@@ -60,6 +60,20 @@ func benchBroker(string) error {
 	return nil
 }
 
+func benchService(string) error {
+	t, err := goBench("./internal/enforce/service", "^BenchmarkHTTP$", "ns/op")
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(t)) {
+		if work, isLarge := strings.CutSuffix(name, "/x10"); isLarge {
+			atMost(work+": ten times the input / once", t[name]/t[work+"/x1"], 12)
+		}
+	}
+	fmt.Printf("  %-44s %10.2f\n", "the rate of 64 callers / of one", t["HTTP/small_call/x1"]/t["HTTP/64_callers"])
+	return nil
+}
+
 func benchReview(string) error {
 	ratios, err := goBench("./internal/review/diff", "^BenchmarkOneRule$", "x-compile")
 	for _, name := range slices.Sorted(maps.Keys(ratios)) {

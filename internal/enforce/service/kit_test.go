@@ -52,11 +52,11 @@ tool#get network { allow: true; }
 
 // site is a world and a store, on which any number of replicas can be started.
 type site struct {
-	t                     *testing.T
+	t                     testing.TB
 	root, state, postgres string
 }
 
-func newSite(t *testing.T) *site {
+func newSite(t testing.TB) *site {
 	root := testkit.Tree(t, map[string]string{"umwelt.world.yml": testWorld, "umwelt.umw": testPolicy, "key.txt": secretValue, "a.md": "a"})
 	return &site{t: t, root: root, state: t.TempDir()}
 }
@@ -71,7 +71,7 @@ func onBothStores(t *testing.T, test func(*testing.T, *site)) {
 	})
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -80,7 +80,7 @@ func must(t *testing.T, err error) {
 
 type replica struct {
 	*Service
-	t    *testing.T
+	t    testing.TB
 	url  string
 	stop func() error
 }
@@ -156,7 +156,7 @@ func (r *replica) want(status int, part, token, target, body string, headers ...
 	return text
 }
 
-func parse[T any](t *testing.T, text string) (value T) {
+func parse[T any](t testing.TB, text string) (value T) {
 	t.Helper()
 	must(t, json.Unmarshal([]byte(text), &value))
 	return value
@@ -209,7 +209,7 @@ var described = sync.OnceValue(func() (d description) {
 	return d
 })
 
-func conforms(t *testing.T, p payload, text string) {
+func conforms(t testing.TB, p payload, text string) {
 	t.Helper()
 	schema := p.Content["application/json"].Schema
 	if text == "" || schema == nil {
