@@ -134,6 +134,8 @@ type Broker struct {
 	telemetry telemetry
 	// notices are the calls of [Options.Parked] that are under way.
 	notices errands
+	// grantsLoaded counts the bytes of tables that have gone into grants.
+	grantsLoaded atomic.Int64
 }
 
 // DefaultState returns the state folder to use when none is given: $UMWELT_STATE,

@@ -6,7 +6,12 @@ import (
 	"sync"
 )
 
-const maxCached = 1024
+const (
+	maxCached = 1024
+	// maxCachedGrants bounds the stored size of the tasks' tables that are kept
+	// loaded. In memory they take some fifteen times as much.
+	maxCachedGrants = 4 << 20
+)
 
 // cache holds what never changes in the store. When full, it starts afresh.
 type cache[T any] struct {

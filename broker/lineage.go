@@ -32,20 +32,17 @@ type lineage struct {
 
 func (l *lineage) task() *Task { return &l.rows[0].Task }
 
-func errUnknownHandle() *Refusal {
-	return refuse(Authentication, "the handle is not that of any task, or its task has expired")
-}
-
 func (b *Broker) authenticate(ctx context.Context, h Handle) (*lineage, error) {
+	unknown := refuse(Authentication, "the handle is not that of any task, or its task has expired")
 	id, _, _ := strings.Cut(strings.TrimPrefix(string(h), handlePrefix), ".")
 	l, err := b.lineage(ctx, clip(id))
 	if errors.Is(err, ErrNotFound) {
-		return nil, errUnknownHandle()
+		return nil, unknown
 	} else if err != nil {
 		return nil, err
 	}
 	if sum := sha256.Sum256([]byte(h)); subtle.ConstantTimeCompare(sum[:], l.rows[0].Secret) != 1 {
-		return nil, errUnknownHandle()
+		return nil, unknown
 	}
 	return l, nil
 }
@@ -89,6 +86,12 @@ func (b *Broker) loadGrants(ctx context.Context, digest string) (*toolcall.Judge
 	data, err := b.opts.Store.Get(ctx, tablePrefix+digest)
 	if err != nil {
 		return nil, err
+	}
+	// Lineages keep their grants alive, so both caches start afresh.
+	if b.grantsLoaded.Add(int64(len(data))) > maxCachedGrants {
+		b.grantsLoaded.Store(0)
+		b.lineages.drop(func(string, *lineage) bool { return true })
+		b.grants.drop(func(string, *toolcall.Judge) bool { return true })
 	}
 	table, err := checker.Load(data)
 	if err != nil {

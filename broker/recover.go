@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/umwelt-policy/umwelt/broker/audit"
 	"github.com/umwelt-policy/umwelt/broker/internal/ledger"
@@ -35,15 +34,9 @@ func (b *Broker) Recover(ctx context.Context, by string, force bool) (summary st
 // revokeAll revokes each family whose first task has not expired. It reads with two
 // scans, since the store is locked meanwhile.
 func revokeAll(ctx context.Context, tx *ledger.Tx) (revoked int, err error) {
-	stored, err := scan(ctx, tx, familyPrefix)
+	families, err := readAll(ctx, tx, familyPrefix)
 	if err != nil {
 		return 0, err
-	}
-	families := map[string]family{}
-	for _, pair := range stored {
-		if families[strings.TrimPrefix(pair.Key, familyPrefix)], err = ledger.Decode[family](pair); err != nil {
-			return 0, err
-		}
 	}
 	tasks, err := scan(ctx, tx, taskPrefix)
 	if err != nil {
@@ -54,10 +47,15 @@ func revokeAll(ctx context.Context, tx *ledger.Tx) (revoked int, err error) {
 		if err != nil {
 			return 0, err
 		}
-		if len(task.Parents) == 0 && !task.hasExpired(tx.Now) {
-			markRevoked(tx, &task, families[task.ID])
-			revoked++
+		if len(task.Parents) > 0 || task.hasExpired(tx.Now) {
+			continue
 		}
+		f, err := ledger.Get[family](ctx, families, familyPrefix+task.ID)
+		if err != nil {
+			return 0, err
+		}
+		markRevoked(tx, &task, f)
+		revoked++
 	}
 	return revoked, nil
 }

@@ -233,3 +233,14 @@ func TestADamagedDatabaseNamesTheNextStep(t *testing.T) {
 		})
 	}
 }
+
+// A task's own table leaves the guards out, so they must still come from the policy's.
+func TestGrantsLiftNoGuard(t *testing.T) {
+	t.Parallel()
+	b := newSite(t, "").open()
+	h := b.task(broker.TaskSpec{Grants: []broker.Grant{{Tool: "put", Operation: "write"}}})
+	b.want("ran", h, put("docs/a.md"))
+	for _, path := range []string{"umwelt.umw", ".gitignore", ".claude/settings.json"} {
+		b.want("ask elevation", h, put(path))
+	}
+}

@@ -67,6 +67,29 @@ func scan(ctx context.Context, from store.Reader, prefix string) ([]store.Pair, 
 	return from.Scan(ctx, prefix, strings.TrimSuffix(prefix, "/")+"0") // "0" follows "/"
 }
 
+// readAhead is a reader that has some values already, and answers Get from those alone.
+type readAhead struct {
+	store.Reader
+	values map[string][]byte
+}
+
+func (r readAhead) Get(_ context.Context, key string) ([]byte, error) { return r.values[key], nil }
+
+// readAll reads every key with one of the prefixes.
+func readAll(ctx context.Context, from store.Reader, prefixes ...string) (readAhead, error) {
+	all := readAhead{from, map[string][]byte{}}
+	for _, prefix := range prefixes {
+		pairs, err := scan(ctx, from, prefix)
+		if err != nil {
+			return all, err
+		}
+		for _, pair := range pairs {
+			all.values[pair.Key] = pair.Value
+		}
+	}
+	return all, nil
+}
+
 // sweep deletes the credentials and approvals that nobody came back for.
 func sweep(tx *ledger.Tx) error {
 	ctx := context.Background()

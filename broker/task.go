@@ -258,7 +258,7 @@ func (b *Broker) Task(ctx context.Context, id string) (Task, error) {
 	if err != nil {
 		return Task{}, err
 	}
-	return b.current(ctx, row.Task)
+	return current(ctx, b.opts.Store, row.Task)
 }
 
 // TaskOf describes a handle's own task.
@@ -267,11 +267,10 @@ func (b *Broker) TaskOf(ctx context.Context, h Handle) (Task, error) {
 	if err != nil {
 		return Task{}, refusal(err)
 	}
-	task, err := b.Task(ctx, l.task().ID)
-	if errors.Is(err, ErrNotFound) {
-		return Task{}, errUnknownHandle() // this process remembers a task that the store does not
-	}
-	return task, err
+	// The row of a task with a handle never changes, so it need not be read again.
+	task := *l.task()
+	task.Parents, task.Context = slices.Clone(task.Parents), slices.Clone(task.Context)
+	return current(ctx, b.opts.Store, task)
 }
 
 // Tasks describes every task, oldest first, also ended ones until [Broker.Sweep] deletes them.
@@ -280,10 +279,15 @@ func (b *Broker) Tasks(ctx context.Context) ([]Task, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Two more scans, and not a query for each task.
+	changes, err := readAll(ctx, b.opts.Store, familyPrefix, revokedPrefix)
+	if err != nil {
+		return nil, err
+	}
 	tasks := make([]Task, len(pairs))
 	for i, p := range pairs {
 		if tasks[i], err = ledger.Decode[Task](p); err == nil {
-			tasks[i], err = b.current(ctx, tasks[i])
+			tasks[i], err = current(ctx, changes, tasks[i])
 		}
 		if err != nil {
 			return nil, err
@@ -305,12 +309,12 @@ func (b *Broker) row(ctx context.Context, id string) (taskRow, error) {
 }
 
 // current adds what has happened to a task since it was opened.
-func (b *Broker) current(ctx context.Context, t Task) (Task, error) {
-	f, err := ledger.Get[family](ctx, b.opts.Store, familyPrefix+t.family())
+func current(ctx context.Context, from store.Reader, t Task) (Task, error) {
+	f, err := ledger.Get[family](ctx, from, familyPrefix+t.family())
 	if err != nil {
 		return t, err
 	}
 	t.Taints = taintsSeenBy(t.ID, f.Taints)
-	t.Revoked, err = t.revoked(ctx, b.opts.Store, f)
+	t.Revoked, err = t.revoked(ctx, from, f)
 	return t, err
 }

@@ -25,7 +25,7 @@ type Program struct {
 	// Rules holds the policy's declarations, then the clamps and guards. Those
 	// that can match nothing are left out.
 	Rules []*Rule
-	// NarrowsOnly is set, before [Program.Table], for a table that is consulted only
+	// NarrowsOnly is set for a table that is consulted only
 	// beside the policy's, such as a task's grants. It is for the policy to name
 	// private addresses, so in such a table any grant reaches them.
 	NarrowsOnly bool
@@ -60,6 +60,16 @@ func Compile(w *world.World, sheet *cascade.Sheet) (*Program, diag.List) {
 		diags.Errorf(diag.Span{}, "cannot guard the policy's own files: %v", err)
 	}
 	p.withholdSecrets()
+	return p.finish(diags)
+}
+
+// Narrowing is [Compile] for a sheet whose table is only ever consulted beside the policy's, such
+// as a task's grants. It leaves the guards to that table, since they would be most of this one.
+func Narrowing(w *world.World, sheet *cascade.Sheet) (*Program, diag.List) {
+	p := &Program{World: w, Sheet: sheet, NarrowsOnly: true}
+	var diags diag.List
+	p.addRules(sheet.Rules, checker.Rule, &diags)
+	p.addRules(sheet.Fixed, checker.Clamp, &diags)
 	return p.finish(diags)
 }
 

@@ -41,7 +41,7 @@ func Load(files Files) (broker.Options, error) {
 // Compiler returns a compiler of tasks' sheets. They speak of the world's
 // entities, and of the types that the policy declares.
 func Compiler(w *world.World, policy *cascade.Sheet) broker.Compiler {
-	// The clamps are in the table, which every call must pass as well.
+	// The clamps and guards are in the table, which every call must pass as well.
 	bare := w.Unclamped()
 	// One at a time, so that agents' sheets cannot take every core.
 	var turn sync.Mutex
@@ -59,11 +59,10 @@ func Compiler(w *world.World, policy *cascade.Sheet) broker.Compiler {
 		if err := sharesNoCounter(sheet); err != nil {
 			return nil, err
 		}
-		program, diags := compile.Compile(bare, sheet)
+		program, diags := compile.Narrowing(bare, sheet)
 		if err := failure(diags); err != nil {
 			return nil, err
 		}
-		program.NarrowsOnly = true
 		return program.Table(), nil
 	}
 }

@@ -238,10 +238,12 @@ func TestAFailoverToAStandbyThatLags(t *testing.T) {
 		r.spend(403, unspent)
 		r.mint(403, revoked)
 		r.mint(403, task)
-		r.mint(401, forgotten)
 		r.spend(200, r.mint(200, r.open()))
 		f.exits(0, "ok: ", "audit", "verify", "--state", r.state)
 	}
+	// The store never heard of this task, but one replica remembers it.
+	witness.mint(403, forgotten)
+	unaware.mint(401, forgotten)
 	f.exits(0, `"kind":"recovery"`, "audit", "export", "--state", witness.state)
 }
 
