@@ -126,6 +126,10 @@ func (r *roster) readRoles(m *frontMatter) {
 	case m.block == nil && hasTables:
 		r.readRoleTables(m, text)
 		return
+	case m.block == nil && strings.Contains(m.source.Text, "\r|"):
+		// Its tables are all on one line, as an old Mac saves them.
+		m.checkCharacters(m.source.Text)
+		return
 	case m.block == nil:
 		m.diags.Warnf("no-roles", top, "this RBAC.md has no `acc` block and no table of capabilities, so it defines no roles").
 			Helpf("add `acc: {roles: …}` to its front matter, or exclude it from the discovery")

@@ -112,6 +112,7 @@ func TestRoleErrors(t *testing.T) {
 		{"x/SOUL.md", front("acc: {role: guest, constraints: {max_spawn_depth: -1}}"), "whole number"},
 		{"x/SOUL.md", front("acc: {role: guest, constraints: {rate_limits: {a:b: 3/moon}}}"), "malformed rate"},
 		{"ada/SOUL.md", front("acc: {role: agent, constraints: {max_spawn_depth: 0}}"), "can have no sub-agents"},
+		{"RBAC.md", "# Roles\r| Capability | Role |\r|-|-|\r", "lone carriage return"},
 		{"ada/AGENT.md", front("acc: {role: admin}"), "duplicate id"},
 		{"RBAC.md", "# Who may do what\n\nAgents may only read.\n", `unknown role "agent"`},
 		{"x/SKILL.md", front("{acc: {required: [a]}}"), "malformed capability"},
