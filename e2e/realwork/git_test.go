@@ -113,7 +113,11 @@ func TestHiddenFilesThatGitNoLongerTracks(t *testing.T) {
 			asEachUser(t, func(m *machine) {
 				m.host("git config --global core.compression 0")
 				m.init(map[string]string{"deep/down/.env": "CANARY=removed\n", "a": "visible\n"}, "")
+				const surveys = "find ~ -path '*/histories/*' -name record | wc -l"
+				m.confined("git status; git log --oneline -3")
+				m.equal("surveys for commands that print no file", m.host(surveys), "0\n")
 				m.confined("git show")
+				m.equal("surveys", m.host(surveys), "1\n")
 				m.host(`git rm -q deep/down/.env; git commit -qm removed
 					git switch -qc side; mkdir x; echo CANARY=branch > x/id_rsa; git add x; git commit -qm side; git switch -q main
 					echo CANARY=amended > deploy.pem; git add -A; git commit -qm oops; git reset -q --hard HEAD~

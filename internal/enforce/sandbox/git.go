@@ -26,7 +26,7 @@ const historiesFolder = "histories"
 
 func (s *supervisor) newGitView() *gitview.View {
 	return gitview.New(gitview.Options{
-		Root: s.root, GitFolder: s.opts.Gate.Judge().GitFolder(), State: path.Join(s.state, historiesFolder), Rules: gitRules{s},
+		Context: s.ctx, Root: s.root, GitFolder: s.opts.Gate.Judge().GitFolder(), State: path.Join(s.state, historiesFolder), Rules: gitRules{s},
 		Installed: func(name string) bool {
 			z := s.zoneOf(name)
 			return z == system || (z == lent && !s.governs(name))

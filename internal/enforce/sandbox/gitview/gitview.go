@@ -3,6 +3,7 @@
 package gitview
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path"
@@ -18,6 +19,8 @@ import (
 
 // Options describe a run. All paths in this package are real and absolute.
 type Options struct {
+	// Context ends with the run, and so ends a survey that nobody waits for.
+	Context context.Context
 	// Root is the world's root, and GitFolder its git folder if that lies elsewhere.
 	Root, GitFolder string
 	// State is a folder that no confined command can reach. What is learnt of a history is kept there.

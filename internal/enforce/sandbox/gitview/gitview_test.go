@@ -41,7 +41,7 @@ func sh(t *testing.T, dir, script string) string {
 
 func newView(t *testing.T, root string) *View {
 	return New(Options{
-		Root: root, State: t.TempDir(), Installed: func(string) bool { return true },
+		Context: t.Context(), Root: root, State: t.TempDir(), Installed: func(string) bool { return true },
 		Rules: &byEnding{ending: ".key"},
 	})
 }

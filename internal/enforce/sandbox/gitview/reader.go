@@ -5,6 +5,7 @@ package gitview
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -22,6 +23,7 @@ import (
 // A reader has the host's git read a store's objects. That git runs outside the
 // sandbox, so it gets an empty repository of its own, and none of the store's settings.
 type reader struct {
+	ctx                  context.Context
 	git, gitDir, objects string
 	// contents is started when it is first needed, and serves the whole survey.
 	contents *catFile
@@ -29,7 +31,7 @@ type reader struct {
 
 // newReader is called while no other run surveys the store.
 func (s *store) newReader() (*reader, error) {
-	r := &reader{objects: s.dir + "/objects", gitDir: s.folder() + "/reader"}
+	r := &reader{ctx: s.view.Context, objects: s.dir + "/objects", gitDir: s.folder() + "/reader"}
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), "/usr/bin") {
 		// A version manager's shim leads to a program of another name.
 		program, err := filepath.EvalSymlinks(filepath.Join(dir, "git"))
@@ -113,7 +115,7 @@ type catFile struct {
 }
 
 func (r *reader) start(options ...string) (*catFile, error) {
-	c := &catFile{cmd: exec.Command(r.git, append([]string{"cat-file"}, options...)...)}
+	c := &catFile{cmd: exec.CommandContext(r.ctx, r.git, append([]string{"cat-file"}, options...)...)}
 	c.cmd.Env = []string{"GIT_DIR=" + r.gitDir, "GIT_OBJECT_DIRECTORY=" + r.objects, "GIT_CONFIG_NOSYSTEM=1"}
 	c.cmd.Dir, c.cmd.Stderr = r.gitDir, &c.stderr
 	in, inErr := c.cmd.StdinPipe()
@@ -122,7 +124,10 @@ func (r *reader) start(options ...string) (*catFile, error) {
 		return nil, err
 	}
 	c.in, c.out = in, bufio.NewReaderSize(out, 1<<16)
-	return c, c.cmd.Start()
+	if err := c.cmd.Start(); err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
 // ask calls answer with the first line about each object. isLast says that nothing more will be asked.

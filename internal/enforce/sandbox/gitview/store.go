@@ -350,62 +350,6 @@ func (s *store) leave(name, to string) error {
 	return nil
 }
 
-// maxAwaited is the size in bytes of the pack indexes, for some 75,000 objects, whose survey a mere listing waits for.
-const maxAwaited = 2 << 20
-
-// unlisted leaves out the withheld blobs that nothing refers to. Most repositories have
-// some, and a copy or a clone that tried to read one would fail, though it needs none.
-func (s *store) unlisted(folder string, caller Caller) func(base string) bool {
-	git := s.view.commandOf(caller)
-	if git.process != "" && git.name != "clone" {
-		return nil
-	}
-	// After a failure it is the opening of each file that fails, and says why.
-	isReady := false
-	_ = s.locked(func() error {
-		isReady = (s.record != nil || s.holdsRecord() || s.packIndexSize() <= maxAwaited) && s.learn() == nil && s.top != ""
-		return nil
-	})
-	if !isReady {
-		return nil
-	}
-	return func(base string) (isUnlisted bool) {
-		_ = s.locked(func() error {
-			isUnlisted = s.record != nil && s.isUnreachable(folder+"/"+base)
-			return nil
-		})
-		return isUnlisted
-	}
-}
-
-func (s *store) isUnreachable(name string) bool {
-	if id, isLoose := looseID(name); isLoose {
-		return s.meet(name, id) == nil && s.masked.has(id) && idSet{string(s.record.files[nameless]), int(s.hash)}.has(id)
-	}
-	// Git gathers such objects in a pack that has a file of their times.
-	stem := strings.TrimSuffix(name, path.Ext(name))
-	if !strings.HasPrefix(name, "objects/pack/") || !s.holds(stem+".mtimes") {
-		return false
-	}
-	p, err := s.pack(path.Base(stem), false)
-	return err == nil && p != nil && p.isMasked
-}
-
-func (s *store) holdsRecord() bool {
-	_, err := os.Lstat(s.folder() + recordName)
-	return err == nil
-}
-
-func (s *store) packIndexSize() (size int64) {
-	files, _ := s.entriesOf("objects/pack") // the survey will say what is wrong
-	for _, file := range files {
-		if info, err := file.Info(); err == nil && path.Ext(file.Name()) == ".idx" {
-			size += info.Size()
-		}
-	}
-	return size
-}
-
 // withholds says whether the history has a withheld file at a path, and whether it has one beneath it.
 func (s *store) withholds(name string) (isFile, isFolder bool) {
 	s.mu.Lock()
