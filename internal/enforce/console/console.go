@@ -92,7 +92,7 @@ func (c *Console) Serve(ctx context.Context) error {
 
 func (c *Console) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /static/{file}", http.FileServerFS(files))
+	mux.HandleFunc("GET /static/{file}", serveStatic)
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { c.showSignIn(w, http.StatusOK, "") })
 	mux.HandleFunc("POST /sign-in", c.signIn)
 

@@ -49,6 +49,19 @@ func render[T any](w http.ResponseWriter, status int, name string, view T) error
 	return nil
 }
 
+// serveStatic names each type itself. The system's table may be wrong, as on Windows, and would be built at each hook's start.
+func serveStatic(w http.ResponseWriter, r *http.Request) {
+	name := r.PathValue("file")
+	data, err := files.ReadFile("static/" + name)
+	if err != nil {
+		http.NotFound(w, r)
+		return
+	}
+	types := map[string]string{".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml"}
+	w.Header().Set("Content-Type", types[filepath.Ext(name)])
+	_, _ = w.Write(data) // the browser has gone
+}
+
 // visible returns an agent's text as HTML in which every character can be seen. One that
 // shows nothing, or that changes how others are shown, becomes a mark with its number.
 func visible(text string) template.HTML {
