@@ -45,6 +45,8 @@ type Approval struct {
 	// Unknown what cannot be known of it before it runs.
 	Accesses []string `json:"accesses,omitempty"`
 	Unknown  []string `json:"unknown,omitempty"`
+	// Unconfined says that the command would run outside the sandbox, where the agent's others run in it.
+	Unconfined bool `json:"unconfined,omitempty"`
 	// Reasons says why it needs a person, with the rules' positions.
 	Reasons []string `json:"reasons"`
 	// Rule and Source are the rule that decided, and Table the digest of its table.
@@ -83,6 +85,7 @@ func (j *judgement) prepareApproval(q *question) error {
 	a := Approval{
 		Task: q.lineage.task().ID, Principal: q.call.Context.Principal, Mode: q.call.Context.Mode,
 		Accesses: j.accessesShown(), Unknown: j.Unknown, Reasons: j.reasonsToAsk(),
+		Unconfined: q.sandbox != "" && !slices.Contains(q.call.Context.Task, checker.Confined),
 	}
 	// The digest, where there is one, stands for the call in any order of its arguments.
 	if q.digest == "" {

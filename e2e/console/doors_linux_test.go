@@ -107,3 +107,15 @@ func TestTheServiceServesTheConsole(t *testing.T) {
 	m.find("Approved", submit(m.find(`action="(\S+/calls/`+id+`)"`, page), url.Values{"answer": {"approve"}, "shown": {m.find(`name="shown" value="([^"]+)`, page)}}))
 	m.find(`"kind":"approval".*"decision":"allow".*"by":"operator"`, m.umwelt("audit", "export"))
 }
+
+func TestAnApprovalSaysThatACommandWouldLeaveTheSandbox(t *testing.T) {
+	testkit.Need(t, "bwrap")
+	m := newMachine(t)
+	testkit.Write(t, m.root, map[string]string{"umwelt.umw": policy + "exec#mkdir { allow: ask; unconfined: true; }"})
+	for command, leaves := range map[string]bool{"touch a": false, "mkdir a": true} {
+		shown := m.umwelt("approvals", "show", m.find(approvalID, m.hook(command, "--sandbox")))
+		if strings.Contains(shown, "outside the sandbox") != leaves {
+			t.Error(shown)
+		}
+	}
+}

@@ -62,11 +62,11 @@ func (m *machine) umwelt(args ...string) string {
 }
 
 // hook puts a command to Codex's hook, which cannot ask and so parks.
-func (m *machine) hook(command string) string {
+func (m *machine) hook(command string, flags ...string) string {
 	event, _ := json.Marshal(map[string]any{
 		"hook_event_name": "PreToolUse", "session_id": "one", "cwd": m.root, "tool_name": "Bash", "tool_input": map[string]string{"command": command},
 	})
-	cmd := m.command("umwelt", "hook", "codex")
+	cmd := m.command("umwelt", append([]string{"hook", "codex"}, flags...)...)
 	cmd.Stdin = strings.NewReader(string(event))
 	out, _ := cmd.CombinedOutput()
 	return string(out)

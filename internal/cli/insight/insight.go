@@ -100,7 +100,7 @@ func authorityOf(summary overview.Summary) console.Authority {
 			for i, text := range row.Cells {
 				cells[i] = console.Cell{Text: text, Tone: overview.Tone(text)}
 			}
-			shown.Rows = append(shown.Rows, console.Row{Label: row.Label, Cells: cells})
+			shown.Rows = append(shown.Rows, console.Row{Label: row.Label, Depth: row.Depth, Cells: cells})
 		}
 		authority.Sections = append(authority.Sections, shown)
 	}

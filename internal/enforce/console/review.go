@@ -58,6 +58,8 @@ type Section struct {
 // Row is some entities, with a verdict for each column.
 type Row struct {
 	Label string
+	// Depth is how far it lies beneath the section's first rows, as a file does beneath its folders.
+	Depth int
 	Cells []Cell
 }
 

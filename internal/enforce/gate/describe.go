@@ -33,6 +33,9 @@ func Describe(a broker.Approval) string {
 	field("arguments", Readable(a.Call.Args))
 	field("command", strings.Trim(fmt.Sprintf("%q", a.Argv), "[]"))
 	field("folder", a.Cwd)
+	if a.Unconfined {
+		field("runs", "outside the sandbox, with all your rights")
+	}
 	field("why", a.Reasons...)
 	field("unknown", a.Unknown...)
 	if len(a.Accesses) > 0 {

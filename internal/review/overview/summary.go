@@ -22,9 +22,11 @@ type Section struct {
 	Rows  []Row
 }
 
-// Row is some entities with their verdicts. Spaces before its label say how deep it lies.
+// Row is some entities with their verdicts.
 type Row struct {
 	Label string
+	// Depth is how many rows it lies beneath, as a file does beneath its folders.
+	Depth int
 	Cells []string
 }
 
@@ -41,7 +43,8 @@ func Summarize(p *project.Project) (Summary, error) {
 			s.Sections = append(s.Sections, Section{Title: r.label})
 			continue
 		}
-		next := Row{Label: strings.TrimPrefix(r.label, "  ")}
+		next := Row{Label: strings.TrimLeft(r.label, " ")}
+		next.Depth = max((len(r.label)-len(next.Label))/len("  ")-1, 0)
 		for _, first := range firsts {
 			next.Cells = append(next.Cells, r.cells[first])
 		}
