@@ -134,7 +134,7 @@ func (c *toolCall) described(name string, e argeffect.Effect, values []json.RawM
 		case "run":
 			c.script(text, c.cwd)
 		case "connect":
-			c.address(text)
+			c.address(text, e.Method)
 		case "send":
 			c.send(text)
 		default:

@@ -39,12 +39,12 @@ func fileURLPath(text string) (string, bool) {
 }
 
 // address judges a URL or a bare host, perhaps with a port and a path.
-func (t *tracker) address(text string) {
+func (t *tracker) address(text, method string) {
 	if scheme, _, ok := strings.Cut(strings.TrimSpace(text), ":/"); ok && weburl.IsScheme(scheme) {
-		t.fetch(shell.Fetch{URL: text})
+		t.fetch(shell.Fetch{URL: text, Method: method})
 		return
 	}
-	t.connect(shell.Fetch{URL: "https://" + strings.TrimSpace(text)}, false)
+	t.connect(shell.Fetch{URL: "https://" + strings.TrimSpace(text), Method: method}, false)
 }
 
 func (t *tracker) fetch(e shell.Fetch) {

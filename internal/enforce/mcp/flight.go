@@ -33,12 +33,13 @@ const (
 
 // caller is one request of the client.
 type caller struct {
-	ctx         context.Context
-	session     *mcp.ServerSession
-	can         *mcp.ClientCapabilities
-	sessionless bool
-	meta        mcp.Meta
-	turn        *turn
+	// ctx ends with the request's handler, and written once its answer has gone out.
+	ctx, written context.Context
+	session      *mcp.ServerSession
+	can          *mcp.ClientCapabilities
+	sessionless  bool
+	meta         mcp.Meta
+	turn         *turn
 }
 
 func newCaller(ctx context.Context, req mcp.Request) *caller {
@@ -303,7 +304,7 @@ func forward[R any](ctx context.Context, l *link, f *flight, send func(context.C
 	if len(meta) > 0 && (spoke || l.target.URL != "") {
 		time.Sleep(progressLag)
 	}
-	if told := answered(got.err); told != nil && told.Code == mcp.CodeURLElicitationRequired {
+	if told := upstream.Answered(got.err); told != nil && told.Code == mcp.CodeURLElicitationRequired {
 		return nil, l.vetVisits(ctx, told)
 	}
 	return got.result, got.err

@@ -104,6 +104,7 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "Unauthorized: send the proxy's token as a bearer token", http.StatusUnauthorized)
 		return
 	}
+	w = bulkResponse{w, s.bulk}
 	if r.Header.Get("Mcp-Session-Id") != "" || r.Method != http.MethodPost {
 		s.sessions.ServeHTTP(w, r)
 		return

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -60,7 +61,7 @@ type link struct {
 	logLevel   mcp.LoggingLevel
 	// tools is the server's list when it was last asked, or nil. shown are the
 	// names among them that the client was given, and stamp the view that chose them.
-	tools []*mcp.Tool
+	tools *upstream.ToolList
 	shown []string
 	stamp string
 }
@@ -118,11 +119,14 @@ func (l *link) dial(can *mcp.ClientCapabilities, sessionless bool) error {
 	if l.up, err = l.target.Connect(l.ctx, l.gate, upstream.Dial{Client: l.client, Sessionless: sessionless, Take: l.take}); err != nil {
 		return err
 	}
-	go func() {
-		err := l.up.Wait()
-		l.end(errors.New(l.explain(cmp.Or(err, mcp.ErrConnectionClosed)).Message))
-	}()
-	hello := l.up.InitializeResult()
+	// A server at a URL outlives a session.
+	if l.target.URL == "" {
+		go func() {
+			err := l.up.Session().Wait()
+			l.end(errors.New(l.explain(cmp.Or(err, mcp.ErrConnectionClosed)).Message))
+		}()
+	}
+	hello := l.up.Session().InitializeResult()
 	if has := hello.Capabilities; has != nil {
 		l.offers = mcp.ServerCapabilities{Completions: has.Completions, Logging: has.Logging, Prompts: has.Prompts, Resources: has.Resources}
 		if has.Tools != nil {
@@ -134,11 +138,34 @@ func (l *link) dial(can *mcp.ClientCapabilities, sessionless bool) error {
 		return err
 	}
 	l.filesystem = hello.ServerInfo != nil && hello.ServerInfo.Name == fsserver.Name ||
-		slices.ContainsFunc(tools, func(t *mcp.Tool) bool { return t.Name == fsserver.FoldersTool })
+		tools.Named(fsserver.FoldersTool) != nil
 	if l.filesystem {
 		l.folders, err = l.allowedFolders(l.ctx)
 	}
 	return err
+}
+
+// renew starts a new session with a server that has ended the last, and tells it what that one knew.
+func (l *link) renew(ctx context.Context) error {
+	if renewed, err := l.up.Renew(l.ctx); !renewed {
+		return err
+	}
+	l.mu.Lock()
+	level, watched := l.logLevel, slices.Collect(maps.Keys(l.subscribed))
+	l.logLevel = ""
+	l.mu.Unlock()
+	// The server may be another version by now.
+	l.toolsChanged(ctx, nil)
+	ctx, cancel := l.target.Quick(ctx)
+	defer cancel()
+	err := l.setLogLevel(ctx, level)
+	for _, address := range watched {
+		err = errors.Join(err, l.up.Session().Subscribe(ctx, &mcp.SubscribeParams{URI: address}))
+	}
+	if err != nil {
+		l.warn("the server's new session lacks a subscription or the log level: %v", l.explain(err))
+	}
+	return nil
 }
 
 // suspect ends the link if a server that has let a request time out answers nothing else either.
@@ -151,7 +178,7 @@ func (l *link) suspect(err error) {
 	alive := context.AfterFunc(ctx, func() { l.end(fmt.Errorf("the server has hung, and was stopped: %w", context.Cause(ctx))) })
 	go func() {
 		defer cancel()
-		_, _ = l.up.ListTools(ctx, nil) // every revision has it, and an error is an answer too
+		_, _ = l.up.Session().ListTools(ctx, nil) // every revision has it, and an error is an answer too
 		if ctx.Err() == nil && alive() {
 			l.suspected.Store(false)
 		}
@@ -165,11 +192,12 @@ func (l *link) receive(next mcp.MethodHandler) mcp.MethodHandler {
 		if method == "ping" || strings.HasPrefix(method, "notifications/") {
 			return next(ctx, method, req)
 		}
+		written := ctx
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		defer context.AfterFunc(l.ctx, func() { cancel(context.Cause(l.ctx)) })()
 		c := newCaller(ctx, req)
-		c.turn = l.turns.take(req.GetExtra())
+		c.turn, c.written = l.turns.take(req.GetExtra()), written
 		defer c.turn.pass()
 		result, err := l.answer(c, method, req, next)
 		if err != nil {
@@ -204,12 +232,18 @@ func (l *link) answer(c *caller, method string, req mcp.Request, next mcp.Method
 		}
 		return failure(l.explain(err).Message), nil
 	}
+	if err := l.renew(c.ctx); err != nil {
+		if _, isCall := req.(*mcp.CallToolRequest); isCall {
+			return failure(l.explain(err).Message), nil
+		}
+		return nil, err
+	}
 	l.announce(v)
 	switch r := req.(type) {
 	case *mcp.ListToolsRequest:
 		return l.listTools(c.ctx, v, cmp.Or(r.Params, &mcp.ListToolsParams{}).Cursor)
 	case *mcp.CallToolRequest:
-		return l.callTool(c, r.Params)
+		return l.callTool(c, v, r.Params)
 	case *mcp.ListResourcesRequest:
 		return l.listResources(c.ctx, v, cmp.Or(r.Params, &mcp.ListResourcesParams{}).Cursor)
 	case *mcp.ListResourceTemplatesRequest:
@@ -249,7 +283,7 @@ func invalid(format string, args ...any) error {
 
 // introduce makes the proxy's greeting the server's.
 func (l *link) introduce(ctx context.Context, v *gate.View, result mcp.Result) {
-	hello, self, instructions := l.up.InitializeResult(), upstream.Self(), ""
+	hello, self, instructions := l.up.Session().InitializeResult(), upstream.Self(), ""
 	if info := hello.ServerInfo; info != nil {
 		self = &mcp.Implementation{Name: l.gate.Scrubber().String(info.Name), Title: l.gate.Scrubber().String(info.Title), Version: l.gate.Scrubber().String(info.Version)}
 	}
@@ -270,7 +304,7 @@ func (l *link) explain(err error) *jsonrpc.Error {
 		err = cmp.Or(l.up.Ended(err), err)
 	}
 	out := &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: l.target.Hide(err.Error())}
-	if told := answered(err); told != nil {
+	if told := upstream.Answered(err); told != nil {
 		out = told
 	}
 	clean, err := scrub.Message(l.gate, out)
@@ -278,14 +312,4 @@ func (l *link) explain(err error) *jsonrpc.Error {
 		return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: err.Error()}
 	}
 	return clean
-}
-
-// answered returns the protocol error with which a peer, or the proxy, answered.
-// The SDK gives some of its own failures the same type, with a cause behind it.
-func answered(err error) *jsonrpc.Error {
-	told, ok := errors.AsType[*jsonrpc.Error](err)
-	if !ok || errors.Is(err, mcp.ErrConnectionClosed) || !strings.HasSuffix(err.Error(), told.Message) {
-		return nil
-	}
-	return told
 }

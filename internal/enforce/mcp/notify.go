@@ -126,7 +126,7 @@ func (l *link) log(p *mcp.LoggingMessageParams) {
 }
 
 func (l *link) serverIsSessionless() bool {
-	return l.up.InitializeResult().ProtocolVersion >= upstream.Sessionless
+	return l.up.Session().InitializeResult().ProtocolVersion >= upstream.Sessionless
 }
 
 // setLogLevel keeps the client's level, and tells it to a server that keeps one.
@@ -140,7 +140,7 @@ func (l *link) setLogLevel(ctx context.Context, level mcp.LoggingLevel) error {
 	}
 	ctx, cancel := l.target.Quick(ctx)
 	defer cancel()
-	return l.up.SetLoggingLevel(ctx, &mcp.SetLoggingLevelParams{Level: level})
+	return l.up.Session().SetLoggingLevel(ctx, &mcp.SetLoggingLevelParams{Level: level})
 }
 
 // passLogLevel bridges the revisions in which a session has a level and those in which each request has.

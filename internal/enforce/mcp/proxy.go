@@ -13,6 +13,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/frames"
 	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/upstream"
 )
 
@@ -24,6 +25,8 @@ type Proxy struct {
 	dir string
 	// broken holds the pins that a tool has failed to match. Changing back does not mend one.
 	broken sync.Map
+	// bulk holds the large values of results that are on their way to a client.
+	bulk *frames.Bulk
 	// started is when the proxy was made.
 	started time.Time
 }
@@ -37,7 +40,7 @@ func New(g *gate.Gate, target upstream.Target) (*Proxy, error) {
 		}
 	}
 	dir, err := os.Getwd()
-	return &Proxy{gate: g, target: target, dir: dir, started: time.Now()}, err
+	return &Proxy{gate: g, target: target, dir: dir, bulk: frames.NewBulk(), started: time.Now()}, err
 }
 
 // warn tells the operator something that the client must not learn.

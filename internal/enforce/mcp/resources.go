@@ -4,7 +4,6 @@ package mcpproxy
 import (
 	"context"
 	"errors"
-	"iter"
 	"net/url"
 	"slices"
 	"strings"
@@ -21,8 +20,8 @@ import (
 const maxSubscriptions = 10_000
 
 // listed returns a page of the items that keep lets through.
-func listed[P, T any](ctx context.Context, l *link, list func(context.Context, *P) iter.Seq2[*T, error], cursor string, keep func(*T) bool) ([]*T, string, error) {
-	items, err := upstream.All(ctx, l.target, list)
+func listed[T any](ctx context.Context, list func(context.Context) ([]*T, error), cursor string, keep func(*T) bool) ([]*T, string, error) {
+	items, err := list(ctx)
 	if err != nil {
 		return nil, "", err
 	}
@@ -30,7 +29,7 @@ func listed[P, T any](ctx context.Context, l *link, list func(context.Context, *
 }
 
 func (l *link) listResources(ctx context.Context, v *gate.View, cursor string) (mcp.Result, error) {
-	items, next, err := listed(ctx, l, l.up.Resources, cursor, func(r *mcp.Resource) bool {
+	items, next, err := listed(ctx, l.up.Resources, cursor, func(r *mcp.Resource) bool {
 		r.Meta = nil
 		return seesURI(v, r.URI)
 	})
@@ -41,7 +40,7 @@ func (l *link) listResources(ctx context.Context, v *gate.View, cursor string) (
 }
 
 func (l *link) listTemplates(ctx context.Context, v *gate.View, cursor string) (mcp.Result, error) {
-	items, next, err := listed(ctx, l, l.up.ResourceTemplates, cursor, func(t *mcp.ResourceTemplate) bool {
+	items, next, err := listed(ctx, l.up.ResourceTemplates, cursor, func(t *mcp.ResourceTemplate) bool {
 		t.Meta = nil
 		return seesTemplate(v, t.URITemplate)
 	})
@@ -52,7 +51,7 @@ func (l *link) listTemplates(ctx context.Context, v *gate.View, cursor string) (
 }
 
 func (l *link) listPrompts(ctx context.Context, v *gate.View, cursor string) (mcp.Result, error) {
-	items, next, err := listed(ctx, l, l.up.Prompts, cursor, func(p *mcp.Prompt) bool {
+	items, next, err := listed(ctx, l.up.Prompts, cursor, func(p *mcp.Prompt) bool {
 		p.Meta = nil
 		return sees(v, use(promptPrefix+p.Name))
 	})
@@ -87,7 +86,7 @@ func (l *link) readResource(c *caller, v *gate.View, p *mcp.ReadResourceParams) 
 		raw, after, err := fetch(l, f, func(ctx context.Context, meta mcp.Meta) (*mcp.ReadResourceResult, error) {
 			return l.up.ReadResource(ctx, &mcp.ReadResourceParams{Meta: meta, URI: p.URI})
 		})
-		if told := answered(err); told != nil && (told.Code == mcp.CodeResourceNotFound || told.Code == codeNoResource) {
+		if told := upstream.Answered(err); told != nil && (told.Code == mcp.CodeResourceNotFound || told.Code == codeNoResource) {
 			return nil, unknown
 		} else if err != nil {
 			return nil, err
@@ -120,7 +119,7 @@ func fetch[R any](l *link, f *flight, send func(context.Context, mcp.Meta) (*R, 
 	defer watch.End() //nolint:errcheck // it has nothing to log
 	var result *R
 	err = l.up.Attend(nil, func() (err error) {
-		result, err = forward(watch.Context(), l, f, send)
+		result, err = forward(l.keeping(watch.Context(), f), l, f, send)
 		return err
 	})
 	if err != nil {
@@ -136,7 +135,7 @@ func fetch[R any](l *link, f *flight, send func(context.Context, mcp.Meta) (*R, 
 func (l *link) getPrompt(c *caller, v *gate.View, p *mcp.GetPromptParams) (mcp.Result, error) {
 	work := func(f *flight) (mcp.Result, error) {
 		unknown := invalid("unknown prompt %q", p.Name)
-		prompts, err := upstream.All(f.ctx, l.target, l.up.Prompts)
+		prompts, err := l.up.Prompts(f.ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -166,6 +165,14 @@ func (l *link) getPrompt(c *caller, v *gate.View, p *mcp.GetPromptParams) (mcp.R
 		func(inputs mcp.InputRequestMap, state string) mcp.Result {
 			return &mcp.GetPromptResult{InputRequests: inputs, RequestState: state}
 		})
+}
+
+func namesResource(block mcp.Content) bool {
+	switch block.(type) {
+	case *mcp.ResourceLink, *mcp.EmbeddedResource:
+		return true
+	}
+	return false
 }
 
 // vetContent replaces each block that the client may not have with a note. run may be nil.
@@ -229,7 +236,7 @@ func (l *link) subscribe(ctx context.Context, req *mcp.SubscribeRequest) error {
 	}
 	ctx, cancel := l.target.Quick(context.WithoutCancel(ctx))
 	defer cancel()
-	if err := l.up.Subscribe(ctx, &mcp.SubscribeParams{URI: address}); err != nil {
+	if err := l.up.Session().Subscribe(ctx, &mcp.SubscribeParams{URI: address}); err != nil {
 		return err
 	}
 	l.mu.Lock()
@@ -252,7 +259,7 @@ func (l *link) unsubscribe(_ context.Context, req *mcp.UnsubscribeRequest) error
 	// A client without a session unsubscribes by cancelling, so its context has ended.
 	ctx, cancel := l.target.Quick(l.ctx)
 	defer cancel()
-	return l.up.Unsubscribe(ctx, &mcp.UnsubscribeParams{URI: address})
+	return l.up.Session().Unsubscribe(ctx, &mcp.UnsubscribeParams{URI: address})
 }
 
 // complete passes on suggestions for what is allowed outright, less those that name a hidden resource.
@@ -266,7 +273,7 @@ func (l *link) complete(ctx context.Context, v *gate.View, p *mcp.CompleteParams
 	}
 	ctx, cancel := l.target.Quick(ctx)
 	defer cancel()
-	raw, err := l.up.Complete(ctx, &mcp.CompleteParams{Argument: p.Argument, Context: p.Context, Ref: p.Ref})
+	raw, err := l.up.Session().Complete(ctx, &mcp.CompleteParams{Argument: p.Argument, Context: p.Context, Ref: p.Ref})
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ const drainTime, firstDrainTime = 5 * time.Second, 10 * time.Second
 func (p *Proxy) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
 	l := p.newLink(ctx, false)
 	defer l.close()
-	stdio := &stdio{in: in, out: out, open: map[jsonrpc.ID]*mcp.RequestExtra{}, cancelled: map[jsonrpc.ID]bool{}, turns: &l.turns}
+	stdio := &stdio{in: in, out: bulkWriter{p.bulk, out}, open: map[jsonrpc.ID]*mcp.RequestExtra{}, cancelled: map[jsonrpc.ID]bool{}, turns: &l.turns}
 	session, err := l.server.Connect(ctx, stdio, nil)
 	if err != nil {
 		return err
@@ -50,10 +50,8 @@ func (p *Proxy) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) err
 // lets the requests that came before the end of the input finish.
 type stdio struct {
 	mcp.Connection
-	in io.Reader
-
-	writing sync.Mutex
-	out     io.Writer
+	in  io.Reader
+	out io.WriteCloser
 
 	turns *turns
 
@@ -66,12 +64,13 @@ type stdio struct {
 
 // Connect implements [mcp.Transport].
 func (s *stdio) Connect(ctx context.Context) (_ mcp.Connection, err error) {
-	out := lockedWriter{&s.writing, s.out}
+	var conn *frames.Conn
 	stray := func([]byte) {
-		fmt.Fprintf(out, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":"the line is not a JSON-RPC message"}}`+"\n", jsonrpc.CodeParseError)
+		// If the client has left, the next read says so.
+		_ = conn.WriteLine(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":"the line is not a JSON-RPC message"}}`, jsonrpc.CodeParseError))
 	}
-	transport := mcp.IOTransport{Reader: frames.Filter(s.in, frames.Handlers{Stray: stray, Take: s.note}), Writer: out, MaxLineLength: -1}
-	s.Connection, err = transport.Connect(ctx)
+	conn = frames.New(s.in, s.out, frames.Handlers{Stray: stray, Take: s.note})
+	s.Connection, err = conn.Connect(ctx)
 	return s, err
 }
 
@@ -140,16 +139,3 @@ func (s *stdio) drain() {
 		}
 	}
 }
-
-type lockedWriter struct {
-	mu *sync.Mutex
-	w  io.Writer
-}
-
-func (w lockedWriter) Write(data []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.w.Write(data)
-}
-
-func (lockedWriter) Close() error { return nil }

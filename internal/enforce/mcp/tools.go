@@ -38,9 +38,9 @@ func page[T any](items []*T, cursor string) (_ []*T, next string, err error) {
 }
 
 // fetchTools asks the server for its tools.
-func (l *link) fetchTools(ctx context.Context) (tools []*mcp.Tool, err error) {
+func (l *link) fetchTools(ctx context.Context) (tools *upstream.ToolList, err error) {
 	if l.offers.Tools != nil {
-		if tools, err = upstream.All(ctx, l.target, l.up.Tools); err != nil {
+		if tools, err = l.up.Tools(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -59,24 +59,23 @@ func pinOf(v *gate.View, name string) string {
 	return ""
 }
 
-// existing returns those of a server's tools that the client may know of.
-func (l *link) existing(v *gate.View, tools []*mcp.Tool) []*mcp.Tool {
-	// A server may list a name twice, and both must match.
-	for _, t := range tools {
-		if pin := pinOf(v, t.Name); pin != "" {
-			if digest, err := upstream.Digest(t); err != nil || digest != pin {
-				if _, known := l.broken.LoadOrStore([2]string{t.Name, pin}, true); !known {
-					l.warn("the tool %q has changed since it was pinned, so it is hidden; review it with `umwelt mcp pin`", t.Name)
-				}
-			}
+// exists says whether the client may know of the server's tools with a name. There may be two, and both must match.
+func (l *link) exists(v *gate.View, tools *upstream.ToolList, name string) bool {
+	pin := pinOf(v, name)
+	if pin != "" && slices.ContainsFunc(tools.Named(name), func(t *upstream.Tool) bool { return t.Digest != pin }) {
+		if _, known := l.broken.LoadOrStore([2]string{name, pin}, true); !known {
+			l.warn("the tool %q has changed since it was pinned, so it is hidden; review it with `umwelt mcp pin`", name)
 		}
 	}
-	var kept []*mcp.Tool
-	for _, t := range tools {
-		if _, broken := l.broken.Load([2]string{t.Name, pinOf(v, t.Name)}); (!broken || l.gate.Observes()) && hasTool(v, t.Name) {
-			shown := *t
-			shown.Meta = nil
-			kept = append(kept, &shown)
+	_, broken := l.broken.Load([2]string{name, pin})
+	return (!broken || l.gate.Observes()) && tools.Named(name) != nil && hasTool(v, name)
+}
+
+// existing returns those of a server's tools that the client may know of.
+func (l *link) existing(v *gate.View, tools *upstream.ToolList) (kept []*mcp.Tool) {
+	for _, t := range tools.All() {
+		if l.exists(v, tools, t.Name) {
+			kept = append(kept, &t.Tool)
 		}
 	}
 	return kept
@@ -91,11 +90,11 @@ func names(tools []*mcp.Tool) []string {
 }
 
 func (l *link) listTools(ctx context.Context, v *gate.View, cursor string) (mcp.Result, error) {
-	tools, err := l.fetchTools(ctx)
+	all, err := l.fetchTools(ctx)
 	if err != nil {
 		return nil, err
 	}
-	tools = l.existing(v, tools)
+	tools := l.existing(v, all)
 	l.mu.Lock()
 	l.shown = names(tools)
 	l.mu.Unlock()
@@ -138,34 +137,35 @@ func (l *link) announceTools(existing []*mcp.Tool) {
 
 // findTool fails in one way for every tool that does not exist, whatever the reason.
 func (l *link) findTool(ctx context.Context, v *gate.View, name string) error {
-	named := func(t *mcp.Tool) bool { return t.Name == name }
 	l.mu.Lock()
-	tools := l.tools
+	before := l.tools
 	l.mu.Unlock()
 	// A server need not say that it has changed a tool, so a pin is checked at every call.
-	if pinOf(v, name) != "" || !hasTool(v, name) || !slices.ContainsFunc(tools, named) {
-		var err error
-		if tools, err = l.fetchTools(ctx); err != nil {
-			return err
-		}
-		existing := l.existing(v, tools)
-		l.announceTools(existing)
-		if slices.ContainsFunc(existing, named) {
-			return nil
-		}
-		reason := "the server has no such tool"
-		if !hasTool(v, name) {
-			reason = "the tool is not in the world, or is never allowed"
-		} else if slices.ContainsFunc(tools, named) {
-			reason = "the tool has changed since it was pinned"
-		}
-		l.gate.Refuse(ctx, name, reason)
-		return invalid("unknown tool %q", name)
+	if pinOf(v, name) == "" && l.exists(v, before, name) {
+		return nil
 	}
-	return nil
+	tools, err := l.fetchTools(ctx)
+	if err != nil {
+		return err
+	}
+	// The other tools need a look only if the list has changed.
+	if tools != before {
+		l.announceTools(l.existing(v, tools))
+	}
+	reason := "the server has no such tool"
+	switch {
+	case l.exists(v, tools, name):
+		return nil
+	case !hasTool(v, name):
+		reason = "the tool is not in the world, or is never allowed"
+	case tools.Named(name) != nil:
+		reason = "the tool has changed since it was pinned"
+	}
+	l.gate.Refuse(ctx, name, reason)
+	return invalid("unknown tool %q", name)
 }
 
-func (l *link) callTool(c *caller, p *mcp.CallToolParamsRaw) (mcp.Result, error) {
+func (l *link) callTool(c *caller, v *gate.View, p *mcp.CallToolParamsRaw) (mcp.Result, error) {
 	// A client may order its keys anew when it retries.
 	var args any
 	decoder := json.NewDecoder(strings.NewReader(string(p.Arguments)))
@@ -174,8 +174,8 @@ func (l *link) callTool(c *caller, p *mcp.CallToolParamsRaw) (mcp.Result, error)
 	}
 	return l.fly(c, requestText("tool", p.Name, args), retry{p.RequestState, p.InputResponses},
 		func(f *flight) (mcp.Result, error) {
-			result, err := l.run(f, p.Name, p.Arguments)
-			if err != nil && answered(err) == nil {
+			result, err := l.run(f, v, p.Name, p.Arguments)
+			if err != nil && upstream.Answered(err) == nil {
 				l.suspect(err)
 				return failure(l.explain(err).Message), nil
 			}
@@ -192,12 +192,8 @@ func failure(text string) *mcp.CallToolResult {
 }
 
 // begin puts a call to the gate, and returns the arguments that the server is to get.
-func (l *link) begin(f *flight, name string, sent json.RawMessage) (run *gate.Run, call toolcall.Call, args json.RawMessage, err error) {
-	v, err := l.look(f.ctx)
-	if err == nil {
-		err = l.findTool(f.ctx, v, name)
-	}
-	if err == nil {
+func (l *link) begin(f *flight, v *gate.View, name string, sent json.RawMessage) (run *gate.Run, call toolcall.Call, args json.RawMessage, err error) {
+	if err = l.findTool(f.ctx, v, name); err == nil {
 		f.current().turn.await(f.ctx)
 		args, err = l.arguments(f.ctx, name, sent)
 	}
@@ -224,15 +220,20 @@ func (l *link) begin(f *flight, name string, sent json.RawMessage) (run *gate.Ru
 }
 
 // run takes one call through the gate to the server.
-func (l *link) run(f *flight, name string, sent json.RawMessage) (_ *mcp.CallToolResult, err error) {
-	run, call, args, err := l.begin(f, name, sent)
+func (l *link) run(f *flight, v *gate.View, name string, sent json.RawMessage) (_ *mcp.CallToolResult, err error) {
+	run, call, args, err := l.begin(f, v, name, sent)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = cmp.Or(err, run.End()) }()
 	var raw *mcp.CallToolResult
+	ctx := run.Context()
+	// A listing is read here, to be written anew.
+	if !fsserver.Lists(name) {
+		ctx = l.keeping(ctx, f)
+	}
 	err = l.up.Attend(run, func() (err error) {
-		raw, err = forward(run.Context(), l, f, func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error) {
+		raw, err = forward(ctx, l, f, func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error) {
 			if l.target.IsComponent {
 				return l.target.Toolbox.Call(ctx, run, name, args), nil
 			}
@@ -243,7 +244,12 @@ func (l *link) run(f *flight, name string, sent json.RawMessage) (_ *mcp.CallToo
 	if err != nil {
 		return nil, err
 	}
-	v, err := l.look(f.ctx)
+	// The call may have tainted the task. The policy's files matter again only if the result names something.
+	if fsserver.Lists(name) || slices.ContainsFunc(raw.Content, namesResource) {
+		v, err = l.look(f.ctx)
+	} else {
+		v, err = l.gate.View(f.ctx, true)
+	}
 	if err != nil {
 		return nil, err
 	}

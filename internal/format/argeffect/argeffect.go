@@ -11,7 +11,9 @@ import (
 type Effect struct {
 	// Verb is "none" or "unlisted" if there is no Type. A world gives "unlisted"
 	// to an argument that one of its includes does not list.
-	Verb, Type         string
+	Verb, Type string
+	// Method is that of the HTTP request that a "connect" makes, if the world says.
+	Method             string
 	Optional, Required bool
 }
 
@@ -22,9 +24,15 @@ func Parse[Access fmt.Stringer](text string, accessTo func(entityType string) Ac
 		return Effect{Verb: words[0]}, nil
 	}
 	var e Effect
-	if len(words) == 3 {
-		if e.Optional, e.Required = words[2] == "optional", words[2] == "required"; e.Optional || e.Required {
-			words = words[:2]
+	if last := len(words) - 1; last >= 2 {
+		if e.Optional, e.Required = words[last] == "optional", words[last] == "required"; e.Optional || e.Required {
+			words = words[:last]
+		}
+	}
+	if len(words) == 3 && words[1] == "network" {
+		methods := []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+		if e.Method, words = strings.ToUpper(words[2]), words[:2]; !slices.Contains(methods, e.Method) {
+			return e, fmt.Errorf(`%q is not an effect; after the type may come a method (%s), then "optional" or "required"`, text, strings.Join(methods, ", "))
 		}
 	}
 	if len(words) != 2 {

@@ -95,7 +95,7 @@ func guess(t *mcp.Tool) []Arg {
 	}
 	raw, _ := json.Marshal(t.InputSchema) // it has just been decoded
 	name := words(t.Name)
-	g := guesser{verb: "write", definitions: definitions(raw), budget: new(maxSchemas)}
+	g := guesser{verb: "write", name: name, definitions: definitions(raw), budget: new(maxSchemas)}
 	g.transfers, g.sends = hasAny(name, "copy move rename") && hasAny(name, "file files directory folder"), hasAny(name, "send invite share forward")
 	switch {
 	case fsserver.Lists(t.Name):
@@ -115,6 +115,9 @@ type guesser struct {
 	remote bool
 	// transfers says that its source and destination are files, and sends that an email address is a recipient's.
 	transfers, sends bool
+	// name has the words of the tool's. spans says that the object at hand has a "to" that is nobody.
+	name  []string
+	spans bool
 
 	definitions map[string]json.RawMessage
 	budget      *int
@@ -123,6 +126,9 @@ type guesser struct {
 func (g guesser) object(prefix string, s schema, required bool, depth int) []Arg {
 	args := []Arg{}
 	g.remote = g.remote || s.Properties["repo"] != nil && s.Properties["owner"] != nil || s.Properties["bucket"] != nil
+	// With "from" beside it, "to" is the other end of a relation or a range, unless something speaks of a message.
+	around := slices.Concat(g.name, words(prefix), words(strings.Join(slices.Collect(maps.Keys(s.Properties)), " ")))
+	g.spans = s.Properties["from"] != nil && !g.sends && !hasAny(around, "mail email message sms reply draft subject body cc bcc pay transfer amount")
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
 		// One that cannot be written stays unlisted, which makes its calls `ask`.
 		if !writable(name) || strings.Contains(name, ".") {
@@ -155,7 +161,7 @@ func (g guesser) effect(name []string, s schema) string {
 	switch {
 	case s.Format == "uri" || s.Format == "url" || hasAny(last, "url urls href endpoint host hosts hostname"):
 		return "connect network"
-	case s.Format == "email" || hasAny(last, "recipient recipients cc bcc") || len(name) == 1 && name[0] == "to" && !g.transfers,
+	case s.Format == "email" || hasAny(last, "recipient recipients cc bcc") || len(name) == 1 && name[0] == "to" && !g.transfers && !g.spans,
 		g.sends && hasAny(last, "email emails") && !hasAny(name, "from sender reply"):
 		return "send recipient"
 	case hasAny(last, "command cmd"):

@@ -63,7 +63,7 @@ func Fetch(ctx context.Context, g *gate.Gate, target upstream.Target) ([]Tool, e
 		return nil, err
 	}
 	defer server.Stop()
-	listed, err := upstream.All(ctx, target, server.Tools)
+	listed, err := server.Tools(ctx)
 	if err != nil {
 		return nil, errors.New(g.Scrubber().String("cannot list the server's tools: " + target.Hide(err.Error())))
 	}
@@ -73,7 +73,7 @@ func Fetch(ctx context.Context, g *gate.Gate, target upstream.Target) ([]Tool, e
 	if g.Scrubber().String(serverName) != serverName {
 		serverName = "" // a secret on the command line must not reach the world file
 	}
-	for _, t := range listed {
+	for _, t := range listed.All() {
 		if !writable(t.Name) || g.Scrubber().String(t.Name) != t.Name {
 			fmt.Fprintf(target.Stderr, "umwelt: the tool %.80q is left out: a world cannot hold its name\n", g.Scrubber().String(t.Name))
 			continue
@@ -82,16 +82,12 @@ func Fetch(ctx context.Context, g *gate.Gate, target upstream.Target) ([]Tool, e
 			return nil, fmt.Errorf("the server lists the tool %q twice, so it cannot be pinned", t.Name)
 		}
 		seen[t.Name] = true
-		digest, err := upstream.Digest(t)
-		if err != nil {
-			return nil, err
-		}
-		args := slices.DeleteFunc(guess(t), func(a Arg) bool { return g.Scrubber().String(a.Name) != a.Name })
+		args := slices.DeleteFunc(guess(&t.Tool), func(a Arg) bool { return g.Scrubber().String(a.Name) != a.Name })
 		if target.IsComponent {
 			// Its paths are ids, and what it does with them is judged as it is done.
 			args = withoutEffects(args)
 		}
-		tools = append(tools, Tool{Name: t.Name, Digest: digest, Prose: g.Scrubber().String(prose(t)), Args: args, Server: serverName})
+		tools = append(tools, Tool{Name: t.Name, Digest: t.Digest, Prose: g.Scrubber().String(prose(&t.Tool)), Args: args, Server: serverName})
 	}
 	return tools, nil
 }

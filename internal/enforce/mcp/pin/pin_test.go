@@ -116,6 +116,8 @@ func TestGuess(t *testing.T) {
 		{"get_file", `{"properties":{"owner":{},"repo":{},"path":{}}}`, "{owner: none, path: none, repo: none}"},
 		{"run", `{"properties":{"command":true,"a.b":{},"${x}":{}},"required":["command"]}`, "{command: run exec}"},
 		{"list_directory", `{"properties":{"path":{}},"required":["path"]}`, "{path: list file}"},
+		{"create_relations", `{"properties":{"relations":{"items":{"properties":{"from":{},"to":{},"relationType":{}}}}}}`, "{relations: none}"},
+		{"compose", `{"properties":{"from":{},"to":{},"subject":{}},"required":["to"]}`, "{from: none, subject: none, to: send recipient}"},
 		{"copy_file", `{"properties":{"from":{},"to":{}},"required":["from","to"]}`, "{from: read file, to: write file}"},
 		{"invite", `{"properties":{"email":{},"senderEmail":{},"source":{}},"required":["email"]}`, "{email: send recipient, senderEmail: none, source: none}"},
 		{"read", `{"properties":{"params":{"$ref":"#/$defs/In"}},"required":["params"],"$defs":{"In":{"type":"object","properties":{"file_name":{"type":"string"},"more":{"$ref":"#/$defs/N"}},"required":["file_name"]},"N":{"$ref":"#/$defs/N"}}}`, "{params.file_name: read file, params.more: none}"},

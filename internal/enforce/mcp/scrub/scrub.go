@@ -7,12 +7,13 @@ import (
 	"encoding/json"
 	"errors"
 
+	fastjson "github.com/segmentio/encoding/json"
+
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
-// Message returns a message with every secret masked. It works on the strings and
-// not on their JSON, whose escapes could hide a secret or be broken by the mask.
+// Message returns a message with every secret masked.
 func Message[T any](g *gate.Gate, message *T) (*T, error) {
 	if !g.HasHadSecrets() {
 		return message, nil
@@ -21,60 +22,62 @@ func Message[T any](g *gate.Gate, message *T) (*T, error) {
 	if err != nil {
 		return nil, err
 	}
-	var tree any
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	if err := decoder.Decode(&tree); err != nil {
-		return nil, err
-	}
-	s := scrubbing{mask: g.Scrubber()}
-	if tree = s.value("", tree); !s.changed {
+	masked := Value(g, "", data)
+	if bytes.Equal(masked, data) {
 		return message, nil
 	}
 	clean := new(T)
-	if data, err = json.Marshal(tree); err != nil || json.Unmarshal(data, clean) != nil {
+	decoder := json.NewDecoder(bytes.NewReader(masked))
+	if decoder.UseNumber(); decoder.Decode(clean) != nil {
 		return nil, errors.New("umwelt withheld a message that holds a secret which cannot be masked")
 	}
 	return clean, nil
 }
 
-type scrubbing struct {
-	mask    *broker.Scrubber
-	changed bool
+// Value does the same for valid JSON that stands under a key. It works on the strings
+// and not on their JSON, whose escapes could hide a secret or be broken by the mask.
+func Value(g *gate.Gate, key string, data []byte) []byte {
+	if !g.HasHadSecrets() {
+		return data
+	}
+	mask := g.Scrubber()
+	var clean []byte
+	copied, isBase64 := 0, isBase64Key(key)
+	for tokens := fastjson.NewTokenizer(data); tokens.Next(); {
+		var text []byte
+		switch tokens.Kind().Class() {
+		case fastjson.String:
+			text = tokens.String()
+		case fastjson.Num:
+			text = tokens.Value
+		default:
+			continue
+		}
+		if masked := maskText(mask, text, isBase64 && !tokens.IsKey); !bytes.Equal(masked, text) {
+			end := len(data) - tokens.Remaining()
+			clean = fastjson.AppendEscape(append(clean, data[copied:end-len(tokens.Value)]...), string(masked), 0)
+			copied = end
+		}
+		if tokens.IsKey {
+			isBase64 = isBase64Key(string(text))
+		}
+	}
+	if clean == nil {
+		return data
+	}
+	return append(clean, data[copied:]...)
 }
 
-func (s *scrubbing) string(text string) string {
-	masked := s.mask.String(text)
-	s.changed = s.changed || masked != text
-	return masked
-}
+func isBase64Key(key string) bool { return key == "data" || key == "blob" }
 
-func (s *scrubbing) value(key string, value any) any {
-	switch v := value.(type) {
-	case string:
-		if key == "data" || key == "blob" {
-			// Masking the bytes first keeps an image or a blob valid base64.
-			if raw, err := base64.StdEncoding.DecodeString(v); err == nil {
-				if masked := s.string(string(raw)); masked != string(raw) {
-					v = base64.StdEncoding.EncodeToString([]byte(masked))
-				}
+func maskText(mask *broker.Scrubber, text []byte, isBase64 bool) []byte {
+	// Masking the bytes first keeps an image or a blob valid base64.
+	if isBase64 {
+		if raw, err := base64.StdEncoding.AppendDecode(nil, text); err == nil {
+			if masked := mask.Bytes(raw); !bytes.Equal(masked, raw) {
+				text = base64.StdEncoding.AppendEncode(nil, masked)
 			}
 		}
-		return s.string(v)
-	case json.Number:
-		if masked := s.string(v.String()); masked != v.String() {
-			return masked
-		}
-	case []any:
-		for i := range v {
-			v[i] = s.value(key, v[i])
-		}
-	case map[string]any:
-		clean := make(map[string]any, len(v))
-		for key, item := range v {
-			clean[s.string(key)] = s.value(key, item)
-		}
-		return clean
 	}
-	return value
+	return mask.Bytes(text)
 }

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -114,10 +115,20 @@ func (s Silent) Error() string {
 
 // Server is a connected server.
 type Server struct {
-	*mcp.ClientSession
+	target  Target
+	gate    *gate.Gate
+	dial    Dial
 	process *process
-	stop    sync.Once
+	taps    taps
+	tools   atomic.Pointer[ToolList]
+
+	session  atomic.Pointer[session]
+	renewing sync.Mutex
+	stop     sync.Once
 }
+
+// Session returns the session of the moment.
+func (s *Server) Session() *mcp.ClientSession { return s.session.Load().ClientSession }
 
 // Dial says how to speak to a server.
 type Dial struct {
@@ -131,22 +142,26 @@ type Dial struct {
 // Connect starts or reaches a server. A server that fails one way of speaking is
 // started again for the other, since some exit on what they do not know.
 func (t Target) Connect(ctx context.Context, g *gate.Gate, d Dial) (*Server, error) {
-	d.Client.AddSendingMiddleware(uncached, probing)
-	if d.Sessionless {
-		if s, err := t.attempt(context.WithValue(ctx, probeKey{}, true), g, d, Sessionless); err == nil {
-			return s, nil
-		}
+	d.Client.AddSendingMiddleware(uncached, probing, tapping)
+	if err := errors.Join(
+		mcp.AddSendingCustomMethod[*taskParams, *mcp.CallToolResult](d.Client, taskResult),
+		mcp.AddSendingCustomMethod[*taskParams, *mcp.ResultBase](d.Client, taskCancel),
+	); err != nil {
+		return nil, err
 	}
-	s, err := t.attempt(ctx, g, d, lastHandshake)
-	if _, refused := errors.AsType[*jsonrpc.Error](err); refused {
-		if s, again := t.attempt(ctx, g, d, Sessionless); again == nil {
-			return s, nil
-		}
+	s := &Server{target: t, gate: g, dial: d}
+	if d.Sessionless && s.attempt(context.WithValue(ctx, probeKey{}, true), Sessionless) == nil {
+		return s, nil
 	}
-	if err != nil {
-		return nil, errors.New(g.Scrubber().String("cannot connect to the server: " + t.advise(t.Hide(err.Error()))))
+	err := s.attempt(ctx, lastHandshake)
+	if _, refused := errors.AsType[*jsonrpc.Error](err); err == nil || (refused && s.attempt(ctx, Sessionless) == nil) {
+		return s, nil
 	}
-	return s, nil
+	return nil, s.cannotConnect(err)
+}
+
+func (s *Server) cannotConnect(err error) error {
+	return errors.New(s.gate.Scrubber().String("cannot connect to the server: " + s.target.advise(s.target.Hide(err.Error()))))
 }
 
 // advise adds the next step to a failure to connect.
@@ -178,47 +193,48 @@ func probing(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-func (t Target) attempt(ctx context.Context, g *gate.Gate, d Dial, revision string) (*Server, error) {
+// attempt starts a session, and for a command its process.
+func (s *Server) attempt(ctx context.Context, revision string) error {
 	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
-	s := &Server{}
-	transport, err := t.open(ctx, g, d, s)
+	next := &session{}
+	transport, err := s.open(ctx, next)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	ctx, cancel := t.Quick(ctx)
+	ctx, cancel := s.target.Quick(ctx)
 	defer cancel()
 	// The SDK waits for its connection to close, which a hung server never does.
 	keep := context.AfterFunc(ctx, s.process.stop)
-	s.ClientSession, err = d.Client.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})
+	next.ClientSession, err = s.dial.Client.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})
 	if keep() && err == nil {
-		return s, nil
+		next.begun.Store(true)
+		s.session.Store(next)
+		if s.target.URL != "" {
+			go func() {
+				_ = next.Wait() // whatever broke it, the server may be there for the next request
+				next.lost.Store(true)
+			}()
+		}
+		return nil
 	}
 	if ended := s.Ended(err); ctx.Err() != nil {
 		err = context.Cause(ctx)
 	} else if ended != nil {
 		err = ended
 	}
-	s.Stop()
-	return nil, err
+	s.end(next)
+	return err
 }
 
-func (t Target) open(ctx context.Context, g *gate.Gate, d Dial, s *Server) (mcp.Transport, error) {
+func (s *Server) open(ctx context.Context, into *session) (mcp.Transport, error) {
+	t, g := s.target, s.gate
 	if t.IsComponent {
 		return serveToolbox(ctx, t.Toolbox)
 	}
 	if t.URL != "" {
-		way, err := transport(ctx, g, t.URL)
-		return &mcp.StreamableClientTransport{Endpoint: t.URL, MaxEventSize: frames.MaxMessage, HTTPClient: &http.Client{
-			Transport: way,
-			CheckRedirect: func(r *http.Request, via []*http.Request) error {
-				if first := via[0].URL; r.URL.Scheme != first.Scheme || r.URL.Host != first.Host || len(via) > 1 {
-					return errors.New("the server redirects elsewhere; give --url its final address")
-				}
-				return nil
-			},
-		}}, err
+		return s.overHTTP(ctx, into)
 	}
 	p, err := t.start(ctx, g)
 	if err != nil {
@@ -228,7 +244,7 @@ func (t Target) open(ctx context.Context, g *gate.Gate, d Dial, s *Server) (mcp.
 	// One writer for all lines finds a secret that spans several. What it holds back at the end is lost.
 	masked := g.Scrubber().Writer(t.Stderr)
 	stray := func(line []byte) { fmt.Fprintf(masked, "%s\n", line) }
-	return &mcp.IOTransport{Reader: frames.Filter(p.stdout, frames.Handlers{Stray: stray, Take: d.Take}), Writer: p.stdin, MaxLineLength: -1}, nil
+	return frames.New(p.stdout, p.stdin, frames.Handlers{Stray: stray, Take: s.dial.Take, Edit: s.taps.rewrite, Sending: s.taps.sending}), nil
 }
 
 // Hide takes the URL's path and query, which may hold a key, out of an error's text.
@@ -240,8 +256,11 @@ func (t Target) Hide(text string) string {
 	return strings.NewReplacer(t.URL, u.Host, u.String(), u.Host).Replace(text)
 }
 
-// Ended says how the server's process ended, if that is why a request failed with err.
+// Ended says how the server's process ended, or what it answered over HTTP, if that is why a request failed with err.
 func (s *Server) Ended(err error) error {
+	if bad, ok := errors.AsType[badAnswer](err); ok {
+		return bad
+	}
 	if s.process == nil || !errors.Is(err, mcp.ErrConnectionClosed) && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.EPIPE) {
 		return nil
 	}
@@ -253,20 +272,30 @@ func (s *Server) Ended(err error) error {
 	}
 }
 
+// Answered returns the protocol error with which a peer, or the proxy, answered.
+// The SDK gives some of its own failures the same type, with a cause behind it.
+func Answered(err error) *jsonrpc.Error {
+	told, ok := errors.AsType[*jsonrpc.Error](err)
+	if !ok || errors.Is(err, mcp.ErrConnectionClosed) || !strings.HasSuffix(err.Error(), told.Message) {
+		return nil
+	}
+	return told
+}
+
 // Stop ends the connection, the server's process and all that it started.
-func (s *Server) Stop() {
-	s.stop.Do(func() {
-		s.process.stop()
-		if s.ClientSession == nil {
-			return
-		}
-		closed := make(chan error, 1)
-		go func() { closed <- s.Close() }()
-		select {
-		case <-closed:
-		case <-time.After(grace):
-		}
-	})
+func (s *Server) Stop() { s.stop.Do(func() { s.end(s.session.Load()) }) }
+
+func (s *Server) end(last *session) {
+	s.process.stop()
+	if last.ClientSession == nil {
+		return
+	}
+	closed := make(chan error, 1)
+	go func() { closed <- last.Close() }()
+	select {
+	case <-closed:
+	case <-time.After(grace):
+	}
 }
 
 // Self is what the proxy calls itself.
