@@ -222,6 +222,9 @@ func (r *Run) Refresh() {
 	r.viewedAt = time.Time{}
 }
 
+// Gained returns the classes that the call itself has given the task.
+func (r *Run) Gained() []string { return r.inward.Gained() }
+
 // mayHaveGained also tells the enforcer.
 func (r *Run) mayHaveGained() {
 	r.Refresh()

@@ -25,13 +25,15 @@ const (
 	newRevision = "2026-07-28"
 )
 
-// TestMain lets the test binary be the server: `fake REVISION`, `mute`, `daemon` or `sleep`.
+// TestMain lets the test binary be the server: `fake REVISION`, `by-hand`, `mute`, `daemon` or `sleep`.
 // As `client COMMAND` it is another client, which starts a proxy.
 func TestMain(m *testing.M) {
 	switch append(os.Args, "")[1] {
 	case "fake":
 		fmt.Println("a banner that is not JSON")
 		_ = newFake(os.Args[2]).Run(context.Background(), &mcp.StdioTransport{})
+	case "by-hand":
+		serveByHand()
 	case "client":
 		proxy := exec.Command(os.Args[2], os.Args[3:]...)
 		proxy.Stdin, proxy.Stdout, proxy.Stderr = os.Stdin, os.Stdout, os.Stderr

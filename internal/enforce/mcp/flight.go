@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -166,6 +167,7 @@ func (l *link) launch(c *caller, request string, work func(*flight) (mcp.Result,
 	f.ctx, f.cancel = context.WithCancelCause(l.ctx)
 	l.flights = append(l.flights, f)
 	go func() {
+		growStack()
 		f.result, f.err = work(f)
 		close(f.done)
 		// The result is kept for a client that is still away with a question.
@@ -277,7 +279,7 @@ func forward[R any](ctx context.Context, l *link, f *flight, send func(context.C
 	start := time.Now()
 	f.setHeard(start)
 	defer f.setHeard(time.Time{})
-	go f.watch(ctx, cancel, l.target.Timeout)
+	defer f.watch(cancel, l.target.Timeout)()
 
 	type outcome struct {
 		result *R
@@ -286,6 +288,7 @@ func forward[R any](ctx context.Context, l *link, f *flight, send func(context.C
 	// A write to a server that has stopped reading ignores its context.
 	sent := make(chan outcome, 1)
 	go func() {
+		growStack()
 		c.turn.pass()
 		result, err := send(ctx, meta)
 		sent <- outcome{result, err}
@@ -310,18 +313,38 @@ func forward[R any](ctx context.Context, l *link, f *flight, send func(context.C
 	return got.result, got.err
 }
 
-func (f *flight) watch(ctx context.Context, cancel context.CancelCauseFunc, limit time.Duration) {
-	for left := limit; left > 0; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(left):
-		}
+// watch cancels a request once the server has been silent for so long, until stop is called.
+func (f *flight) watch(cancel context.CancelCauseFunc, limit time.Duration) (stop func()) {
+	// The lock keeps the timer from being used before it is set, or after it is stopped.
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var timer *time.Timer
+	timer = time.AfterFunc(limit, func() {
 		f.mu.Lock()
-		if left = limit; f.asking == 0 {
-			left -= time.Since(f.heard)
+		defer f.mu.Unlock()
+		switch left := limit - time.Since(f.heard); {
+		case timer == nil:
+		case f.asking > 0:
+			timer.Reset(limit)
+		case left > 0:
+			timer.Reset(left)
+		default:
+			cancel(upstream.Silent(limit))
 		}
-		f.mu.Unlock()
+	})
+	return func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		timer.Stop()
+		timer = nil
 	}
-	cancel(upstream.Silent(limit))
+}
+
+// growStack gives a new goroutine the stack that a request needs, while there is nothing on
+// it to move. Left to double time and again, deep in SQLite or JSON, it took a twelfth of a call.
+//
+//go:noinline
+func growStack() {
+	var room [20 << 10]byte
+	runtime.KeepAlive(&room)
 }

@@ -192,6 +192,7 @@ func (l *link) receive(next mcp.MethodHandler) mcp.MethodHandler {
 		if method == "ping" || strings.HasPrefix(method, "notifications/") {
 			return next(ctx, method, req)
 		}
+		growStack()
 		written := ctx
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)

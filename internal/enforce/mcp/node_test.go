@@ -182,6 +182,7 @@ projections: [{type: resource, match: ["demo://resource/dynamic/text/*", "prompt
 	want(t, c.call("get-structured-content", args{"location": "Chicago"}), "temperature")
 	want(t, c.do("callTool", args{"name": "get-sum", "arguments": args{"a": 1, "b": 2}}), "is 3", `"heard":\["umwelt needs your approval`)
 	want(t, c.do("callTool", args{"name": "trigger-long-running-operation", "arguments": args{"duration": 0.6, "steps": 3}}), "completed", `"progress 1"`)
+	want(t, c.call("simulate-research-query", args{"topic": "tasks"}), "Research Report") // it runs only as a task
 	want(t, c.call("trigger-sampling-request", args{"prompt": "hi"}), "a sampled reply")
 	want(t, c.call("get-roots-list", args{}), `\(1 total\).*file://[^\n]*/001\n`)
 	want(t, c.call("get-resource-links", args{"count": 2}), "dynamic/text/2", "withheld", "!dynamic/blob")

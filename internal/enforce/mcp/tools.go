@@ -244,16 +244,14 @@ func (l *link) run(f *flight, v *gate.View, name string, sent json.RawMessage) (
 	if err != nil {
 		return nil, err
 	}
-	// The call may have tainted the task. The policy's files matter again only if the result names something.
-	if fsserver.Lists(name) || slices.ContainsFunc(raw.Content, namesResource) {
-		v, err = l.look(f.ctx)
-	} else {
-		v, err = l.gate.View(f.ctx, true)
+	// The view matters again only if the call may have tainted the task, or its result names something.
+	isConfined := l.target.Sandbox || l.target.IsComponent
+	if isConfined || len(run.Gained()) > 0 || fsserver.Lists(name) || slices.ContainsFunc(raw.Content, namesResource) {
+		if v, err = l.look(f.ctx); err != nil {
+			return nil, err
+		}
+		defer l.announce(v)
 	}
-	if err != nil {
-		return nil, err
-	}
-	defer l.announce(v)
 	result := &mcp.CallToolResult{IsError: raw.IsError, StructuredContent: raw.StructuredContent}
 	var withheld bool
 	if result.Content, withheld = l.vetContent(f.ctx, v.In(name), run, raw.Content); withheld && result.StructuredContent != nil {
