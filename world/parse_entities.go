@@ -280,7 +280,11 @@ func (p *parser) args(n *yaml.Node) []Arg {
 // optional qualifier. Which access suits which type is for toolcall to say.
 func (p *parser) checkEffect(effect Line) bool {
 	words := strings.Fields(effect.Text)
-	if effect.Text == "none" || len(words) >= 2 && len(words) <= 3 && isName(strings.Join(words, "")) {
+	mostWords := 3
+	if strings.HasPrefix(effect.Text, "connect network ") {
+		mostWords++ // it may state a method too
+	}
+	if effect.Text == "none" || (len(words) >= 2 && len(words) <= mostWords && isName(strings.Join(words, ""))) {
 		return true
 	}
 	forms := []string{"none", "read file", "write file", "delete file", "connect network", "send recipient", "run exec", "use <type>"}
