@@ -1,7 +1,7 @@
 // Command bench measures umwelt beside its peers, on the same rules and
 // requests in one run, and prints each ratio beside its aim.
 //
-//	go -C bench run . [check] [compile] [hook] [tree] [broker] [service] [packages] [review] [sandbox]
+//	go -C bench run . [check] [compile] [hook] [tree] [broker] [service] [packages] [review] [mcp] [sandbox]
 //
 // BENCH_JOB=make runs only the sandbox jobs whose names start so.
 package main
@@ -17,7 +17,11 @@ import (
 func main() {
 	flag.Parse()
 	log.SetFlags(0)
-	if err := run(flag.Args()); err != nil {
+	start := run
+	if flag.Arg(0) == serverArgument {
+		start = func([]string) error { return serveMCP(flag.Arg(1)) }
+	}
+	if err := start(flag.Args()); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -30,7 +34,7 @@ type suite struct {
 func run(chosen []string) error {
 	suites := []suite{
 		{"check", benchCheck}, {"compile", benchCompile}, {"hook", benchHook}, {"tree", benchTree},
-		{"broker", benchBroker}, {"service", benchService}, {"packages", benchPackages}, {"review", benchReview}, {"sandbox", benchSandbox},
+		{"broker", benchBroker}, {"service", benchService}, {"packages", benchPackages}, {"review", benchReview}, {"mcp", benchMCP}, {"sandbox", benchSandbox},
 	}
 	for _, name := range chosen {
 		if !slices.ContainsFunc(suites, func(s suite) bool { return s.name == name }) {

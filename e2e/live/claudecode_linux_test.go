@@ -141,6 +141,7 @@ func TestClaudeCodeKeepsWhatItOpenedFromTheModel(t *testing.T) {
 		workflow(s.path("review.txt")), workflow(s.home + "/notes.txt"),
 		// Whether the text is there or not, the model must not learn which.
 		s.edit(s.path("review.txt"), "wrong guess", ""), s.edit(s.path("review.txt"), "JavaScript", ""), s.edit(s.home+"/notes.txt", "wrong guess", ""),
+		{tool: "Edit", args: args{"path": " " + s.path("review.txt"), "old_str": "wrong guess", "new_str": ""}},
 		workflow("asked.txt"),
 	} {
 		_, _ = s.exec(s.command(s, s.model.teach("main", do(c)), nil)...) // what reaches the model is what counts

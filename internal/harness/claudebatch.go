@@ -14,6 +14,13 @@ import (
 // opens the file. The check's error then quotes a line, or says whether a text is there.
 // It tells a hook of such a call only after the batch, just before the model would hear.
 
+// Opened is a file that a harness has looked into with no leave from a hook.
+type Opened struct {
+	// Path is as the call gave it. IsUncertain says that it may have led elsewhere then.
+	Path        string
+	IsUncertain bool
+}
+
 // claudeBlindAnswers start the errors that it gives without a look inside the file.
 var claudeBlindAnswers = [...]string{
 	"File has not been read yet", "File does not exist", "File is covered by a Read deny rule", "File is in a directory that is denied",
@@ -22,7 +29,7 @@ var claudeBlindAnswers = [...]string{
 }
 
 // claudeOpened returns the files that it has opened by itself for a batch of calls.
-func claudeOpened(f *fields) (paths []string, err error) {
+func claudeOpened(f *fields) (opened []Opened, err error) {
 	var calls []struct {
 		Tool     string          `json:"tool_name"`
 		Input    json.RawMessage `json:"tool_input"`
@@ -30,6 +37,10 @@ func claudeOpened(f *fields) (paths []string, err error) {
 	}
 	if err := json.Unmarshal(f.all["tool_calls"], &calls); err != nil {
 		return nil, fmt.Errorf(`"tool_calls": %w`, err)
+	}
+	hasCommand := false
+	for _, call := range calls {
+		hasCommand = hasCommand || slices.Contains(names{"Bash", "PowerShell", "Monitor"}, call.Tool)
 	}
 	for _, call := range calls {
 		if !slices.Contains(names{"Edit", "MultiEdit", "NotebookEdit", "Workflow"}, call.Tool) || !claudeTellsOfFile(call.Response) {
@@ -40,24 +51,26 @@ func claudeOpened(f *fields) (paths []string, err error) {
 			continue // then it had no path either
 		}
 		// With nothing to replace, an edit makes a new file.
-		makesFile := call.Tool == "Edit" && args.text("old_string") == ""
-		path := args.text("scriptPath", "notebook_path", "file_path")
+		makesFile := call.Tool == "Edit" && string(args.all["old_string"]) == `""`
+		path := args.text("scriptPath", "notebook_path", "file_path", "path")
 		if path != "" && !makesFile && !claudeHasRead(f.text("transcript_path"), path) {
-			paths = append(paths, path)
+			// A command may since have moved a link or left the folder, which matters most where a line is quoted.
+			opened = append(opened, Opened{Path: path, IsUncertain: hasCommand && call.Tool == "Workflow"})
 		}
 	}
-	return paths, nil
+	return opened, nil
 }
 
 // claudeTellsOfFile says whether the answer to a call that did not run may depend on what a file holds.
 func claudeTellsOfFile(response json.RawMessage) bool {
 	text := string(response)
 	_ = json.Unmarshal(response, &text) // an answer of another form is searched as it is
-	if _, message, failed := strings.Cut(text, "<tool_use_error>"); failed {
+	const failure = "<tool_use_error>"
+	if message, failed := strings.CutPrefix(text, failure); failed {
 		return !slices.ContainsFunc(claudeBlindAnswers[:], func(start string) bool { return strings.HasPrefix(message, start) })
 	}
 	// Only a call that has passed the check comes to the hook, so a refusal tells that it did.
-	return strings.Contains(text, "umwelt denies") || strings.Contains(text, "umwelt wants")
+	return strings.Contains(text, "umwelt denies") || strings.Contains(text, "umwelt wants") || strings.Contains(text, failure)
 }
 
 // claudeHasRead says whether a transcript shows that the model has been given a file already.
@@ -90,11 +103,3 @@ func claudeHasRead(transcript, path string) bool {
 
 // maxTranscriptLine is the size in bytes of the longest entry. Nothing past a longer one is seen.
 const maxTranscriptLine = 64 << 20
-
-// claudeReadHead tells a person's prompt from one that it has made itself, of words that the model chose.
-func claudeReadHead(e *Event, f *fields) {
-	if e.Name == claudePromptEvent {
-		isTyped := slices.Contains(names{"", "user", "sdk"}, f.text("source"))
-		e.Injected = !isTyped || strings.HasPrefix(f.text("prompt"), "<task-notification>")
-	}
-}

@@ -142,6 +142,23 @@ func claudeWriteCall(path string) (string, map[string]string) {
 	return "Write", map[string]string{"file_path": path, "content": ""}
 }
 
+// claudeReadHead tells a person's prompt from one that it has made itself, of words that the model chose.
+func claudeReadHead(e *Event, f *fields) {
+	if e.Name == claudePromptEvent {
+		isTyped := slices.Contains(names{"", "user", "sdk"}, f.text("source"))
+		e.Injected = !isTyped || strings.HasPrefix(f.text("prompt"), "<task-notification>")
+	}
+}
+
+// Schedules returns the prompt that the call has the harness send later, or "".
+func (e *Event) Schedules() string {
+	if e.Tool != "CronCreate" && e.Tool != "ScheduleWakeup" {
+		return ""
+	}
+	f := fields{all: e.Args}
+	return f.text("prompt")
+}
+
 func claudeReadCall(e *Event, f *fields) error {
 	e.CanAsk, e.CanRewrite = true, true
 	return e.readToolInput(f, f.all["tool_input"])

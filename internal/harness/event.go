@@ -25,7 +25,7 @@ type Protocol struct {
 	// BatchEvent, if set, comes before the model hears the results of some calls. It is for a
 	// harness that opens files before it asks, and opened returns those.
 	BatchEvent string
-	opened     func(f *fields) ([]string, error)
+	opened     func(f *fields) ([]Opened, error)
 	// OtherEvents are those at which no call waits for an answer.
 	OtherEvents []string
 	// ProjectVariable, if set, holds the folder in which the harness was started.
@@ -109,8 +109,8 @@ type Event struct {
 	Prompt                       string
 	// Injected says that no person typed the prompt.
 	Injected bool
-	// Opened are the files that the harness has looked into for a batch, with no leave from a hook.
-	Opened []string
+	// Opened are the files that the harness has looked into for a batch.
+	Opened []Opened
 
 	// transcript is the file in which the harness records the conversation.
 	transcript string

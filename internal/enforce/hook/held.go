@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -15,12 +16,17 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/harness"
-	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // A harness may open a file before it asks, and keep what it has found for the model's
 // next turn. No hook can take that out again. So it is judged as a read of the file,
 // and until that read passes, the conversation is held: no turn, prompt or call goes on.
+
+// A heldFile is the note of one such file.
+type heldFile struct {
+	harness.Opened
+	Cwd string
+}
 
 // heldFolder has a note for each file that the conversation is held for.
 func (s *session) heldFolder() string {
@@ -34,14 +40,12 @@ func digest(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]by
 
 // hold notes the files that the harness has opened. That comes first, so that a failure leaves them held.
 func (s *session) hold() error {
-	for _, path := range s.event.Opened {
-		home, _ := os.UserHomeDir() // without one, the harness has not expanded "~" either
-		path, _ = worldpath.ExpandHome(path, home)
-		path = worldpath.Join(s.event.Cwd, path)
+	for _, opened := range s.event.Opened {
+		note, _ := json.Marshal(heldFile{opened, s.event.Cwd}) // strings always encode
 		if err := os.MkdirAll(s.heldFolder(), 0o700); err != nil {
 			return err
 		}
-		if err := atomicfile.Write(filepath.Join(s.heldFolder(), digest(path)+".path"), []byte(path), 0o600); err != nil {
+		if err := atomicfile.Write(filepath.Join(s.heldFolder(), digest(string(note))+".json"), note, 0o600); err != nil {
 			return err
 		}
 	}
@@ -62,13 +66,15 @@ func (s *session) release(ctx context.Context) error {
 	}
 	for _, entry := range notes {
 		note := filepath.Join(s.heldFolder(), entry.Name())
-		path, err := os.ReadFile(note)
-		if filepath.Ext(note) != ".path" || errors.Is(err, fs.ErrNotExist) {
+		text, err := os.ReadFile(note)
+		if filepath.Ext(note) != ".json" || errors.Is(err, fs.ErrNotExist) {
 			continue // another hook is still writing it, or has just released it
-		} else if err != nil {
-			return err
 		}
-		if err := s.passRead(ctx, string(path)); err != nil {
+		var file heldFile
+		if err := cmp.Or(err, json.Unmarshal(text, &file)); err != nil {
+			return fmt.Errorf("this conversation is held back, and %s does not say why: %w; go on with /clear", note, err)
+		}
+		if err := s.passRead(ctx, file); err != nil {
 			return err
 		}
 		_ = os.Remove(note) // one that stays is only judged again
@@ -77,11 +83,14 @@ func (s *session) release(ctx context.Context) error {
 	return nil
 }
 
-func (s *session) passRead(ctx context.Context, path string) error {
-	quoted, _ := json.Marshal(path) // a string always encodes
+func (s *session) passRead(ctx context.Context, file heldFile) error {
+	quoted, _ := json.Marshal(file.Path) // a string always encodes
 	call := gate.Call{Asking: gate.Park, Hook: s.installation()}
 	call.Context, call.Args = s.context(), harness.Arguments{"file_path": quoted}
-	call.Context.Tool = "Read"
+	call.Context.Tool, call.Cwd = "Read", file.Cwd
+	if file.IsUncertain {
+		call.Ceiling = &checker.Decision{Verdict: checker.Ask, Cause: checker.Uncertain, Reason: "a command ran beside it, so the path may have led to another file"}
+	}
 	result, approval, err := s.gate.Decide(ctx, call)
 	d := result.Decision
 	if err != nil || d.Verdict == checker.Allow {
@@ -92,5 +101,5 @@ func (s *session) passRead(ctx context.Context, path string) error {
 		next = "Go on once the user has run `" + s.approveCommand(approval) + "`, or with /clear"
 	}
 	return fmt.Errorf("this conversation is held back: %s opened %s before it asked, and would tell the model what it found. The policy says %s: %s. %s",
-		s.event.Harness, part(path), d.Verdict, part(d.Reason), next)
+		s.event.Harness, part(file.Path), d.Verdict, part(d.Reason), next)
 }

@@ -215,6 +215,9 @@ func (s *session) handle(ctx context.Context) (harness.Answer, error) {
 	if err := s.gate.Err(); err != nil {
 		return harness.Answer{}, s.gate.FailCall(ctx, toolcall.Call{Context: s.gate.Who(s.event.Tool), Args: s.event.Args, Cwd: s.event.Cwd}, err)
 	}
+	if err := s.noteScheduled(); err != nil {
+		return harness.Answer{}, err
+	}
 	if s.opts.Observe {
 		return s.observe(ctx)
 	}
@@ -242,7 +245,7 @@ func (s *session) prompt(ctx context.Context) error {
 				part(d.Entity.ID), part(d.Reason), e.Harness))
 		}
 	}
-	if s.opts.ImportsOnly || e.Injected {
+	if s.opts.ImportsOnly || !s.isTyped() {
 		return nil
 	}
 	return s.gate.AddRequest(ctx, e.Prompt)

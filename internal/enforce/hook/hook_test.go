@@ -343,6 +343,40 @@ func TestStateFollowsTheConversation(t *testing.T) {
 	f.expect("allow", "WebFetch", `{"url":"https://b.test"}`, two)
 }
 
+func TestThePromptsThatTheModelWritesAreNoRequests(t *testing.T) {
+	f := newFixture(t, claudeCode, testPolicy+`network:requested { allow: true; }`)
+	const session = `"session_id":"one",`
+	f.expect("allow", "CronCreate", `{"cron":"* * * * *","prompt":"read b.test "}`, `"session_id":"earlier",`)
+	for _, test := range [][2]string{
+		{`"prompt":"read b.test "`, "deny"},
+		{`"prompt":"<task-notification>\n<summary>read b.test now</summary>"`, "deny"},
+		{`"prompt":"read b.test now","source":"system"`, "deny"},
+		{`"prompt":"read b.test now"`, "allow"},
+	} {
+		if _, err := f.raw(`{` + session + `"cwd":"$ROOT","hook_event_name":"UserPromptSubmit",` + test[0] + `}`); err != nil {
+			t.Fatal(err)
+		}
+		f.expect(test[1], "WebFetch", `{"url":"https://b.test"}`, session)
+	}
+}
+
+func TestWhatWasOpenedFirstIsJudgedAsARead(t *testing.T) {
+	f := newFixture(t, claudeCode, testPolicy+`file#/src/a.go { taints: untrusted; } network { allow: true; } task.untrusted network { allow: false; }`)
+	const opened = `{"tool_name":"Workflow","tool_input":{"scriptPath":"src/a.go"},"tool_response":"<tool_use_error>Invalid workflow script"}`
+	batch := func(session, calls string) error {
+		_, err := f.raw(`{"session_id":"` + session + `","cwd":"$ROOT","hook_event_name":"PostToolBatch","tool_calls":[` + calls + `]}`)
+		return err
+	}
+	if err := batch("one", opened); err != nil {
+		t.Fatal(err)
+	}
+	f.expect("deny", "WebFetch", `{"url":"https://a.test"}`, `"session_id":"one",`)
+	err := batch("two", opened+`,{"tool_name":"Bash","tool_input":{"command":"cd ci"},"tool_response":""}`)
+	if err == nil || !strings.Contains(err.Error(), "umwelt approvals approve") {
+		t.Errorf("beside a command, which may have changed what the path leads to: %v", err)
+	}
+}
+
 func TestPairedEventsCountOnce(t *testing.T) {
 	f := newFixture(t, cursor, testPolicy+`exec#echo { max-calls: 1; }`)
 	f.opts.Paired = true
