@@ -245,7 +245,8 @@ func (l *link) run(f *flight, v *gate.View, name string, sent json.RawMessage) (
 		return nil, err
 	}
 	// The view matters again only if the call may have tainted the task, or its result names something.
-	if l.target.Sandbox || len(run.Gained()) > 0 || fsserver.Lists(name) || slices.ContainsFunc(raw.Content, namesResource) {
+	isConfined := l.target.Sandbox || l.target.IsComponent
+	if isConfined || len(run.Gained()) > 0 || fsserver.Lists(name) || slices.ContainsFunc(raw.Content, namesResource) {
 		if v, err = l.look(f.ctx); err != nil {
 			return nil, err
 		}

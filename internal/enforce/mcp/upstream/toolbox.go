@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
+	"github.com/umwelt-policy/umwelt/internal/enforce/mcp/frames"
 )
 
 // A Toolbox stands in for a server: it has tools that umwelt runs itself, confined, as a
@@ -18,14 +20,15 @@ type Toolbox interface {
 }
 
 // serveToolbox returns the way to a server that lists a toolbox's tools. A call needs its run, so it does not go that way.
-func serveToolbox(ctx context.Context, box Toolbox) (mcp.Transport, error) {
+func serveToolbox(ctx context.Context, box Toolbox, taps *taps) (mcp.Transport, error) {
 	server := mcp.NewServer(Self(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})
 	for _, tool := range box.Tools() {
 		server.AddTool(tool, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			return nil, errors.New("the call has not been through the gate")
 		})
 	}
-	ours, theirs := mcp.NewInMemoryTransports()
-	_, err := server.Connect(context.WithoutCancel(ctx), theirs, nil)
-	return ours, err
+	// Its list comes as any server's does, so that the bounds of 64-bit numbers keep their digits.
+	ours, theirs := net.Pipe()
+	_, err := server.Connect(context.WithoutCancel(ctx), &mcp.IOTransport{Reader: theirs, Writer: theirs}, nil)
+	return frames.New(ours, ours, frames.Handlers{Stray: func([]byte) {}, Edit: taps.rewrite, Sending: taps.sending}), err
 }

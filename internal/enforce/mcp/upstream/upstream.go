@@ -231,7 +231,7 @@ func (s *Server) attempt(ctx context.Context, revision string) error {
 func (s *Server) open(ctx context.Context, into *session) (mcp.Transport, error) {
 	t, g := s.target, s.gate
 	if t.IsComponent {
-		return serveToolbox(ctx, t.Toolbox)
+		return serveToolbox(ctx, t.Toolbox, &s.taps)
 	}
 	if t.URL != "" {
 		return s.overHTTP(ctx, into)
