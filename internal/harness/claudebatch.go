@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Claude Code checks a call's arguments before it asks the hook, and for some tools that
@@ -31,6 +32,7 @@ var claudeBlindAnswers = [...]string{
 // claudeOpened returns the files that it has opened by itself for a batch of calls.
 func claudeOpened(f *fields) (opened []Opened, err error) {
 	var calls []struct {
+		ID       string          `json:"tool_use_id"`
 		Tool     string          `json:"tool_name"`
 		Input    json.RawMessage `json:"tool_input"`
 		Response json.RawMessage `json:"tool_response"`
@@ -53,7 +55,7 @@ func claudeOpened(f *fields) (opened []Opened, err error) {
 		// With nothing to replace, an edit makes a new file.
 		makesFile := call.Tool == "Edit" && string(args.all["old_string"]) == `""`
 		path := args.text("scriptPath", "notebook_path", "file_path", "path")
-		if path != "" && !makesFile && !claudeHasRead(f.text("transcript_path"), path) {
+		if path != "" && !makesFile && !claudeHasRead(f, call.ID, path) {
 			// A command may since have moved a link or left the folder, which matters most where a line is quoted.
 			opened = append(opened, Opened{Path: path, IsUncertain: hasCommand && call.Tool == "Workflow"})
 		}
@@ -73,14 +75,30 @@ func claudeTellsOfFile(response json.RawMessage) bool {
 	return strings.Contains(text, "umwelt denies") || strings.Contains(text, "umwelt wants") || strings.Contains(text, failure)
 }
 
-// claudeHasRead says whether a transcript shows that the model has been given a file already.
-func claudeHasRead(transcript, path string) bool {
-	file, err := os.Open(transcript)
-	if err != nil {
+// claudeHasRead says whether the transcript shows that the model was given a file before a call.
+func claudeHasRead(f *fields, call, path string) bool {
+	// A sub-agent is given the transcript of its parent, who may know more.
+	transcript := f.text("transcript_path")
+	if transcript == "" || f.text("agent_id") != "" {
 		return false
 	}
+	// It is written a little late.
+	const patience, pause = 2 * time.Second, 50 * time.Millisecond
+	for end := time.Now().Add(patience); time.Now().Before(end); time.Sleep(pause) {
+		if hasRead, hasCall := searchTranscript(transcript, call, path); hasRead || hasCall {
+			return hasRead
+		}
+	}
+	return false
+}
+
+func searchTranscript(transcript, call, path string) (hasRead, hasCall bool) {
+	file, err := os.Open(transcript)
+	if err != nil {
+		return false, false
+	}
 	defer file.Close()
-	member := append([]byte(`"filePath":`), jsonValue(path)...)
+	member, id := append([]byte(`"filePath":`), jsonValue(path)...), jsonValue(call)
 	lines := bufio.NewScanner(file)
 	lines.Buffer(nil, maxTranscriptLine)
 	for lines.Scan() {
@@ -91,14 +109,15 @@ func claudeHasRead(transcript, path string) bool {
 				File     struct{ FilePath string }
 			}
 		}
+		hasCall = hasCall || bytes.Contains(lines.Bytes(), id)
 		if !bytes.Contains(lines.Bytes(), member) || json.Unmarshal(lines.Bytes(), &entry) != nil {
 			continue
 		}
 		if result := entry.ToolUseResult; result.FilePath == path || result.File.FilePath == path {
-			return true
+			return true, hasCall
 		}
 	}
-	return false
+	return false, hasCall
 }
 
 // maxTranscriptLine is the size in bytes of the longest entry. Nothing past a longer one is seen.
