@@ -122,6 +122,8 @@ type Broker struct {
 	vault  *secret.Vault
 	pool   outbound.Pool
 	policy atomic.Pointer[policy]
+	// isBorrowed says that the ledger is another broker's.
+	isBorrowed bool
 	// observer is set if the table is a lifted one; see observe.go.
 	observer *observer
 	// from is set where one of umwelt's own enforcers holds the broker.
@@ -234,5 +236,8 @@ func (b *Broker) Close() error {
 	b.watchers.close()
 	b.notices.close()
 	b.pool.Close()
+	if b.isBorrowed {
+		return nil
+	}
 	return b.ledger.Close()
 }

@@ -26,7 +26,7 @@ type observer struct {
 
 func (g gateSide) Observe(watch inward.Watch) inward.Broker {
 	b := g.b
-	b.observer = &observer{watch, &Broker{opts: b.opts, ledger: b.ledger, vault: b.vault, telemetry: b.telemetry}}
+	b.observer = &observer{watch, b.borrow(b.opts.Calls)}
 	return gateSide{b.observer.holder}
 }
 

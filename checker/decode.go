@@ -131,16 +131,17 @@ func (d *decoder) machine() machine {
 			m.class[b] = uint8(c)
 		}
 	}
-	for c := range width {
-		m.next[dead+c] = dead
-	}
+	// A cell first holds the number of a state. cells has what it is to hold in the end.
+	cells := make([]int32, states)
+	cells[0] = dead | slowPath // so that a run stops with one test
 	outputs := 0
 	output := func() int32 {
 		n := d.int32()
 		outputs = max(outputs, int(n)+1)
 		return n
 	}
-	for q := dead; q < len(m.next); q += stride {
+	for state := range states {
+		q := state*stride + dead
 		for _, cell := range [...]int{passCell, finalCell} {
 			outs := list(&d.reader, output)
 			if outs != nil {
@@ -148,29 +149,30 @@ func (d *decoder) machine() machine {
 				m.lists = append(m.lists, outs)
 			}
 		}
+		cells[state] |= int32(q)
+		if m.next[q+passCell] != 0 {
+			cells[state] |= slowPath
+		}
 		// A row is stored as an earlier one and the columns in which it differs.
 		row := m.next[q:][:width]
-		copy(row, m.next[d.below(max(q/stride, 1))*stride+dead:])
+		copy(row, m.next[d.below(max(state, 1))*stride+dead:])
 		for range d.count() {
 			column := d.below(width)
-			row[column] = int32(d.below(states)*stride + dead)
+			row[column] = int32(d.below(states))
 		}
-		if m.next[q+finalCell] != 0 && leadsOnlyTo(row, int32(q)) {
+		if m.next[q+finalCell] != 0 && leadsOnlyTo(row, int32(state)) {
 			m.all = int32(q)
 		}
 	}
 	// The empty language must be dead at once, or an unknown value might be in it.
 	startHasOutput := m.next[m.start+passCell] != 0 || m.next[m.start+finalCell] != 0
-	if !startHasOutput && leadsOnlyTo(m.next[m.start:][:width], dead) {
+	if !startHasOutput && leadsOnlyTo(m.next[m.start:][:width], 0) {
 		m.start = dead
 	}
-	// Entering the dead state takes the slow path too, so that a run stops with one test.
 	for q := dead; q < len(m.next); q += stride {
 		row := m.next[q:][:width]
 		for c, to := range row {
-			if to == dead || m.next[to+passCell] != 0 {
-				row[c] |= slowPath
-			}
+			row[c] = cells[to]
 		}
 	}
 	d.outputs = append(d.outputs, outputs)

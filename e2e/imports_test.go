@@ -36,7 +36,7 @@ const (
 
 var parts = []part{
 	{"checker", ""},
-	{"internal/base/{atomicfile,diag,system,textfile,userconfig,version,walk}", "internal/base/..."},
+	{"internal/base/{atomicfile,detach,diag,system,textfile,userconfig,version,walk}", "internal/base/..."},
 	{"internal/pattern/{automata,gitignore,glob,ripgrep,spelling}", "internal/base/... internal/pattern/..."},
 	{"internal/format/{acc,argeffect,decimal,gitindex,gitconfig,jsonc,secretsource,snapshot,strictjson}", "internal/base/... internal/format/..."},
 	{"internal/format/logged", "checker"},
@@ -76,6 +76,8 @@ var parts = []part{
 	{"internal/enforce/notifier", enforcer},
 	{"internal/enforce/console", enforcer + " internal/enforce/notifier internal/enforce/undo"},
 	{"internal/enforce/hook", enforcer + " internal/enforce/voucher"},
+	{"internal/enforce/hook/resident/thin", ""},
+	{"internal/enforce/hook/resident", "internal/base/... internal/enforce/gate/client internal/enforce/hook/resident/thin"},
 	{"internal/enforce/wasi", enforcer + " internal/enforce/egress internal/enforce/wasi/wire"},
 	// These run beside a guest's code, and have no way to the gate.
 	{"internal/enforce/wasi/{engine,preview2,typed,wire}", "internal/enforce/wasi/preview2 internal/enforce/wasi/typed internal/enforce/wasi/wire"},

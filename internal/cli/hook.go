@@ -13,6 +13,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
+	"github.com/umwelt-policy/umwelt/internal/enforce/hook/resident"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook/wiring"
 	"github.com/umwelt-policy/umwelt/internal/enforce/run/whole"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox"
@@ -54,6 +55,7 @@ func (a *app) addHookFlags(cmd *cobra.Command, opts *hook.Options) {
 func newHookCommand(a *app) *cobra.Command {
 	var opts hook.Options
 	var relayed bool
+	var socket string
 	cmd := &cobra.Command{
 		Use:   "hook " + strings.Join(harness.HookedNames(), "|"),
 		Short: "Answer a harness's question before a tool call",
@@ -66,6 +68,9 @@ harness takes for a denial.`,
   echo '{"tool_name":"Bash","tool_input":{"command":"git push"}}' | umwelt hook claude-code`,
 		ValidArgs: harness.HookedNames(),
 		RunE: func(_ *cobra.Command, args []string) (err error) {
+			if socket != "" && a.kept == nil {
+				return serveHooks(socket)
+			}
 			if len(args) != 1 {
 				return errors.New("name one harness: " + harness.Choices())
 			}
@@ -77,7 +82,7 @@ harness takes for a denial.`,
 				return relayEvent()
 			}
 			if opts.StandsDown = whole.Inside(); opts.StandsDown {
-				return hook.Run(opts, a.stdin, a.stdout)
+				return a.answerHook(opts)
 			}
 			if err := a.checkTableFlags(); err != nil {
 				return err
@@ -87,7 +92,7 @@ harness takes for a denial.`,
 			}
 			opts.Table, opts.Root = a.tableFile, a.rootDir
 			tellOfSandbox(&opts)
-			return hook.Run(opts, a.stdin, a.stdout)
+			return a.answerHook(opts)
 		},
 	}
 	a.addHookFlags(cmd, &opts)
@@ -96,6 +101,9 @@ harness takes for a denial.`,
 	cmd.Flags().BoolVar(&relayed, whole.RelayFlag, false, "set by \"umwelt run HARNESS\": have the event judged outside the sandbox")
 	cmd.Flags().Bool(wiring.UserFlag, false, "set by \"hook install --user\": tells this hook from a project's, so that a call that both see counts once")
 	cmd.Flags().String(wiring.IfMissingFlag, "", "a `TEXT` for whoever is shown this command because umwelt is missing; it has no effect")
+	cmd.Flags().StringVar(&socket, resident.Flag, "", "set by a hook: answer later ones at this `SOCKET`")
+	cmd.Flags().BoolVar(&opts.CompileOnly, compileOnlyFlag, false, "set by a hook: only compile the table for the event")
+	cmd.Flag(resident.Flag).Hidden, cmd.Flag(compileOnlyFlag).Hidden = true, true
 	cmd.AddCommand(newInstallCommand(a), newUninstallCommand(a))
 	return cmd
 }

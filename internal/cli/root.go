@@ -16,6 +16,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 	"github.com/umwelt-policy/umwelt/internal/base/version"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
 // exitCode ends the program with that status and no further message. Any other
@@ -39,6 +40,9 @@ type app struct {
 	tableFile   string
 	rootDir     string
 
+	// kept is set in the process that answers many hooks.
+	kept *gate.Kept
+
 	// walked counts the entries of the tree, for [app.working].
 	walked atomic.Int64
 }
@@ -52,7 +56,10 @@ func register(newCommand func(*app) *cobra.Command) { commands = append(commands
 // Main runs a command line and returns the exit status.
 func Main(args []string) int {
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
-	root := newRootCommand(a)
+	return a.execute(newRootCommand(a), args)
+}
+
+func (a *app) execute(root *cobra.Command, args []string) int {
 	root.SetArgs(args)
 	err := root.Execute()
 	if err == nil {
@@ -68,6 +75,15 @@ func Main(args []string) int {
 }
 
 func newRootCommand(a *app) *cobra.Command {
+	root := newBareRoot(a)
+	for _, newCommand := range commands {
+		root.AddCommand(newCommand(a))
+	}
+	return root
+}
+
+// newBareRoot returns the root with its flags, and no commands.
+func newBareRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "umwelt",
 		Short: "Give an AI agent a constructed world",
@@ -94,9 +110,6 @@ Exit status: 0 fine, 1 findings, 2 wrong usage or an unreadable file.`,
 	flags.StringVarP(&a.worldFile, "world", "w", "", "the world `FILE` (default: the nearest umwelt.world.yml)")
 	flags.StringArrayVarP(&a.policyFiles, "policy", "p", nil, "a policy `FILE`; repeat it for several (default: umwelt.umw)")
 	flags.StringArrayVar(&a.vars, "var", nil, "override one of the world's vars, as `NAME=VALUE`")
-	for _, newCommand := range commands {
-		root.AddCommand(newCommand(a))
-	}
 	return root
 }
 

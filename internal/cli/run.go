@@ -92,7 +92,7 @@ not be confined, 126 if it was refused, 127 if it was not found.`,
 			if err := a.prepareRun(&command, opts, args); err != nil {
 				return err
 			}
-			defer command.Gate.Close() //nolint:errcheck // every record is already on disk
+			defer command.Gate.Leave() //nolint:errcheck // every record is already on disk
 			if isWasm && dryRun {
 				_, err := command.Inspect(cmd.Context(), true)
 				return a.runStatus(0, err)

@@ -40,7 +40,11 @@ const maxConnections = 4
 // Store is a [store.Store] in one SQLite file.
 type Store struct {
 	reader
-	db *sql.DB
+	db   *sql.DB
+	path string
+	// files and hurries are for close.go.
+	files   map[string]os.FileInfo
+	hurries bool
 }
 
 // Open opens the database at path, and creates it if it is missing.
@@ -81,7 +85,7 @@ func open(ctx context.Context, path string) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &Store{reader{statements: statements}, db}, nil
+	return &Store{reader: reader{statements: statements}, db: db, path: path, files: openedFiles(path)}, nil
 }
 
 // prepare checks the version first, since another may have other tables.
@@ -149,9 +153,6 @@ func (s *Store) Begin(ctx context.Context) (store.Tx, error) {
 	}
 	return tx{reader{s.statements, begun}}, nil
 }
-
-// Close implements [store.Store].
-func (s *Store) Close() error { return s.db.Close() }
 
 // reader runs the statements, in a transaction if it has one.
 type reader struct {

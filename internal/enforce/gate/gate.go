@@ -46,6 +46,9 @@ type Options struct {
 	// default it is [broker.DefaultState].
 	State string
 
+	// Kept, if set, holds the state open for later gates. It does not go with Network.
+	Kept *Kept
+
 	// Enforcer and Harness say in the log whose calls these are; see package logged.
 	Enforcer, Harness string
 
@@ -129,7 +132,7 @@ func Open(opts Options) (*Gate, error) {
 	// both on every call, so the two overlap.
 	var opening sync.WaitGroup
 	opening.Go(func() {
-		g.broker, err = broker.Open(broker.Options{State: state, Calls: opts.Calls, Network: opts.Network, Parked: parkedIn(state)})
+		g.broker, err = opts.Kept.open(broker.Options{State: state, Calls: opts.Calls, Network: opts.Network, Parked: parkedIn(state)})
 	})
 	chosen, failure := choose(opts)
 	opening.Wait()

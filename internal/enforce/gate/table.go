@@ -213,3 +213,6 @@ func (g *Gate) Offers() []prompt.Offer {
 	defer g.tables.Unlock()
 	return g.source.Offers()
 }
+
+// Compiling says whether this process is now compiling a table, and whether it is waiting for another to.
+func Compiling() (compiles, waits bool) { return tablecache.Busy() }

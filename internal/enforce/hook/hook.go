@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/umwelt-policy/umwelt/checker"
@@ -69,6 +70,12 @@ type Options struct {
 	// Warnings then gets what would have been a failure.
 	Observe  bool
 	Warnings io.Writer
+	// Kept, if set, holds the state open for later events.
+	Kept *gate.Kept
+	// GoOnCompiling, if set, starts a process that has CompileOnly and gets the event. With
+	// that a hook only brings the tables up to date, and answers nothing.
+	GoOnCompiling func(event []byte) error
+	CompileOnly   bool
 	// Paired says that all of a harness's events before a call are hooked, so
 	// that one call may come twice.
 	Paired bool
@@ -108,18 +115,25 @@ func runInTime(opts Options, stdin io.Reader, stdout io.Writer) error {
 		err error
 	}
 	done := make(chan outcome, 1)
+	var event atomic.Pointer[[]byte]
+	event.Store(new([]byte))
 	go func() {
 		defer func() {
 			if p := recover(); p != nil {
 				done <- outcome{err: fmt.Errorf("internal error: %v; please report it", p)}
 			}
 		}()
-		out, err := respond(ctx, opts, stdin)
+		input, err := readInput(stdin)
+		event.Store(&input)
+		var out []byte
+		if err == nil {
+			out, err = respond(ctx, opts, input)
+		}
 		done <- outcome{out, err}
 	}()
 	select {
 	case <-ctx.Done():
-		return fmt.Errorf("no answer within %v, so the call is denied; try a call that reaches fewer files, or have a person raise --deadline", deadline)
+		return late(&opts, deadline, *event.Load())
 	case o := <-done:
 		if o.err != nil || o.out == nil {
 			return o.err
@@ -129,17 +143,25 @@ func runInTime(opts Options, stdin io.Reader, stdout io.Writer) error {
 	}
 }
 
-func respond(ctx context.Context, opts Options, stdin io.Reader) ([]byte, error) {
+func unreadable(err error) error {
+	return fmt.Errorf("cannot read the event on standard input, so the call is denied: %w", err)
+}
+
+func readInput(stdin io.Reader) ([]byte, error) {
 	input, err := io.ReadAll(io.LimitReader(textfile.Decode(stdin), MaxEvent+1))
 	if err == nil && len(input) > MaxEvent {
 		err = fmt.Errorf("it is larger than %d MB", MaxEvent>>20)
 	}
-	var e *harness.Event
-	if err == nil {
-		e, err = opts.Harness.ReadEvent(input, toolcall.ParseArgs)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the event on standard input, so the call is denied: %w", err)
+		return nil, unreadable(err)
+	}
+	return input, nil
+}
+
+func respond(ctx context.Context, opts Options, input []byte) ([]byte, error) {
+	e, err := opts.Harness.ReadEvent(input, toolcall.ParseArgs)
+	if err != nil {
+		return nil, unreadable(err)
 	}
 	if e.Kind == harness.Other || opts.StandsDown || (e.Borrowed && hasOwnHook(e)) {
 		return e.Render(abstention())
@@ -147,6 +169,9 @@ func respond(ctx context.Context, opts Options, stdin io.Reader) ([]byte, error)
 	s, err := newSession(opts, e)
 	if err != nil {
 		return nil, failureFor(e, err)
+	}
+	if opts.CompileOnly {
+		return nil, errors.Join(s.compileFor(), s.gate.Close())
 	}
 	a, err := s.handle(ctx)
 	if err := errors.Join(err, s.gate.Close()); err != nil {
@@ -191,7 +216,7 @@ func newSession(opts Options, e *harness.Event) (*session, error) {
 	g, err := gate.Open(gate.Options{
 		Project: opts.Project, Folders: starts(e, here), TableFile: opts.Table, Root: opts.Root,
 		RootFor: func(root string) string { return worldpath.RootFor(root, e.Cwd) },
-		Observe: opts.Observe, Enforcer: logged.Hook, Harness: e.Harness.Name,
+		Kept:    opts.Kept, Observe: opts.Observe, Enforcer: logged.Hook, Harness: e.Harness.Name,
 		State: opts.State, Principal: opts.Principal, Mode: opts.Mode,
 		Conversation: cmp.Or(opts.Conversation, e.Conversation), SharedByProject: true, Client: gate.LeadsClient,
 		ClientName: opts.Confined.clientName(), Calls: toolcall.Options{HostListens: opts.HostListens},

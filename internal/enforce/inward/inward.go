@@ -34,6 +34,13 @@ var ErrConditional = errors.New("a rule for it has a condition on the request's 
 type Broker interface {
 	// Load gives a broker that was opened without a table its first one.
 	Load(table *checker.Table, root string) error
+	// Borrow returns another *broker.Broker, without a table, on the same store and keys.
+	// Closing it leaves them open.
+	Borrow(toolcall.Options) io.Closer
+	// IsDisplaced says that the state folder no longer holds the database that is open.
+	IsDisplaced() bool
+	// Hurry says that the process ends as soon as the broker has been closed.
+	Hurry()
 	// Reload puts another table in force.
 	Reload(table *checker.Table) error
 	// Observe says, before Load, that the table is a lifted one. The project's own is to be

@@ -13,7 +13,7 @@ import (
 // as well, for a state folder that is the world's root or lies above a mount.
 var stateEntries = [...]string{
 	"keys.json", "state.db", "state.db-wal", "state.db-shm", "state.db-journal", "operator.token", "executor.token", "tables", "own", "undo",
-	"trusted", "defaults", "ends", "consoles",
+	"trusted", "defaults", "ends", "consoles", "hooks",
 }
 
 // Protect adds to a table the one thing that the compiler cannot know: where
@@ -44,9 +44,6 @@ func protect(table *checker.Table, root, state string, opts worldpath.Options, e
 			return nil, fmt.Errorf("finding the state folder: %w", err)
 		}
 		hiddenPaths = append(hiddenPaths, state)
-		for _, name := range stateEntries {
-			hiddenPaths = append(hiddenPaths, filepath.Join(state, name))
-		}
 	}
 	var secrets []Secret
 	if everything {
@@ -60,7 +57,18 @@ func protect(table *checker.Table, root, state string, opts worldpath.Options, e
 	}
 
 	disk := worldpath.New(root, table.Mounts(), opts)
-	var hidden, guarded []string
+	var hidden, entries, guarded []string
+	if state != "" {
+		// The way to the folder is followed once, and not again for each entry.
+		folder, _ := disk.Resolve(state, true)
+		for _, name := range stateEntries {
+			if entry := filepath.Join(folder.Path, name); opts.IgnoreCase || isLink(entry) {
+				hiddenPaths = append(hiddenPaths, entry)
+			} else {
+				entries = append(entries, disk.IDs(entry)...)
+			}
+		}
+	}
 	for _, path := range hiddenPaths {
 		// After an error this is how far the path goes, which is hidden in its place.
 		end, _ := disk.Resolve(path, true)
@@ -71,6 +79,7 @@ func protect(table *checker.Table, root, state string, opts worldpath.Options, e
 			guarded = append(guarded, disk.IDs(link)...)
 		}
 	}
+	hidden = append(hidden, entries...)
 	// These hold the ceilings, and say whether a repository's policy needs trust.
 	for _, folder := range userconfig.Folders() {
 		for _, id := range disk.IDsAlong(folder) {

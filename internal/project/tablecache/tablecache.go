@@ -61,6 +61,8 @@ type Source struct {
 	// zero for a table that was given ready-made.
 	opts project.Options
 	file string
+	// cached is that file as it was last read or written.
+	cached os.FileInfo
 	// checked holds the folders whose tree files are known to be current.
 	checked map[string]bool
 	// ceilings are those that were there when the source was opened.
@@ -130,7 +132,7 @@ func Open(opts project.Options, state string) (*Source, error) {
 		checked: map[string]bool{}, ceilings: ceilings,
 	}
 	cached := s.read()
-	if cached && !s.takeNewFiles() && s.head.Program == program && s.current() {
+	if cached && s.isFresh(program) {
 		return s, nil
 	}
 	s.head.Program = program
@@ -139,10 +141,12 @@ func Open(opts project.Options, state string) (*Source, error) {
 		return slices.Contains([]string{".yml", ".yaml", ".json"}, path.Ext(input.Path)) && !s.unchanged(input)
 	})
 	former := s.table
-	if err := s.compile(false); err != nil {
+	isOwn, err := s.compileOnce(false, func(*Source) bool { return true })
+	if err != nil {
 		return nil, err
 	}
-	if former != nil && former.Digest() != s.table.Digest() {
+	// Whoever compiles a table tells the log of it.
+	if isOwn && former != nil && former.Digest() != s.table.Digest() {
 		s.replaced = former.Digest()
 	}
 	return s, nil
@@ -182,19 +186,6 @@ func (s *Source) Recheck() (bool, error) {
 	}
 	*s = *fresh
 	return true, nil
-}
-
-// read loads the cache file. One that is missing, damaged or of another version is compiled anew.
-func (s *Source) read() bool {
-	data, err := os.ReadFile(s.file)
-	parts := bytes.SplitN(data, []byte("\n"), 3)
-	var h header
-	if err != nil || len(parts) < 3 || json.Unmarshal(parts[0], &h) != nil || h.Version != cacheVersion {
-		return false
-	}
-	s.head, s.offers = h, parts[1]
-	s.table, err = checker.Load(parts[2])
-	return err == nil
 }
 
 func (s *Source) path(rel string) string {
@@ -263,14 +254,20 @@ func (s *Source) Refresh(folders []string) (bool, error) {
 	if s.file == "" {
 		return false, nil
 	}
+	if s.isCurrentFor(folders) {
+		return false, nil
+	}
+	_, err := s.compileOnce(false, func(theirs *Source) bool { return theirs.isCurrentFor(folders) })
+	return true, err
+}
+
+// isCurrentFor looks at every folder, since that also notes the new files in it.
+func (s *Source) isCurrentFor(folders []string) bool {
 	stale := false
 	for _, folder := range folders {
 		stale = s.changedAbove(folder) || stale
 	}
-	if !stale {
-		return false, nil
-	}
-	return true, s.compile(false)
+	return !stale
 }
 
 // Enter is Refresh for the files in one folder, given by its id. It is for a
@@ -279,7 +276,8 @@ func (s *Source) Enter(folder string) (bool, error) {
 	if s.file == "" || s.checked[folder] || !s.changedAbove(path.Join("/", folder)) {
 		return false, nil
 	}
-	return true, s.compile(true)
+	_, err := s.compileOnce(true, func(theirs *Source) bool { return !theirs.changedAbove(path.Join("/", folder)) })
+	return true, err
 }
 
 func (s *Source) changedAbove(folder string) bool {
@@ -347,14 +345,12 @@ func (s *Source) compile(walk bool) error {
 	}
 	head, err := json.Marshal(s.head)
 	if err == nil {
-		err = os.MkdirAll(filepath.Dir(s.file), 0o700)
-	}
-	if err == nil {
 		err = atomicfile.Write(s.file, bytes.Join([][]byte{head, s.offers, p.Bytes}, []byte("\n")), 0o600)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot keep the compiled table: %w; give a folder that can be written with --state", err)
+		return cannotKeep(err)
 	}
+	s.cached, _ = os.Stat(s.file) // without it, the file is taken for another process's
 	return nil
 }
 

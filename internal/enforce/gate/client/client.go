@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 )
 
 // maxLaunchers is how many shells and launchers may stand between the client and umwelt.
@@ -24,17 +27,53 @@ type process struct {
 
 // Find returns a name for the nearest ancestor of this process that is no
 // launcher. No other process, earlier or later, has that name.
-func Find() (string, error) { return find(os.Getppid(), inspect) }
+func Find() (string, error) { return nameOf(own()) }
+
+// standIn, if set, finds the client of a hook whose place this process has taken.
+var standIn atomic.Pointer[func() ancestor]
+
+// ancestor is what came of a search.
+type ancestor struct {
+	pid     int
+	process process
+	err     error
+}
+
+// StandIn has [Find] and [Describe] answer for a process with another parent.
+func StandIn(parent int) {
+	search := sync.OnceValue(func() (a ancestor) {
+		a.pid, a.process, a.err = nearest(parent, inspect)
+		return a
+	})
+	standIn.Store(&search)
+}
+
+func own() (int, process, error) {
+	if search := standIn.Load(); search != nil {
+		a := (*search)()
+		return a.pid, a.process, a.err
+	}
+	return nearest(os.Getppid(), inspect)
+}
+
+// Runs says whether the process that [Find] gave a name is still there.
+func Runs(name string) bool {
+	number, _, _ := strings.Cut(name, " ")
+	pid, _ := strconv.Atoi(number) // no process has the number 0
+	p, err := inspect(pid)
+	now, err := nameOf(pid, p, err)
+	// One that has ended, and that its parent has not yet waited for, has no command line.
+	return err == nil && now == name && len(p.argv) > 0
+}
 
 // Describe returns the command line of that ancestor, and whether it reads from a
 // terminal and writes to one. What cannot be told is left out.
 func Describe() (argv []string, onTerminal bool) {
-	pid, p, err := nearest(os.Getppid(), inspect)
+	pid, p, err := own()
 	return p.argv, err == nil && hasTerminal(pid)
 }
 
-func find(pid int, inspect func(pid int) (process, error)) (string, error) {
-	pid, p, err := nearest(pid, inspect)
+func nameOf(pid int, p process, err error) (string, error) {
 	if err != nil {
 		return "", err
 	}
