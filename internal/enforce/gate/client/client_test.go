@@ -62,3 +62,7 @@ func TestInspectThisProcess(t *testing.T) {
 		t.Errorf("%+v\n%s", p, diff)
 	}
 }
+
+func find(pid int, inspect func(pid int) (process, error)) (string, error) {
+	return nameOf(nearest(pid, inspect))
+}
