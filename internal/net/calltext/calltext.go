@@ -42,16 +42,18 @@ type Cleaner struct {
 }
 
 // Text cleans a text that says what a call acts on, such as a command or a URL.
-func (c *Cleaner) Text(text string) string { return c.bounded(c.masked(text), MaxCall) }
+func (c *Cleaner) Text(text string) string { return c.bounded(c.maskedBy(maskInScript, text), MaxCall) }
 
-func (c *Cleaner) masked(text string) string {
+func (c *Cleaner) masked(text string) string { return c.maskedBy(maskLookalikes, text) }
+
+func (c *Cleaner) maskedBy(mask func(string) string, text string) string {
 	// The broker's own come first, since a cut or another mask could leave half of one.
 	clean := c.maskKnown(text)
 	clean = withoutHereFiles(clean)
 	if len(clean) > maxScanned {
 		clean, c.Incomplete = clean[:maxScanned], true
 	}
-	clean = maskLookalikes(clean)
+	clean = mask(clean)
 	c.Altered = c.Altered || clean != text
 	return clean
 }
@@ -88,7 +90,12 @@ func (c *Cleaner) Words(words []string) (clean []string) {
 	if len(words) == 0 {
 		return nil
 	}
-	for _, word := range words {
+	// A script, as after `bash -c`, is masked by its own grammar.
+	scripts := map[int]string{}
+	for i, word := range words {
+		if i > 0 && strings.HasPrefix(words[i-1], "-") && !strings.HasPrefix(words[i-1], "--") && strings.HasSuffix(words[i-1], "c") {
+			scripts[i], word = c.maskedBy(maskInScript, word), ""
+		}
 		kept := withoutHereFiles(c.maskKnown(strings.ReplaceAll(word, wordBreak, "\uFFFD")))
 		if isPatch(kept) {
 			kept = patchHeaders(kept)
@@ -96,6 +103,9 @@ func (c *Cleaner) Words(words []string) (clean []string) {
 		clean = append(clean, kept[:min(len(kept), maxScanned)])
 	}
 	clean = strings.Split(maskLookalikes(strings.Join(clean, wordBreak)+wordBreak), wordBreak)[:len(words)]
+	for i, script := range scripts {
+		clean[i] = script
+	}
 	c.Altered = c.Altered || !slices.Equal(clean, words)
 	for i := range clean {
 		if c.used >= MaxCall {

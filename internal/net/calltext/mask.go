@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"mvdan.cc/sh/v3/syntax"
+
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
 )
 
@@ -53,7 +55,42 @@ type scanner struct {
 }
 
 // maskLookalikes replaces what looks like a secret.
-func maskLookalikes(text string) string {
+func maskLookalikes(text string) string { return replace(text, lookalikes(text)) }
+
+// maskInScript is maskLookalikes for what a shell may run. The scanner only guesses at
+// the quoting, so the shell's grammar ends each mask with the literal in which it starts.
+// Otherwise an agent could pass a command off as part of a secret.
+func maskInScript(script string) string {
+	spans := lookalikes(script)
+	if !slices.ContainsFunc(spans, func(s span) bool { return strings.ContainsAny(script[s.from:s.to], " \t\n;&|$`()<>") }) {
+		return replace(script, spans)
+	}
+	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(script), "")
+	if err != nil {
+		return replace(script, spans)
+	}
+	// ends has, for each span, where the literal ends in which it starts.
+	ends := make([]int, len(spans))
+	for node := range syntax.Preorder(file) {
+		switch node.(type) {
+		case *syntax.Lit, *syntax.SglQuoted, *syntax.Comment:
+			from, to := int(node.Pos().Offset()), int(node.End().Offset())
+			i, _ := slices.BinarySearchFunc(spans, from, func(s span, at int) int { return s.from - at })
+			for ; i < len(spans) && spans[i].from < to; i++ {
+				ends[i] = to
+			}
+		}
+	}
+	var kept []span
+	for i, s := range spans {
+		if ends[i] > 0 {
+			kept = append(kept, span{s.from, min(s.to, ends[i])})
+		}
+	}
+	return replace(script, kept)
+}
+
+func lookalikes(text string) []span {
 	s := scanner{text: text, program: -1, isWords: strings.HasSuffix(text, wordBreak)}
 	for at := 0; at < len(text); {
 		if !isNameByte(text[at]) {
@@ -63,7 +100,7 @@ func maskLookalikes(text string) string {
 		end := s.skip(at, isNameByte)
 		at = max(end, s.name(at, end))
 	}
-	return replace(text, s.found)
+	return s.found
 }
 
 // replace masks spans, which are in order and apart.
@@ -243,7 +280,7 @@ func (s *scanner) assigned(name string, nameEnd, sign int, isQuoted bool) int {
 		if sign == nameEnd && !isQuoted {
 			value = sign + 1
 		}
-		return s.valueIf(value, anyValue)
+		return s.setting(nameEnd-len(name), value)
 	}
 	isCookie, isLogin := strings.HasSuffix(name, "cookie"), strings.HasSuffix(name, "authorization")
 	switch {
@@ -256,10 +293,25 @@ func (s *scanner) assigned(name string, nameEnd, sign int, isQuoted bool) int {
 	return s.valueIf(value, looksRandom)
 }
 
+// setting masks the value of NAME=VALUE. Where no shell splits it, it can hold more kinds of character.
+func (s *scanner) setting(name, value int) int {
+	startsWord := name <= 0 || s.has(name-1, wordBreak)
+	inQuery := name > 0 && (s.text[name-1] == '?' || s.text[name-1] == '&')
+	switch {
+	case s.isWords && startsWord:
+		return s.mask(span{value, s.skip(value, func(c byte) bool { return c != wordBreak[0] })}, true)
+	case s.quote != 0 && !inQuery && value < len(s.text) && isBare(s.text[value]):
+		end := s.skip(value, func(c byte) bool { return isBare(c) || strings.IndexByte("&|<>()", c) >= 0 })
+		return s.mask(span{value, end}, s.quote == '\'')
+	}
+	return s.valueIf(value, anyValue)
+}
+
 // header masks the rest of a header's line, but for the scheme of a login.
 func (s *scanner) header(at int, hasScheme bool) int {
 	schemeEnd := s.skip(at, isNameByte)
-	if hasScheme && s.has(schemeEnd, " ") && !looksRandom(s.text[at:schemeEnd]) {
+	isScheme := slices.Contains([]string{"basic", "bearer", "digest", "token", "bot", "apikey", "negotiate", "oauth"}, strings.ToLower(s.text[at:schemeEnd]))
+	if hasScheme && isScheme && s.has(schemeEnd, " ") {
 		at = s.skip(schemeEnd, isBlank)
 	}
 	if s.quote == 0 && !s.isWords {
