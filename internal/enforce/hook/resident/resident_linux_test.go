@@ -22,7 +22,7 @@ const (
 	world  = "tools: [Read, Glob]\nmodes: [review]\ndiscover: [{matcher: filesystem, root: \".\"}]\n"
 	policy = `tool { allow: true; } tool#Glob { max-calls: 20; } file:glob("/secret/") { visible: false; } mode#review tool#Read { allow: false; }`
 	read   = `{"session_id":"s","hook_event_name":"PreToolUse","tool_name":"Read","tool_input":{"file_path":"a"}}`
-	glob   = `{"session_id":"s","hook_event_name":"PreToolUse","tool_name":"Glob","tool_input":{"pattern":"a"}}`
+	glob   = `{"session_id":"s","hook_event_name":"PreToolUse","tool_name":"Glob","tool_input":{"pattern":"*.yml"}}`
 )
 
 type site struct {
