@@ -26,7 +26,7 @@ func (k *Kept) open(opts broker.Options) (*broker.Broker, error) {
 		}
 	}
 	if k.broker == nil {
-		b, err := broker.Open(broker.Options{State: opts.State})
+		b, err := broker.Open(broker.Options{State: opts.State, Parked: opts.Parked})
 		if err != nil {
 			return nil, err
 		}
