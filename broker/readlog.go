@@ -21,6 +21,14 @@ type LogQuery = logged.Query
 // LoggedCall is what the log keeps of a call beside its record.
 type LoggedCall = logged.Call
 
+// The parts of a [LoggedCall].
+type (
+	LoggedOutcome = logged.Outcome
+	LoggedAccess  = logged.Access
+	LoggedLimit   = logged.Limit
+	LoggedRef     = logged.Ref
+)
+
 // LogEntry is a record of the log. Text is set for a decision whose text is still kept.
 type LogEntry struct {
 	audit.Record

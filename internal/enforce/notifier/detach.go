@@ -2,15 +2,14 @@ package notifier
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
+	"github.com/umwelt-policy/umwelt/internal/base/detach"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 )
 
@@ -30,24 +29,11 @@ func Detach(state string, n Notice, args ...string) {
 }
 
 func start(n Notice, args []string) error {
-	self, err := os.Executable()
+	notice, err := json.Marshal(n)
 	if err != nil {
 		return err
 	}
-	// It shares no output with this process, since a harness waits until that is closed.
-	cmd := exec.Command(self, args...)
-	cmd.SysProcAttr = detached()
-	input, err := cmd.StdinPipe()
-	if err != nil {
-		return err
-	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	// A notice is small, so the pipe takes it whole.
-	err = errors.Join(json.NewEncoder(input).Encode(n), input.Close())
-	go func() { _ = cmd.Wait() }() // it keeps its own failures
-	return err
+	return detach.Start(detach.Self{Args: args, Input: notice})
 }
 
 // remember keeps the failure of a delivery that nobody watches, or forgets it after a success.

@@ -10,9 +10,6 @@ import (
 // systemPath has the folders of programs that only an administrator changes.
 func systemPath() string { return "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin" }
 
-// detached keeps a process from ending with the group or the terminal of its parent.
-func detached() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
-
 // runWithChildren runs a command so that a timeout also ends what it has started.
 func runWithChildren(cmd *exec.Cmd) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
