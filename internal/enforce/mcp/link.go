@@ -59,9 +59,10 @@ type link struct {
 	flights    []*flight
 	subscribed map[string]int
 	logLevel   mcp.LoggingLevel
-	// tools is the server's list when it was last asked, or nil. shown are the
+	// tools is the server's list when it was last asked, at that time, or nil. shown are the
 	// names among them that the client was given, and stamp the view that chose them.
 	tools *upstream.ToolList
+	asked time.Time
 	shown []string
 	stamp string
 }

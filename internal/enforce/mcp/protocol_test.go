@@ -234,6 +234,20 @@ func TestAnHTTPErrorFailsOnlyItsCall(t *testing.T) {
 	})
 }
 
+func TestALongListIsCheckedToo(t *testing.T) {
+	t.Parallel()
+	server := newFake(oldRevision)
+	server.AddTool(&mcp.Tool{Name: "wordy", Description: strings.Repeat("x", large), InputSchema: json.RawMessage(`{"type":"object"}`)}, nil)
+	remote := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	t.Cleanup(remote.Close)
+	s := newSite(t, openWorld, `tool { allow: true; }`)
+	s.umwelt("mcp", "pin", "--url", remote.URL)
+	c := s.connect(newRevision, nil, "--url", remote.URL)
+	want(t, c.call("echo", "a"), "^a$")
+	c.call("poison", "")
+	eventually(t, "the change is noticed", func() bool { return strings.Contains(c.call("echo", "b"), "unknown tool") })
+}
+
 func TestCeilingsHoldThroughTheProxy(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, openWorld+`entities: [{type: tool, id: cat, args: {text: read file}}]`, `tool, resource { allow: true !important; } file { visible: true !important; }`)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -21,6 +22,13 @@ import (
 
 // pageSize is how many items one page of a list holds.
 const pageSize = 1000
+
+// A list of tools that is longer than shortList bytes is good for the calls of longListLasts, so that
+// a call's cost does not grow with the list. The client is never shown a list that was not checked.
+const (
+	shortList     = 32 << 10
+	longListLasts = time.Second
+)
 
 // page cuts a page out of a list. The cursors are the proxy's own, since a server's can name what is hidden.
 func page[T any](items []*T, cursor string) (_ []*T, next string, err error) {
@@ -39,6 +47,7 @@ func page[T any](items []*T, cursor string) (_ []*T, next string, err error) {
 
 // fetchTools asks the server for its tools.
 func (l *link) fetchTools(ctx context.Context) (tools *upstream.ToolList, err error) {
+	asked := time.Now()
 	if l.offers.Tools != nil {
 		if tools, err = l.up.Tools(ctx); err != nil {
 			return nil, err
@@ -46,7 +55,7 @@ func (l *link) fetchTools(ctx context.Context) (tools *upstream.ToolList, err er
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.tools = tools
+	l.tools, l.asked = tools, asked
 	return tools, nil
 }
 
@@ -138,10 +147,11 @@ func (l *link) announceTools(existing []*mcp.Tool) {
 // findTool fails in one way for every tool that does not exist, whatever the reason.
 func (l *link) findTool(ctx context.Context, v *gate.View, name string) error {
 	l.mu.Lock()
-	before := l.tools
+	before, age := l.tools, time.Since(l.asked)
 	l.mu.Unlock()
-	// A server need not say that it has changed a tool, so a pin is checked at every call.
-	if pinOf(v, name) == "" && l.exists(v, before, name) {
+	// A server need not say that it has changed a tool, so it is asked before a pinned one is called.
+	isFresh := before.Size() > shortList && age < longListLasts
+	if (pinOf(v, name) == "" || isFresh) && l.exists(v, before, name) {
 		return nil
 	}
 	tools, err := l.fetchTools(ctx)

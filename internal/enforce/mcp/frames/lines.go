@@ -52,8 +52,12 @@ func (l *Lines) Next() ([]byte, error) {
 }
 
 func grown(text, more []byte) []byte {
-	if len(text) <= maxReused && len(text)+len(more) > maxReused {
+	switch size := len(text) + len(more); {
+	case len(text) <= maxReused && size > maxReused:
 		text = append(make([]byte, 0, MaxMessage), text...)
+	case size > cap(text):
+		// Left to append, it would grow by quarters, and leave five times its size behind.
+		text = append(make([]byte, 0, min(4*size, maxReused)), text...)
 	}
 	return append(text, more...)
 }

@@ -25,6 +25,8 @@ type ToolList struct {
 	tools  []*Tool
 	byName map[string][]*Tool
 	pages  []*page[mcp.Tool]
+	// size is that of the pages' text, in bytes.
+	size int
 }
 
 // All returns the tools in the server's order.
@@ -41,6 +43,14 @@ func (l *ToolList) Named(name string) []*Tool {
 		return nil
 	}
 	return l.byName[name]
+}
+
+// Size returns how many bytes it takes the server to send the list.
+func (l *ToolList) Size() int {
+	if l == nil {
+		return 0
+	}
+	return l.size
 }
 
 // KnownTools returns the list that [Server.Tools] last returned, or nil.
@@ -85,6 +95,7 @@ func (l *ToolList) add(p *page[mcp.Tool]) error {
 	if err := decoder.Decode(&result); err != nil {
 		return err
 	}
+	l.size += len(p.text)
 	// The SDK has left out those that the specification calls invalid.
 	valid := map[string]bool{}
 	for _, t := range p.items {
