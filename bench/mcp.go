@@ -168,13 +168,14 @@ func benchMCP(dir string) error {
 		return err
 	}
 	const size = 50e6
+	idle, errIdle := p.peakMB()
 	errCall := p.call(size)
 	peak, errPeak := p.peakMB()
 	ns, errTime := p.processorTime()
-	if err := errors.Join(errCall, errPeak, errTime, p.stop()); err != nil {
+	if err := errors.Join(errIdle, errCall, errPeak, errTime, p.stop()); err != nil {
 		return err
 	}
-	fmt.Printf("  %-44s %7.0f MB, %s\n", "the proxy, over a result of 50 MB", peak, duration(ns))
-	atMost("its memory / the result", peak*1e6/size, 2)
+	fmt.Printf("  %-44s %7.0f MB, from %.0f; %s\n", "the proxy, over a result of 50 MB", peak, idle, duration(ns))
+	atMost("the memory that it gains / the result", (peak-idle)*1e6/size, 1.5)
 	return nil
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
-	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/base/userconfig"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/project"
@@ -193,11 +192,6 @@ func (s *Source) path(rel string) string {
 		return rel
 	}
 	return filepath.Join(s.head.Root, filepath.FromSlash(rel))
-}
-
-func (s *Source) unchanged(input checker.Input) bool {
-	data, err := textfile.Bytes(s.path(input.Path), maxInput)
-	return err == nil && sha256.Sum256(data) == input.SHA256
 }
 
 func exists(path string) bool {
