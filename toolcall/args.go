@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"math/big"
 	"slices"
 	"strconv"
@@ -53,7 +52,7 @@ func given(raw []byte) bool {
 // since some tools would take it for that argument.
 func lookup(args object, name string) ([]json.RawMessage, error) {
 	var values []json.RawMessage
-	for _, key := range slices.Sorted(maps.Keys(args)) {
+	for _, key := range sortedKeys(args, func(key string) bool { return spells(key, name) }) {
 		raw := args[key]
 		switch rest, inside := strings.CutPrefix(name, key+"."); {
 		case !given(raw):
@@ -80,6 +79,18 @@ func lookup(args object, name string) ([]json.RawMessage, error) {
 		}
 	}
 	return values, nil
+}
+
+// sortedKeys returns the keys that are wanted. There is seldom more than one, so they are picked first.
+func sortedKeys(args object, wanted func(key string) bool) []string {
+	var keys []string
+	for key := range args {
+		if wanted(key) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
 }
 
 // spells says whether key is the name, or its first parts, in any case.

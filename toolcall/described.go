@@ -3,7 +3,6 @@ package toolcall
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -145,11 +144,8 @@ func (c *toolCall) described(name string, e argeffect.Effect, values []json.RawM
 
 // unlisted asks about each argument that nothing describes.
 func (c *toolCall) unlisted(prefix string, args object) {
-	for _, key := range slices.Sorted(maps.Keys(args)) {
+	for _, key := range sortedKeys(args, func(key string) bool { return !slices.Contains(c.known, prefix+key) }) {
 		name := prefix + key
-		if slices.Contains(c.known, name) {
-			continue
-		}
 		if !slices.ContainsFunc(c.known, func(known string) bool { return strings.HasPrefix(known, name+".") }) {
 			c.unknown(fmt.Sprintf("the world does not say what the argument %.80q touches", name))
 			continue

@@ -6,8 +6,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/base/system"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
@@ -25,7 +27,7 @@ type guardedLink struct {
 }
 
 // harnessNames returns the first names of the harness files' paths, such as ".claude".
-func harnessNames() []string {
+var harnessNames = sync.OnceValue(func() []string {
 	var names []string
 	for _, pattern := range harness.GuardedFiles() {
 		name, _, _ := strings.Cut(strings.TrimPrefix(pattern, "**/"), "/")
@@ -34,7 +36,7 @@ func harnessNames() []string {
 		}
 	}
 	return names
-}
+})
 
 // findGuardedLinks finds the links among the table's inputs and the root's harness files.
 func (t *tracker) findGuardedLinks() {
@@ -54,11 +56,11 @@ func (t *tracker) findGuardedLinks() {
 	}
 	var enter func(name string, depth int)
 	enter = func(name string, depth int) {
-		info, err := os.Lstat(name)
+		mode, err := system.ModeOf(name)
 		if err != nil {
 			return
 		}
-		isFolder := info.IsDir() || (worldpath.IsLink(info.Mode()) && note(name).IsDir())
+		isFolder := mode.IsDir() || (worldpath.IsLink(mode) && note(name).IsDir())
 		if !isFolder || depth == 0 {
 			return
 		}

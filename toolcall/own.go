@@ -3,10 +3,10 @@ package toolcall
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"syscall"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/base/system"
 )
 
 // Ownership returns what `:own` is to see of a request's file: what the request
@@ -39,7 +39,7 @@ func (j *Judge) ownershipOf(id string) checker.Ownership {
 	if !placed {
 		return checker.NotOwn
 	}
-	_, err := os.Lstat(path)
+	_, err := system.ModeOf(path)
 	// Any other error hides what is there, and that may be somebody's file.
 	isFree := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 	if isFree || (j.created != nil && j.created(path)) {

@@ -158,11 +158,11 @@ func (l *Location) descend(name string, ignoreCase bool) error {
 	if !l.Exists && name != ".." {
 		return nil
 	}
-	info, err := os.Lstat(l.Path)
+	mode, err := system.ModeOf(l.Path)
 	l.Exists = err == nil
 	switch {
 	case err == nil:
-		l.Mode = info.Mode()
+		l.Mode = mode
 	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR):
 		// What cannot be looked at might be a link to anywhere.
 		return err

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/umwelt-policy/umwelt/internal/base/system"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 )
 
@@ -29,19 +30,20 @@ type checkout struct {
 // checkoutAt returns the checkout whose top is dir.
 func checkoutAt(dir string) (checkout, bool) {
 	marker := filepath.Join(dir, ".git")
-	info, err := os.Lstat(marker)
+	mode, err := system.ModeOf(marker)
 	if err != nil {
 		return checkout{}, false
 	}
 	gitDir := marker
-	if info.Mode().IsRegular() {
+	if mode.IsRegular() {
 		gitDir = readPointer(marker, "gitdir:")
 	}
 	found := checkout{linked: isWorktreeGitDir(gitDir)}
 	if found.linked {
 		// The repository must point back, so a .git file that an agent wrote proves nothing.
+		info, gone := os.Lstat(marker)
 		back, err := os.Lstat(readPointer(filepath.Join(gitDir, "gitdir"), ""))
-		if err != nil || !os.SameFile(info, back) {
+		if gone != nil || err != nil || !os.SameFile(info, back) {
 			return checkout{}, false
 		}
 		gitDir = filepath.Dir(filepath.Dir(gitDir))

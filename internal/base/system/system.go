@@ -1,9 +1,15 @@
-//go:build !js
-
-// Package system names the operating system on which calls run.
+// Package system is the machine on which calls run, as Go sees it by itself or through Node.
 package system
 
-import "runtime"
+import (
+	"io/fs"
+	"os"
+)
 
-// Name is spelt as runtime.GOOS is.
-const Name = runtime.GOOS
+func lstatMode(path string) (fs.FileMode, error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return 0, err
+	}
+	return info.Mode(), nil
+}

@@ -36,6 +36,9 @@ func Format(n *big.Rat) string {
 
 // FromJSON returns the shortest plain form of a JSON number, unless that is very long.
 func FromJSON(number string) (string, bool) {
+	if len(number) <= MaxLength && IsPlain(number) {
+		return shortest(number), true
+	}
 	mantissa, exponent, hasExponent := strings.Cut(strings.ToLower(number), "e")
 	power, err := strconv.Atoi(exponent)
 	// The exponent is checked first, since 1e999999999 would fill the memory.
@@ -49,4 +52,15 @@ func FromJSON(number string) (string, bool) {
 	}
 	plain := Format(n)
 	return plain, len(plain) <= MaxLength
+}
+
+// shortest drops the zeros that end a plain decimal's fraction, and the sign of zero.
+func shortest(plain string) string {
+	if strings.Contains(plain, ".") {
+		plain = strings.TrimSuffix(strings.TrimRight(plain, "0"), ".")
+	}
+	if plain == "-0" {
+		return "0"
+	}
+	return plain
 }

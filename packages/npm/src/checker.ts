@@ -165,7 +165,8 @@ class Program {
     go.exit = () => {
       settings.failure ??= "the checker has stopped";
     };
-    const instance = new WebAssembly.Instance(compiled, { ...go.importObject, umwelt: { tell: this.#tell } });
+    const modeOf = (at: number, size: number): number => this.#machine.modeOf(this.#text(at, size));
+    const instance = new WebAssembly.Instance(compiled, { ...go.importObject, umwelt: { tell: this.#tell, modeOf } });
     this.#exports = instance.exports as unknown as Exports;
     // It has opened the table, or failed to, by the time that this returns.
     go.run(instance).catch(() => undefined);
@@ -192,11 +193,15 @@ class Program {
   }
 
   readonly #tell = (part: number, at: number, size: number): void => {
-    const text = this.#view().toString("utf8", at >>> 0, (at >>> 0) + size);
+    const text = this.#text(at, size);
     const name = parts[part];
     if (name === undefined) (this.#answer.taints ??= []).push(text);
     else this.#answer[name] = name === "value" ? (JSON.parse(text) as string | null) : text;
   };
+
+  #text(at: number, size: number): string {
+    return this.#view().toString("utf8", at >>> 0, (at >>> 0) + size);
+  }
 
   /** A view of Go's memory is emptied whenever that grows. */
   #view(): Buffer {

@@ -42,6 +42,15 @@ export class Machine {
     writeSync: (_: number, text: Uint8Array): number => fs.writeSync(2, text),
   };
 
+  /** Is called by internal/base/system: a file's mode, 0 if it is missing, or -1 to have Go ask in full. */
+  modeOf(name: string): number {
+    try {
+      return fs.lstatSync(this.#spelt(name), { throwIfNoEntry: false })?.mode ?? 0;
+    } catch {
+      return -1;
+    }
+  }
+
   /** Go's loader and package syscall look for these. */
   readonly globals = { process, path, crypto, performance, TextEncoder, TextDecoder, Object, Array, Uint8Array, Date, fs: this.fs, runProgram };
 }

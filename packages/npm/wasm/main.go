@@ -7,6 +7,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 	"syscall/js"
 	"unsafe"
@@ -31,6 +32,8 @@ func main() {
 		settings.Set("failure", err.Error())
 		return
 	}
+	// Collecting is slow on one thread, and what is live is small.
+	debug.SetGCPercent(400)
 	// The exports can be called only while the program lives.
 	select {}
 }
