@@ -2,6 +2,9 @@ module github.com/umwelt-policy/umwelt
 
 go 1.26.0
 
+// Some of npm's packages hold Go files.
+ignore node_modules
+
 require (
 	github.com/andybalholm/cascadia v1.3.5
 	github.com/bmatcuk/doublestar/v4 v4.10.7

@@ -21,10 +21,12 @@ func (s *Service) startCall(c *call, in callSpec) (startedRun, error) {
 		return startedRun{}, malformed("name the tool")
 	}
 	in.Call.Cwd = in.Cwd
-	return s.startRun(func() (*broker.Run, error) {
+	started, err := s.startRun(func() (*broker.Run, error) {
 		// The run outlives this request.
 		return s.broker.Start(context.WithoutCancel(c.ctx), in.Handle, in.Call)
 	})
+	started.Args = nil // they may be large, and the caller has them
+	return started, err
 }
 
 type toolOutput struct {

@@ -16,7 +16,7 @@ export interface Scope {
 
 /** A misspelt option is passed on, so that the service refuses it. Dropped, it would widen the task. */
 export function scopeBody({ ttlSeconds, ...rest }: Scope): Schemas["SubTaskSpec"] {
-  return { ...rest, ttl_seconds: ttlSeconds };
+  return { ttl_seconds: ttlSeconds, ...rest };
 }
 
 export interface CallOptions {

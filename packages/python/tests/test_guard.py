@@ -173,8 +173,14 @@ class Sync(Asserts):
             def __str__(self):
                 return SECRET
 
+        class Slotted:
+            __slots__ = ("key", "unset")
+
+        slotted = Slotted()
+        slotted.key = SECRET
+        self.assertEqual((giving(slotted).key, slotted.key), (STARS, SECRET))
         pair = namedtuple("pair", "a b")
-        clean = [datetime.date(2000, 1, 2), Decimal(1), "\ud800", ""]
+        clean = [datetime.datetime.now(datetime.UTC), datetime.timedelta(1), Path("/a"), 1j, Decimal(1), "\ud800", ""]
         clean.append(clean)
         self.assertIs(giving(clean), clean)
 

@@ -93,7 +93,8 @@ class _Walk:
         """Searches the public attributes, and what the object prints as. Private ones may lead anywhere."""
         if isinstance(value, type | types.ModuleType | types.FunctionType):
             return value
-        names = [name for name in getattr(value, "__dict__", ()) if not name.startswith("_")]
+        slots = [name for kind in type(value).__mro__ for name, member in vars(kind).items() if inspect.ismemberdescriptor(member)]
+        names = [name for name in (*getattr(value, "__dict__", ()), *slots) if not name.startswith("_") and hasattr(value, name)]
         if dataclasses.is_dataclass(value):
             names = [field.name for field in dataclasses.fields(value)]
         parts = self._changed([getattr(value, name) for name in names])
