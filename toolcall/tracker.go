@@ -242,7 +242,7 @@ func (t *tracker) record(r checker.Request, d checker.Decision, w counting) {
 	}
 	if accesses := t.result.Accesses; len(accesses) == cap(accesses) {
 		// Append would grow a long list by only a quarter, and copy it far more often.
-		t.result.Accesses = slices.Grow(accesses, max(len(accesses), 4))
+		t.result.Accesses = slices.Grow(accesses, max(len(accesses), 2))
 	}
 	t.result.Accesses = append(t.result.Accesses, Access{Request: r, Decision: d, Incidental: bool(w)})
 	t.keepLowest(d)

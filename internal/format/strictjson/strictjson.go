@@ -3,9 +3,11 @@ package strictjson
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -15,24 +17,18 @@ const maxDepth = 200
 // Check refuses a value in which a key stands twice, at any depth: some readers
 // take the first, and others the last.
 func Check(data []byte) error {
-	w, err := newWalker(data)
-	if err != nil {
-		return err
-	}
-	return w.value(0)
+	w := walker{data: data}
+	return w.finish(w.value(0))
 }
 
 // Members checks an object as [Check] does, and returns the text of each value, which is a part of data.
 func Members(data []byte) (map[string]json.RawMessage, error) {
-	w, err := newWalker(data)
-	if err != nil {
-		return nil, err
-	}
-	if w.next() != '{' {
+	w := walker{data: data}
+	if w.peek() != '{' {
 		return nil, errors.New("expected a JSON object")
 	}
 	members := map[string]json.RawMessage{}
-	if err := w.object(0, members); err != nil {
+	if err := w.finish(w.object(0, members)); err != nil {
 		return nil, err
 	}
 	return members, nil
@@ -52,32 +48,44 @@ func String(raw []byte) (string, bool) {
 	return text, err == nil
 }
 
-// walker steps over JSON that encoding/json has found valid, so it only has to see where things end.
+// walker checks JSON in one pass. Reading it with encoding/json would cost more than deciding the call.
 type walker struct {
 	data []byte
 	at   int
 }
 
-func newWalker(data []byte) (walker, error) {
-	if !json.Valid(data) {
-		return walker{}, json.Unmarshal(data, new(json.RawMessage)) // for its account of the fault
+var errSyntax = errors.New("the text is not JSON")
+
+// finish wants nothing after the value, and leaves it to encoding/json to describe a fault of syntax.
+func (w *walker) finish(err error) error {
+	if w.peek(); err == nil && w.at == len(w.data) {
+		return nil
 	}
-	return walker{data: data}, nil
+	return cmp.Or(json.Unmarshal(w.data, new(json.RawMessage)), err, errSyntax)
 }
 
-// next skips to the next value or closing bracket, and returns its first byte.
-func (w *walker) next() byte {
-	for ; ; w.at++ {
-		switch c := w.data[w.at]; c {
-		case ' ', '\t', '\r', '\n', ',', ':':
-		default:
+// peek skips white space, and returns the next byte. At the end it is NUL, which starts nothing.
+func (w *walker) peek() byte {
+	for ; w.at < len(w.data); w.at++ {
+		c := w.data[w.at]
+		if c != ' ' && c != '\t' && c != '\r' && c != '\n' {
 			return c
 		}
 	}
+	return 0
+}
+
+// take steps over a mark, if it comes next.
+func (w *walker) take(mark byte) bool {
+	found := w.peek() == mark
+	if found {
+		w.at++
+	}
+	return found
 }
 
 func (w *walker) value(depth int) error {
-	first := w.next()
+	first := w.peek()
 	if (first == '{' || first == '[') && depth > maxDepth {
 		return fmt.Errorf("the JSON nests more than %d deep", maxDepth)
 	}
@@ -85,49 +93,89 @@ func (w *walker) value(depth int) error {
 	case '{':
 		return w.object(depth, map[string]json.RawMessage{})
 	case '[':
-		for w.at++; w.next() != ']'; {
-			if err := w.value(depth + 1); err != nil {
-				return err
-			}
-		}
-		w.at++
+		return w.items(']', func() error { return w.value(depth + 1) })
 	case '"':
-		w.quoted()
-	default:
-		for w.at < len(w.data) && !endsLiteral(w.data[w.at]) {
-			w.at++
+		_, err := w.quoted()
+		return err
+	}
+	return w.literal()
+}
+
+// items reads from an opening bracket to its end, with a comma between each two items.
+func (w *walker) items(end byte, item func() error) error {
+	w.at++
+	for first := true; !w.take(end); first = false {
+		if !first && !w.take(',') {
+			return errSyntax
 		}
+		if err := item(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walker) object(depth int, members map[string]json.RawMessage) error {
+	return w.items('}', func() error {
+		raw, err := w.quoted()
+		if err != nil || !w.take(':') {
+			return errSyntax
+		}
+		key, _ := String(raw)
+		if _, twice := members[key]; twice {
+			return fmt.Errorf("the key %.80q stands twice", key)
+		}
+		w.peek()
+		from := w.at
+		err = w.value(depth + 1)
+		members[key] = w.data[from:w.at:w.at]
+		return err
+	})
+}
+
+// quoted steps over a string, and returns it with its quotes.
+func (w *walker) quoted() ([]byte, error) {
+	if w.peek() != '"' {
+		return nil, errSyntax
+	}
+	rest := w.data[w.at:]
+	for i := 1; i < len(rest); i++ {
+		switch c := rest[i]; {
+		case c == '"':
+			w.at += i + 1
+			return rest[:i+1], nil
+		case c < ' ', c == '\\' && !startsEscape(rest[i+1:]):
+			return nil, errSyntax
+		case c == '\\':
+			i++ // what is escaped may be a quote
+		}
+	}
+	return nil, errSyntax
+}
+
+// startsEscape says whether a text may follow a backslash.
+func startsEscape(text []byte) bool {
+	if len(text) >= 5 && text[0] == 'u' {
+		return len(bytes.TrimLeft(text[1:5], "0123456789abcdefABCDEF")) == 0
+	}
+	return len(text) > 0 && strings.IndexByte(`"\/bfnrt`, text[0]) >= 0
+}
+
+// literal steps over a number, true, false or null.
+func (w *walker) literal() error {
+	from, isWhole := w.at, true
+	for ; w.at < len(w.data) && !endsLiteral(w.data[w.at]); w.at++ {
+		isWhole = isWhole && '0' <= w.data[w.at] && w.data[w.at] <= '9'
+	}
+	text := w.data[from:w.at]
+	if isWhole && len(text) > 0 && text[0] != '0' {
+		return nil
+	}
+	// It holds no bracket that closes, and starts with no quote, so only a literal is valid.
+	if !json.Valid(text) {
+		return errSyntax
 	}
 	return nil
 }
 
 func endsLiteral(c byte) bool { return c <= ' ' || c == ',' || c == ']' || c == '}' }
-
-func (w *walker) object(depth int, members map[string]json.RawMessage) error {
-	for w.at++; w.next() != '}'; {
-		key, _ := String(w.quoted())
-		if _, twice := members[key]; twice {
-			return fmt.Errorf("the key %.80q stands twice", key)
-		}
-		w.next()
-		from := w.at
-		if err := w.value(depth + 1); err != nil {
-			return err
-		}
-		members[key] = w.data[from:w.at:w.at]
-	}
-	w.at++
-	return nil
-}
-
-// quoted steps over a string, and returns it with its quotes.
-func (w *walker) quoted() []byte {
-	from := w.at
-	for w.at++; w.data[w.at] != '"'; w.at++ {
-		if w.data[w.at] == '\\' {
-			w.at++
-		}
-	}
-	w.at++
-	return w.data[from:w.at]
-}

@@ -39,6 +39,7 @@ func FuzzAgreesWithEncodingJSON(f *testing.F) {
 	for _, seed := range []string{
 		``, `1`, `"a"`, `{}`, `{} {}`, ` { "a" : [ 1 , true,null ] ,"b":{"a":-1e3}, "c":"\\\"}" } `, `{"a":1,"\u0061":2}`, `[{"a":{"b":1,"b":1}}]`,
 		"{\"\xff\":1,\"\xfe\":2}", `{"a":"\ud800é"}`, `{"a":1`, strings.Repeat("[", 201) + strings.Repeat("]", 201), strings.Repeat("[", 202) + strings.Repeat("]", 202),
+		`[1,]`, `[,1]`, `[1 2]`, `{"a":1,}`, `{"a" 1}`, `{a:1}`, `{"a":}`, `[01]`, `[0,-0.5e+1,tru]`, `[1}`, `{"a":1]`, "1\x00", "[\x00]", "\"\n\"", `"\x"`, `"\u12g4"`, `"\u12`, `"\`, `1"a"`,
 	} {
 		f.Add([]byte(seed))
 	}
