@@ -5,7 +5,7 @@ import typescript from "typescript-eslint";
 export default defineConfig(
   { ignores: ["dist", "src/generated"] },
   js.configs.recommended,
-  typescript.configs.strict,
+  typescript.configs.recommended,
   {
     files: ["src/**"],
     extends: [typescript.configs.strictTypeChecked],

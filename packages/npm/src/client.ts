@@ -73,9 +73,9 @@ export class Client {
 
   async request<R extends Route>(route: R, request: Request<R>): Promise<Answer<R>> {
     const [method, pattern] = route.split(" ") as [string, string];
-    const { query = {} } = request as { query?: Record<string, string | number | undefined> };
+    const { id = "", query = {} } = request as { id?: string; query?: Record<string, string | number | undefined> };
     const pairs = Object.entries(query).flatMap(([name, value]) => (value === undefined ? [] : `${name}=${encodeURIComponent(value)}`));
-    const path = pattern.replace("{id}", encodeURIComponent(request.id ?? "")) + (pairs.length > 0 ? `?${pairs.join("&")}` : "");
+    const path = pattern.replace("{id}", encodeURIComponent(id)) + (pairs.length > 0 ? `?${pairs.join("&")}` : "");
     const isOpen = !pattern.startsWith("/v1/") || pattern === "/v1/keys";
     const token = request.token ?? (isOpen ? "" : needed(this.#address.operatorToken, "operatorToken", "UMWELT_OPERATOR_TOKEN"));
     const body = method === "POST" ? encode(request.body ?? {}) : undefined;
