@@ -73,12 +73,12 @@ export class Client {
 
   async request<R extends Route>(route: R, request: Request<R>): Promise<Answer<R>> {
     const [method, pattern] = route.split(" ") as [string, string];
-    const { id = "", query = {} } = request as { id?: string; query?: Record<string, string | number | undefined> };
+    const { id = "", query = {}, body: fields = {} } = request as { id?: string; body?: object; query?: Record<string, string | number | undefined> };
     const pairs = Object.entries(query).flatMap(([name, value]) => (value === undefined ? [] : `${name}=${encodeURIComponent(value)}`));
     const path = pattern.replace("{id}", encodeURIComponent(id)) + (pairs.length > 0 ? `?${pairs.join("&")}` : "");
     const isOpen = !pattern.startsWith("/v1/") || pattern === "/v1/keys";
     const token = request.token ?? (isOpen ? "" : needed(this.#address.operatorToken, "operatorToken", "UMWELT_OPERATOR_TOKEN"));
-    const body = method === "POST" ? encode(request.body ?? {}) : undefined;
+    const body = method === "POST" ? encode(fields) : undefined;
     const waitMs = pattern.endsWith("/fetch") ? fetchMs : Number(query.wait ?? 0) * 1000;
 
     if (this.#closed) throw unavailable("the broker has stopped");
