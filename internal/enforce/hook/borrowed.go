@@ -48,6 +48,8 @@ type borrowedError struct {
 	sender *harness.Harness
 }
 
+func (b *borrowedError) Unwrap() error { return b.error }
+
 func failureFor(e *harness.Event, err error) error {
 	if e.Borrowed {
 		return &borrowedError{err, e.Harness}

@@ -47,7 +47,7 @@ func (l lister[T]) pages(ctx context.Context, s *Server, known []*page[T]) (page
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
 		case isDoubtful && (Answered(err) != nil || (err == nil && l.addsNothing(p, pages))):
-			return pages, nil
+			return pages, nil //nolint:nilerr // the refusal is the end of the list
 		case err != nil:
 			return nil, err
 		}
