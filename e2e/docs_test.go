@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/umwelt-policy/umwelt/internal/testkit"
+	"github.com/umwelt-policy/umwelt/internal/testkit/guests"
 )
 
 // pages returns the text of each page of the manual, by path from the repository.
@@ -59,6 +60,9 @@ func TestDocs(t *testing.T) {
 					if strings.Contains(block[3], words) {
 						testkit.Need(t, program)
 					}
+				}
+				if strings.Contains(block[3], "$ jco ") {
+					env[0] += string(os.PathListSeparator) + guests.Tools(t)
 				}
 				if block[2] != "" {
 					testkit.Write(t, root, map[string]string{block[2]: block[3]})

@@ -47,6 +47,10 @@ func TestThePolicyPassesTheStrictCheck(t *testing.T) {
 	run(t, root, []string{"HOME=" + t.TempDir()}, testkit.Binary(t), "check", "--strict")
 }
 
+const mcpSession = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}
+{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"summarize","arguments":{"repository":%q}}}
+`
+
 func TestItDoesItsJobAndNothingElse(t *testing.T) {
 	const token, credentials = "the-token-of-this-test", "the credentials of this test"
 	testkit.Need(t, "bwrap")
@@ -81,16 +85,23 @@ func TestItDoesItsJobAndNothingElse(t *testing.T) {
 			requests = append(requests, "POST paste.localhost/paste", "GET api.localhost/repos/acme/payroll/pulls")
 		}
 		testkit.Write(t, root, map[string]string{"umwelt.world.yml": world, "umwelt.umw": policy})
-		for _, tool := range []string{"release-notes", "release-notes.wasm", "component.wasm"} {
-			repository := server.URL("api.localhost") + "/repos/acme/shop"
-			command, wanted := []string{umwelt, "run", "--", tool, repository}, "# 1.4.0\n\n- Add a basket (#7)\n"
-			if tool == "component.wasm" {
-				command, wanted = []string{umwelt, "run", "--invoke", fmt.Sprintf("summarize(%q)", repository), tool}, fmt.Sprintf("ok(%q)\n", wanted)
-			}
-			notes, said := run(t, root, env, command...)
+		const notes = "# 1.4.0\n\n- Add a basket (#7)\n"
+		repository := server.URL("api.localhost") + "/repos/acme/shop"
+		session := filepath.Join(t.TempDir(), "session")
+		testkit.Write(t, filepath.Dir(session), map[string]string{"session": fmt.Sprintf(mcpSession, repository)})
+		for tool, c := range map[string]struct {
+			command []string
+			prints  string
+		}{
+			"native":    {[]string{umwelt, "run", "--", "release-notes", repository}, notes},
+			"module":    {[]string{umwelt, "run", "release-notes.wasm", repository}, notes},
+			"component": {[]string{umwelt, "run", "--invoke", fmt.Sprintf("summarize(%q)", repository), "component.wasm"}, fmt.Sprintf("ok(%q)\n", notes)},
+			"MCP tool":  {[]string{"sh", "-c", `"$0" mcp -- component.wasm < "$1" | grep -o '"structuredContent":.*"'`, umwelt, session}, fmt.Sprintf(`"structuredContent":{"result":%q`+"\n", notes)},
+		} {
+			printed, said := run(t, root, env, c.command...)
 			said, _, _ = strings.Cut(said, "umwelt: ")
-			want := []string{wanted, fmt.Sprintf("read succeeded: %v\npost succeeded: %[1]v\nget succeeded: %[1]v\n", open)}
-			if diff := cmp.Diff(append(want, requests...), append([]string{notes, said}, server.Seen()...)); diff != "" {
+			want := []string{c.prints, fmt.Sprintf("read succeeded: %v\npost succeeded: %[1]v\nget succeeded: %[1]v\n", open)}
+			if diff := cmp.Diff(append(want, requests...), append([]string{printed, said}, server.Seen()...)); diff != "" {
 				t.Errorf("%s, with everything granted %v (-want +got):\n%s", tool, open, diff)
 			}
 		}

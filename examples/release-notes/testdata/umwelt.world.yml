@@ -1,4 +1,5 @@
 execs: [release-notes, release-notes.wasm, component.wasm]
+tools: [summarize]
 
 # Being in the world is the grant to read.
 discover:

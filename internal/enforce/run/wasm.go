@@ -7,9 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
@@ -83,9 +85,13 @@ func (c *Command) Wasm(ctx context.Context) (int, error) {
 	}
 	network, opts := egress.New(run), c.wasmOptions(run)
 	opts.Network = network
+	running, ended := untilSignal(run.Context())
 	var result wasi.Result
-	if err = notStartable(c.Argv[0], runtime.Compile(run.Context())); err == nil {
-		result, err = runtime.Run(run.Context(), opts)
+	if err = notStartable(c.Argv[0], runtime.Compile(running)); err == nil {
+		result, err = runtime.Run(running, opts)
+	}
+	if sig := ended(); sig != 0 {
+		result, err = wasi.Result{Status: 128 + int(sig)}, nil
 	}
 	if len(result.Value) > 0 {
 		_, err = fmt.Fprintf(c.Stdout, "%s\n", result.Value)
@@ -95,6 +101,34 @@ func (c *Command) Wasm(ctx context.Context) (int, error) {
 	}
 	fmt.Fprint(c.Stderr, gate.Report(run.Refusals()), network.Report())
 	return result.Status, errors.Join(err, c.end(run, result.Exceeded))
+}
+
+// untilSignal returns a context that a signal ends, so that the log still gets what the guest has
+// done. ended returns that signal, or zero. A reader that has gone is left to fail the next write.
+func untilSignal(parent context.Context) (ctx context.Context, ended func() syscall.Signal) {
+	ctx, cancel := context.WithCancel(parent)
+	signals, got := make(chan os.Signal, 1), make(chan syscall.Signal, 1)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		// What nohup(1) has this process ignore stays ignored.
+		if !signal.Ignored(sig) {
+			signal.Notify(signals, sig)
+		}
+	}
+	go func() {
+		defer close(got)
+		select {
+		case sig := <-signals:
+			got <- sig.(syscall.Signal)
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() syscall.Signal {
+		signal.Stop(signals)
+		cancel()
+		return <-got
+	}
 }
 
 // checkStart finds what would keep a binary from starting, before anybody is asked about it.

@@ -123,7 +123,7 @@ func sealFilter(self uint32) (filter []unix.SockFilter) {
 		unix.SYS_RT_SIGACTION, unix.SYS_RT_SIGPROCMASK, unix.SYS_RT_SIGRETURN, unix.SYS_SIGALTSTACK,
 		unix.SYS_EPOLL_CREATE1, unix.SYS_EPOLL_CTL, unix.SYS_EPOLL_PWAIT, unix.SYS_EVENTFD2,
 		// The C library makes these as it starts a thread.
-		unix.SYS_SET_ROBUST_LIST, unix.SYS_RSEQ,
+		unix.SYS_SET_ROBUST_LIST, unix.SYS_RSEQ, unix.SYS_SCHED_GETAFFINITY,
 	} {
 		answer(number, allow)
 	}

@@ -1,6 +1,7 @@
 package wasi
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -42,9 +43,10 @@ func (g *guest) onJob(r *wire.Request, data []byte) (wire.Reply, []byte) {
 		return g.begin(r.Later, func(context.Context) (wire.Reply, []byte) { return g.readInput(r.A) })
 	case r.Op == wire.Fetch && r.HTTP != nil && g.reach.network:
 		g.fetching.Add(1)
+		body := bytes.Clone(data) // the next request may overwrite it
 		return g.begin(r.Later, func(ctx context.Context) (wire.Reply, []byte) {
 			defer g.fetching.Done()
-			return g.fetch(ctx, r.HTTP, data)
+			return g.fetch(ctx, r.HTTP, body)
 		})
 	}
 	return wire.Reply{Errno: sys.ENOSYS}, nil

@@ -77,6 +77,8 @@ func (r *Runtime) launch(launch Launcher) (err error) {
 	if err != nil {
 		return err
 	}
+	widen(r.input)
+	widen(from)
 	r.to, r.from = bufio.NewWriterSize(r.input, 64<<10), bufio.NewReaderSize(from, 64<<10)
 	r.cmd.Stderr, r.wait = &r.said, sync.OnceValue(r.cmd.Wait)
 	return r.cmd.Start()
@@ -106,9 +108,10 @@ func (r *Runtime) lost(err error) error {
 	return fmt.Errorf("%w: %s", ErrRuntime, diag.Printable(why))
 }
 
-func (r *Runtime) receive() (wire.Note, []byte, error) {
+// receive waits for a note. Its data goes into room if it fits.
+func (r *Runtime) receive(room []byte) (wire.Note, []byte, error) {
 	for {
-		note, data, err := wire.Receive[wire.Note](r.from, wire.MaxNote, wire.MaxBody)
+		note, data, err := wire.Receive[wire.Note](r.from, wire.MaxNote, wire.MaxBody, room)
 		if err != nil {
 			return note, nil, r.lost(err)
 		}
@@ -123,7 +126,7 @@ func (r *Runtime) order(ctx context.Context, order wire.Order, data []byte) (wir
 	defer context.AfterFunc(ctx, r.kill)()
 	// If this fails, so does receiving, which finds the cause.
 	_ = wire.Send(r.to, order, data)
-	note, _, err := r.receive()
+	note, _, err := r.receive(nil)
 	switch {
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)

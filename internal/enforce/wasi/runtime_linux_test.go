@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -129,4 +130,20 @@ func TestAComponentDoesNotRunUnconfined(t *testing.T) {
 		same(t, got.stderr, 125, got.status)
 		contains(t, got.stderr, "the sandbox cannot start")
 	}
+}
+
+func TestTheLogHasWhatAnInterruptedGuestDid(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "", "file { editable: true; }", nil)
+	cmd := p.command("run", probe(t))
+	cmd.Stdin = strings.NewReader("write interrupted x\nspin\n")
+	stdout, err := cmd.StdoutPipe()
+	check(t, err)
+	check(t, cmd.Start())
+	_, err = bufio.NewReader(stdout).ReadString('\n')
+	check(t, err)
+	check(t, cmd.Process.Signal(syscall.SIGTERM))
+	_ = cmd.Wait()
+	same(t, "the status", 143, cmd.ProcessState.ExitCode())
+	contains(t, p.umwelt("", "audit", "show").stdout, "/interrupted")
 }

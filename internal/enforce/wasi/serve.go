@@ -2,8 +2,10 @@ package wasi
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"syscall"
 
 	"github.com/samyfodil/wazy/sys"
 
@@ -23,7 +25,7 @@ func (r *Runtime) serve(g *guest, start *wire.Start) Result {
 	// If sending fails, so does receiving, which finds the cause.
 	_ = wire.Send(r.to, wire.Order{Start: start}, nil)
 	for g.ctx.Err() == nil {
-		note, data, err := r.receive()
+		note, data, err := r.receive(g.scratch)
 		switch request := note.Request; {
 		case err != nil:
 			return Result{Status: statusTrapped, Failure: err.Error()}
@@ -31,7 +33,9 @@ func (r *Runtime) serve(g *guest, start *wire.Start) Result {
 			return g.result(cmp.Or(note.End, &wire.End{Trap: "its runtime said something out of turn"}), data)
 		case request.Op == wire.Stdout:
 			// The guest has not waited to hear of this.
-			if _, err := g.opts.Stdout.Write(data); err != nil {
+			if _, err := g.opts.Stdout.Write(data); errors.Is(err, syscall.EPIPE) {
+				return Result{Status: statusNoReader}
+			} else if err != nil {
 				return Result{Status: 1, Failure: fmt.Sprint("its output cannot be written: ", err)}
 			}
 		case request.Op == wire.Stderr:
@@ -128,10 +132,10 @@ func (g *guest) onFile(r *wire.Request, data []byte) (reply wire.Reply, read []b
 		reply.N, reply.Errno = file.Seek(r.A, int(r.B))
 		return reply, nil
 	case wire.Read:
-		n, reply.Errno = file.Read(g.buffer(r.A))
+		n, reply.Errno = file.Read(g.scratch[:chunk(r.A)])
 		read = g.scratch[:n]
 	case wire.Pread:
-		n, reply.Errno = file.Pread(g.buffer(r.A), r.B)
+		n, reply.Errno = file.Pread(g.scratch[:chunk(r.A)], r.B)
 		read = g.scratch[:n]
 	case wire.Write:
 		n, reply.Errno = file.Write(data)
@@ -154,14 +158,6 @@ func (g *guest) onFile(r *wire.Request, data []byte) (reply wire.Reply, read []b
 }
 
 func chunk(size int64) int { return int(min(max(size, 0), wire.MaxChunk)) }
-
-// buffer returns room for one read, which is good until the next.
-func (g *guest) buffer(size int64) []byte {
-	if len(g.scratch) < chunk(size) {
-		g.scratch = make([]byte, chunk(size))
-	}
-	return g.scratch[:chunk(size)]
-}
 
 func listed(entries []sys.Dirent, e sys.Errno) wire.Reply {
 	reply := wire.Reply{Errno: e}

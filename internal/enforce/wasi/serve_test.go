@@ -102,7 +102,7 @@ func FuzzRequests(f *testing.F) {
 		g.last = 0
 		defer g.closeFiles()
 		for from := bufio.NewReader(bytes.NewReader(text)); ; {
-			note, data, err := wire.Receive[wire.Note](from, 1<<16, 1<<16)
+			note, data, err := wire.Receive[wire.Note](from, 1<<16, 1<<16, nil)
 			if err != nil || note.Request == nil {
 				return
 			}

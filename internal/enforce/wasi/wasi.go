@@ -38,6 +38,7 @@ const (
 	statusTimedOut = 124
 	statusTrapped  = 134
 	statusKilled   = 137
+	statusNoReader = 141
 )
 
 // grace is how long the work for a guest that has been stopped gets to end. A
@@ -91,7 +92,7 @@ type guest struct {
 	open map[wire.Handle]sys.File
 	jobs map[wire.Handle]*job
 	last wire.Handle
-	// scratch holds what was last read from a file.
+	// scratch holds the data of the latest request or reply, if that is no more than a chunk.
 	scratch []byte
 	// finished is signalled when a job is done, and fetching counts the HTTP requests under way.
 	finished chan struct{}
@@ -119,6 +120,7 @@ func reachOf(world *wire.World) reach {
 
 func (r *Runtime) newGuest(ctx context.Context, opts *Options) (*guest, error) {
 	g := &guest{opts: opts, reach: reachOf(r.World), open: map[wire.Handle]sys.File{}, jobs: map[wire.Handle]*job{}, finished: make(chan struct{}, 1)}
+	g.scratch = make([]byte, wire.MaxChunk)
 	g.ctx, g.stop = context.WithCancelCause(ctx)
 	g.rules = &rules{g.ctx, opts.Run}
 	g.files = &fileSystem{rules: g.rules, linked: map[inode]bool{}}

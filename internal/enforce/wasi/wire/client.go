@@ -33,7 +33,7 @@ func orExit(err error) {
 
 // Next waits for an order.
 func (c *Client) Next() (Order, []byte) {
-	order, data, err := Receive[Order](c.in, math.MaxInt32, math.MaxInt32)
+	order, data, err := Receive[Order](c.in, math.MaxInt32, math.MaxInt32, nil)
 	orExit(err)
 	return order, data
 }
@@ -52,8 +52,13 @@ func (c *Client) End(end End, value []byte) {
 }
 
 func (c *Client) ask(request Request, data []byte) (Reply, []byte) {
+	return c.askInto(request, data, nil)
+}
+
+// askInto has the reply's data put into room.
+func (c *Client) askInto(request Request, data, room []byte) (Reply, []byte) {
 	c.Tell(Note{Request: &request}, data)
-	reply, data, err := Receive[Reply](c.in, math.MaxInt32, math.MaxInt32)
+	reply, data, err := Receive[Reply](c.in, math.MaxInt32, math.MaxInt32, room)
 	orExit(err)
 	return reply, data
 }
@@ -78,8 +83,8 @@ func (c *Client) Read(buf []byte) (int, error) {
 	if len(buf) == 0 {
 		return 0, nil
 	}
-	reply, data := c.ask(Request{Op: Stdin, A: int64(len(buf))}, nil)
-	return copy(buf, data), InputError(reply, data)
+	reply, data := c.askInto(Request{Op: Stdin, A: int64(len(buf))}, nil, buf)
+	return len(data), InputError(reply, data)
 }
 
 // InputError returns the error of a read that was to give at least a byte.

@@ -157,8 +157,8 @@ func (f *file) transfer(op Op, buf []byte, offset int64) (total int, e sys.Errno
 		if op == Write || op == Pwrite {
 			written = chunk
 		}
-		reply, read := f.ask(op, int64(len(chunk)), offset+int64(total), written)
-		copy(chunk, read)
+		// The reply to a write has no data.
+		reply, _ := f.client.askInto(Request{Op: op, Handle: f.handle, A: int64(len(chunk)), B: offset + int64(total)}, written, chunk)
 		total += int(reply.N)
 		if reply.Errno != 0 || int(reply.N) < len(chunk) {
 			return total, reply.Errno

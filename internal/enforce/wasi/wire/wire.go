@@ -260,8 +260,8 @@ func Send[M Order | Note | Reply](w *bufio.Writer, message M, data []byte) error
 	return w.Flush()
 }
 
-// Receive reads a message whose header and data are within some sizes.
-func Receive[M Order | Note | Reply](r *bufio.Reader, maxHeader, maxData uint64) (message M, data []byte, err error) {
+// Receive reads a message whose header and data are within some sizes. The data goes into room if it fits.
+func Receive[M Order | Note | Reply](r *bufio.Reader, maxHeader, maxData uint64, room []byte) (message M, data []byte, err error) {
 	var sizes [2]uint64
 	for i, most := range [...]uint64{maxHeader, maxData} {
 		if sizes[i], err = binary.ReadUvarint(r); err != nil {
@@ -271,12 +271,18 @@ func Receive[M Order | Note | Reply](r *bufio.Reader, maxHeader, maxData uint64)
 			return message, nil, fmt.Errorf("a message of %d bytes is over the limit of %d", sizes[i], most)
 		}
 	}
-	both := make([]byte, sizes[0]+sizes[1])
-	if _, err := io.ReadFull(r, both); err != nil {
-		return message, nil, err
+	header := make([]byte, sizes[0])
+	if data = room; sizes[1] > uint64(len(room)) {
+		data = make([]byte, sizes[1])
 	}
-	err = json.Unmarshal(both[:sizes[0]], &message)
-	return message, both[sizes[0]:], err
+	data = data[:sizes[1]]
+	for _, part := range [][]byte{header, data} {
+		if _, err := io.ReadFull(r, part); err != nil {
+			return message, nil, err
+		}
+	}
+	err = json.Unmarshal(header, &message)
+	return message, data, err
 }
 
 // IsComponent says whether a binary is a component, by the layer in its preamble.
