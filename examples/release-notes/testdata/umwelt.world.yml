@@ -1,5 +1,4 @@
 execs: [release-notes, release-notes.wasm, component.wasm]
-tools: [summarize]
 
 # Being in the world is the grant to read.
 discover:
@@ -8,6 +7,7 @@ discover:
 hosts: [api.github.com]
 
 entities:
+  - {type: tool, id: summarize, args: {repository: none}}
   - type: secret
     id: github
     attributes: {source: "env:GITHUB_TOKEN", hosts: [api.github.com]}

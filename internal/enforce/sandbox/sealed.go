@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"runtime"
@@ -15,9 +16,11 @@ import (
 )
 
 // Self returns a command that runs this binary again, with no variables, terminal or
-// open files but those that the caller gives it. It dies with this process.
+// open files but those that the caller gives it. It dies with this process, and its Cancel kills it.
 func Self(args ...string) (*exec.Cmd, error) {
-	return detached("/proc/self/exe", args), nil
+	cmd := detached("/proc/self/exe", args)
+	cmd.SysProcAttr.Pdeathsig = unix.SIGKILL
+	return cmd, nil
 }
 
 // Empty is [Self] in a sandbox that has no world: no network, no other process, and no
@@ -60,8 +63,16 @@ func detached(program string, args []string) *exec.Cmd {
 			unix.CloseOnExec(fd)
 		}
 	}
-	cmd := exec.Command(program, args...)
-	cmd.Env, cmd.Dir, cmd.SysProcAttr = []string{}, "/", &unix.SysProcAttr{Setsid: true, Pdeathsig: unix.SIGKILL}
+	cmd := exec.CommandContext(context.Background(), program, args...)
+	// If bubblewrap alone is killed as it starts, its child waits for ever. So the whole group is.
+	cmd.Cancel = func() error {
+		// Once it has been waited for, its number may be another's.
+		if err := cmd.Process.Signal(unix.Signal(0)); err != nil {
+			return err
+		}
+		return unix.Kill(-cmd.Process.Pid, unix.SIGKILL)
+	}
+	cmd.Env, cmd.Dir, cmd.SysProcAttr = []string{}, "/", &unix.SysProcAttr{Setsid: true}
 	return cmd
 }
 

@@ -5,6 +5,7 @@ package sandbox_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -71,4 +72,23 @@ func TestASealedProcessReachesNothing(t *testing.T) {
 	}
 	fmt.Println("sealed")
 	unix.Exit(0)
+}
+
+// Bubblewrap is two processes, and while it starts the second outlives the first.
+func TestAnEmptySandboxCanBeKilledAsItStarts(t *testing.T) {
+	testkit.Need(t, "bwrap")
+	for i := range 40 {
+		cmd, err := sandbox.Empty(t.TempDir(), "", "-test.run=^$")
+		must(err)
+		// The output ends once no process is left.
+		output, theirs, err := os.Pipe()
+		must(err)
+		cmd.Stdout = theirs
+		must(errors.Join(cmd.Start(), theirs.Close()))
+		time.Sleep(time.Duration(i) * 100 * time.Microsecond)
+		must(errors.Join(cmd.Cancel(), output.SetReadDeadline(time.Now().Add(time.Minute))))
+		_, err = io.ReadAll(output)
+		must(errors.Join(err, output.Close()))
+		_ = cmd.Wait()
+	}
 }

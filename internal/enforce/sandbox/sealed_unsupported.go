@@ -3,14 +3,15 @@
 package sandbox
 
 import (
+	"context"
 	"os"
 	"os/exec"
 )
 
-// Self returns a command that runs this binary again, with no variables.
+// Self returns a command that runs this binary again, with no variables. Its Cancel kills it.
 func Self(args ...string) (*exec.Cmd, error) {
 	self, err := os.Executable()
-	cmd := exec.Command(self, args...)
+	cmd := exec.CommandContext(context.Background(), self, args...)
 	cmd.Env = []string{}
 	return cmd, err
 }

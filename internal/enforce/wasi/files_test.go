@@ -167,7 +167,7 @@ func TestCountersAndTaintsOnFiles(t *testing.T) {
 		read mail => mail
 		use after => denied
 		read key => absent
-		read notes => before`)
+		read notes => before`, "--conversation", t.Name())
 	})
 }
 

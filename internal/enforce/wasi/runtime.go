@@ -18,6 +18,7 @@ import (
 )
 
 // A Launcher returns a command that calls engine.Serve, and that may write in a folder if that is not "".
+// Its Cancel must kill it, with all that it has started.
 type Launcher func(cache string) (*exec.Cmd, error)
 
 // ErrRuntime says that the runtime's process failed, whatever the binary is like.
@@ -84,7 +85,7 @@ func (r *Runtime) launch(launch Launcher) (err error) {
 	return r.cmd.Start()
 }
 
-func (r *Runtime) kill() { _ = r.cmd.Process.Kill() } // it may have ended
+func (r *Runtime) kill() { _ = r.cmd.Cancel() } // it may have ended
 
 // Close ends the process, and waits for that.
 func (r *Runtime) Close() {
