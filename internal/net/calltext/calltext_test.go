@@ -41,7 +41,7 @@ var commands = []string{
 	`echo «the*brokers own» «dGhlKmJyb2tlcnMgb3du» *`,
 	`bash -c "TOKEN=«abc» make"; docker run -e 'DB_PASSWORD=«p&ss(w)»' x`,
 
-	`git push --force -u origin main`,
+	`git push --force -u origin main; git log --show-signature main; tool --auth 2>&1`,
 	`git commit -m "fix token: refresh it before the password expires"`,
 	`grep "password: " file; grep -r API_KEY src/config2.go; grep -rn "token=" .`,
 	`TOKEN= make; TOKEN=$(cat f) SECRET="$OTHER" PASSWORD=` + "`rm x`" + ` make`,

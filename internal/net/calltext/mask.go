@@ -239,7 +239,7 @@ func (s *scanner) named(name string, from, to int) int {
 		at = to
 	}
 	sign := s.skip(at, isBlank)
-	isFlag := name[0] == '-'
+	isFlag := name[0] == '-' && !isSwitch(name)
 	lower := strings.ToLower(name)
 	switch {
 	case s.has(sign, "==") || s.has(sign, "::") || s.has(sign, "://"):
@@ -264,6 +264,12 @@ func (s *scanner) named(name string, from, to int) int {
 		})
 	}
 	return 0
+}
+
+// isSwitch says that a flag such as --show-signature speaks of a secret, but takes none.
+func isSwitch(flag string) bool {
+	verb, _, _ := strings.Cut(strings.TrimLeft(flag, "-"), "-")
+	return slices.Contains([]string{"show", "print", "with", "use", "skip", "ask", "prompt", "require", "verify", "check", "enable", "disable"}, verb)
 }
 
 // isFileName spares the file in `grep API_KEY src/config2.go`.
@@ -322,6 +328,9 @@ func (s *scanner) header(at int, hasScheme bool) int {
 }
 
 func (s *scanner) flagValue(at int) int {
+	if number := s.skip(at, isDigit); s.has(number, ">") || s.has(number, "<") {
+		return 0 // that is a redirection, as in 2>&1
+	}
 	return s.valueIf(at, func(value string) bool { return value[0] != '-' })
 }
 
