@@ -89,6 +89,7 @@ func (g gateSide) Classes(ctx context.Context, conversation string) ([]string, e
 
 // Log gives each refusal a record of its own, and lets what was allowed share records.
 func (g gateSide) Log(ctx context.Context, conversation string, who checker.Context, entries []inward.Entry) error {
+	mask := g.b.mask()
 	return g.b.ledger.Update(context.WithoutCancel(ctx), func(tx *ledger.Tx) error {
 		current, err := currentConversation(ctx, tx, conversation)
 		if err != nil {
@@ -122,12 +123,14 @@ func (g gateSide) Log(ctx context.Context, conversation string, who checker.Cont
 			r := common
 			explain(&r, entry.Decision, control)
 			r.Accesses, r.Source, r.Rule = accesses, entry.Source, clip(entry.Rule)
+			maskRecord(&r, mask)
 			tx.LogWithText(r, textOf(&entry))
 		}
 		for some := range slices.Chunk(allowed, maxLoggedAccesses) {
 			r := common
 			r.Decision, r.Accesses = checker.Allow.String(), some
 			r.Observed = g.b.observer != nil
+			maskRecord(&r, mask)
 			// The record lists the accesses, and its text says only whose they are.
 			tx.LogWithText(r, textOf(nil))
 		}

@@ -74,6 +74,8 @@ type judgement struct {
 	observed *judgement
 	// text is what the log keeps beside the decision.
 	text []byte
+	// mask is set if the call held a secret.
+	mask func(string) string
 	// approval is the id under which the call is parked, or was answered.
 	approval string
 	// parked is what a person would be shown, and fingerprint its digest.

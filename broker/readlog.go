@@ -203,6 +203,8 @@ func (r *logReader) picks(e *LogEntry) bool {
 		return false
 	case e.Text == nil:
 		return !r.needsText()
+	case q.Calls && e.Text.Part && len(e.Text.Accesses) == 0:
+		return false // it lists a batch of changes, and is no one decision
 	}
 	return q.Project == "" || q.Project == e.Text.Project || q.Project == e.Text.Worktree
 }

@@ -58,6 +58,9 @@ func (t *transaction) log(r audit.Record) {
 	if t.observed != nil && t.allowed() {
 		r = t.observedRecord(r)
 	}
+	if t.mask != nil {
+		maskRecord(&r, t.mask)
+	}
 	if len(t.skills) == 0 {
 		t.tx.LogWithText(r, t.text)
 	}
@@ -95,6 +98,7 @@ func (b *Broker) logRefusalWithText(ctx context.Context, r audit.Record, text []
 		return why
 	}
 	explain(&r, why.Decision, why.Control)
+	maskRecord(&r, b.mask())
 	r.Table = b.digest()
 	err := b.ledger.Update(ctx, func(tx *ledger.Tx) error {
 		tx.LogWithText(r, text)

@@ -145,7 +145,24 @@ func (b *Broker) textOf(q *question, j *judgement, taints []string) []byte {
 	if j != nil {
 		t.addFacts(cmp.Or(j.observed, j).Accesses)
 	}
+	// What the record says of a call comes from the call, so it can hold a secret only if that did.
+	if j != nil && t.cleaner.Altered {
+		j.mask = t.cleaner.Mask
+	}
 	return t.encode()
+}
+
+// maskRecord masks the parts of a record that an agent's words find their way into.
+func maskRecord(r *audit.Record, mask func(string) string) {
+	r.Entity, r.Reason = mask(r.Entity), mask(r.Reason)
+	for i, access := range r.Accesses {
+		r.Accesses[i] = mask(access)
+	}
+}
+
+// mask masks the secrets in a line for the log.
+func (b *Broker) mask() func(string) string {
+	return (&calltext.Cleaner{Scrub: b.Scrubber().String}).Mask
 }
 
 // entryText returns the text of what an enforcer decided without the task's state. Without

@@ -111,6 +111,14 @@ func TestAnExportLetsNobodyGuessACall(t *testing.T) {
 	}
 }
 
+func TestASecretIsMaskedInTheRecordToo(t *testing.T) {
+	b := newSite(t, `file:glob("/private/") { visible: false; }`).open()
+	b.want("resource_scope", b.task(broker.TaskSpec{}), get("private/ghp_0123456789abcdefghijABCDEF"))
+	if export := b.export(broker.Export{Texts: true}); strings.Contains(export, "ghp_") || !strings.Contains(export, "file#/private/REDACTED") {
+		t.Error(export)
+	}
+}
+
 func TestATextIsBoundToItsRecord(t *testing.T) {
 	onBothStores(t, "", func(t *testing.T, s *site) {
 		var db store.Store

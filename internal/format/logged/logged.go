@@ -216,7 +216,7 @@ type Query struct {
 	Project string
 	// Conversation picks one task with its sub-tasks, by its id or by the harness's.
 	Conversation string
-	// Refused picks what was denied or needed a person, and Calls what still has its text.
+	// Refused picks what was denied or needed a person, and Calls each decision that still has its text.
 	Refused, Calls bool
 	// Last keeps only so many from the end, and Limit then only so many from the start.
 	Last, Limit int

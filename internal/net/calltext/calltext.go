@@ -44,6 +44,9 @@ type Cleaner struct {
 // Text cleans a text that says what a call acts on, such as a command or a URL.
 func (c *Cleaner) Text(text string) string { return c.bounded(c.maskedBy(maskInScript, text), MaxCall) }
 
+// Mask masks the secrets in a line that umwelt wrote about a call, and cuts nothing.
+func (c *Cleaner) Mask(line string) string { return maskLookalikes(c.maskKnown(line)) }
+
 func (c *Cleaner) masked(text string) string { return c.maskedBy(maskLookalikes, text) }
 
 func (c *Cleaner) maskedBy(mask func(string) string, text string) string {
