@@ -144,15 +144,16 @@ func (d *decoder) machine() machine {
 		q := state*stride + dead
 		for _, cell := range [...]int{passCell, finalCell} {
 			outs := list(&d.reader, output)
+			// Reading this back from m.next would fault each new page in twice.
+			if outs != nil && cell == passCell {
+				cells[state] |= slowPath
+			}
 			if outs != nil {
 				m.next[q+cell] = int32(len(m.lists))
 				m.lists = append(m.lists, outs)
 			}
 		}
 		cells[state] |= int32(q)
-		if m.next[q+passCell] != 0 {
-			cells[state] |= slowPath
-		}
 		// A row is stored as an earlier one and the columns in which it differs.
 		row := m.next[q:][:width]
 		copy(row, m.next[d.below(max(state, 1))*stride+dead:])
