@@ -199,10 +199,10 @@ func (g *Gate) Access(ctx context.Context, person *Person, request checker.Reque
 
 // Refuse logs that an enforcer has turned a tool's call down for a reason of its
 // protocol, such as a tool that has changed since it was pinned.
-func (g *Gate) Refuse(ctx context.Context, tool, reason string) {
+func (g *Gate) Refuse(ctx context.Context, call toolcall.Call, reason string) {
 	entry := inward.Entry{
-		Decision: checker.Decision{Entity: checker.Ref{Type: "tool", ID: tool}, Reason: reason},
-		Control:  string(broker.LeastPrivilege),
+		Decision: checker.Decision{Entity: checker.Ref{Type: "tool", ID: call.Context.Tool}, Reason: reason},
+		Control:  string(broker.LeastPrivilege), Call: &call,
 	}
-	_ = g.inward.Log(ctx, g.Conversation(), g.Who(tool), []inward.Entry{entry}) // the call is denied either way
+	_ = g.inward.Log(ctx, g.Conversation(), call.Context, []inward.Entry{entry}) // the call is denied either way
 }

@@ -228,7 +228,7 @@ func (l *link) answer(c *caller, method string, req mcp.Request, next mcp.Method
 		if !isCall {
 			return nil, l.gate.Fail(c.ctx, l.gate.Who(""), err)
 		}
-		err = l.gate.Fail(c.ctx, l.gate.Who(call.Params.Name), err)
+		err = l.gate.FailCall(c.ctx, l.asSent(call.Params.Name, call.Params.Arguments), err)
 		if l.gate.Err() != nil {
 			return nil, err // a broken policy is for the operator, and so is an error of the protocol
 		}

@@ -3,6 +3,7 @@ package mcpproxy
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/url"
 	"slices"
@@ -76,7 +77,8 @@ func (l *link) readResource(c *caller, v *gate.View, p *mcp.ReadResourceParams) 
 	work := func(f *flight) (mcp.Result, error) {
 		r, ok := reading(v, p.URI)
 		if !ok {
-			l.gate.Refuse(f.ctx, "", "a resource's address is outside the world, or could be read in more than one way")
+			address, _ := json.Marshal(map[string]string{"uri": p.URI}) // strings always encode
+			l.gate.Refuse(f.ctx, l.asSent("", address), "a resource's address is outside the world, or could be read in more than one way")
 			return nil, unknown
 		}
 		c.turn.await(f.ctx)

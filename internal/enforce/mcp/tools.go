@@ -145,7 +145,7 @@ func (l *link) announceTools(existing []*mcp.Tool) {
 }
 
 // findTool fails in one way for every tool that does not exist, whatever the reason.
-func (l *link) findTool(ctx context.Context, v *gate.View, name string) error {
+func (l *link) findTool(ctx context.Context, v *gate.View, name string, sent json.RawMessage) error {
 	l.mu.Lock()
 	before, age := l.tools, time.Since(l.asked)
 	l.mu.Unlock()
@@ -171,7 +171,7 @@ func (l *link) findTool(ctx context.Context, v *gate.View, name string) error {
 	case tools.Named(name) != nil:
 		reason = "the tool has changed since it was pinned"
 	}
-	l.gate.Refuse(ctx, name, reason)
+	l.gate.Refuse(ctx, l.asSent(name, sent), reason)
 	return invalid("unknown tool %q", name)
 }
 
@@ -201,9 +201,15 @@ func failure(text string) *mcp.CallToolResult {
 	return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: text}}}
 }
 
+// asSent describes, for the log, a call that is turned down before it is judged.
+func (l *link) asSent(tool string, sent json.RawMessage) toolcall.Call {
+	args, _ := gate.ParseArgs(sent) // what cannot be read cannot be masked, so it is left out
+	return toolcall.Call{Context: l.gate.Who(tool), Args: args, Cwd: l.dir}
+}
+
 // begin puts a call to the gate, and returns the arguments that the server is to get.
 func (l *link) begin(f *flight, v *gate.View, name string, sent json.RawMessage) (run *gate.Run, call toolcall.Call, args json.RawMessage, err error) {
-	if err = l.findTool(f.ctx, v, name); err == nil {
+	if err = l.findTool(f.ctx, v, name, sent); err == nil {
 		f.current().turn.await(f.ctx)
 		args, err = l.arguments(f.ctx, name, sent)
 	}

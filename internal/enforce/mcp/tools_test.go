@@ -34,7 +34,7 @@ func TestToolsInEveryRevision(t *testing.T) {
 		want(t, c.call("hidden", ""), `^refused: .*unknown tool "hidden"`)
 		want(t, c.call("stats", ""), "^1 runs")
 		want(t, c.InitializeResult().Instructions, "^$")
-		want(t, s.umwelt("audit", "show"), `deny hidden[^\n]*never allowed`, `allow echo`)
+		want(t, s.umwelt("audit", "show"), `deny hidden[^\n]*never allowed[^\n]* text=text=`, `allow echo`)
 		if list, err := c.ListTools(t.Context(), nil); err != nil || list.CacheScope != "private" || list.TTLMs != 0 {
 			t.Errorf("%s: the list may be cached: %s, %v", revision, asJSON(list), err)
 		}
