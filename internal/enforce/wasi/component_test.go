@@ -138,11 +138,11 @@ entities: [{type: resource, id: process}, {type: secret, id: token, attributes: 
 
 func TestInspectAComponent(t *testing.T) {
 	t.Parallel()
-	p := withSmall(t, "hosts: [api.test]", `network#api.test[method="GET"] { allow: true; } file#/a { editable: true; }`, map[string]string{"a": ""})
+	p := withSmall(t, "- {type: file, root: /, at: /disk}\nhosts: [api.test]", `network#api.test[method="GET"] { allow: true; } file#/a { editable: true; }`, map[string]string{"a": ""})
 	got := p.umwelt("", "inspect", "small.wasm")
 	same(t, got.stderr, 0, got.status)
 	contains(t, strings.Join(strings.Fields(got.stdout), " "),
-		"wasi:cli/environment@0.2.0 0 variables", "wasi:filesystem/preopens@0.2.0 the world, at /: read 4 files, change 1 file",
+		"wasi:cli/environment@0.2.0 0 variables", "wasi:filesystem/preopens@0.2.0 the world, at /: read 4 files, change 1 file, create in 1 folder, and what the policy allows of /disk",
 		"wasi:http/outgoing-handler@0.2.0 api.test (some requests)", "summarize: func(path: string) -> result<string, u8>")
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/wasi/wire"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // The start of the name of each preview 1 import, and the name of umwelt's own.
@@ -93,9 +95,27 @@ func section(w *bufio.Writer, title string, lines []string) {
 type survey struct {
 	files, variables, hosts     []string
 	readable, writable, folders int
+	// vast are the projections whose files are not counted.
+	vast []string
+}
+
+// isVast says whether a folder is a projection of the home folder or of the whole disk, which would take minutes to list.
+func (g *guest) isVast(id string) bool {
+	judge := g.rules.judge()
+	if _, rest, mounted := worldpath.MountOf(judge.Table().Mounts(), id); !mounted || rest != "" || id == "/" {
+		return false
+	}
+	host, _ := judge.Path(id)
+	home, err := os.UserHomeDir()
+	return worldpath.Within("/usr", host) || (err == nil && worldpath.Within(home, host))
 }
 
 func (g *guest) walk(id string, s *survey) {
+	if g.isVast(id) {
+		s.vast = append(s.vast, id)
+		s.files = append(s.files, "some of\t"+diag.Printable(id)+"/ (the files that the policy allows)")
+		return
+	}
 	if g.first.Possible(gate.File(checker.Write, id), gate.Folder) {
 		s.folders++
 		s.files = append(s.files, "may create\t"+diag.Printable(strings.TrimSuffix(id, "/"))+"/ (the names that the policy allows)")
@@ -134,7 +154,13 @@ func (s *survey) gives(item wire.Import) string {
 	return s.interfaceGives(name)
 }
 
-func (s *survey) reads() string { return "read " + count(s.readable, "file") }
+func (s *survey) uses() string {
+	text := "read " + count(s.readable, "file") + ", " + s.changes()
+	if len(s.vast) > 0 {
+		text += ", and what the policy allows of " + strings.Join(s.vast, " and ")
+	}
+	return text
+}
 
 func (s *survey) changes() string {
 	return "change " + count(s.writable, "file") + ", create in " + count(s.folders, "folder")
@@ -143,7 +169,7 @@ func (s *survey) changes() string {
 func (s *survey) interfaceGives(name string) string {
 	switch group, member, _ := strings.Cut(strings.TrimPrefix(name, "wasi:"), "/"); {
 	case member == "preopens":
-		return "the world, at /: " + s.reads() + ", " + s.changes()
+		return "the world, at /: " + s.uses()
 	case group == "filesystem":
 		return "the folders and files that it has opened"
 	case member == "environment":
@@ -164,7 +190,7 @@ func (s *survey) functionGives(function string) string {
 	among := func(names string) bool { return slices.Contains(strings.Fields(names), function) }
 	switch group, _, _ := strings.Cut(function, "_"); {
 	case function == "path_open":
-		return s.reads() + ", " + s.changes()
+		return s.uses()
 	case among("path_filestat_get path_readlink fd_readdir"):
 		return "see " + count(s.readable, "file")
 	case group == "path" || function == "fd_filestat_set_times":
