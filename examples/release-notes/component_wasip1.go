@@ -44,7 +44,8 @@ var (
 func summarize(repository string) *words {
 	var notes strings.Builder
 	err := writeNotes(&notes, repository)
-	if returned[0], returnedText = 0, notes.String(); err != nil {
+	returned[0], returnedText = 0, notes.String()
+	if err != nil {
 		returned[0], returnedText = 1, err.Error()
 	}
 	returned[1], returned[2] = address(returnedText), uint32(len(returnedText))
@@ -131,13 +132,15 @@ func send(method, target string, headers map[string][]string, body []byte) (int,
 	setPath(request, some, u.RequestURI())
 	requestBody(request, got)
 	outgoing := got[1]
-	if handle(request, none, 0, got); got.failed(0) {
+	handle(request, none, 0, got)
+	if got.failed(0) {
 		return 0, nil, fmt.Errorf("%s: wasi:http error %d", target, got[2]&0xff)
 	}
 	future := got[2]
 	writeBody(outgoing, string(body), got)
 	block(subscribe(future))
-	if getResponse(future, got); got.failed(4) {
+	getResponse(future, got)
+	if got.failed(4) {
 		return 0, nil, fmt.Errorf("%s: wasi:http error %d", target, got[6]&0xff)
 	}
 	return int(statusOf(got[6])), readBody(got[6], got), nil
@@ -159,7 +162,8 @@ func readBody(response uint32, got *words) (all []byte) {
 	for stream := got[1]; ; {
 		start := used
 		read(stream, 64<<10, got)
-		if used = start; got.failed(0) {
+		used = start
+		if got.failed(0) {
 			return all
 		}
 		all = append(all, unsafe.Slice((*byte)(unsafe.Pointer(&arena[start])), got[2])...)

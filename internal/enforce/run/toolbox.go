@@ -90,7 +90,8 @@ func (t *Toolbox) list(runtime *wasi.Runtime) error {
 		t.tools = append(t.tools, tool)
 	}
 	nameTaken := slices.ContainsFunc(t.tools, func(tool *mcp.Tool) bool { return tool.Name == commandTool })
-	if t.runsCommand = runtime.World.IsCommand && !nameTaken; t.runsCommand {
+	t.runsCommand = runtime.World.IsCommand && !nameTaken
+	if t.runsCommand {
 		t.tools = append(t.tools, &mcp.Tool{
 			Name: commandTool, Description: "Run the command " + filepath.Base(t.argv[0]) + ", and return its output.", InputSchema: json.RawMessage(commandSchema),
 		})
@@ -121,7 +122,8 @@ func (t *Toolbox) prepare() {
 // Close ends the spare runtime.
 func (t *Toolbox) Close() {
 	t.stop()
-	if spare := <-t.spare; spare.err == nil {
+	spare := <-t.spare
+	if spare.err == nil {
 		spare.runtime.Close()
 	}
 }
@@ -178,7 +180,8 @@ func (t *Toolbox) call(ctx context.Context, runtime *wasi.Runtime, run *gate.Run
 	answer.IsError = result.Status != 0
 	say(answer, string(stdout))
 	say(answer, string(stderr))
-	switch c := result.Exceeded; {
+	c := result.Exceeded
+	switch {
 	case c.Set():
 		say(answer, fmt.Sprintf("the tool was killed: it passed its %s of %s (%s)", c.Name, c.Text, c.Source))
 	case result.Failure != "":
@@ -205,7 +208,8 @@ func sayValue(answer *mcp.CallToolResult, value json.RawMessage) error {
 	}
 	text := string(value)
 	_ = json.Unmarshal(value, &text) // it changes text only for a string
-	if say(answer, text); !answer.IsError {
+	say(answer, text)
+	if !answer.IsError {
 		answer.StructuredContent = map[string]json.RawMessage{"result": value}
 	}
 	return nil

@@ -37,7 +37,8 @@ func ServeRuntime() { engine.Serve(os.Stdin, os.Stdout, sandbox.Seal) }
 func startRuntime(ctx context.Context, g *gate.Gate, binary *wasi.Binary, keepsCode bool) (*wasi.Runtime, error) {
 	// The cache holds native code, so it is not kept where a policy could hand it to an agent.
 	caches := filepath.Join(g.State(), cacheFolder)
-	if _, governed := g.Judge().ID(caches); governed || !keepsCode {
+	_, governed := g.Judge().ID(caches)
+	if governed || !keepsCode {
 		caches = ""
 	}
 	runtime, err := binary.Start(ctx, func(cache string) (*exec.Cmd, error) {
@@ -49,7 +50,8 @@ func startRuntime(ctx context.Context, g *gate.Gate, binary *wasi.Binary, keepsC
 	}, caches)
 	if errors.Is(err, wasi.ErrRuntime) && binary.IsComponent() {
 		// This names the cause and the cure.
-		if why := sandbox.Available(g.State()); why != nil && !errors.Is(why, sandbox.ErrUnsupported) {
+		why := sandbox.Available(g.State())
+		if why != nil && !errors.Is(why, sandbox.ErrUnsupported) {
 			return nil, notConfined{why}
 		}
 	}
@@ -90,7 +92,8 @@ func (c *Command) Wasm(ctx context.Context) (int, error) {
 	if err = notStartable(c.Argv[0], runtime.Compile(running)); err == nil {
 		result, err = runtime.Run(running, opts)
 	}
-	if sig := ended(); sig != 0 {
+	sig := ended()
+	if sig != 0 {
 		result, err = wasi.Result{Status: 128 + int(sig)}, nil
 	}
 	if len(result.Value) > 0 {
@@ -165,10 +168,13 @@ func (c *Command) loadWasm(ctx context.Context, keepsCode bool) (*wasi.Runtime, 
 	root, _ := os.Stat(c.Gate.Judge().Root())
 	base := filepath.Base(name)
 	c.Argv = slices.Clone(c.Argv)
-	if _, listed := c.Gate.Judge().Table().Entity("exec", base); listed && os.SameFile(here, root) && !c.Gate.Judge().Table().Exists("exec", "./"+base) {
+	_, listed := c.Gate.Judge().Table().Entity("exec", base)
+	if listed && os.SameFile(here, root) && !c.Gate.Judge().Table().Exists("exec", "./"+base) {
 		c.Argv[0] = base
-	} else if c.Argv[0] = filepath.ToSlash(name); base == name {
+	} else if base == name {
 		c.Argv[0] = "./" + name
+	} else {
+		c.Argv[0] = filepath.ToSlash(name)
 	}
 	runtime, err := startRuntime(ctx, c.Gate, binary, keepsCode)
 	if err != nil {

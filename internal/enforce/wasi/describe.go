@@ -102,7 +102,8 @@ type survey struct {
 // isVast says whether a folder is a projection of the home folder or of the whole disk, which would take minutes to list.
 func (g *guest) isVast(id string) bool {
 	judge := g.rules.judge()
-	if _, rest, mounted := worldpath.MountOf(judge.Table().Mounts(), id); !mounted || rest != "" || id == "/" {
+	_, rest, mounted := worldpath.MountOf(judge.Table().Mounts(), id)
+	if !mounted || rest != "" || id == "/" {
 		return false
 	}
 	host, _ := judge.Path(id)
@@ -128,7 +129,8 @@ func (g *guest) walk(id string, s *survey) {
 			continue
 		}
 		verdict := g.rules.run.Check(need(checker.Write, k, child)).Verdict
-		if s.readable++; verdict == checker.Allow {
+		s.readable++
+		if verdict == checker.Allow {
 			s.writable++
 		}
 		s.files = append(s.files, [...]string{checker.Deny: "read", checker.Ask: "read, ask", checker.Allow: "read, write"}[verdict]+"\t"+diag.Printable(child))
@@ -167,7 +169,8 @@ func (s *survey) changes() string {
 }
 
 func (s *survey) interfaceGives(name string) string {
-	switch group, member, _ := strings.Cut(strings.TrimPrefix(name, "wasi:"), "/"); {
+	group, member, _ := strings.Cut(strings.TrimPrefix(name, "wasi:"), "/")
+	switch {
 	case member == "preopens":
 		return "the world, at /: " + s.uses()
 	case group == "filesystem":
@@ -188,7 +191,8 @@ func (s *survey) interfaceGives(name string) string {
 
 func (s *survey) functionGives(function string) string {
 	among := func(names string) bool { return slices.Contains(strings.Fields(names), function) }
-	switch group, _, _ := strings.Cut(function, "_"); {
+	group, _, _ := strings.Cut(function, "_")
+	switch {
 	case function == "path_open":
 		return s.uses()
 	case among("path_filestat_get path_readlink fd_readdir"):

@@ -87,7 +87,8 @@ func (g *guest) take(handle wire.Handle, cancels bool) (wire.Reply, []byte) {
 	case <-g.ctx.Done():
 		return wire.Reply{Errno: sys.EINTR}, nil
 	}
-	if delete(g.jobs, handle); cancels {
+	delete(g.jobs, handle)
+	if cancels {
 		return wire.Reply{}, nil
 	}
 	return j.reply, j.data
@@ -99,7 +100,8 @@ func (g *guest) await(handles []wire.Handle, most time.Duration) (done []wire.Ha
 	defer timer.Stop()
 	for {
 		for _, handle := range handles {
-			if j := g.jobs[handle]; j == nil || j.isDone() {
+			j := g.jobs[handle]
+			if j == nil || j.isDone() {
 				done = append(done, handle)
 			}
 		}

@@ -57,7 +57,8 @@ func (b *Binary) Start(ctx context.Context, launch Launcher, caches string) (_ *
 		return nil, fmt.Errorf("%w: %w", ErrRuntime, err)
 	}
 	note, err := r.order(ctx, wire.Order{Load: true}, b.data)
-	if r.World = note.World; err == nil && r.World == nil {
+	r.World = note.World
+	if err == nil && r.World == nil {
 		err = ErrRuntime
 	}
 	if err != nil {

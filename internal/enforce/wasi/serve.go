@@ -26,7 +26,8 @@ func (r *Runtime) serve(g *guest, start *wire.Start) Result {
 	_ = wire.Send(r.to, wire.Order{Start: start}, nil)
 	for g.ctx.Err() == nil {
 		note, data, err := r.receive(g.scratch)
-		switch request := note.Request; {
+		request := note.Request
+		switch {
 		case err != nil:
 			return Result{Status: statusTrapped, Failure: err.Error()}
 		case request == nil:

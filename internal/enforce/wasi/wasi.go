@@ -149,7 +149,8 @@ func (r *Runtime) Run(ctx context.Context, opts Options) (Result, error) {
 		Memory: g.limits.Memory.Count(), CPUTime: g.limits.CPUTime.Duration(),
 	}
 	// This is the one cap that does not rest on the runtime.
-	if wall := g.limits.WallTime; wall.Set() {
+	wall := g.limits.WallTime
+	if wall.Set() {
 		defer time.AfterFunc(wall.Duration(), func() { g.stop(exceeded{wall}) }).Stop()
 	}
 	done := make(chan Result, 1)

@@ -38,7 +38,8 @@ func watch(client *wire.Client, start *wire.Start) (stop func()) {
 			}
 			// Garbage is not the guest's fault.
 			if heapSize() > mostHeap {
-				if runtime.GC(); heapSize() > mostHeap {
+				runtime.GC()
+				if heapSize() > mostHeap {
 					client.End(wire.End{Exceeded: wire.Memory}, nil)
 				}
 			}

@@ -74,7 +74,8 @@ func (g *componentGuest) world() (*wire.World, error) {
 }
 
 func (g *componentGuest) choose(call wire.Call, text []byte) (name string, err error) {
-	if g.inJSON = call.Name != ""; !g.inJSON {
+	g.inJSON = call.Name != ""
+	if !g.inJSON {
 		g.chosen, g.args, err = typed.ParseCall(g.functions, string(text))
 	} else if g.chosen, err = typed.Find(g.functions, call.Name); err == nil {
 		g.args, err = g.chosen.ParseJSON(text)
@@ -134,7 +135,8 @@ func (g *componentGuest) run(ctx context.Context, r wazy.Runtime, start *wire.St
 // outcome gives the status 1 to a `result` that is an error.
 func (g *componentGuest) outcome(returned component.Value) (status int, value []byte) {
 	if g.chosen == nil {
-		if result, _ := returned.(component.ResultValue); result.IsErr {
+		result, _ := returned.(component.ResultValue)
+		if result.IsErr {
 			return 1, nil
 		}
 		return 0, nil

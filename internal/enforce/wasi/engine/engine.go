@@ -47,7 +47,8 @@ func Serve(in io.Reader, out io.Writer, seal func() error) {
 		order, data := e.client.Next()
 		stop := watch(e.client, order.Start)
 		note, err := e.obey(order, data)
-		if stop(); err != nil {
+		stop()
+		if err != nil {
 			note.Failure = firstLine(err)
 		}
 		e.client.Tell(note, nil)

@@ -46,7 +46,8 @@ func (g *moduleGuest) httpRequest(_ context.Context, m api.Module, stack []uint6
 	if len(text) > 0 {
 		g.answer, _ = json.Marshal(g.fetch(text)) // these types always can be
 	}
-	if stack[0] = uint64(len(g.answer)); len(g.answer) <= len(buffer) {
+	stack[0] = uint64(len(g.answer))
+	if len(g.answer) <= len(buffer) {
 		copy(buffer, g.answer)
 		g.answer = nil
 	}

@@ -86,7 +86,8 @@ func (g *moduleGuest) provide(ctx context.Context, r wazy.Runtime) error {
 	open := stock.ExportedFunctions()["path_open"]
 	builder.NewFunctionBuilder().WithGoModuleFunction(api.GoModuleFunc(func(ctx context.Context, m api.Module, stack []uint64) {
 		g.files.Full = false
-		if open.GoFunction().(api.GoModuleFunction).Call(ctx, m, stack); g.files.Full {
+		open.GoFunction().(api.GoModuleFunction).Call(ctx, m, stack)
+		if g.files.Full {
 			stack[0] = errnoMfile
 		}
 	}), open.ParamTypes(), open.ResultTypes()).Export("path_open")

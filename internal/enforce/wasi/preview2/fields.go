@@ -56,7 +56,8 @@ func fieldFunctions() functions {
 		"[static]fields.from-list": func(args tuple) value {
 			f := &fields{}
 			for _, entry := range args[0].(tuple) {
-				if result := f.change(entry.(tuple)[0], entry.(tuple)[1:], false); result != succeeded(nil) {
+				result := f.change(entry.(tuple)[0], entry.(tuple)[1:], false)
+				if result != succeeded(nil) {
 					return result
 				}
 			}

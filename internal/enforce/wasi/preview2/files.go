@@ -59,7 +59,8 @@ type descriptor struct {
 func (*descriptor) kind() string { return "descriptor" }
 
 func (d *descriptor) drop() {
-	if d.users--; d.users == 0 {
+	d.users--
+	if d.users == 0 {
 		_ = d.file.Close() // nothing is buffered, and there is nobody to tell
 	}
 }
@@ -72,7 +73,8 @@ func (d *descriptor) isFolder() bool {
 // at resolves a path as for a preview 1 module: it may not leave the folder.
 func (d *descriptor) at(name value) (string, sys.Errno) {
 	given := name.(string)
-	switch cleaned := path.Clean(given); {
+	cleaned := path.Clean(given)
+	switch {
 	case given == "":
 		return "", sys.ENOENT
 	case !fs.ValidPath(cleaned):
@@ -102,7 +104,7 @@ func change(do func(path string) sys.Errno) function {
 }
 
 // between does something to an old path in the folder, and a new one in another.
-func (d *descriptor) between(args tuple, do func(old, new string) sys.Errno) value {
+func (d *descriptor) between(args tuple, do func(from, to string) sys.Errno) value {
 	return d.with(args[0], func(old string) (value, sys.Errno) {
 		path, e := args[1].(*descriptor).at(args[2])
 		if e != 0 {
@@ -300,7 +302,8 @@ type cursor struct {
 }
 
 func (d *descriptor) stream(access uint32, c *cursor) value {
-	switch c.file = d.file; {
+	c.file = d.file
+	switch {
 	case d.isFolder():
 		return outcome(nil, sys.EISDIR)
 	case d.flags&access == 0:
@@ -310,7 +313,8 @@ func (d *descriptor) stream(access uint32, c *cursor) value {
 			return outcome(nil, e)
 		}
 	}
-	if d.users++; access == mayRead {
+	d.users++
+	if access == mayRead {
 		return succeeded(&inputStream{read: c.read, ending: ending{release: d.drop}})
 	}
 	return succeeded(&outputStream{to: c, ending: ending{release: d.drop}})
@@ -319,7 +323,8 @@ func (d *descriptor) stream(access uint32, c *cursor) value {
 func (c *cursor) read(most int, _ bool) ([]byte, error) {
 	data := make([]byte, most)
 	n, e := c.file.Pread(data, c.at)
-	switch c.at += int64(n); {
+	c.at += int64(n)
+	switch {
 	case n > 0:
 		return data[:n], nil
 	case e != 0:
@@ -335,7 +340,8 @@ func (c *cursor) Write(data []byte) (n int, err error) {
 	} else {
 		n, e = c.file.Pwrite(data, c.at)
 	}
-	if c.at += int64(n); e != 0 {
+	c.at += int64(n)
+	if e != 0 {
 		return n, e
 	}
 	return n, nil
@@ -362,7 +368,8 @@ func (l *listing) next(tuple) value {
 		return succeeded(nil)
 	}
 	entry := l.entries[0]
-	if l.entries = l.entries[1:]; !utf8.ValidString(entry.Name) {
+	l.entries = l.entries[1:]
+	if !utf8.ValidString(entry.Name) {
 		return failed(illegalByteSequence)
 	}
 	return succeeded(tuple{descriptorType(entry.Type), entry.Name})

@@ -60,7 +60,8 @@ func (h *host) http() map[string]functions {
 		"[method]incoming-response.headers": method(func(r *response, _ tuple) value { return r.header }),
 		"[method]incoming-response.consume": method(func(r *response, _ tuple) value {
 			body := r.body
-			if r.body = nil; body == nil {
+			r.body = nil
+			if body == nil {
 				return failed(nil)
 			}
 			return succeeded(body)
@@ -123,7 +124,8 @@ func (x *exchange) send() {
 		return
 	}
 	job, errno := x.client.FetchLater(x.request, x.body.data)
-	if x.job, x.body.data = job, nil; errno != 0 {
+	x.job, x.body.data = job, nil
+	if errno != 0 {
 		x.result = failed(variant(connectionLimit, nil))
 	}
 }
@@ -132,7 +134,8 @@ func (x *exchange) progress() (happened bool, job wire.Handle) { return x.result
 func (x *exchange) hurry()                                     { x.body.end(true) }
 
 func (x *exchange) drop() {
-	if x.body.ended = nil; x.job != 0 {
+	x.body.ended = nil
+	if x.job != 0 {
 		x.client.Cancel(x.job)
 	}
 	x.job, x.result = 0, failed(nil)

@@ -72,7 +72,10 @@ func (h *host) check(list []*pollable, most time.Duration) (ready []uint32, stuc
 		if p.event == nil {
 			left := time.Until(p.at)
 			happened, most = left <= 0, min(most, left)
-		} else if happened, jobs[place] = p.event.progress(); jobs[place] != 0 {
+		} else {
+			happened, jobs[place] = p.event.progress()
+		}
+		if jobs[place] != 0 {
 			awaited = append(awaited, jobs[place])
 		}
 		if happened {

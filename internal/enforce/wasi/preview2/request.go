@@ -93,14 +93,16 @@ func newBody(header *fields) *requestBody {
 }
 
 func (b *requestBody) Write(data []byte) (int, error) {
-	switch size := len(b.data) + len(data); {
+	size := len(b.data) + len(data)
+	switch {
 	case b.whole || b.abandoned:
 		return 0, io.EOF
 	case size > wire.MaxBody || (b.length >= 0 && size > b.length):
 		b.drop()
 		return 0, fmt.Errorf("the body is over its content-length, or over %d MiB", wire.MaxBody>>20)
 	}
-	if b.data = append(b.data, data...); len(b.data) == b.length {
+	b.data = append(b.data, data...)
+	if len(b.data) == b.length {
 		b.end(true)
 	}
 	return len(data), nil
@@ -112,7 +114,8 @@ func (b *requestBody) end(finished bool) {
 		return
 	}
 	b.whole = finished && len(b.data) >= b.length
-	if b.abandoned = !b.whole; b.ended != nil {
+	b.abandoned = !b.whole
+	if b.ended != nil {
 		b.ended()
 	}
 }
@@ -146,7 +149,8 @@ func (h *host) requestFunctions() functions {
 				b.drop()
 				return failed(variant(internalError, "umwelt sends no trailers"))
 			}
-			if b.end(true); !b.whole {
+			b.end(true)
+			if !b.whole {
 				return failed(variant(requestBodySize, uint64(len(b.data))))
 			}
 			return succeeded(nil)
@@ -166,7 +170,8 @@ func (h *host) requestFunctions() functions {
 	} {
 		all["[method]outgoing-request."+part.name] = method(func(r *request, _ tuple) value { return *part.of(r) })
 		all["[method]outgoing-request.set-"+part.name] = method(func(r *request, args tuple) value {
-			if text, _ := args[0].(string); strings.ContainsAny(text, part.never) {
+			text, _ := args[0].(string)
+			if strings.ContainsAny(text, part.never) {
 				return failed(nil)
 			}
 			*part.of(r) = args[0]

@@ -46,7 +46,8 @@ func (*failure) kind() string { return "error" }
 // result makes a stream's answer. Any error closes it.
 func (e *ending) result(payload value, err error) value {
 	const lastOperationFailed, closed = 0, 1
-	switch e.closed = err != nil; {
+	e.closed = err != nil
+	switch {
 	case err == nil:
 		return succeeded(payload)
 	case errors.Is(err, io.EOF):
@@ -165,7 +166,8 @@ func (s *standardInput) ask(most int) (happened bool, job wire.Handle) {
 	}
 	if s.job == 0 {
 		job, errno := s.client.ReadLater(most)
-		if s.job = job; errno != 0 {
+		s.job = job
+		if errno != 0 {
 			s.err = errno
 		}
 	}
@@ -173,7 +175,8 @@ func (s *standardInput) ask(most int) (happened bool, job wire.Handle) {
 }
 
 func (s *standardInput) read(most int, wait bool) ([]byte, error) {
-	if happened, job := s.ask(most); !happened {
+	happened, job := s.ask(most)
+	if !happened {
 		if !wait && len(s.client.Wait([]wire.Handle{job}, 0)) == 0 {
 			return []byte{}, nil
 		}

@@ -128,13 +128,15 @@ func (t *Type) readInteger(n node) (value component.Value, ok bool) {
 	}
 	if t.Kind[0] == 's' {
 		number, err := strconv.ParseInt(digits, 10, t.bits())
-		if value = number; t.bits() < 64 {
+		value = number
+		if t.bits() < 64 {
 			value = int32(number)
 		}
 		return value, err == nil && n.isBare()
 	}
 	number, err := strconv.ParseUint(digits, 10, t.bits())
-	if value = number; t.bits() < 64 {
+	value = number
+	if t.bits() < 64 {
 		value = uint32(number)
 	}
 	return value, err == nil && n.isBare()

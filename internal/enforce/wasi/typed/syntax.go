@@ -49,14 +49,16 @@ func parseCall(text string) (name string, args []node, err error) {
 		return "", nil, errors.New("the call is not UTF-8")
 	}
 	p := &parser{all: text, rest: text}
-	if name = strings.TrimPrefix(p.word(), "%"); name == "" {
+	name = strings.TrimPrefix(p.word(), "%")
+	if name == "" {
 		p.fail(`a function's name, as in summarize("x")`)
 	}
 	if !p.skip("(") {
 		p.fail(fmt.Sprintf(`"(" after the name, as in %.100s()`, name))
 	}
 	args = p.items(")", 0).items
-	if p.rest = strings.TrimSpace(p.rest); p.rest != "" {
+	p.rest = strings.TrimSpace(p.rest)
+	if p.rest != "" {
 		p.fail("nothing more")
 	}
 	return name, args, p.err
@@ -157,7 +159,8 @@ func (p *parser) quoted(quote string) node {
 		}
 		text.WriteString(p.rest[:at])
 		mark := p.rest[at]
-		if p.rest = p.rest[at+1:]; mark != '\\' {
+		p.rest = p.rest[at+1:]
+		if mark != '\\' {
 			break
 		}
 		text.WriteRune(p.escape())

@@ -100,7 +100,8 @@ func newFunction(iface string, declared *wit.Func) *Function {
 		params.Parts = append(params.Parts, b.part(p.Name, &p.Type, 0))
 	}
 	result := b.part("", signature.Desc.Results.Unnamed, 0).Type
-	if f.Unusable = b.err; b.err == nil {
+	f.Unusable = b.err
+	if b.err == nil {
 		f.Params, f.Result = params, result
 	}
 	return f
@@ -114,7 +115,8 @@ type builder struct {
 }
 
 func (b *builder) part(name string, ref *component.TypeRef, depth int) Part {
-	if b.parts++; b.parts > maxParts || depth > maxDepth {
+	b.parts++
+	if b.parts > maxParts || depth > maxDepth {
 		b.err = fmt.Errorf("its types have over %d parts or %d levels", maxParts, maxDepth)
 	}
 	if ref == nil || b.err != nil {

@@ -180,7 +180,8 @@ func (w *writer) quoted(text string, quote rune) {
 	}
 	w.text = append(w.text, byte(quote))
 	for _, r := range text {
-		switch control := strings.IndexRune("\n\t\r", r); {
+		control := strings.IndexRune("\n\t\r", r)
+		switch {
 		case control >= 0:
 			w.text = append(w.text, '\\', "ntr"[control])
 		case r == quote || r == '\\':

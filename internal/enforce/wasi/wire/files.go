@@ -37,7 +37,8 @@ func statOf(reply Reply, _ []byte) (sys.Stat_t, sys.Errno) {
 // OpenFile implements [sys.FS].
 func (f *Files) OpenFile(path string, flag sys.Oflag, _ fs.FileMode) (sys.File, sys.Errno) {
 	reply, _ := f.ask(Open, path, "", int64(flag), 0)
-	if f.Full = reply.Errno == TooManyFiles; reply.Errno != 0 {
+	f.Full = reply.Errno == TooManyFiles
+	if reply.Errno != 0 {
 		return nil, reply.Errno
 	}
 	return &file{client: f.Client, handle: reply.Handle, opened: *reply.Stat, appends: flag&sys.O_APPEND != 0}, 0

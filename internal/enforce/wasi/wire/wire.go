@@ -33,7 +33,10 @@ const (
 )
 
 // The caps that the runtime watches.
-const Memory, CPUTime = "memory", "cpu-time"
+const (
+	Memory  = "memory"
+	CPUTime = "cpu-time"
+)
 
 // TooManyFiles is the answer to an opening past `max-fds`. The runtime has no name for it.
 const TooManyFiles sys.Errno = 1000
@@ -272,7 +275,8 @@ func Receive[M Order | Note | Reply](r *bufio.Reader, maxHeader, maxData uint64,
 		}
 	}
 	header := make([]byte, sizes[0])
-	if data = room; sizes[1] > uint64(len(room)) {
+	data = room
+	if sizes[1] > uint64(len(room)) {
 		data = make([]byte, sizes[1])
 	}
 	data = data[:sizes[1]]
