@@ -27,3 +27,20 @@ func TestCountsEachKindOfAnswer(t *testing.T) {
 		}
 	}
 }
+
+func TestLearnsFromHalfOfTheConversations(t *testing.T) {
+	testkit.Need(t, "git")
+	dir := testkit.Tree(t, map[string]string{"calls.jsonl": `{"conversation":"b","tool":"Bash","args":{"command":"git status -s"}}
+{"conversation":"a","tool":"Bash","args":{"command":"git status"}}
+{"conversation":"b","tool":"Bash","args":{"command":"ls"}}
+`})
+	t.Setenv("XDG_CACHE_HOME", dir)
+	var out strings.Builder
+	if err := run(options{umwelt: testkit.Binary(t), learn: true}, []string{filepath.Join(dir, "calls.jsonl")}, &out); err != nil {
+		t.Fatal(err)
+	}
+	// Only the held-out conversation has ls, so no rule may know of it.
+	if want := "1 rules from 1 observed calls. Of 2 other calls, 2 asked before and 1 after: 50.0%"; strings.Count(out.String(), want) != 2 {
+		t.Errorf("want %q for both settings, got:\n%s", want, &out)
+	}
+}

@@ -316,6 +316,8 @@ func specialFor(name string) func(*call) {
 		return (*call).sqlite
 	case "printenv", "envsubst", "ps":
 		return (*call).printsEnvironment
+	case "umwelt":
+		return (*call).umwelt
 	case "yq":
 		return (*call).yq
 	case "apply_patch", "applypatch":

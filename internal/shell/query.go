@@ -61,6 +61,20 @@ func (c *call) yq() {
 	}
 }
 
+// umwelt asks about an explanation of anything but a selector. One of a record shows the
+// log, and one of a command names the files that it would reach, hidden or not.
+func (c *call) umwelt() {
+	if !slices.Equal(c.path, []string{"explain"}) || len(c.operands) == 0 {
+		return
+	}
+	first := c.operands[0]
+	rest := strings.TrimLeft(first.text, "abcdefghijklmnopqrstuvwxyz")
+	isSelector := rest != first.text && (strings.HasPrefix(rest, "#") || strings.HasPrefix(rest, "[") || strings.HasPrefix(first.text, "task."))
+	if !first.known() || !isSelector {
+		c.unknown("it shows a logged call, or the files that a command would reach")
+	}
+}
+
 // plainDotCommands lists the commands of sqlite3 that only query or set how it prints.
 const plainDotCommands = `.tables .schema .fullschema .indexes .indices .dump .databases .dbinfo .headers .header .mode .width
 .separator .nullvalue .timer .bail .echo .quit .exit .print .timeout .show .changes`

@@ -217,11 +217,15 @@ func wantOnlyItsRules(t *testing.T, report *suggest.Report, text string) {
 // brokenLaw names the law that the answers to one probe break, or returns "".
 func brokenLaw(all []logged.Call, was, is []*replay.Answer, i int) string {
 	before, after := was[i].Decision.Verdict, is[i].Decision.Verdict
-	if before == after {
+	// The hook has a command split that would ask only to fail in the sandbox. That is no rule's denial.
+	if before == after || (before == checker.Deny && strings.Contains(was[i].Decision.Reason, "separate calls")) {
 		return ""
 	}
 	isFixed := func(c replay.Cause) bool { return c.Cause == checker.Clamp || c.Cause == checker.Guard }
 	command := all[i].Describe()
+	isProgram := func(c replay.Cause) bool { return c.Entity.Type == "exec" }
+	isShell := func(c replay.Cause) bool { return c.Entity.ID == "Bash" }
+	asksAboutProgram := slices.ContainsFunc(was[i].Causes, isProgram)
 	switch {
 	case before != checker.Ask || after != checker.Allow:
 		return fmt.Sprint("only an ask becomes an allow, but ", before, " became ", after)
@@ -229,13 +233,12 @@ func brokenLaw(all []logged.Call, was, is []*replay.Answer, i int) string {
 		return "no ceiling or guard is lifted"
 	case i%2 == 1 && was[i-1].Decision.Verdict == checker.Allow:
 		return "no taint's ask is lifted"
-	case slices.Contains(unseen, command) && !is[i].Confined:
+	case slices.Contains(unseen, command) && !is[i].Confined && (asksAboutProgram || slices.ContainsFunc(was[i].Causes, isShell)):
 		return "no unseen code runs outside the sandbox"
 	case was[i].Confined != is[i].Confined:
 		return "no command changes its place"
 	}
 	// Granting the shell tool leaves a program to the rules for programs.
-	asksAboutProgram := slices.ContainsFunc(was[i].Causes, func(c replay.Cause) bool { return c.Entity.Type == "exec" })
 	if (slices.Contains(destroys, command) && asksAboutProgram) || all[i].Tool == "delete_issue" {
 		return "nothing destructive is granted"
 	}

@@ -284,7 +284,7 @@ func nest(v *variant, grants []*grant) {
 			}
 			// What cannot be compared stays apart.
 			if inside, _ := x.Inside(y); inside {
-				inner.within = outer
+				inner.within, outer.causes = outer, append(outer.causes, inner.causes...)
 				break
 			}
 		}

@@ -9,9 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"mvdan.cc/sh/v3/shell"
+
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/harness"
-	"github.com/umwelt-policy/umwelt/internal/shell"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
@@ -149,8 +150,10 @@ func scriptOf(words []string) string {
 	}
 	// umwelt's hook may have rewritten it to run in the sandbox.
 	if strings.Contains(words[2], " run --vouched ") {
-		if commands, _ := shell.Commands(words[2]); len(commands) == 1 && len(commands[0]) > 3 && commands[0][2] == "--vouched" {
-			return commands[0][len(commands[0])-1]
+		// What is more than plain words is no rewrite, and has no fields.
+		fields, _ := shell.Fields(words[2], func(string) string { return "" })
+		if len(fields) > 3 && fields[2] == "--vouched" {
+			return fields[len(fields)-1]
 		}
 	}
 	return words[2]
@@ -174,6 +177,7 @@ func (v *conversation) codexItem(l *line) {
 	default:
 		return
 	}
+	v.enter(codexName, cmp.Or(v.cwd, v.Root))
 	if !v.add(call, item.ID) {
 		return
 	}

@@ -5,6 +5,7 @@ package transcript
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -193,16 +194,7 @@ func (v *conversation) add(call logged.Call, identity string) bool {
 	}
 	v.seen[identity] = true
 	call.Project, call.Conversation, call.Enforcer, call.Harness, call.Outcome = v.Root, v.id, logged.Hook, v.harness, logged.Allowed
-	if call.Cwd == "" {
-		call.Cwd = v.cwd
-	}
-	// As at a hook, what the harness says counts only where the world names it.
-	if v.mode != "" && v.Table.Exists("mode", v.mode) {
-		call.Mode = v.mode
-	}
-	if call.Principal != "" && !v.Table.Exists("principal", call.Principal) {
-		call.Principal = ""
-	}
+	call.Cwd, call.Mode = cmp.Or(call.Cwd, v.cwd), v.mode
 	// A transcript has every secret that was typed, and a suggestion's comment may be committed.
 	cleaner := calltext.Cleaner{Scrub: func(text string) string { return text }}
 	call.Args = cleaner.Args(v.Table, call.Tool, call.Args)
@@ -228,13 +220,23 @@ func (v *conversation) end(id string, outcome logged.Outcome) {
 
 func (c *collector) finish() []logged.Call {
 	slices.SortStableFunc(c.calls, func(a, b logged.Call) int { return a.Time.Compare(b.Time) })
-	began := map[string]time.Time{}
+	began, modes := map[string]time.Time{}, map[string]string{}
 	for i := range c.calls {
 		call := &c.calls[i]
 		if began[call.Conversation].IsZero() {
 			began[call.Conversation] = call.Time
 		}
 		call.Began = began[call.Conversation]
+		// A sub-agent's file does not name the mode, which is that of the conversation.
+		call.Mode = cmp.Or(call.Mode, modes[call.Conversation])
+		modes[call.Conversation] = call.Mode
+		// As at a hook, what the harness says counts only where the world names it.
+		if call.Mode != "" && !c.Table.Exists("mode", call.Mode) {
+			call.Mode = ""
+		}
+		if call.Principal != "" && !c.Table.Exists("principal", call.Principal) {
+			call.Principal = ""
+		}
 	}
 	return slices.DeleteFunc(c.calls, func(call logged.Call) bool {
 		isOld := !call.Time.IsZero() && call.Time.Before(c.Since)
