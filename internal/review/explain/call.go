@@ -103,7 +103,7 @@ func Call(p *project.Project, call *logged.Call, answer *replay.Answer) *CallRep
 	for i := range answer.Causes {
 		c := &answer.Causes[i]
 		cause := Cause{Decision: c.Verdict.String(), Subject: c.Subject(), Reason: c.Reason, Rules: []Ground{}}
-		if c.Request != nil && c.Request.Command != nil && c.Entity.Type == "exec" {
+		if c.Request != nil && c.Request.Command != nil && c.Entity.Type == "exec" && !c.Request.Open {
 			cause.Command = (&logged.Call{Argv: append([]string{c.Request.ID}, c.Request.Command.Args...)}).Describe()
 		}
 		if c.Source != "" {

@@ -89,7 +89,9 @@ func (l *linter) interpreters() {
 	}
 	for _, r := range l.allowing("exec") {
 		command, open := anyCode(r.Shape)
-		if !open {
+		// A grant for the sandbox alone is what this warning recommends.
+		confined, tested := r.Shape.Dim(cascade.DimKey{Of: "task", Kind: cascade.DimClass, Name: checker.Confined})
+		if !open || (tested && !confined.Absent) {
 			continue
 		}
 		candidates := present

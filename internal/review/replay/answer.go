@@ -53,6 +53,8 @@ type Cause struct {
 // Subject names what a cause is about, such as "run exec#git".
 func (c *Cause) Subject() string {
 	switch {
+	case c.Request != nil && c.Request.Type == c.Entity.Type && c.Request.Open:
+		return c.Request.Access.String() + " " + c.Entity.Type + "#" + c.Entity.ID + "…"
 	case c.Request != nil && c.Request.Type == c.Entity.Type:
 		return c.Request.Access.String() + " " + c.Entity.Type + "#" + c.Entity.ID
 	case c.Entity.ID == "" || (c.Request == nil && c.Entity.Type == "tool" && c.Source == ""):

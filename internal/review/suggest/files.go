@@ -101,7 +101,7 @@ func (d *drafter) isNarrow(folder string, byFiles bool) bool {
 func (d *drafter) spellFile(c *replay.Cause, asking *compile.Rule) (s spelling, why string) {
 	r := c.Request
 	s = spelling{verb: r.Access.String(), name: r.ID}
-	if r.Open || asking == nil {
+	if asking == nil {
 		return s, ""
 	}
 	isFolder := isFolder(d.judge, c)

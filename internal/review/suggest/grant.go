@@ -117,7 +117,7 @@ func draft(p *project.Project, prompts []*prompt) (grants []*grant, err error) {
 func (d *drafter) spell(c *replay.Cause) (s spelling, why string) {
 	asking := d.asks[[2]string{c.Source, c.Rule}]
 	why = d.refusal(c, asking)
-	if c.Request == nil {
+	if c.Request == nil || c.Request.Open {
 		return spelling{name: c.Subject()}, why
 	}
 	r := *c.Request
@@ -159,7 +159,9 @@ func (d *drafter) refusal(c *replay.Cause, asking *compile.Rule) string {
 		return "the policy guards this file, and no rule lifts that"
 	case c.Request == nil && asking != nil && asking.Declaration.Property.Name == "unconfined":
 		return "it leaves the sandbox, with all your rights" + at
-	case c.Request == nil || c.Cause != checker.Rule || asking == nil || c.Request.Open:
+	case c.Request != nil && c.Request.Open:
+		return "it is not known beforehand"
+	case c.Request == nil || c.Cause != checker.Rule || asking == nil:
 		return strings.TrimSuffix(c.Reason, ".") + at
 	case testsTaint(asking.Shape) || d.asksForTaint(c):
 		return "it asks because of what the task has taken in" + at
@@ -186,7 +188,7 @@ func isSpared(judge *toolcall.Judge, c *replay.Cause) bool {
 	if isFolder(judge, c) {
 		return judge.CheckFolder(&r).Verdict == checker.Allow
 	}
-	return judge.Table().Check(&r).Verdict == checker.Allow
+	return judge.Check(&r).Verdict == checker.Allow
 }
 
 // testsTaint says that a selector depends on a class that a task can gain.

@@ -261,7 +261,7 @@ func TestLawsOnGeneratedProjects(t *testing.T) {
 				access.Args, access.Operands, access.Flags = c.Args, c.Operands, c.Flags
 			}
 			past = append(past, logged.Call{
-				Part: true, Accesses: []logged.Access{access}, Principal: r.Principal, Mode: r.Mode, Tool: r.Tool, Labels: r.Task, Capped: true, Outcome: logged.Unasked,
+				Task: fmt.Sprint(len(past)), Part: true, Accesses: []logged.Access{access}, Principal: r.Principal, Mode: r.Mode, Tool: r.Tool, Labels: r.Task, Capped: true, Outcome: logged.Unasked,
 			})
 		}
 		report, text, after := takeSuggestions(t, before, past)

@@ -31,11 +31,11 @@ func TestRules(t *testing.T) {
 			rules: []string{"exec#git:command(tag):not(:flag(--delete), :flag(--force)) { allow: true; }"}, why: "destroy",
 		},
 		"not its further subcommands": {
-			policy: "exec { allow: ask; }", calls: calls{boxed("git stash")}, rules: []string{`task.confined exec#git:args("stash") { allow: true; }`},
+			policy: "exec { allow: ask; }", calls: calls{boxed("git remote -v")}, rules: []string{`task.confined exec#git:args("remote -v") { allow: true; }`},
 		},
 		"one task of a runner": {
 			policy: "exec { allow: ask; }", calls: calls{boxed("npm run test:unit")},
-			rules: []string{`task.confined exec#npm:command(run "test:unit") { allow: true; }`},
+			rules: []string{`task.confined exec#npm:command(run "test:unit"):not(:flag(--force)) { allow: true; }`},
 		},
 		"an interpreter only in the sandbox": {
 			policy: "exec { allow: ask; }", calls: calls{bash("python3 fix.py"), boxed("python3 fix.py"), bash("go test ./..."), bash("awk 1 README.md")},
@@ -74,7 +74,7 @@ func TestRules(t *testing.T) {
 		"an important ask":        {policy: "exec { allow: ask !important; }", calls: calls{bash("ls")}, why: "no narrower rule"},
 		"a change with a reason":  {policy: `file { editable: ask; reason: "audited"; }`, calls: calls{write("src/a.go")}, why: "on purpose: audited"},
 		"a guard":                 {policy: "file { editable: true; }", calls: calls{write("umwelt.umw")}, why: "guards"},
-		"what cannot be known":    {policy: "exec { allow: true; }", calls: calls{bash("$X run")}, why: "not known"},
+		"what cannot be known":    {policy: "exec { allow: true; }", calls: calls{bash("$(date) run")}, why: "not known"},
 		"a masked name":           {policy: "network { allow: ask; } exec { allow: ask; }", calls: calls{boxed("./REDACTED")}, why: "masked"},
 		"leaving the sandbox":     {policy: "exec { allow: true; } exec#gh { unconfined: ask; }", calls: calls{boxed("gh pr view")}, why: "leaves the sandbox"},
 		"a taint's ask":           {policy: "network { allow: true; } task.dirty network { allow: ask; }", calls: calls{with(fetch("https://go.dev"), "", "dirty")}, why: "taken in"},

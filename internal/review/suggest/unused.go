@@ -1,6 +1,7 @@
 package suggest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -66,6 +67,10 @@ func Unused(p *project.Project, calls []logged.Call, answers []*replay.Answer, a
 	if err := s.drop(suspects(p, answers), all); err != nil {
 		return nil, err
 	}
+	slices.SortStableFunc(s.dropped, func(a, b written) int {
+		x, y := a.declaration.Span, b.declaration.Span
+		return cmp.Or(strings.Compare(x.Source.Name, y.Source.Name), x.Start-y.Start)
+	})
 	for _, g := range s.dropped {
 		idle.Grants = append(idle.Grants, IdleGrant{g.declaration.Span.String(), g.selector + " { " + g.declaration.String() + "; }"})
 	}

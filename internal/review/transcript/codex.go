@@ -179,6 +179,7 @@ func (v *conversation) codexItem(l *line) {
 	}
 	v.enter(codexName, cmp.Or(v.cwd, v.Root))
 	if !v.add(call, item.ID) {
+		v.script = "" // it is a copy, and so is its end
 		return
 	}
 	if item.Status == "declined" {
