@@ -41,6 +41,8 @@ type question struct {
 	// sandbox and repeat are for the log; see [LoggedCall].
 	sandbox string
 	repeat  bool
+	// judged, if set, is what the only table has already said of the call, in the only context.
+	judged *toolcall.Result
 	// refresh, if set, brings the table up to date for a result, and says whether it changed.
 	refresh func(*toolcall.Result) (bool, error)
 	// narrow, if set, returns a decision that the answer is no higher than.
@@ -225,6 +227,9 @@ func hasState(table *checker.Table, request *checker.Request) bool {
 
 // putAs puts the question to one table in the context of call.
 func (q *question) putAs(call toolcall.Call, judge *toolcall.Judge) toolcall.Result {
+	if q.judged != nil {
+		return *q.judged
+	}
 	if q.requests == nil {
 		return judge.Decide(call)
 	}

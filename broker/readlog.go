@@ -219,7 +219,7 @@ func (r *logReader) parse(line, text []byte) (entry LogEntry, err error) {
 	}
 	call.Seq, call.Time, call.Task, call.Text = entry.Seq, entry.Timestamp, entry.Task, call.Describe()
 	call.Outcome, call.Observed = outcomeOf(&entry.Record), entry.Observed
-	call.Control, call.Reason, call.Source = entry.Control, entry.Reason, entry.Source
+	call.Control, call.Reason, call.Source, call.Table = entry.Control, entry.Reason, entry.Source, entry.Table
 	entry.Text = call
 	return entry, nil
 }

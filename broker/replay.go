@@ -28,6 +28,9 @@ type replayer struct {
 func (r *replayer) Replay(call inward.Past) (toolcall.Result, error) {
 	l := &lineage{rows: []taskRow{{Task: Task{ID: call.Task}}}, grants: []*toolcall.Judge{nil}, requested: call.Requested}
 	q := &question{lineage: l, call: call.Call, requests: call.Requests, parent: call.Parent}
+	if len(call.Taints) == 0 && call.Parent == "" {
+		q.judged = call.Previewed
+	}
 	j := r.b.policy.Load().evaluate(q, call.Taints)
 	if d := call.Narrow(&j.Result); d.Verdict < j.Decision.Verdict {
 		j.Decision = d

@@ -40,13 +40,15 @@ type lesson struct {
 	deniedBefore, deniedAfter int
 	// unfaithful counts the observed calls for which `umwelt replay` gives another answer with the policy unchanged.
 	unfaithful, unjudged int
+	// stopped counts the observed calls on which the hook had an opinion all the same.
+	stopped int
 }
 
 func (l lesson) String() string {
 	return fmt.Sprintf("%d rules from %d observed calls. Of %d other calls, %d asked before and %d after: %.1f%% of the prompts are gone.\n"+
-		"  Denied: %d before, %d after. With the policy unchanged, replay differed on %d of the observed calls, and could not judge %d.",
+		"  Denied: %d before, %d after. Of the observed calls the hook stopped %d; with the policy unchanged, replay differed on %d and could not judge %d.",
 		l.rules, l.observed, l.heldOut, l.before, l.after, 100*float64(l.before-l.after)/float64(max(l.before, 1)),
-		l.deniedBefore, l.deniedAfter, l.unfaithful, l.unjudged)
+		l.deniedBefore, l.deniedAfter, l.stopped, l.unfaithful, l.unjudged)
 }
 
 // learn observes half of the conversations, appends what `umwelt suggest` prints, and
@@ -67,9 +69,10 @@ func learn(opts options, calls []call, installFlags []string, out io.Writer) (l 
 		return l, err
 	}
 	asked, denied, err := m.pass("observed", observed, append(slices.Clip(installFlags), "--observe"))
-	if err != nil || asked+denied > 0 {
-		return l, errors.Join(err, fmt.Errorf("the observing hook stopped %d calls", asked+denied))
+	if err != nil {
+		return l, err
 	}
+	l.stopped = asked + denied
 	if l.unfaithful, l.unjudged, err = m.replay(); err != nil {
 		return l, err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/cli/insight"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook"
@@ -103,7 +104,7 @@ func (x *explainer) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if call.Seq != 0 && call.Outcome.Verdict() != answers[0].Decision.Verdict && call.Control == string(broker.RateCount) {
+	if call.Control == string(broker.RateCount) && answers[0].Decision.Verdict != checker.Deny {
 		answers[0].Unjudged = "a cap was used up by the calls before it; `umwelt replay` counts those"
 	}
 	report := explain.Call(p, call, answers[0])

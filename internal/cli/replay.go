@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/internal/cli/auditlog"
 	"github.com/umwelt-policy/umwelt/internal/cli/insight"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
@@ -65,6 +66,9 @@ type pastCalls struct {
 	transcripts  bool
 	sandbox      hook.Sandboxing
 	format       string
+	// promptsOnly says that the calls which are sure to be allowed need no judging, and passed counts them.
+	promptsOnly bool
+	passed      int
 }
 
 func (a *app) newPastCalls(cmd *cobra.Command) *pastCalls {
@@ -128,7 +132,20 @@ func (c *pastCalls) fromLog(ctx context.Context, p *project.Project) ([]logged.C
 	if _, err := os.Stat(c.state.flag); c.state.flag != "" && err != nil {
 		return nil, fmt.Errorf("%w in %s: pass the --state DIR that the hook or proxy was given", errNoState, c.state.flag)
 	}
-	return gate.LoggedCalls(ctx, c.state.flag, logged.Query{Since: c.since, Project: p.World.Root, Conversation: c.conversation})
+	var calls []logged.Call
+	query, digest := logged.Query{Since: c.since, Project: p.World.Root, Conversation: c.conversation, Calls: true}, p.Table.Digest()
+	_, err := gate.ReadLog(ctx, c.state.flag, query, func(entry broker.LogEntry) error {
+		switch call := entry.Text; {
+		case call.Repeat:
+		case c.promptsOnly && call.Outcome == logged.Allowed && call.Table == digest:
+			// This very table has allowed it.
+			c.passed++
+		default:
+			calls = append(calls, *call)
+		}
+		return nil
+	})
+	return calls, err
 }
 
 func (c *pastCalls) fromTranscripts(p *project.Project, files []string) (calls []logged.Call, err error) {
@@ -152,7 +169,7 @@ func (c *pastCalls) fromTranscripts(p *project.Project, files []string) (calls [
 // hintIfNone says where else calls may be, if there are none.
 func (c *pastCalls) hintIfNone(p *project.Project, calls []logged.Call) {
 	switch {
-	case len(calls) > 0:
+	case len(calls)+c.passed > 0:
 	case c.transcripts:
 		fmt.Fprintln(c.stderr, "No transcript has such calls of the project in", replay.Shorten(p.World.Root, 500))
 	default:

@@ -41,6 +41,7 @@ rules before you take them.
 			if most < 1 {
 				return errors.New("--max takes the number of rules, one or more")
 			}
+			past.promptsOnly = !unused
 			p, calls, answers, err := past.judge(cmd, files)
 			if err != nil {
 				return err
@@ -64,6 +65,7 @@ func (c *pastCalls) showRules(p *project.Project, calls []logged.Call, answers [
 	if err != nil {
 		return err
 	}
+	report.Calls += c.passed
 	if c.format == "json" {
 		_, err = fmt.Fprintf(c.stdout, "%s\n", prove.JSON(report))
 		return err

@@ -74,14 +74,15 @@ func (r *Replay) Recall(past *logged.Call) Call {
 
 // Again is [Gate.Decide] for a call from [Replay.Recall]. With counted it is held to the
 // caps, as the counted calls before it have left them; only the others may be judged side by side.
+// If [Gate.Preview] has just been asked about this very call, its result spares judging it twice.
 //
 // What lowers the call as a whole, such as a subfolder's policy, is listed after its
 // accesses, as one without a request.
-func (r *Replay) Again(call Call, past *logged.Call, counted bool) (toolcall.Result, error) {
+func (r *Replay) Again(call Call, past *logged.Call, previewed *toolcall.Result, counted bool) (toolcall.Result, error) {
 	narrowed := checker.Decision{Verdict: checker.Allow}
 	result, err := r.broker.Replay(inward.Past{
 		Call: call.Call, Requests: past.Requests(), Task: cmp.Or(past.Task, past.Conversation), Parent: past.Parent,
-		Taints: past.Taints(), Time: past.Time, Counted: counted,
+		Taints: past.Taints(), Time: past.Time, Counted: counted, Previewed: previewed,
 		Narrow: func(result *toolcall.Result) checker.Decision {
 			// The inner policies are heard even where the outer one is as strict.
 			narrowed = r.narrowCall(call.Cwd, &toolcall.Result{Decision: narrowed, Accesses: result.Accesses})

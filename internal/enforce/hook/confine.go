@@ -144,6 +144,7 @@ func (s *session) placement(ctx context.Context, call toolcall.Call) (toolcall.P
 	place := func(who checker.Context) (toolcall.Placement, checker.Verdict, error) {
 		call.Context = inSandbox(who)
 		result, err := s.gate.Preview(call)
+		s.inside = cmp.Or(s.inside, &result)
 		return s.gate.Judge().Placement(&result), result.Decision.Verdict, err
 	}
 	who := call.Context

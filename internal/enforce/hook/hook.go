@@ -193,6 +193,8 @@ type session struct {
 	wrapped string
 	// runArgs follow "umwelt" in the command line that the call has been given.
 	runArgs []string
+	// inside is what the table first said of the command as if it ran in the sandbox.
+	inside *toolcall.Result
 	// replayed is set if the event stands for a past call; see [Replayer].
 	replayed *logged.Call
 }

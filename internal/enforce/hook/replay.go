@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/umwelt-policy/umwelt/checker"
@@ -46,6 +47,7 @@ func (r *Replayer) answer(past *logged.Call, counted bool) (toolcall.Result, err
 		return toolcall.Result{}, err
 	}
 	call := g.Recall(past)
+	var previewed *toolcall.Result
 	if past.Sandbox != "" {
 		// It was the policy that chose where the command ran, so it chooses again.
 		call.Ceiling, call.Context.Task = nil, nil
@@ -57,8 +59,11 @@ func (r *Replayer) answer(past *logged.Call, counted bool) (toolcall.Result, err
 		if err != nil {
 			return toolcall.Result{}, err
 		}
+		if call.Ceiling == nil && slices.Contains(call.Context.Task, checker.Confined) {
+			previewed = s.inside
+		}
 	}
-	return g.Again(call, past, counted)
+	return g.Again(call, past, previewed, counted)
 }
 
 // replaySession returns the session of a hook whose sandbox starts.

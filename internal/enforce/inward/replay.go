@@ -23,6 +23,8 @@ type Past struct {
 	toolcall.Call
 	// Requests stand in place of the call, if they are what a running one went on to do.
 	Requests []checker.Request
+	// Previewed, if set, is what the table has just said of this very call, without taints.
+	Previewed *toolcall.Result
 	// Task names whoever shares its counters, and Parent is [Call.Parent].
 	Task, Parent string
 	Taints       []string

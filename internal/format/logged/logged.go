@@ -113,6 +113,8 @@ type Call struct {
 	Control string `json:"control,omitempty"`
 	Reason  string `json:"reason,omitempty"`
 	Source  string `json:"source,omitempty"`
+	// Table is the digest of the table that decided, as the record has it.
+	Table string `json:"-"`
 	// Observed says that the outcome was not enforced.
 	Observed bool `json:"observed,omitempty"`
 	// Repeat says that a hook has logged this very call already, and that this is the
