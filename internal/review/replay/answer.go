@@ -57,6 +57,8 @@ func (c *Cause) Subject() string {
 		return c.Request.Access.String() + " " + c.Entity.Type + "#" + c.Entity.ID + "…"
 	case c.Request != nil && c.Request.Type == c.Entity.Type:
 		return c.Request.Access.String() + " " + c.Entity.Type + "#" + c.Entity.ID
+	case c.Request == nil && strings.Contains(c.Rule, "{ unconfined:"):
+		return "run " + c.Entity.Type + "#" + c.Entity.ID + " outside the sandbox"
 	case c.Entity.ID == "" || (c.Request == nil && c.Entity.Type == "tool" && c.Source == ""):
 		return "the call"
 	}

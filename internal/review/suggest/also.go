@@ -80,6 +80,33 @@ func also(space *prove.Space, r *rule, compiled []*compile.Rule) string {
 	return scope
 }
 
+// excepts names the rules that ask somewhere within a suggested one, and no longer would.
+func excepts(space *prove.Space, v *variant, compiled []*compile.Rule) (names []string) {
+	for _, r := range compiled {
+		side := space.Sides[1].Around(r.Shape)
+		for _, asking := range r.Overrides {
+			name := asking.Declaration.Span.String()
+			if asking.Rule.Reason != "" {
+				name += " (" + asking.Rule.Reason + ")"
+			}
+			if !asks(asking) || slices.Contains(names, name) {
+				continue
+			}
+			// The policy may have exceptions of its own to it, which leave nothing of it here.
+			stands := space.And(side.Matches(r.Shape), side.Exists(prove.Subject{Type: r.Shape.Type}))
+			for _, other := range side.Rules(r.Shape.Type, r.Declaration.Property.Name) {
+				if _, isNew := v.textAt(other.Declaration.Span); !isNew && !asks(other) && slices.Contains(other.Overrides, asking) {
+					stands = space.And(stands, side.Matches(other.Shape).Not())
+				}
+			}
+			if possible, err := space.Possible(stands); possible || err != nil {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
 // scope words all that a rule's selector leaves open.
 func (r *rule) scope(entityType string) string {
 	runsUnseen := func(g *grant) bool {

@@ -9,8 +9,9 @@ import (
 // A rule gathers the grants for one program or host, or is that for one folder.
 type rule struct {
 	grants []*grant
-	// also says what it allows beyond the calls that it is for.
-	also string
+	// also and excepts are those of its [Cause].
+	also    string
+	excepts []string
 }
 
 // ruleKey is the same for the grants of one rule.
@@ -44,25 +45,6 @@ func (r *rule) text() string {
 		conditions = append(conditions, "  &"+g.condition)
 	}
 	return first.head + " {\n" + strings.Join(conditions, ",\n") + " {\n    " + first.declarations + "\n  }\n}"
-}
-
-// excepts names the rules that ask, and no longer do where this one matches.
-func (r *rule) excepts() (names []string) {
-	for _, g := range r.grants {
-		for _, other := range g.overrides {
-			if !asks(other) {
-				continue
-			}
-			name := other.Declaration.Span.String()
-			if other.Rule.Reason != "" {
-				name += " (" + other.Rule.Reason + ")"
-			}
-			if !slices.Contains(names, name) {
-				names = append(names, name)
-			}
-		}
-	}
-	return names
 }
 
 // isOpen says that every cause of a prompt may still be granted.

@@ -43,8 +43,6 @@ type grant struct {
 	causes []*replay.Cause
 	// within is another grant that allows all that this one does.
 	within *grant
-	// overrides are the rules that it is an exception to.
-	overrides []*compile.Rule
 }
 
 func (g *grant) subject() string { return strings.TrimSpace(g.verb + " " + g.name) }

@@ -9,6 +9,7 @@ package suggest
 
 import (
 	"cmp"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -90,11 +91,18 @@ func Rules(p *project.Project, calls []logged.Call, answers []*replay.Answer, mo
 	}
 	report.count(prompts, rules)
 	for i := range report.Causes {
-		// The comment may be committed, and the checkout lies elsewhere on other machines.
-		c := &report.Causes[i]
-		c.Example = strings.TrimSuffix(strings.NewReplacer(p.World.Root+"/", "./", p.World.Root+" ", ". ").Replace(c.Example+" "), " ")
+		report.Causes[i].Example = portable(report.Causes[i].Example, p.World.Root)
 	}
 	return report, nil
+}
+
+// portable takes this machine's own folders out of a text, which may be committed in a comment.
+func portable(text, root string) string {
+	pairs := []string{root + "/", "./", root + " ", ". "}
+	if home, err := os.UserHomeDir(); err == nil && len(home) > len("/") {
+		pairs = append(pairs, home+"/", "~/")
+	}
+	return strings.TrimSuffix(strings.NewReplacer(pairs...).Replace(text+" "), " ")
 }
 
 // gather counts the calls, and returns the prompts among them.
@@ -127,7 +135,7 @@ func (r *Report) count(prompts []*prompt, rules []*rule) {
 	var causes []*Cause
 	causeOf := map[*grant]*Cause{}
 	for _, one := range rules {
-		c := &Cause{Subject: one.subject(), Rule: one.text(), Also: one.also, Excepts: one.excepts()}
+		c := &Cause{Subject: one.subject(), Rule: one.text(), Also: one.also, Excepts: one.excepts}
 		causes = append(causes, c)
 		for _, g := range one.grants {
 			causeOf[g] = c

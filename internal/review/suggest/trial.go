@@ -198,15 +198,11 @@ func (t *trial) refuseHarm(v *variant, grants []*grant) error {
 		return err
 	}
 	for i, g := range grants {
-		g.overrides = nil
 		for _, r := range v.rules[i] {
-			g.overrides = append(g.overrides, r.Overrides...)
 			if g.why == "" {
 				g.why = t.harm(space, r)
 			}
 		}
-	}
-	for i, g := range grants {
 		if g.why == "" {
 			g.why = shortfall(space.Sides[1].Judge, g, v.rules[i])
 		}
@@ -318,7 +314,7 @@ func (t *trial) settle(prompts []*prompt, most int) ([]*rule, error) {
 			continue
 		}
 		for i, r := range rules {
-			r.also = also(space, r, v.rules[i])
+			r.also, r.excepts = also(space, r, v.rules[i]), excepts(space, v, v.rules[i])
 		}
 		return rules, nil
 	}
