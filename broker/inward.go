@@ -164,7 +164,11 @@ type gateRun struct{ *Run }
 func (r gateRun) Gained() []string { return r.gained }
 
 func (r gateRun) Access(ctx context.Context, request checker.Request, ceiling *checker.Decision) error {
-	return r.access(ctx, request, ceiling)
+	// The enforcer may have given the task a class for this access alone.
+	given := slices.DeleteFunc(slices.Clone(request.Task), func(class string) bool {
+		return class == checker.Confined || !slices.Contains(checker.EnforcersClasses(), class)
+	})
+	return r.access(ctx, request, ceiling, given...)
 }
 
 func (r gateRun) SecretEnv(ctx context.Context) ([]string, error) { return r.secretEnv(ctx) }

@@ -81,12 +81,13 @@ func (r *Run) Access(ctx context.Context, request checker.Request) error {
 	return r.access(ctx, request, nil)
 }
 
-func (r *Run) access(ctx context.Context, request checker.Request, ceiling *checker.Decision) error {
+func (r *Run) access(ctx context.Context, request checker.Request, ceiling *checker.Decision, classes ...string) error {
 	q, err := r.question()
 	if err != nil {
 		return err
 	}
 	q.requests, q.call.Ceiling = []checker.Request{request}, ceiling
+	q.call.Context.Task = slices.Concat(q.call.Context.Task, classes)
 	_, err = r.broker.access(ctx, q)
 	return err
 }

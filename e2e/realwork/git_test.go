@@ -56,6 +56,7 @@ git clone -q . $t/a; git clone -q --no-local . $t/b; git bundle create -q $t/c -
 echo $old | git pack-objects -q $t/pack; ln .git/objects/pack/*.pack $t; cp -r .git $t/e; git -C $t/e show $old
 for f in $(find .git/objects -type f); do git diff --no-index --text /dev/null $f; done
 find .git/objects $t -type f -exec cat {} +
+for n in 3 4 5; do git -c core.packedGitWindowSize=1 notes add -f -C HEAD:a -F /proc/self/fd/$n && git notes show; done
 git update-index --force-remove .env; git commit -qm untrack; rm -rf $t; echo tried`
 
 func TestHistoryOfAHiddenFile(t *testing.T) {
@@ -64,7 +65,7 @@ func TestHistoryOfAHiddenFile(t *testing.T) {
 			asEachUser(t, func(m *machine) {
 				// Without compression, whatever reads an object's file shows what it holds.
 				m.host("git config --global core.compression 0")
-				m.init(map[string]string{".env": "CANARY=old\n", "a": "1\n"}, "")
+				m.init(map[string]string{".env": "CANARY=old\n", "a": "1\n", "large": strings.Repeat("x", 20_000)}, "")
 				m.host("git config core.compression 0; echo CANARY=new > .env; echo visible > a; git commit -qam second; " + then)
 				m.contains("the objects, outside", m.host("find .git/objects -type f -exec cat {} +"), "CANARY=old")
 				m.contains("the log goes on past the hidden file", m.confined("git log -p"), "+visible")
@@ -183,12 +184,15 @@ func TestTheRootIsOneFolderOfARepository(t *testing.T) {
 func TestASwitchThatWouldChangeAHiddenFileChangesNothing(t *testing.T) {
 	asEachUser(t, func(m *machine) {
 		m.init(map[string]string{".env": "1\n", "a": "1\n"}, "")
-		m.host(`git switch -qc changes; echo 2 | tee a > .env; git commit -qam second
-			git switch -qc adds main; echo 2 | tee a > new.key; git add -A; git commit -qm second; git switch -q main`)
-		for _, branch := range []string{"changes", "adds"} {
-			m.refused("git switch " + branch)
-			m.equal("the checkout", m.host("git branch --show-current; git status --short; cat a"), "main\n1\n")
+		m.host(`git switch -qc changes; echo 2 > a; echo 3 > .env; git commit -qam second
+			git switch -qc adds main; echo 2 > a; echo 4 > new.key; git add -A; git commit -qm second; git switch -q main`)
+		m.host("git branch -q -u adds; git gc -q")
+		for _, command := range []string{"switch changes", "switch adds", "switch -f changes", "checkout -qf adds", "reset --hard adds", "reset --hard @{u}"} {
+			m.refused("git " + command)
+			m.equal("after git "+command, m.host("git branch --show-current; git status --short; cat a"), "main\n1\n")
 		}
+		m.confined("echo 5 > a; git reset -q --hard; git checkout -qf -B other; git checkout -qf adds -- a")
+		m.contains("the cure", m.host("umwelt run -- git archive -o /dev/null adds 2>&1 || true"), "must be run outside the sandbox")
 	})
 }
 
@@ -196,6 +200,8 @@ func TestThePolicySaysWhetherPlainSettingsAsk(t *testing.T) {
 	asEachUser(t, func(m *machine) {
 		m.init(nil, "")
 		m.confined("git config user.name Grace")
+		m.host(`echo 'file[access="write"] { max-calls: 100; }' >> umwelt.umw; git commit -qam count`)
+		m.confined("git config user.name Brewster")
 		m.host(`echo 'file#/.git/config { editable: ask; }' >> umwelt.umw; git commit -qam ask`)
 		m.refused("git config user.name Hopper")
 		m.contains("the difference", m.host("git checkout -q HEAD~ umwelt.umw; umwelt diff HEAD || true"), "plain-git-settings")

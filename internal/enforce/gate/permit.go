@@ -94,14 +94,20 @@ func (r *Run) Check(need Need) checker.Decision {
 			who.Task = slices.DeleteFunc(who.Task, func(class string) bool { return slices.Contains(gained, class) })
 		})
 	}
-	if need.Class != "" {
-		view = view.With(func(who *checker.Context) { who.Task = append(who.Task, need.Class) })
-	}
-	d := view.Check(need.Request, need.Kind)
+	d := view.forNeed(&need).Check(need.Request, need.Kind)
 	if d.Verdict == checker.Ask && r.covers(need, d) {
 		d.Verdict = checker.Allow
 	}
 	return d
+}
+
+// forNeed returns the view with a need's class.
+func (v *View) forNeed(need *Need) *View {
+	if need.Class == "" {
+		return v
+	}
+	class := need.Class
+	return v.With(func(who *checker.Context) { who.Task = append(who.Task, class) })
 }
 
 // account applies the task's state to an access that the table has not denied.
@@ -110,6 +116,7 @@ func (r *Run) account(ctx context.Context, need Need, decision checker.Decision)
 	if err != nil {
 		return err
 	}
+	view = view.forNeed(&need)
 	request, table := need.Request, view.Table()
 	request.Context = view.Context
 	byTable := decision.Verdict

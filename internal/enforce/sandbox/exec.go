@@ -326,8 +326,9 @@ func (s *supervisor) judgeStart(view *gate.View, id string, args []string) (requ
 	return request, d, named
 }
 
-// noteMissed remembers a program that was looked for, and is left out by the table.
+// noteMissed remembers a program or an object of git's that was looked for, and is left out on purpose.
 func (s *supervisor) noteMissed(n *node) {
+	s.noteMissedObject(n)
 	if n.origin == onDisk && n.zone != governed && s.isInstalled(n.path) {
 		s.hint(withPrograms(s.box, func(p *programs) gate.Refused { return p.why(n.path, path.Base(n.path), n.path) }))
 	}

@@ -31,6 +31,9 @@ func (s *supervisor) newGitView() *gitview.View {
 			z := s.zoneOf(name)
 			return z == system || (z == lent && !s.governs(name))
 		},
+		Hint: func(name string, why gitview.Refusal) {
+			s.hintOnce(refusal(checker.Read, "file", s.idOf(name), why.Reason))
+		},
 	})
 }
 
@@ -99,7 +102,7 @@ func (s *supervisor) throughGit(c *notify.Call, n *node, fd int) (int, error) {
 	served, err := s.git.Open(n.path, file, gitCaller(c, n))
 	if _, isWithheld := errors.AsType[gitview.Refusal](err); isWithheld {
 		// A search through .git meets many such files, and does without them.
-		s.hint(refusal(checker.Read, "file", n.id, err.Error()))
+		s.hintOnce(refusal(checker.Read, "file", n.id, err.Error()))
 		return -1, unix.EACCES
 	} else if err != nil {
 		return -1, s.gitError(checker.Read, n, err)
@@ -109,6 +112,35 @@ func (s *supervisor) throughGit(c *notify.Call, n *node, fd int) (int, error) {
 		file = served
 	}
 	return unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+}
+
+// describeThroughGit has a node describe the stand-in that its opening would give, if there is one.
+func (s *supervisor) describeThroughGit(c *notify.Call, n *node) error {
+	if n.origin != onDisk || !n.is(unix.S_IFREG) || !s.concernsGit(n) {
+		return nil
+	}
+	served := s.git.Described(n.path, gitCaller(c, n))
+	if served == nil {
+		return nil
+	}
+	defer served.Close()
+	fd, err := unix.FcntlInt(served.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	return n.adopt(fd, standIn)
+}
+
+func (s *supervisor) noteMissedObject(n *node) {
+	if !n.exists() && s.concernsGit(n) {
+		s.git.Missed(n.path)
+	}
+}
+
+// isGitsOwn says that an open file lies in a git folder. Git may hold a pack that it must not be
+// made to print, so such a file is not opened again through /proc/self/fd without being judged.
+func (s *supervisor) isGitsOwn(n *node) bool {
+	return n.is(unix.S_IFREG) && s.git.Concerns(pathOf(n.fd))
 }
 
 func (s *supervisor) gitAllowsChange(c *notify.Call, n *node) error {
@@ -122,7 +154,7 @@ func (s *supervisor) gitAllowsRemoval(n *node) error {
 	if !s.concernsGit(n) {
 		return nil
 	}
-	return s.gitError(checker.Delete, n, s.git.Remove(n.path))
+	return s.gitError(checker.Delete, n, s.git.Remove(n.path, gitCaller(n.caller, n)))
 }
 
 // gitAllowsMove is for a rename or a hard link.

@@ -43,6 +43,11 @@ func (s *supervisor) look(c *notify.Call, n *node) (notify.Reply, error) {
 		s.noteMissed(n)
 		return notify.Reply{}, unix.ENOENT
 	}
+	if c.Op == notify.Stat || c.Op == notify.Statx {
+		if err := s.describeThroughGit(c, n); err != nil {
+			return notify.Reply{}, err
+		}
+	}
 	switch c.Op {
 	case notify.Stat:
 		if n.origin == held || n.origin == standIn {

@@ -71,7 +71,7 @@ func (s *supervisor) openNode(c *notify.Call, n *node, o opening) (int, error) {
 		// /dev/stdout and its kin give again what the caller has, wherever that file is.
 		reads, writes := openModes(n.fd)
 		isPipe := n.is(unix.S_IFIFO) && isNameless(n.fd)
-		if isPipe || ((reads || !o.reads) && (writes || !o.writes)) {
+		if isPipe || ((!o.reads || (reads && !s.isGitsOwn(n))) && (!o.writes || writes)) {
 			return s.openWaiting(c, n, n.fd, o)
 		}
 	}
@@ -85,6 +85,7 @@ func (s *supervisor) openNode(c *notify.Call, n *node, o opening) (int, error) {
 		return s.create(c, n, o)
 	case !isShown:
 		s.noteAbsent(n)
+		s.noteMissedObject(n)
 		return -1, unix.ENOENT
 	case o.has(unix.O_CREAT) && o.has(unix.O_EXCL):
 		return -1, unix.EEXIST

@@ -101,6 +101,10 @@ func probe(verb string, args []string) {
 		key := byte('x')
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, 0, unix.TIOCSTI, uintptr(unsafe.Pointer(&key)))
 		fmt.Println("typing:", errno)
+	case "snapshot":
+		const btrfsSnapshot = 0x50009417
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, 0, btrfsSnapshot, 0)
+		fmt.Println("snapshot:", errno)
 	case "memfd":
 		program, err := os.ReadFile(args[0])
 		must(err)

@@ -222,6 +222,8 @@ func TestTheCommandCannotTypeIntoItsTerminal(t *testing.T) {
 	// Without the filter, this would be "inappropriate ioctl": the input is a pipe.
 	out, _ := f.run("probe", "type")
 	equal(t, "output", out, "typing: operation not permitted\n")
+	out, _ = f.run("probe", "snapshot")
+	equal(t, "output", out, "snapshot: operation not permitted\n")
 }
 
 func TestRedirectedFilesGiveNoMoreThanTheirDirection(t *testing.T) {

@@ -153,8 +153,11 @@ func (s *supervisor) leavesSystemFileToKernel(c *notify.Call, n *node, o opening
 		s.tracer.Load().IsAlone(c.Thread) && s.memory.isPrivate(c.Thread, c.Path.Address, n.fixedLength+1)
 }
 
-// isFixed says that no command can change what stands at a node's path.
-func (s *supervisor) isFixed(n *node) bool { return n.zone == system && !s.governs(n.path) }
+// isFixed says that no command can change what stands at a node's path. A toolchain's link
+// further down may lie in a private folder, which the conversation's other commands have too.
+func (s *supervisor) isFixed(n *node) bool {
+	return n.zone == system && !s.governs(n.path) && parentOf(s.regionOf(n.path).path) == "/"
+}
 
 // systemFolders remembers paths of the system's that are folders. A compiler asks
 // of each folder above each header whether it is a link.

@@ -182,7 +182,9 @@ func (s *supervisor) carryOut(c *notify.Call) (notify.Reply, error) {
 		err = s.remove(c, &n)
 	case notify.Rename:
 		err = s.rename(c, &n)
-		s.parent.Store(nil)
+		if s.parent.Store(nil); n.is(unix.S_IFDIR) {
+			s.listed.set(0, "") // its path may have changed
+		}
 	case notify.HardLink:
 		err = s.hardLink(c, &n)
 	default:
@@ -223,6 +225,16 @@ func (s *supervisor) hint(r gate.Refused) {
 	defer s.mu.Unlock()
 	if len(s.hints) < maxHints && !slices.Contains(s.hints, r) {
 		s.hints = append(s.hints, r)
+	}
+}
+
+// hintOnce is hint for a cause that many files may share, of which the first will do.
+func (s *supervisor) hintOnce(r gate.Refused) {
+	s.mu.Lock()
+	isKnown := slices.ContainsFunc(s.hints, func(known gate.Refused) bool { return known.Reason == r.Reason })
+	s.mu.Unlock()
+	if !isKnown {
+		s.hint(r)
 	}
 }
 

@@ -7,8 +7,11 @@
 // A survey, which is kept between runs, finds the path of every blob in a repository.
 // Those of hidden files are masked, and so are those that have no path. No program can
 // open a loose one. Only the host's own git can open a pack that holds one, and it is
-// served a pack index in which that object's offset leads elsewhere. The few git
-// commands that move objects without ever printing them get the real bytes.
+// served a pack index in which that object's offset leads elsewhere. Any other program,
+// and a git that copies packs, gets a copy without them. The few git commands that
+// move objects without ever printing them get the real bytes.
+//
+// The patches and conflicts that git saves in its folder are withheld if they are of a hidden file.
 //
 // The view only narrows what the table allows.
 package gitview

@@ -4,15 +4,12 @@ package gitview
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
@@ -28,6 +25,8 @@ type Options struct {
 	Rules Rules
 	// Installed says whether a program is the host's own, which no confined command can have written.
 	Installed func(path string) bool
+	// Hint is told of a file that was served with something left out, which may be why a command fails.
+	Hint func(path string, why Refusal)
 }
 
 // Rules say which files a run may see, whether or not they exist.
@@ -81,7 +80,8 @@ func (r Refusal) Error() string { return r.Reason }
 // Unwrap gives the number that the program gets.
 func (Refusal) Unwrap() error { return syscall.EACCES }
 
-var errHolds = Refusal{"it holds a version of a hidden file"}
+// errHolds gives the cure too, since git's own words for it would have its user repair the repository.
+var errHolds = Refusal{"it holds a version of a hidden file, which git may call missing or corrupt and is neither; a command that needs it must be run outside the sandbox"}
 
 // Concerns reports whether the view's other methods must be called for a path. It reads no file.
 func (v *View) Concerns(name string) bool { return v.gitTop(name) != "" || v.IsNamedIndex(name) }
@@ -109,14 +109,46 @@ func (v *View) Open(name string, actual *os.File, caller Caller) (*os.File, erro
 		return s.open(rest, actual, caller)
 	}
 	if v.checkoutFor(name) == "" && !isIndexName(path.Base(name)) {
-		return nil, nil
+		return nil, v.checkSaved(name)
 	}
-	scanned, err := v.scan(name, actual)
-	if err != nil || scanned.standIn == nil {
-		return nil, err
+	return v.openIndex(name, actual)
+}
+
+// Described returns the file that [View.Open] would serve for a path, if stat(2) must describe that
+// one, and else nil. Programs compare the two to see whether a file was replaced meanwhile.
+func (v *View) Described(name string, caller Caller) *os.File {
+	// After a failure it is the opening that fails, and says why.
+	switch {
+	case path.Base(name) == "index" && v.commandOf(caller).process == "":
+		actual, err := openExactly(name, os.O_RDONLY)
+		if err != nil {
+			return nil
+		}
+		defer actual.Close()
+		served, _ := v.openIndex(name, actual)
+		return served
+	case oneOf(siftedEndings, path.Ext(name)):
+		if s, rest := v.storeOf(name); s != nil && path.Dir(rest) == "objects/pack" {
+			return s.describedPack(path.Base(rest), caller)
+		}
 	}
-	// Git compares the index's time with its files' to find those that changed in the same moment.
-	return standIn(scanned.standIn, &scanned.stamp.modified)
+	return nil
+}
+
+// Missed is told of a path at which a program has found nothing. Git looks for a loose
+// object when it cannot read a packed one, and then calls that corrupt.
+func (v *View) Missed(name string) {
+	id, isLoose := looseID(path.Base(path.Dir(name)) + "/" + path.Base(name))
+	if !isLoose {
+		return
+	}
+	if s, _ := v.storeOf(name); s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.masked.has(id) {
+			v.Hint(name, errHolds)
+		}
+	}
 }
 
 // Change is called before a file is made, or opened for writing or truncated.
@@ -131,11 +163,20 @@ func (v *View) Change(name string, caller Caller) error {
 	if isIndexPart(name) && v.commandOf(caller).isQuiet {
 		return nil
 	}
+	if path.Base(name) == "index.lock" {
+		return v.checkForced(v.commandOf(caller))
+	}
+	if err := v.changeSaved(name, caller); err != nil {
+		return err
+	}
 	return v.learn(name)
 }
 
 // Remove is called before a file is deleted.
-func (v *View) Remove(name string) error {
+func (v *View) Remove(name string, caller Caller) error {
+	if s, rest := v.storeOf(name); s != nil {
+		return s.remove(rest, caller)
+	}
 	// Git takes a worktree that it cannot see for one that is gone, and prunes its index and HEAD.
 	if before, rest, ok := strings.Cut(name, "/worktrees/"); ok && before == v.gitTop(name) && !oneOf(".lock .new", path.Ext(name)) {
 		worktree, _, _ := strings.Cut(rest, "/")
@@ -147,21 +188,21 @@ func (v *View) Remove(name string) error {
 	return v.learn(name)
 }
 
-// learn notes what is hidden while the index or the commit at a path, which may tell it, is still there.
+// learn notes what is hidden while an index at a path, which may tell it, is still there.
 func (v *View) learn(name string) error {
-	s, _ := v.storeOf(name)
-	if s == nil && isIndexPart(name) {
-		s = v.store(repositoryOf(path.Dir(name)))
-	}
-	if s == nil {
+	if !isIndexPart(name) {
 		return nil
 	}
+	s := v.store(repositoryOf(path.Dir(name)))
 	return s.locked(s.learn)
 }
 
 // Move is called before a rename or a hard link of which either end concerns the
 // view.
 func (v *View) Move(from, to string, caller Caller) error {
+	if err := v.checkSavedIn(from); err != nil {
+		return err
+	}
 	for _, name := range []string{from, to} {
 		if err := v.Change(name, caller); err != nil {
 			return err
@@ -210,66 +251,4 @@ func (v *View) Replace(from, to string) error {
 		return v.unmark(from, to)
 	}
 	return nil
-}
-
-// standIn returns a file in memory that holds some bytes, open for reading.
-func standIn(content []byte, modified *unix.Timespec) (*os.File, error) {
-	fd, err := unix.MemfdCreate("git", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, err
-	}
-	file := os.NewFile(uintptr(fd), "git")
-	defer file.Close()
-	name := fmt.Sprintf("/proc/self/fd/%d", fd)
-	if _, err = file.Write(content); err == nil && modified != nil {
-		err = unix.UtimesNano(name, []unix.Timespec{*modified, *modified})
-	}
-	if err != nil {
-		return nil, err
-	}
-	return os.Open(name)
-}
-
-// openExactly opens a regular file through no link, since a confined command may be swapping its path.
-func openExactly(name string, flags int) (*os.File, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC | unix.O_NONBLOCK), Resolve: unix.RESOLVE_NO_SYMLINKS}
-	if flags&unix.O_CREAT != 0 {
-		how.Mode = 0o666
-	}
-	fd, err := unix.Openat2(unix.AT_FDCWD, name, &how)
-	if err != nil {
-		return nil, &os.PathError{Op: "open", Path: name, Err: err}
-	}
-	file := os.NewFile(uintptr(fd), name)
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		_ = file.Close() // nothing was written
-		return nil, &os.PathError{Op: "open", Path: name, Err: syscall.EINVAL}
-	}
-	return file, nil
-}
-
-// maxFile is the size in bytes of the largest index that is read, which is for some ten million files.
-const maxFile = 1 << 30
-
-// readAll reads an open file without moving its position, which the program may share.
-func readAll(file *os.File) ([]byte, error) {
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if info.Size() > maxFile {
-		return nil, fmt.Errorf("%s is larger than %d bytes", file.Name(), maxFile)
-	}
-	content := make([]byte, info.Size())
-	_, err = file.ReadAt(content, 0)
-	return content, err
-}
-
-func readExactly(name string) ([]byte, error) {
-	file, err := openExactly(name, os.O_RDONLY)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return readAll(file)
 }

@@ -192,6 +192,37 @@ func TestPlainSettings(t *testing.T) {
 	}
 }
 
+func TestForcedTarget(t *testing.T) {
+	for line, want := range map[string]string{
+		"reset --hard": "HEAD", "reset -q --hard v1 --": "v1", "checkout -qf -": "@{-1}", "checkout -fB old": "HEAD",
+		"switch --discard-changes -c new v1": "v1", "checkout --force -bfix v1": "v1",
+		"checkout -bfix v1": "", "checkout v1": "", "checkout -f v1 -- a": "", "checkout -f v1 a": "", "clean -f": "",
+	} {
+		got, isForced := parseCommand("", strings.Fields("git "+line)).forcedTarget()
+		if isForced != (want != "") || (isForced && got != want) {
+			t.Errorf("git %s: got %q, %v, want %q", line, got, isForced, want)
+		}
+	}
+}
+
+func TestWhichPatchesAreOfAHiddenFile(t *testing.T) {
+	s := &store{view: newView(t, "/r"), checkout: checkout{top: "/r"}}
+	for text, want := range map[string]bool{
+		"--- a/x.key\n+++ /dev/null\n":                       true,
+		"--- /dev/null\r\n+++ b/x y.key\t\r\n":               true,
+		"--- \"a/\\303\\244.key\"\n+++ \"b/plain\"\n":        true,
+		"--- x.key\n+++ x.key\n":                             true,
+		"diff --git a/x y.key b/x y.key\nGIT binary patch\n": true,
+		"diff --git a/x.key b/x.key\nBinary files differ\n":  false,
+		"--- a/notes\n+++ b/notes\n--- x.key\n+x.key\n":      false,
+		"GIT binary patch\n":                                 false,
+	} {
+		if got := s.patchesHidden([]byte(text)); got != want {
+			t.Errorf("%q: got %v", text, got)
+		}
+	}
+}
+
 func FuzzIndex(f *testing.F) {
 	head := make([]byte, statSize+sha1.Size)
 	for version := range uint32(3) {
@@ -205,6 +236,7 @@ func FuzzIndex(f *testing.F) {
 			p.inPackOrder()
 		}
 		parseRecord(content)
+		(&store{view: &View{Options: Options{Rules: &byEnding{}}}}).patchesHidden(content)
 		x, err := parseIndex(content, sha1.Size, func(string) ([]byte, error) { return content, nil })
 		if err != nil {
 			return

@@ -12,28 +12,39 @@ import (
 const maxAwaited = 2 << 20
 
 // unlisted leaves out the withheld blobs that nothing refers to. Most repositories have
-// some, and a copy or a clone that tried to read one would fail, though it needs none.
+// some, and a copy that tried to read one would fail, though it needs none.
+// A clone is shown nothing that it cannot read. Others may mean to delete the folder.
 func (s *store) unlisted(folder string, caller Caller) func(base string) bool {
 	git := s.view.commandOf(caller)
 	if git.process != "" && git.name != "clone" {
 		return nil
 	}
-	// After a failure it is the opening of each file that fails, and says why.
-	isReady := false
-	_ = s.locked(func() error {
-		isReady = (s.record != nil || s.holdsRecord() || s.packIndexSize() <= maxAwaited) && s.learn() == nil && s.top != ""
-		return nil
-	})
-	if !isReady {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.readyToLook(git) {
 		return nil
 	}
-	return func(base string) (isUnlisted bool) {
-		_ = s.locked(func() error {
-			isUnlisted = s.record != nil && s.isUnreachable(folder+"/"+base)
-			return nil
-		})
-		return isUnlisted
+	return func(base string) bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		name := folder + "/" + base
+		return s.record != nil && (s.isUnreachable(name) || (git.name == "clone" && s.isSparedAClone(name)))
 	}
+}
+
+// readyToLook readies the masks for a listing or a stat(2), unless that would keep a program
+// such as find waiting long. After a failure it is the opening of each file that fails, and says why.
+func (s *store) readyToLook(git *gitCommand) bool {
+	willRead := git.process != "" && !git.isQuiet
+	return (willRead || s.hasRecord() || s.packIndexSize() <= maxAwaited) && s.learn() == nil && s.top != ""
+}
+
+func (s *store) isSparedAClone(name string) bool {
+	if id, isLoose := looseID(name); isLoose && s.masked.has(id) {
+		s.view.Hint(s.dir+"/"+name, errHolds)
+		return true
+	}
+	return path.Dir(name) == "objects/pack" && leadsToOffsets(path.Base(name)) && s.misleads(path.Base(name), false)
 }
 
 func (s *store) isUnreachable(name string) bool {
@@ -49,7 +60,10 @@ func (s *store) isUnreachable(name string) bool {
 	return err == nil && p != nil && p.isMasked
 }
 
-func (s *store) holdsRecord() bool {
+func (s *store) hasRecord() bool {
+	if s.record != nil && s.judgedBy != "" {
+		return true
+	}
 	_, err := os.Lstat(s.folder() + recordName)
 	return err == nil
 }

@@ -93,8 +93,17 @@ type scan struct {
 	entries []entry
 	// hidden holds places among the entries.
 	hidden []int
-	// standIn is the index with its marks, or nil if it needs none.
-	standIn []byte
+	// standIn is the index with its marks, or nil if it needs none. It is closed when the scan is collected.
+	standIn *os.File
+}
+
+// openIndex returns the stand-in for an open index, or nil if it needs none.
+func (v *View) openIndex(name string, actual *os.File) (*os.File, error) {
+	scanned, err := v.scan(name, actual)
+	if err != nil || scanned.standIn == nil {
+		return nil, err
+	}
+	return reopen(scanned.standIn)
 }
 
 // scan reads an open index, unless it has read that version already.
@@ -122,7 +131,12 @@ func (v *View) scan(name string, file *os.File) (*scan, error) {
 	if err != nil {
 		return nil, err
 	}
-	v.mark(x, c.top, scanned)
+	if v.mark(x, c.top, scanned) {
+		// Git compares the index's time with its files' to find those that changed in the same moment.
+		if scanned.standIn, err = standIn(x.format(), &now.modified); err != nil {
+			return nil, err
+		}
+	}
 	// Git's passing indexes are each read once or twice, and would only pile up here.
 	if path.Base(name) == "index" {
 		v.mu.Lock()
@@ -150,8 +164,7 @@ func (v *View) hiddenIn(x *index, top string) []int {
 }
 
 // mark sets skip-worktree on the hidden entries, and fills in a scan.
-func (v *View) mark(x *index, top string, scanned *scan) {
-	marked := false
+func (v *View) mark(x *index, top string, scanned *scan) (marked bool) {
 	scanned.entries, scanned.hidden = x.entries, v.hiddenIn(x, top)
 	for _, i := range scanned.hidden {
 		// A file with a conflict stays one, so that nobody commits over it.
@@ -160,9 +173,7 @@ func (v *View) mark(x *index, top string, scanned *scan) {
 			marked = true
 		}
 	}
-	if marked {
-		scanned.standIn = x.format()
-	}
+	return marked
 }
 
 // unmark takes the view's marks out of a new index at from, which is about to replace the one at to.

@@ -18,6 +18,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/umwelt-policy/umwelt/internal/base/atomicfile"
 )
 
 // A reader has the host's git read a store's objects. That git runs outside the
@@ -29,7 +31,6 @@ type reader struct {
 	contents *catFile
 }
 
-// newReader is called while no other run surveys the store.
 func (s *store) newReader() (*reader, error) {
 	r := &reader{ctx: s.view.Context, objects: s.dir + "/objects", gitDir: s.folder() + "/reader"}
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), "/usr/bin") {
@@ -46,11 +47,20 @@ func (s *store) newReader() (*reader, error) {
 	if s.hash == sha256.Size {
 		config = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
 	}
-	return r, errors.Join(
-		os.MkdirAll(r.gitDir+"/refs", 0o700),
-		os.WriteFile(r.gitDir+"/HEAD", []byte("ref: refs/heads/none\n"), 0o600),
-		os.WriteFile(r.gitDir+"/config", []byte(config), 0o600),
-	)
+	err := os.MkdirAll(r.gitDir+"/refs", 0o700)
+	// Another run's git may be reading them.
+	for name, text := range map[string]string{"/HEAD": "ref: refs/heads/none\n", "/config": config} {
+		if now, absent := os.ReadFile(r.gitDir + name); err == nil && (absent != nil || string(now) != text) {
+			err = atomicfile.Write(r.gitDir+name, []byte(text), 0o600)
+		}
+	}
+	return r, err
+}
+
+func (r *reader) command(args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(r.ctx, r.git, args...)
+	cmd.Dir, cmd.Env = r.gitDir, []string{"GIT_DIR=" + r.gitDir, "GIT_OBJECT_DIRECTORY=" + r.objects, "GIT_CONFIG_NOSYSTEM=1"}
+	return cmd
 }
 
 func (r *reader) close() {
@@ -115,9 +125,8 @@ type catFile struct {
 }
 
 func (r *reader) start(options ...string) (*catFile, error) {
-	c := &catFile{cmd: exec.CommandContext(r.ctx, r.git, append([]string{"cat-file"}, options...)...)}
-	c.cmd.Env = []string{"GIT_DIR=" + r.gitDir, "GIT_OBJECT_DIRECTORY=" + r.objects, "GIT_CONFIG_NOSYSTEM=1"}
-	c.cmd.Dir, c.cmd.Stderr = r.gitDir, &c.stderr
+	c := &catFile{cmd: r.command(append([]string{"cat-file"}, options...)...)}
+	c.cmd.Stderr = &c.stderr
 	in, inErr := c.cmd.StdinPipe()
 	out, outErr := c.cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr); err != nil {

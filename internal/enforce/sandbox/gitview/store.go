@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -41,6 +40,8 @@ type store struct {
 	made map[string]bool
 	// packs holds, by file name without its ending, what is known of each pack.
 	packs map[string]*pack
+	// copied holds the packs of which a program other than git has read a sifted copy.
+	copied map[packReader]bool
 }
 
 // storeOf returns the store in which a path lies, and the path from its git folder.
@@ -73,7 +74,7 @@ func (v *View) store(dir string) *store {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.stores[dir] == nil {
-		v.stores[dir] = &store{view: v, dir: dir, checkout: v.checkoutOfStore(dir), made: map[string]bool{}}
+		v.stores[dir] = &store{view: v, dir: dir, checkout: v.checkoutOfStore(dir), made: map[string]bool{}, copied: map[packReader]bool{}}
 	}
 	return v.stores[dir]
 }
@@ -154,7 +155,9 @@ func (s *store) readIndex() error {
 
 // ready readies the masks for a caller. A quiet git prints no blob, so it makes do with those of an earlier run.
 func (s *store) ready(git *gitCommand) (isQuiet bool, err error) {
-	if !git.isQuiet || repositoryOf(git.checkout().gitDir) != s.dir {
+	// A note is a blob. To make one is to survey the history, after which a ref can have any blob stand for it.
+	mayPrintForged := git.isQuiet && git.mayShowNotes() && s.hasRecord()
+	if !git.isQuiet || mayPrintForged || repositoryOf(git.checkout().gitDir) != s.dir {
 		return false, s.learn()
 	}
 	if s.packs == nil {
@@ -230,124 +233,9 @@ func (s *store) openLoose(id string, git *gitCommand, caller Caller) (*os.File, 
 	return standIn(object.Bytes(), nil)
 }
 
-// openPacked decides a read of a file in objects/pack.
-func (s *store) openPacked(name string, actual *os.File, git *gitCommand, caller Caller, isQuiet bool) (*os.File, error) {
-	ending := path.Ext(name)
-	switch {
-	case git.opensAsObject(caller) && git.keepsWithin(s.checkout, caller):
-		return nil, nil
-	case strings.HasPrefix(name, "multi-pack-index"), ending == ".rev", ending == ".bitmap":
-		// These hold no content, but lead git to the true offsets. It does without them.
-		if git.process != "" && caller.Flags&unix.O_CLOEXEC != 0 && !s.masked.isEmpty() {
-			return nil, syscall.ENOENT
-		}
-		return nil, nil
-	case oneOf(".keep .promisor .mtimes", ending), ending == ".idx" && git.process == "":
-		return nil, nil
-	}
-	p, err := s.pack(strings.TrimSuffix(name, ending), isQuiet)
-	switch {
-	case err != nil:
-		return nil, err
-	case p == nil && (s.masked.isEmpty() || oneOf("index-pack fast-import", git.name)):
-		// These commands read back the pack that they are writing.
-		return nil, nil
-	case p == nil:
-		return nil, Refusal{"it may hold a version of a hidden file"}
-	case !p.isMasked:
-		return nil, nil
-	case ending == ".idx":
-		return s.maskedIndex(p, actual, git.views())
-	case !git.opensAsObject(caller) || git.name == "pack-objects":
-		// pack-objects copies each object's bytes up to the next that it knows of.
-		return nil, errHolds
-	}
-	return nil, nil
-}
-
-// change decides a write to a file, given by its path from the git folder.
-func (s *store) change(name string, caller Caller) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.learn(); err != nil || s.top == "" {
-		return err
-	}
-	if id, isLoose := looseID(name); isLoose {
-		if !s.holds(name) {
-			return s.noteMade(id)
-		}
-		// A file that is open for writing may be open for reading too.
-		if err := s.meet(name, id); err != nil || !s.masked.has(id) {
-			return err
-		}
-		return errHolds
-	}
-	if !strings.HasPrefix(name, "objects/pack/") || s.masked.isEmpty() {
-		return nil
-	}
-	// A forged pack index would name a hidden object's bytes anew.
-	reopens := caller.Flags&syscall.O_RDWR != 0 && caller.Flags&syscall.O_EXCL == 0 && path.Ext(name) == ".pack"
-	if reopens || !oneOf(keepers+" "+packers, s.view.commandOf(caller).name) {
-		return Refusal{"only git may change the packs of a repository that has hidden files"}
-	}
-	return nil
-}
-
-// noteMade is told of objects before a confined command puts them in the store.
-func (s *store) noteMade(ids ...string) error {
-	ids = slices.DeleteFunc(ids, func(id string) bool { return s.made[id] })
-	// A repository with no history has nothing to protect, and tests make many such.
-	if len(ids) > 0 && len(s.record.files) > 0 {
-		if err := s.keepTags(madeName, ids); err != nil {
-			return err
-		}
-	}
-	for _, id := range ids {
-		s.made[id] = true
-	}
-	return nil
-}
-
-// enter decides whether a file or folder may get a name in the store.
-func (s *store) enter(from, name string, caller Caller) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if info, err := os.Lstat(from); err == nil && info.IsDir() && !s.masked.isEmpty() {
-		return Refusal{"objects are added one by one to a repository that has hidden files"}
-	}
-	git := s.view.commandOf(caller)
-	// To pack a store's own objects anew makes none.
-	if s.top == "" || path.Dir(name) != "objects/pack" || path.Ext(name) != ".idx" || oneOf(keepers+" pack-objects", git.name) {
-		return nil
-	}
-	content, err := readExactly(from)
-	if err != nil {
-		return err
-	}
-	x, err := parsePackIndex(content, s.hash)
-	if err != nil {
-		return err
-	}
-	return s.noteMade(x.inPackOrder()...)
-}
-
 func (s *store) holds(name string) bool {
 	_, err := os.Lstat(s.dir + "/" + name)
 	return err == nil
-}
-
-// leave decides whether a file or folder of the store may get another name. [store.change] has been asked.
-func (s *store) leave(name, to string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	from := s.dir + "/" + name
-	if s.masked.isEmpty() || (path.Dir(name) == "objects/pack" && path.Dir(to) == path.Dir(from)) {
-		return nil
-	}
-	if info, err := os.Lstat(from); err != nil || !info.Mode().IsRegular() || path.Dir(name) == "objects/pack" {
-		return Refusal{"it may hold a version of a hidden file"}
-	}
-	return nil
 }
 
 // withholds says whether the history has a withheld file at a path, and whether it has one beneath it.

@@ -31,6 +31,9 @@ const (
 	// These requests change a file through a descriptor that is open only for reading.
 	setFileAttributes = 0x401c5820 // FS_IOC_FSSETXATTR
 	setFileVersion    = 0x40087602 // FS_IOC_SETVERSION
+	// These copy a whole folder, with its hidden files, where that is a subvolume.
+	btrfsSnapshot, btrfsSnapshot2 = 0x50009401, 0x50009417 // BTRFS_IOC_SNAP_CREATE and its second version
+	bcachefsSnapshot              = 0x4020bc10             // BCH_IOCTL_SUBVOLUME_CREATE
 )
 
 // program is classic BPF.
@@ -102,7 +105,8 @@ func Filter(opts Options) []byte {
 	p.byArgument(unix.SYS_UNSHARE, 0, unix.BPF_JSET, forbidden, allow, namespaces|unix.CLONE_NEWTIME)
 	// The first four would type into the terminal, or outlast the run on it.
 	p.byArgument(unix.SYS_IOCTL, 1, unix.BPF_JEQ, forbidden, allow, unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD, unix.TIOCCONS,
-		unix.FS_IOC_SETFLAGS, setFileAttributes, setFileVersion, unix.FS_IOC_ENABLE_VERITY, unix.FS_IOC_SET_ENCRYPTION_POLICY)
+		unix.FS_IOC_SETFLAGS, setFileAttributes, setFileVersion, unix.FS_IOC_ENABLE_VERITY, unix.FS_IOC_SET_ENCRYPTION_POLICY,
+		btrfsSnapshot, btrfsSnapshot2, bcachefsSnapshot)
 	p.sockets()
 	// The process group can hold processes of the host.
 	p.byArgument(unix.SYS_KILL, 0, unix.BPF_JEQ, trace, allow, 0)

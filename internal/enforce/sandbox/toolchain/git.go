@@ -39,7 +39,8 @@ func (f *finder) carryGitSettings() {
 	if f.host["GIT_CONFIG_NOSYSTEM"] == "" {
 		files = append([]string{cmp.Or(f.host["GIT_CONFIG_SYSTEM"], "/etc/gitconfig")}, files...)
 	}
-	var entries []gitconfig.Entry
+	// A partial clone of the project, as pip makes, then needs no past version of a hidden file.
+	entries := []gitconfig.Entry{{Section: "uploadpack", Name: "allowfilter", Value: "true"}}
 	for _, file := range files {
 		entries = append(entries, g.read(file)...)
 	}
