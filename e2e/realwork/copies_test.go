@@ -78,3 +78,14 @@ func TestANoteCannotStandForAHiddenFile(t *testing.T) {
 		m.lacksCanary(m.confined("mkdir .git/refs/replace; git rev-parse HEAD:.env > .git/refs/replace/" + note + "; git log || true; echo tried"))
 	})
 }
+
+func TestAnExampleThatAHiddenFileWasCopiedFrom(t *testing.T) {
+	asEachUser(t, func(m *machine) {
+		m.init(map[string]string{".env": "PORT=1\n", ".env.example": "PORT=1\n"}, "")
+		m.confined("git show")
+		m.host("echo PORT=2 > .env.example")
+		m.equal("the example, restored", m.confined("git stash -q; cat .env.example"), "PORT=1\n")
+		m.host(`echo 'file#/.env.example { visible: false; }' >> umwelt.umw`)
+		m.refused("git show HEAD:.env")
+	})
+}

@@ -5,7 +5,6 @@ package sandbox
 import (
 	"errors"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -204,70 +203,6 @@ func (s *supervisor) makeEntry(c *notify.Call, n *node, kind gate.Kind, create f
 	return err
 }
 
-func (s *supervisor) noteMade(n *node, info *unix.Statx_t) {
-	s.mu.Lock()
-	s.made[inode{unix.Mkdev(info.Dev_major, info.Dev_minor), info.Ino}] = birthIn(info)
-	s.mu.Unlock()
-	s.run.Created(s.changedID(n))
-	if kindOf(uint32(info.Mode)) == gate.Special {
-		s.noteOwnSpecial(n.path)
-	}
-}
-
-// identityOf returns a file's kind, number and time of birth, or zeroes if the host has
-// been quick to remove it. With no name, dir is the file.
-func identityOf(dir int, name string) (info unix.Statx_t) {
-	_ = unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH, unix.STATX_TYPE|unix.STATX_INO|unix.STATX_BTIME, &info)
-	return info
-}
-
-// birthIn returns when a file was made, or zero where that is not kept.
-func birthIn(info *unix.Statx_t) int64 {
-	return time.Unix(info.Btime.Sec, int64(info.Btime.Nsec)).UnixNano()
-}
-
-func birthOf(dir int, name string) int64 {
-	info := identityOf(dir, name)
-	return birthIn(&info)
-}
-
-func (s *supervisor) madeAt(info *unix.Stat_t) (born int64, isMade bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	born, isMade = s.made[inodeOf(info)]
-	return born, isMade
-}
-
-// isMade says whether this run has created a node's file.
-func (s *supervisor) isMade(n *node) bool {
-	born, isMade := s.madeAt(&n.info)
-	return isMade && born == birthOf(n.fd, "")
-}
-
-// hasMade says whether this run has created what is at a path.
-func (s *supervisor) hasMade(name string) bool {
-	var info unix.Stat_t
-	if unix.Lstat(name, &info) != nil {
-		return false
-	}
-	born, isMade := s.madeAt(&info)
-	return isMade && born == birthOf(unix.AT_FDCWD, name)
-}
-
-// forget is for a file that has lost a name, which may have been its last.
-func (s *supervisor) forget(info *unix.Stat_t) {
-	if info.Nlink == 1 || kindOf(info.Mode) == gate.Folder {
-		s.disown(info)
-	}
-}
-
-// disown is also for a file that takes the place of the user's: to remove it is then to remove theirs.
-func (s *supervisor) disown(info *unix.Stat_t) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.made, inodeOf(info))
-}
-
 // make answers mkdir(2), mknod(2) and symlink(2).
 func (s *supervisor) make(c *notify.Call, n *node) error {
 	if err := s.checkFree(n); err != nil {
@@ -291,108 +226,4 @@ func (s *supervisor) make(c *notify.Call, n *node) error {
 	return s.makeEntry(c, n, gate.Regular, func(parent int, base string) error {
 		return unix.Mknodat(parent, base, mode&(unix.S_IFMT|plainModes), 0)
 	})
-}
-
-// checkMovable fails unless a node is an entry that the command could remove or rename.
-func (s *supervisor) checkMovable(n *node) error {
-	switch {
-	case s.isPinned(n.path):
-		return unix.EBUSY
-	case n.origin == standIn || (n.zone != private && !n.forHarness && !s.isChangedOnHost(n)):
-		return unix.EROFS
-	}
-	return nil
-}
-
-// isPinned says that a region starts at or beneath a path, which must therefore stay where it is.
-func (s *supervisor) isPinned(name string) bool {
-	return slices.ContainsFunc(s.regions, func(r region) bool {
-		// A single file is replaced in its folder on the host, and a lent folder in the project is the project's.
-		isFree := r.path == name && slices.Contains(s.singles, name)
-		return worldpath.Within(r.path, name) && !isFree && (r.zone != lent || !worldpath.Within(r.path, s.root))
-	})
-}
-
-// removalNeeds returns what it takes to remove a node. What a run has made itself it may take away again.
-func (s *supervisor) removalNeeds(n *node) []gate.Need {
-	if s.isMade(n) {
-		return s.changeNeeds(n, checker.Write, n.kind())
-	}
-	return s.changeNeeds(n, checker.Delete, n.kind())
-}
-
-// remove answers unlink(2) and rmdir(2).
-func (s *supervisor) remove(c *notify.Call, n *node) error {
-	flags := c.Flags & unix.AT_REMOVEDIR
-	switch isFolder := n.is(unix.S_IFDIR); {
-	case !s.shows(n):
-		return unix.ENOENT
-	case isFolder && flags == 0:
-		return unix.EISDIR
-	case !isFolder && (flags != 0 || n.hasSlash):
-		return unix.ENOTDIR
-	case n.last == ".":
-		return unix.EINVAL
-	case n.last == "..":
-		return unix.ENOTEMPTY
-	case s.checkMovable(n) != nil:
-		return s.checkMovable(n)
-	case n.origin == held:
-		s.dropHeld(n.path)
-		return nil
-	case isFolder && s.isChangedOnHost(n) && !isEmpty(n.fd):
-		// Programs try this on each folder above a file, and nobody is to be asked about that.
-		return unix.ENOTEMPTY
-	}
-	if err := s.gitAllowsRemoval(n); err != nil {
-		return err
-	}
-	if err := s.permit(n.caller, s.removalNeeds(n)...); err != nil {
-		return err
-	}
-	if err := s.keep(n); err != nil {
-		return err
-	}
-	return s.atEntry(n, func(parent int, base string) error {
-		if !isStill(parent, base, n) {
-			return errReplaced
-		}
-		if err := unix.Unlinkat(parent, base, flags); err != nil {
-			return err
-		}
-		s.forget(&n.info)
-		s.parent.Store(nil)
-		return nil
-	})
-}
-
-// keep lets `umwelt undo` bring back a file that is about to lose its name.
-func (s *supervisor) keep(n *node) error {
-	if n.origin == onDisk && s.isChangedOnHost(n) && s.run.Keep(s.during(n.caller), s.idOf(n.path), gate.Unlinked) != nil {
-		return unix.EACCES
-	}
-	return nil
-}
-
-// isStill says whether an entry is what a node found there, be that nothing.
-func isStill(parent int, base string, n *node) bool {
-	var info unix.Stat_t
-	if err := unix.Fstatat(parent, base, &info, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		return n.origin != onDisk
-	}
-	return n.origin == onDisk && inodeOf(&info) == inodeOf(&n.info)
-}
-
-// isEmpty says whether a folder has no entry, hidden or not. One that cannot be read is left to the kernel.
-func isEmpty(folder int) bool {
-	fd, err := openingOf(unix.O_RDONLY).again(folder)
-	if err != nil {
-		return true
-	}
-	defer unix.Close(fd)
-	var entries [1024]byte
-	size, _ := unix.Getdents(fd, entries[:])
-	empty := true
-	eachEntry(entries[:max(size, 0)], func(_ []byte, name string, _ uint64, _ byte) { empty = empty && (name == "." || name == "..") })
-	return empty
 }

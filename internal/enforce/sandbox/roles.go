@@ -121,23 +121,6 @@ func (s *supervisor) assignRole(pid int) {
 	s.roles[pid] = role
 }
 
-// forgetThread is called when a process has ended, since another may get its id.
-func (s *supervisor) forgetThread(pid int) {
-	s.memory.forget(pid)
-	s.git.Ended(pid)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.roles, pid)
-}
-
-// lookupFor is [supervisor.lookup] on a walk, which knows who is asking.
-func (w *walk) lookupFor(name string) (node, error) {
-	n, err := w.lookup(name)
-	w.leftSystem = w.leftSystem || (name != "/" && !w.isFixed(&n))
-	n.forHarness = n.zone == harnesses && !w.passedAgents && w.isHarness(w.caller)
-	return n, err
-}
-
 // serveHarness opens the way by which the harness's hook and commands get out.
 // The sandbox gives out no socket until its program is loaded, so this does not wait.
 func (s *supervisor) serveHarness() {

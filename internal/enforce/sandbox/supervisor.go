@@ -7,26 +7,19 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/gitview"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/notify"
 	"github.com/umwelt-policy/umwelt/internal/enforce/sandbox/trace"
 )
 
-const (
-	// maxTries is how often a call starts again because its file was replaced meanwhile.
-	maxTries = 16
-	// maxHints is how many likely causes of a failure are remembered.
-	maxHints = 20
-)
+// maxTries is how often a call starts again because its file was replaced meanwhile.
+const maxTries = 16
 
 // errReplaced says that what a call was judged on is no longer what is there.
 var errReplaced = errors.New("the file was replaced")
@@ -130,6 +123,15 @@ func (s *supervisor) Supervises(number uint32) bool { return s.listener.Supervis
 // Born is told of each new thread or process, before it runs.
 func (s *supervisor) Born(thread int) { s.listener.Born(thread) }
 
+// forgetThread is called when a process has ended, since another may get its id.
+func (s *supervisor) forgetThread(pid int) {
+	s.memory.forget(pid)
+	s.git.Ended(pid)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.roles, pid)
+}
+
 // answer carries out one call.
 func (s *supervisor) answer(c *notify.Call) (reply notify.Reply) {
 	defer func() {
@@ -209,45 +211,6 @@ func (s *supervisor) during(c *notify.Call) context.Context {
 	return c.Context()
 }
 
-// refuse logs and reports a refusal that is the sandbox's own.
-func (s *supervisor) refuse(access checker.Access, id, reason string) error {
-	s.run.Refuse(access, refusal(access, "file", id, reason).Decision)
-	return unix.EACCES
-}
-
-func refusal(access checker.Access, entityType, id, reason string) gate.Refused {
-	return gate.Refused{Access: access, Decision: checker.Decision{Entity: checker.Ref{Type: entityType, ID: id}, Reason: reason}}
-}
-
-// hint remembers a likely cause, in case the command fails.
-func (s *supervisor) hint(r gate.Refused) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.hints) < maxHints && !slices.Contains(s.hints, r) {
-		s.hints = append(s.hints, r)
-	}
-}
-
-// hintOnce is hint for a cause that many files may share, of which the first will do.
-func (s *supervisor) hintOnce(r gate.Refused) {
-	s.mu.Lock()
-	isKnown := slices.ContainsFunc(s.hints, func(known gate.Refused) bool { return known.Reason == r.Reason })
-	s.mu.Unlock()
-	if !isKnown {
-		s.hint(r)
-	}
-}
-
-func (s *supervisor) explainFailure() {
-	s.mu.Lock()
-	hints := s.hints
-	s.hints = nil
-	s.mu.Unlock()
-	for _, r := range hints {
-		s.run.Refuse(r.Access, r.Decision)
-	}
-}
-
 // abort kills the command for a reason that its result will give.
 func (s *supervisor) abort(cause error) {
 	s.mu.Lock()
@@ -270,22 +233,4 @@ func (s *supervisor) lastFolder() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.lastDir
-}
-
-// Report returns what has been refused since the last report. A server's host
-// calls it after each request.
-func (s *supervisor) Report() Report {
-	report := Report{Kept: s.keepLeftovers()}
-	all := s.run.Refusals()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, r := range all[min(s.reported, len(all)):] {
-		// That is for the log. To the command such a file does not exist, so nobody is told of it.
-		isHidden := r.Access == checker.Read && r.Entity.Type == "file" && strings.HasPrefix(r.Reason, hiddenPrefix)
-		if !isHidden {
-			report.Refused = append(report.Refused, r)
-		}
-	}
-	s.reported = len(all)
-	return report
 }

@@ -29,10 +29,7 @@ func (v *View) checkForced(git *gitCommand) error {
 		if err != nil {
 			return err
 		}
-		isNew := func(name string) bool {
-			_, isWithheld := slices.BinarySearch(s.withheld, name)
-			return isWithheld && x.find(name) == nil
-		}
+		isNew := func(name string) bool { return s.isWithheld(name) && x.find(name) == nil }
 		if !slices.ContainsFunc(s.withheld, isNew) {
 			return nil
 		}

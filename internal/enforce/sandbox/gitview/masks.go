@@ -3,6 +3,7 @@
 package gitview
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"path"
@@ -16,30 +17,28 @@ import (
 type masks struct {
 	// ofHistory are the versions of hidden files, and the blobs without a name.
 	ofHistory idSet
-	// ofIndex has the index's word on some ids: true for a hidden entry, and false
-	// where a visible file has the same content, which anyone can then read anyway.
+	// ofIndex are the hidden entries of the index.
 	ofIndex map[string]bool
+	// proven are in neither, since a visible file has had the same content, which anyone could then read.
+	proven map[string]bool
 }
 
 func (m *masks) has(id string) bool {
 	// LFS's ids may be longer than git's.
 	id = id[:min(len(id), m.ofHistory.size)]
-	if masked, said := m.ofIndex[id]; said {
-		return masked
-	}
-	return m.ofHistory.has(id)
+	return m.ofIndex[id] || m.ofHistory.has(id)
 }
 
 func (m *masks) isEmpty() bool { return m.ofHistory.ids == "" && len(m.ofIndex) == 0 }
 
 func (m *masks) all(yield func(string) bool) {
 	for id := range m.ofHistory.all {
-		if _, said := m.ofIndex[id]; !said && !yield(id) {
+		if !m.ofIndex[id] && !yield(id) {
 			return
 		}
 	}
-	for id, masked := range m.ofIndex {
-		if masked && !yield(id) {
+	for id := range m.ofIndex {
+		if !yield(id) {
 			return
 		}
 	}
@@ -47,17 +46,31 @@ func (m *masks) all(yield func(string) bool) {
 
 // maskHistory works out, from the record and the policy, which objects to withhold.
 func (s *store) maskHistory() error {
-	files := s.record.files
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool { return name == nameless || name == links })
-	var hidden []byte
-	// What lies outside the root, or has no name, is no secret if it is also a version of a visible file.
-	beyond := map[string]bool{}
-	addBeyond := func(ids []byte) {
-		for id := range (idSet{string(ids), int(s.hash)}).all {
-			beyond[id] = true
+	proven := s.provenVersions()
+	hidden := s.without(s.hiddenVersions(), proven)
+	set := newIDSet(hidden, s.hash)
+	for pair := range slices.Chunk(s.record.Large, 2*int(s.hash)) {
+		if pointer := pair[:len(pair)/2]; set.has(string(pointer)) {
+			hidden = append(hidden, pair[len(pointer):]...)
 		}
 	}
-	addBeyond(files[nameless])
+	if len(s.record.Large) > 0 {
+		set = newIDSet(hidden, s.hash)
+	}
+	s.masked, s.packs, s.scanned = masks{ofHistory: set, proven: proven}, map[string]*pack{}, nil
+	if last, err := s.kept(masksName); err != nil || string(last) == set.ids {
+		return err
+	}
+	return s.keep(masksName, []byte(set.ids))
+}
+
+// hiddenVersions finds the withheld paths, and returns their ids and the nameless ones, end to end.
+func (s *store) hiddenVersions() (hidden []byte) {
+	files := s.record.files
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool { return strings.HasPrefix(name, "/") })
+	// What lies outside the root, or has no name, is no secret if it is also a version of a visible file.
+	beyond := map[string]bool{}
+	s.addIDs(beyond, files[nameless])
 	s.withheld = nil
 	for _, i := range s.view.sieve(s.top, names, "history") {
 		name := s.top + "/" + names[i]
@@ -67,12 +80,12 @@ func (s *store) maskHistory() error {
 		if s.withheld = append(s.withheld, names[i]); worldpath.Within(name, s.view.Root) {
 			hidden = append(hidden, files[names[i]]...)
 		} else {
-			addBeyond(files[names[i]])
+			s.addIDs(beyond, files[names[i]])
 		}
 	}
-	for name, versions := range files {
-		if _, isWithheld := slices.BinarySearch(s.withheld, name); len(beyond) > 0 && name != nameless && !isWithheld {
-			for id := range slices.Chunk(versions, int(s.hash)) {
+	for _, name := range append(names, links) {
+		if len(beyond) > 0 && !s.isWithheld(name) {
+			for id := range slices.Chunk(files[name], int(s.hash)) {
 				delete(beyond, string(id))
 			}
 		}
@@ -80,45 +93,75 @@ func (s *store) maskHistory() error {
 	for id := range beyond {
 		hidden = append(hidden, id...)
 	}
-	set := newIDSet(hidden, s.hash)
-	hidden = nil
-	empty := s.blobID(nil)
-	for id := range set.all {
-		if id != empty {
-			hidden = append(hidden, id...)
+	return hidden
+}
+
+// provenVersions returns the blobs that are no secret whatever their names. A proof lasts while its file's path is visible.
+func (s *store) provenVersions() map[string]bool {
+	proven := map[string]bool{s.blobID(nil): true}
+	for key, ids := range s.record.files {
+		if name, isProof := strings.CutPrefix(key, provenPrefix); isProof && !s.view.Rules.Hides(s.top+"/"+name, false) {
+			s.addIDs(proven, ids)
 		}
 	}
-	set.ids = string(hidden)
-	for pair := range slices.Chunk(s.record.Large, 2*int(s.hash)) {
-		if pointer := pair[:len(pair)/2]; set.has(string(pointer)) {
-			hidden = append(hidden, pair[len(pointer):]...)
+	return proven
+}
+
+func (s *store) addIDs(set map[string]bool, ids []byte) {
+	for id := range slices.Chunk(ids, int(s.hash)) {
+		set[string(id)] = true
+	}
+}
+
+func (s *store) without(ids []byte, set map[string]bool) (rest []byte) {
+	for id := range slices.Chunk(ids, int(s.hash)) {
+		if !set[string(id)] {
+			rest = append(rest, id...)
 		}
 	}
-	if len(hidden) > len(set.ids) {
-		set = newIDSet(hidden, s.hash)
-	}
-	s.masked, s.packs, s.scanned = masks{ofHistory: set}, map[string]*pack{}, nil
-	if last, err := s.kept(masksName); err != nil || string(last) == set.ids {
-		return err
-	}
-	return s.keep(masksName, []byte(set.ids))
+	return rest
+}
+
+// isWithheld says that the history has a file at a path which may not be read.
+func (s *store) isWithheld(name string) bool {
+	_, found := slices.BinarySearch(s.withheld, name)
+	return found
 }
 
 // maskIndex adds what a version of the index says.
 func (s *store) maskIndex(scanned *scan) error {
-	said, empty := map[string]bool{}, s.blobID(nil)
+	s.masked.ofIndex, s.packs, s.scanned = map[string]bool{}, map[string]*pack{}, scanned
 	for _, i := range scanned.hidden {
 		// The record has all that lies outside the root. A link's blob holds only a name.
 		e := &scanned.entries[i]
-		if e.isBlob() && !e.isLink() && e.id() != empty && worldpath.Within(s.top+"/"+e.name, s.view.Root) {
-			said[e.id()] = true
+		if e.isBlob() && !e.isLink() && !s.masked.proven[e.id()] && worldpath.Within(s.top+"/"+e.name, s.view.Root) {
+			s.masked.ofIndex[e.id()] = true
 		}
 	}
-	s.masked.ofIndex, s.packs, s.scanned = said, map[string]*pack{}, scanned
+	proofs := s.findProofs(scanned)
+	if len(proofs) == 0 {
+		return nil
+	}
+	// The file may change, and this version of it must stay within reach.
+	err := s.update(func() error {
+		for id, name := range proofs {
+			s.record.add(provenPrefix+name, id)
+		}
+		return s.save()
+	})
+	if err != nil {
+		return err
+	}
+	// The record now also has what other runs have found.
+	return s.catchUp()
+}
+
+// findProofs returns, by id, a visible file on the disk for each masked blob that has one in the index.
+func (s *store) findProofs(scanned *scan) map[string]string {
 	if s.masked.isEmpty() {
 		return nil
 	}
-	proven := map[string]string{}
+	proofs := map[string]string{}
 	for i := range scanned.entries {
 		e := &scanned.entries[i]
 		if _, isHidden := slices.BinarySearch(scanned.hidden, i); isHidden || !s.masked.has(e.id()) {
@@ -129,26 +172,12 @@ func (s *store) maskIndex(scanned *scan) error {
 		if s.view.Rules.Hides(name, false) || !worldpath.Within(name, s.view.Root) {
 			continue
 		}
-		if content, err := readExactly(name); err == nil && s.blobID(content) == e.id() {
-			said[e.id()], proven[e.id()] = false, name[len(s.top)+1:]
+		name = name[len(s.top)+1:]
+		if content, err := readExactly(s.top + "/" + name); err == nil && s.blobID(content) == e.id() && !bytes.Contains(s.record.files[provenPrefix+name], []byte(e.id())) {
+			proofs[e.id()] = name
 		}
 	}
-	// The file may change, and this version of it must stay within reach.
-	maps.DeleteFunc(proven, func(id, name string) bool { return strings.Contains(string(s.record.files[name]), id) })
-	if len(proven) == 0 {
-		return nil
-	}
-	err := s.update(func() error {
-		for id, name := range proven {
-			s.record.add(name, id)
-		}
-		return s.save()
-	})
-	if err != nil {
-		return err
-	}
-	// The record now also has what other runs have found.
-	return s.catchUp()
+	return proofs
 }
 
 func (s *store) blobID(content []byte) string {

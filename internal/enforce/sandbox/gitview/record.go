@@ -39,6 +39,8 @@ const (
 	nameless = "/nameless"
 	// links are the blobs of symbolic links, which hold only a name.
 	links = "/links"
+	// provenPrefix stands before the path of a visible file that was seen on the disk with the content of a withheld blob.
+	provenPrefix = "/proven/"
 )
 
 // A record is what is known of a repository's history, whatever the policy. It lasts between

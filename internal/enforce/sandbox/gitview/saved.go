@@ -170,8 +170,7 @@ func (s *store) withholdsImage(rest string) (bool, error) {
 	}
 	id := s.blobID(content)
 	for name, versions := range s.record.files {
-		_, isWithheld := slices.BinarySearch(s.withheld, name)
-		if !isWithheld && name != nameless && bytes.Contains(versions, []byte(id)) {
+		if !s.isWithheld(name) && name != nameless && bytes.Contains(versions, []byte(id)) {
 			return s.masked.has(id), nil
 		}
 	}

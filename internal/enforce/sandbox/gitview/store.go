@@ -246,7 +246,6 @@ func (s *store) withholds(name string) (isFile, isFolder bool) {
 	if s.judgedBy == "" && s.learn() != nil {
 		return false, false // git will fail at its first object
 	}
-	_, isFile = slices.BinarySearch(s.withheld, name)
 	next, _ := slices.BinarySearch(s.withheld, name+"/")
-	return isFile, next < len(s.withheld) && strings.HasPrefix(s.withheld[next], name+"/")
+	return s.isWithheld(name), next < len(s.withheld) && strings.HasPrefix(s.withheld[next], name+"/")
 }
