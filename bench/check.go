@@ -98,8 +98,8 @@ func benchCheck(dir string) error {
 	if err != nil {
 		return err
 	}
-	atLeast("cedar-go / umwelt, 1,000 rules", t["cedar-go, 1,000 rules"]/t["umwelt, 1,000 rules"], 200)
-	atLeast("OPA / umwelt, 10,000 rules", t["OPA, 10,000 indexed rules"]/t["umwelt, 10,000 rules"], 50)
+	atLeast("cedar-go / umwelt, 1,000 rules", t["cedar-go, 1,000 rules"]/t["umwelt, 1,000 rules"], 400)
+	atLeast("OPA / umwelt, 10,000 rules", t["OPA, 10,000 indexed rules"]/t["umwelt, 10,000 rules"], 60)
 	atMost("umwelt / trie, the same 10,000 folders", t["umwelt, 10,000 folders"]/t["bare trie, 10,000 folders"], 3)
 	atMost("umwelt, 10,000 rules / trie", t["umwelt, 10,000 rules"]/t["bare trie, 10,000 folders"], 3)
 	atMost("umwelt, 10,000 rules / 10 rules", t["umwelt, 10,000 rules"]/t["umwelt, 10 rules"], 2)

@@ -141,7 +141,7 @@ func (q *query) judgeContext(found []match) outcome {
 	out := outcome{verdict: Allow}
 	for slot := uint8(principal); int(slot) < len(q.t.slots); slot++ {
 		switch {
-		case q.id(slot) == "":
+		case len(q.atoms(found, slot)) == 0:
 			// The nameless principal, mode or tool always exists, and needs no grant.
 		case slot == tool && !q.req.Admitted:
 			out = out.lower(q.judge(found, slot, Use))

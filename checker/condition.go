@@ -93,10 +93,9 @@ func (q *query) test(found []match, t *test, s search) certainty {
 		}
 		return t.given(certainly(req.Own == Own))
 	case ignoredField:
-		// A line such as "*.log" matches ids in a mount too, where git has no say.
-		return t.given(min(q.ignored, q.inMount().not()))
+		return t.given(q.outsideMounts(q.ignored))
 	case ignoredFolderField:
-		return t.given(min(q.inIgnoredFolder(found), q.inMount().not()))
+		return t.given(q.outsideMounts(q.inIgnoredFolder(found)))
 	}
 	// Load refuses any other field. What is unknown grants nothing.
 	return maybe
@@ -110,6 +109,15 @@ func (q *query) inIgnoredFolder(found []match) certainty {
 		}
 	}
 	return in
+}
+
+// outsideMounts narrows what git ignores. A line such as "*.log" matches ids in a
+// mount too, where git has no say.
+func (q *query) outsideMounts(ignored certainty) certainty {
+	if ignored == no {
+		return no
+	}
+	return min(ignored, q.inMount().not())
 }
 
 // inMount says whether the target lies in a folder that was brought in from elsewhere.

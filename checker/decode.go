@@ -2,7 +2,6 @@ package checker
 
 import (
 	"math"
-	"math/bits"
 	"slices"
 	"time"
 )
@@ -71,10 +70,7 @@ func (d *decoder) table() *Table {
 	t.files = t.entityType("file")
 	t.findOwnable()
 	for _, et := range t.slots[principal:] {
-		et.listed = make(map[string][]match, len(et.entities))
-		for _, e := range et.entities {
-			et.listed[e.ID] = et.find(nil, e.ID)
-		}
+		et.listEntities()
 	}
 	d.checkLinks()
 	return t
@@ -170,7 +166,11 @@ func (d *decoder) machine() machine {
 	if !startHasOutput && leadsOnlyTo(m.next[m.start:][:width], 0) {
 		m.start = dead
 	}
-	for q := dead; q < len(m.next); q += stride {
+	// To stay in the dead state is no news, so the rest of a team reads on undisturbed.
+	for c := range width {
+		m.next[dead+c] = dead
+	}
+	for q := dead + stride; q < len(m.next); q += stride {
 		row := m.next[q:][:width]
 		for c, to := range row {
 			row[c] = cells[to]
@@ -216,6 +216,7 @@ func (d *decoder) rule() rule {
 	}
 	r.layer, r.layered = int(d.int32()), d.bool()
 	r.positive, r.except = d.language(), d.language()
+	r.lowerCaseSuffices = d.t.version >= 2 && d.bool()
 	if r.property == visible || r.property == available {
 		d.t.hidesByAccess = d.t.hidesByAccess || slices.ContainsFunc(r.tests, func(t test) bool { return t.field == accessField })
 	}
@@ -242,17 +243,19 @@ func (d *decoder) entityType() entityType {
 		a := atom{ids: d.language(), malformed: r.bool(), ignored: r.bool()}
 		a.inIgnoredFolder = d.t.version >= 2 && r.bool()
 		a.scopes, a.rules = list(r, d.scope), d.bucket(&et, 0)
+		for _, s := range a.scopes {
+			a.exists, a.existsUnlessIgnored = a.exists || !s.ignorable, a.existsUnlessIgnored || s.ignorable
+		}
 		return a
 	})
 	count := r.count()
-	// The hash table has room to spare, so a search for a missing node ends. The root is node 1.
-	et.tree, et.root = make(tree, 1<<bits.Len(uint(count+count/2))), d.node(&et, 1)
+	// The root is node 1.
+	et.tree, et.root = newTree(count), d.node(&et, 1)
 	for id := int32(2); int(id) < count+2 && !r.failed; id++ {
-		parent, segment := r.int32(), r.string()
+		parent, name := r.int32(), firstSegment(r.string())
 		n := d.node(&et, id)
-		n.parent, n.segment = parent, segment
-		_, hash := firstSegment(segment)
-		*et.tree.place(parent, segment, hash) = n
+		n.parent, n.segment = parent, name
+		*et.tree.place(parent, name) = n
 	}
 	return et
 }
@@ -264,7 +267,7 @@ func (d *decoder) node(et *entityType, id int32) node {
 	if !hasChildren {
 		id = -id
 	}
-	return node{id: id, atoms: list(r, atom), matchers: list(r, func() matcher {
+	return node{id: id, atoms: list(r, atom), matchers: inTeams(list(r, func() matcher {
 		which := r.below(len(d.machines))
 		atoms := list(r, atom)
 		// Each output of the machine must stand for an atom.
@@ -272,8 +275,12 @@ func (d *decoder) node(et *entityType, id int32) node {
 		if r.failed {
 			return matcher{}
 		}
-		return matcher{&d.machines[which], atoms}
-	})}
+		m := matcher{machine: &d.machines[which], atoms: atoms}
+		if d.t.version >= 2 {
+			m.window = int(r.int32())
+		}
+		return m
+	}))}
 }
 
 func (d *decoder) entity(entityType string) Entity {
@@ -297,9 +304,15 @@ func (d *decoder) bucket(et *entityType, depth int) bucket {
 	var b bucket
 	b.rules = list(r, func() *rule {
 		one := pick(r, d.rules)
+		if r.failed {
+			return one // it has no details
+		}
 		et.ruledProperties |= one.bit
 		if et.name == "file" && one.level != Allow {
 			et.restrictions = append(et.restrictions, one)
+			if !one.lowerCaseSuffices {
+				et.restrictionsWithCapitals = append(et.restrictionsWithCapitals, one)
+			}
 		}
 		return one
 	})

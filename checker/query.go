@@ -117,10 +117,9 @@ func (q *query) resolve(found []match) ([]match, outcome) {
 			continue
 		}
 		from := len(found)
-		atoms, listed := q.t.slots[slot].listed[id]
-		if listed {
-			found = append(found, atoms...)
-		} else {
+		var listed bool
+		found, listed = q.t.slots[slot].findListed(found, id)
+		if !listed {
 			found = q.t.slots[slot].find(found, id)
 		}
 		q.spans[slot].from, q.spans[slot].to = int32(from), int32(len(found))
@@ -181,12 +180,11 @@ func (q *query) exists(found []match, slot uint8) (certainty, Cause) {
 		if a.ignored {
 			q.ignored = max(q.ignored, m.certainty())
 		}
-		for i := range a.scopes {
-			if a.scopes[i].ignorable {
-				unlessIgnored = max(unlessIgnored, m.certainty())
-			} else {
-				always = max(always, m.certainty())
-			}
+		if a.exists {
+			always = max(always, m.certainty())
+		}
+		if a.existsUnlessIgnored {
+			unlessIgnored = max(unlessIgnored, m.certainty())
 		}
 	}
 	return max(always, min(unlessIgnored, q.ignored.not())), Absent
@@ -247,9 +245,13 @@ func (q *query) otherNames(hits []hit, found []match, s search) []hit {
 	open := q.req.Open
 	// Check answers at most Ask for an Open id, so only its lower bound needs this.
 	if q.req.IgnoreCase && rooted && (!open || q.assume == worstCase) {
-		for _, r := range q.targetType.restrictions {
-			// What a rule leaves out with :not() stays out, in that very spelling.
-			if r.bit&s.want != 0 && r.positive.holdsInSomeCase(id, open) && r.except.holds(id, open) != yes {
+		rules := q.targetType.restrictions
+		if !open && !strings.ContainsFunc(id, isCapital) {
+			// The id's own atoms have brought in every rule that lower case can match.
+			rules = q.targetType.restrictionsWithCapitals
+		}
+		for _, r := range rules {
+			if r.bit&s.want != 0 && r.holdsInSomeCase(id, open) {
 				hits = q.appendIfMatches(hits, found, r, s, denialOnly)
 			}
 		}
@@ -259,6 +261,18 @@ func (q *query) otherNames(hits []hit, found []match, s search) []hit {
 		hits = q.gather(hits, found, &q.targetType.atoms[m.atom].rules, s, denialOnly)
 	}
 	return hits
+}
+
+// holdsInSomeCase reports whether the rule is about some spelling of a file's id, or for an open one might be.
+func (r *rule) holdsInSomeCase(id string, open bool) bool {
+	var held bool
+	if r.lowerCaseSuffices && !open {
+		held = r.positive.holdsInLowerCase(id)
+	} else {
+		held = r.positive.holdsInSomeCase(id, open)
+	}
+	// What a rule leaves out with :not() stays out, in that very spelling.
+	return held && r.except.holds(id, open) != yes
 }
 
 // gather appends the rules of a bucket that match. None is more certain than

@@ -102,11 +102,13 @@ type entityType struct {
 	atoms []atom
 	// restrictions holds a file's rules that do not allow, to try again when case is ignored.
 	restrictions []*rule
+	// restrictionsWithCapitals holds those for which lower case does not suffice.
+	restrictionsWithCapitals []*rule
 	// ruledProperties holds the properties that some rule sets on this type.
 	ruledProperties mask
 	entities        []Entity
 	// listed saves a context's entities the walk through the tree.
-	listed map[string][]match
+	listed tree
 }
 
 // atom is one set of ids, with all that the table says of it. Atoms overlap.
@@ -116,8 +118,10 @@ type atom struct {
 	ignored   bool
 	// inIgnoredFolder marks those beneath an ignored folder, where git reads no .gitignore.
 	inIgnoredFolder bool
-	rules           bucket
-	scopes          []scope
+	// exists and existsUnlessIgnored sum up the scopes.
+	exists, existsUnlessIgnored bool
+	rules                       bucket
+	scopes                      []scope
 	// ids is the set itself, for an Open id, which the tree cannot look up.
 	ids *language
 }
@@ -190,6 +194,9 @@ type details struct {
 	layered bool
 	// The rule's ids are those in positive and not in except.
 	positive, except *language
+	// lowerCaseSuffices says that positive holds an id in lower case if it holds any
+	// spelling of it, as `*.pem` does and `CLAUDE.md` does not.
+	lowerCaseSuffices bool
 }
 
 func (t *Table) entityType(name string) *entityType {

@@ -155,18 +155,21 @@ func (e *encoder) rule(w *writer, r *Rule, property int) {
 	w.int(max(r.Rule.Layer.Position, 0))
 	w.bool(r.Rule.Layer.Name != "")
 
-	positive, except := automata.None(), automata.None()
+	positive, except, exact := automata.None(), automata.None(), true
 	if r.Shape.Type == "file" && (d.Property.Kind != cascade.Permission || d.Value.Level != checker.Allow) {
 		positive = r.Shape.Positive
 		if positive != r.Shape.IDs {
 			// Past the budget, a denial keeps no exceptions in other spellings.
-			if l, err := automata.Minus(positive, r.Shape.IDs); err == nil {
+			l, err := automata.Minus(positive, r.Shape.IDs)
+			exact = err == nil
+			if exact {
 				except = l
 			}
 		}
 	}
 	w.lang(stored("file", positive))
 	w.lang(stored("file", except))
+	w.bool(exact && positive.LowerCaseSuffices())
 }
 
 // Names reports whether the rule picks entities or calls out, and is not a catch-all.
@@ -232,6 +235,7 @@ func (e *encoder) section(w *writer, s *section) {
 		list(w, n.Uses, func(u automata.Use) {
 			w.machine(u.Machine)
 			list(w, u.Langs, w.int32)
+			w.int(u.Machine.Window)
 		})
 	}
 }

@@ -115,6 +115,47 @@ func TestFloatingFoldersShareOneSmallMachine(t *testing.T) {
 	}
 }
 
+func TestAnEndingIsFoundInTheLastBytes(t *testing.T) {
+	ending := func(s string) *Lang { return MustBuild(Seq(AnyText(), Text(s))) }
+	for want, langs := range map[int][]*Lang{
+		3: {ending(".go")},
+		5: {ending(".go"), ending(".yaml")},
+		0: {ending(".go"), MustBuild(Seq(AnyText(), Text("/test_"), Star(Except("/"))))},
+	} {
+		if got := NewIndex(langs).Nodes[0].Uses[0].Machine.Window; got != want {
+			t.Errorf("got a window of %d, want %d", got, want)
+		}
+	}
+}
+
+func TestWhatTheFirstBytesSettleIsOutputOnce(t *testing.T) {
+	notHidden := MustBuild(Seq(Except("."), AnyText()))
+	use := NewIndex([]*Lang{notHidden}).Nodes[0].Uses[0]
+	if got := use.run("src/main.go", nil); len(got) != 1 {
+		t.Errorf("got the outputs %v", got)
+	}
+}
+
+func TestLowerCaseSuffices(t *testing.T) {
+	either := Alt(Text("a"), Text("A"))
+	for i, c := range []struct {
+		e    Expr
+		want bool
+	}{
+		{Seq(AnyText(), Text(".pem")), true},
+		{Seq(either, Text("b"), AnyText()), true},
+		{Seq(AnyText(), Text("/Makefile")), false},
+		{Seq(Text("Src/"), AnyText()), false},
+		{Seq(Except("a"), Text("b")), false},
+		{Alt(Text("Ab"), Text("aB"), Text("x")), false},
+		{Alt(Seq(Runes(false, RuneRange{'T', '_'}), Text("A")), Seq(Runes(false, RuneRange{'t', 'z'}), either)), false},
+	} {
+		if got := MustBuild(c.e).LowerCaseSuffices(); got != c.want {
+			t.Errorf("case %d: got %v", i, got)
+		}
+	}
+}
+
 func TestRunes(t *testing.T) {
 	ranges := []RuneRange{{'a', 'é'}, {0x7F0, 0x1234}, {0xD000, 0x10400}}
 	in, out := MustBuild(Runes(false, ranges...)), MustBuild(Runes(true, ranges...))

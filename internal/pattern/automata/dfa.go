@@ -17,6 +17,9 @@ type dfa struct {
 
 	once sync.Once
 	key  string
+
+	lowerOnce sync.Once
+	lower     bool
 }
 
 // alphabet splits the bytes into ranges that an automaton treats alike.

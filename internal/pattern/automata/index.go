@@ -135,6 +135,9 @@ func (x *Index) Match(s string, dst []int32) []int32 {
 
 func (u Use) run(s string, dst []int32) []int32 {
 	m, q := u.Machine, int32(1)
+	if m.Window > 0 {
+		s = s[max(len(s)-m.Window, 0):]
+	}
 	for i := 0; i < len(s) && q != 0; i++ {
 		q = m.Next[int(q)*len(m.Cuts)+int(m.class[s[i]])]
 		for _, out := range m.Pass[q] {

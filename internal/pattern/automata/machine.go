@@ -11,6 +11,8 @@ type Machine struct {
 	// Pass holds the outputs given on entering each state, and Final those
 	// given if the string ends there.
 	Pass, Final [][]int32
+	// Window, unless it is zero, is how many of a string's last bytes settle the outputs.
+	Window int
 
 	class [256]uint8
 }
@@ -21,6 +23,8 @@ const (
 	// members, so that patterns which multiply cost time and not memory.
 	growth, slack = 4, 256
 	mergeAttempts = 3
+	// maxWindowStates bounds the search for a window, which is cubic.
+	maxWindowStates = 128
 )
 
 // part is a machine for some of the languages at one node.
@@ -43,17 +47,63 @@ func newPart(l *Lang, member int32) *part {
 		}
 	}
 	if d.all > 0 {
-		// Once the output is given, any way on is right. Going on as if it had
-		// not been saves a product from remembering each subset of its members.
-		way := slices.Index(d.next, d.all) % len(d.cuts)
-		like := d.row(1)[way]
-		if like == d.all {
-			like = 1
-		}
 		m.Next = slices.Clone(d.next)
-		copy(m.Next[int(d.all)*len(d.cuts):], d.row(like))
+		copy(m.Next[int(d.all)*len(d.cuts):], d.row(d.afterOutput()))
+	}
+	if d.all <= 0 {
+		m.Window = d.window()
 	}
 	return &part{m, []int32{member}, len(d.accept)}
+}
+
+// window returns the least k such that any k bytes lead to one state, wherever they
+// start. It is zero if there is none, or the automaton is too large to try.
+func (d *dfa) window() int {
+	states := int32(len(d.accept))
+	if states > maxWindowStates || slices.Contains(d.next[len(d.cuts):], 0) {
+		return 0
+	}
+	// After round k, two states have the same leader if any k bytes lead them to one state.
+	leaders := make([]int32, states)
+	for q := range states {
+		leaders[q] = q
+	}
+	for k := 1; ; k++ {
+		next := make([]int32, states)
+		for q := int32(1); q < states; q++ {
+			next[q] = 1
+			for !slices.EqualFunc(d.row(next[q]), d.row(q), func(a, b int32) bool { return leaders[a] == leaders[b] }) {
+				next[q]++
+			}
+		}
+		switch {
+		case slices.Max(next) == 1:
+			return k
+		case slices.Equal(next, leaders):
+			return 0
+		}
+		leaders = next
+	}
+}
+
+// afterOutput returns the state whose row to follow from the one that accepts whatever
+// comes. The output has been given by then, so any way on is right.
+func (d *dfa) afterOutput() int32 {
+	floats := false
+	for q := int32(1); int(q) < len(d.accept); q++ {
+		floats = floats || (q != d.all && slices.Contains(d.row(q), q))
+	}
+	if !floats {
+		// The first bytes settle it. To start again would give the output at byte after byte.
+		return 0
+	}
+	// Going on as if there had been no output saves a product from remembering each subset of its members.
+	way := slices.Index(d.next, d.all) % len(d.cuts)
+	like := d.row(1)[way]
+	if like == d.all {
+		return 1
+	}
+	return like
 }
 
 func mergeAll(parts []*part) []*part {
@@ -90,6 +140,9 @@ func merge(a, b *part) *part {
 	letters := cuts.alphabet()
 	m := &Machine{Cuts: letters.cuts, class: letters.class, Next: make([]int32, 0, size*len(letters.cuts))}
 	m.Pass, m.Final = make([][]int32, 0, size), make([][]int32, 0, size)
+	if a.Window > 0 && b.Window > 0 {
+		m.Window = max(a.Window, b.Window)
+	}
 	join := func(x, y []int32) []int32 {
 		x = slices.Clip(x)
 		for _, out := range y {
