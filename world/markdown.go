@@ -6,56 +6,96 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
 )
 
-// markdown holds the tables and the list items of a text, less those in fenced examples.
+// markdown holds the tables and the lines of a text, less those in fenced examples and in comments.
 type markdown struct {
 	tables []markdownTable
-	items  []markdownItem
+	// items are those of lists, and prose the other lines but headings.
+	items, prose []markdownLine
 }
 
-// A section is the heading above something, in lower case.
+// A section is all the headings above something, in lower case.
 type (
 	markdownTable struct {
 		section string
 		titles  []Line
 		rows    [][]Line
 	}
-	markdownItem struct {
+	markdownLine struct {
 		section string
 		Line
 	}
 )
 
+// boldLevel is that of a line in bold, which people use as the least of headings.
+const boldLevel = 7
+
 func readMarkdown(source *diag.Source) (found markdown) {
-	var section, fence string
+	// closer is what ends the example or the comment that is being passed over.
+	var closer, section string
+	var headings [boldLevel + 1]string
 	var previous Line
-	inTable, offset := false, 0
+	enter := func(level int, text string) {
+		level = min(level, boldLevel)
+		clear(headings[level:])
+		headings[level] = strings.ToLower(text)
+		section = strings.Join(headings[:], " ")
+	}
+	inTable, afterProse, offset := false, false, 0
 	for text := range strings.Lines(source.Text) {
 		line := trimmed(source, offset, offset+len(text))
 		offset += len(text)
-		hasCells := strings.Contains(line.Text, "|")
+		hasCells, isProse := strings.Contains(line.Text, "|"), false
 		inTable = inTable && hasCells
 		switch {
-		case fence != "":
-			if strings.HasPrefix(line.Text, fence) {
-				fence = ""
+		case closer == commentEnd || (closer == "" && strings.HasPrefix(line.Text, "<!--")):
+			// A row that is commented out does not end its table.
+			closer = commentEnd
+			if strings.Contains(line.Text, commentEnd) {
+				closer = ""
+			}
+		case closer != "":
+			if strings.HasPrefix(line.Text, closer) {
+				closer = ""
 			}
 		case strings.HasPrefix(line.Text, "```") || strings.HasPrefix(line.Text, "~~~"):
-			fence = line.Text[:len(line.Text)-len(strings.TrimLeft(line.Text, line.Text[:1]))]
+			closer = line.Text[:len(line.Text)-len(strings.TrimLeft(line.Text, line.Text[:1]))]
 		case inTable:
 			table := &found.tables[len(found.tables)-1]
 			table.rows = append(table.rows, cellsOf(line))
-		case hasCells && strings.Trim(line.Text, "|-: \t") == "" && previous.Text != "":
+		case afterProse && hasCells && !isIndented(text) && strings.Trim(line.Text, "|-: \t") == "":
 			// A line of dashes makes the one before it a table's titles.
+			found.prose = found.prose[:len(found.prose)-1]
 			found.tables, inTable = append(found.tables, markdownTable{section: section, titles: cellsOf(previous)}), true
+		case afterProse && line.Text != "" && strings.Trim(line.Text, "=") == "":
+			enter(1, previous.Text)
+		case afterProse && line.Text != "" && strings.Trim(line.Text, "-") == "":
+			enter(2, previous.Text)
 		case strings.HasPrefix(line.Text, "#"):
-			section = strings.ToLower(line.Text)
+			enter(len(line.Text)-len(strings.TrimLeft(line.Text, "#")), line.Text)
 		case isListItem(line.Text):
 			marker := strings.IndexAny(line.Text, " \t")
-			found.items = append(found.items, markdownItem{section, trimmed(source, line.Span.Start+marker, line.Span.End)})
+			found.items = append(found.items, markdownLine{section, trimmed(source, line.Span.Start+marker, line.Span.End)})
+		case line.Text != "":
+			if isBold(line.Text) {
+				enter(boldLevel, line.Text)
+			}
+			found.prose, isProse = append(found.prose, markdownLine{section, line}), true
 		}
-		previous = line
+		previous, afterProse = line, isProse
 	}
 	return found
+}
+
+const commentEnd = "-->"
+
+// isIndented says that Markdown shows a line as an example, and not as part of a table.
+func isIndented(line string) bool {
+	return strings.HasPrefix(line, "    ") || strings.HasPrefix(line, "\t")
+}
+
+func isBold(line string) bool {
+	line = strings.TrimSuffix(line, ":")
+	return strings.HasPrefix(line, "**") && strings.HasSuffix(line, "**") && !strings.Contains(line, "|")
 }
 
 func isListItem(line string) bool {

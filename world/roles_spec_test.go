@@ -74,11 +74,24 @@ func TestRolesInTables(t *testing.T) {
 	for name, text := range map[string]string{
 		"as written":      plain,
 		"from Windows":    "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
+		"commented out":   strings.NewReplacer("```markdown\n", "<!-- once\n", "```\n", "-->\n", "| `social:*`", "<!-- | `*` | All | `guest` | -->\n| `social:*`").Replace(plain),
+		"another word":    strings.Replace(plain, "## Explicit Denials", "## Forbidden", 1),
+		"underlined":      strings.Replace(plain, "## Explicit Denials", "Explicit Denials\n---", 1),
+		"a bold heading":  strings.Replace(plain, "## Explicit Denials", "**Explicit Denials:**", 1),
+		"sub-headings":    strings.Replace(plain, "- `social:dm`", "### Sources\n\n**Mind**\n\n- `social:dm`", 1),
+		"in brackets":     strings.Replace(plain, "— Admin only", "(Admin only)", 1),
 		"no outer bars":   strings.NewReplacer("\n| ", "\n", " |\n", "\n", "\n|-", "\n-", "-|\n", "-\n").Replace(strings.ReplaceAll(plain, " |\n", "\n")),
 		"bold, no quotes": strings.NewReplacer("`admin`", "**admin**", "`*`", `\*`, "`data:*`", "data:*", "| Role ", "| ROLE ").Replace(plain),
 	} {
 		t.Run(name, func(t *testing.T) { equal(t, want, verdicts(t, newsroom(text, agents))) })
 	}
+}
+
+func TestADenialThatNamesARoleBindsAnyOther(t *testing.T) {
+	const rbac = "| Role | Capabilities |\n|-|-|\n| admin | * |\n| Editor | data:* |\n| clerk | data:delete |\n\n" +
+		"# Denials\n\n- data:delete: editor only\n- infra:* - Owner only\n\n| Role | Denied |\n|-|-|\n| Editor | data:write |\n"
+	agents := files{"adm": "{role: admin}", "edi": "{role: Editor}", "cle": "{role: clerk}"}
+	equal(t, files{"adm": "dm post read write", "edi": "delete read", "cle": ""}, verdicts(t, newsroom(rbac, agents)))
 }
 
 func TestTablesThatCannotBeEnforcedAreRefused(t *testing.T) {
@@ -90,6 +103,12 @@ func TestTablesThatCannotBeEnforcedAreRefused(t *testing.T) {
 		{"| The feeds |", "| The | feeds |", "more cells"},
 		{"- `social:dm` —", "- Never `social:dm` —", `malformed capability "Never"`},
 		{"- `infra:provision`", "| Capability | Role |\n|-|-|\n| `a:b` | `guest` |\n\n- `infra:provision`", "cannot be a table"},
+		{"## Capabilities", "## Denied capabilities", "cannot be a table"},
+		{"| File a story | `worker`", "| File a story | all but `guest`", "is not a list of roles"},
+		{"| `social:*`", "\n| `social:*`", "this row is in no table"},
+		{"```markdown", "    | Capability | Role |\n    |-|-|\n    | `*` | `guest` |\n\n```", "this row is in no table"},
+		{"- `social:dm` —", "`social:dm` —", "social:dm is in no item"},
+		{"whoever asks", "and so is\n  `infra:restart`.", "infra:restart is in no item"},
 		{"`agent`, `worker` | `worker`", "`worker` | `worker`", "adm cannot spawn the role agent"},
 	} {
 		t.Run(c[2], func(t *testing.T) {

@@ -2,6 +2,7 @@ package world
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -73,9 +74,10 @@ func (r *roster) readRoleTables(m *frontMatter, text markdown) {
 	for _, table := range text.tables {
 		t.read(table)
 	}
+	t.checkProse(text.prose)
 	names := slices.Sorted(maps.Keys(t.roles))
 	t.checkNames(names)
-	denials := t.explicitDenials(text.items)
+	denials := t.explicitDenials(text.items, names)
 	for _, name := range names {
 		lineage := t.lineage(name)
 		var granted, denied []string
@@ -86,8 +88,8 @@ func (r *roster) readRoleTables(m *frontMatter, text markdown) {
 		for _, d := range denials {
 			limits.NeverDelegated = append(limits.NeverDelegated, d.capability)
 			switch {
-			case slices.Contains(granted, "*"):
-				// The owner holds everything.
+			case slices.Contains(granted, "*") && (d.only == "" || name == ownerRole):
+				// The owner holds everything, and so does another with `*` unless a role is named.
 			case !slices.ContainsFunc(lineage, d.isFor):
 				denied = append(denied, d.capability)
 			case d.only == "":
@@ -108,9 +110,12 @@ func (t *roleTables) read(table markdownTable) {
 		lower := strings.ToLower(title.Text)
 		isAboutRoles = isAboutRoles || strings.Contains(lower, "role") || strings.Contains(lower, "capabilit")
 	}
+	// Beneath such a heading, any other table would be taken to grant what it lists.
+	onlyDenies := slices.Contains(columns, deniedColumn) && !slices.Contains(columns, capabilityColumn)
 	switch unknown := slices.Index(columns, unknownColumn); {
-	case listsDenials(table.section):
-		t.diags.Errorf(table.titles[0].Span, "explicit denials cannot be a table").Helpf("write a list, with a capability at the start of each item")
+	case listsDenials(table.section) && !onlyDenies:
+		t.diags.Errorf(table.titles[0].Span, "explicit denials cannot be a table").
+			Helpf("write a list, with a capability at the start of each item; if this table grants, put it beneath no heading that speaks of denials")
 		return
 	case !isAboutRoles:
 		return
@@ -139,9 +144,14 @@ func (t *roleTables) readRow(columns []column, row []Line) {
 	for i, cell := range row {
 		if columns[i] == canSpawnColumn && slices.Contains([]string{"any role", "any"}, strings.ToLower(cell.Text)) {
 			spawnsAny = true
-		} else {
-			cells[columns[i]] = append(cells[columns[i]], namesIn(cell)...)
+			continue
 		}
+		if columns[i] == roleColumn && isPhrase(cell) {
+			// Of "all but guest", each word would become a role that holds the row.
+			t.diags.Errorf(cell.Span, "%q is not a list of roles", cell.Text).Helpf("write only their names, with commas between them")
+			return
+		}
+		cells[columns[i]] = append(cells[columns[i]], namesIn(cell)...)
 	}
 	cells[capabilityColumn], cells[deniedColumn] = t.wellFormed(cells[capabilityColumn]), t.wellFormed(cells[deniedColumn])
 	for _, name := range cells[roleColumn] {
@@ -156,6 +166,42 @@ func (t *roleTables) readRow(columns []column, row []Line) {
 		role.spawnsAny, role.isListed = role.spawnsAny || spawnsAny, role.isListed || slices.Contains(columns, extendsColumn)
 	}
 }
+
+// isPhrase says that a cell has words which neither commas nor backticks set apart.
+func isPhrase(cell Line) bool {
+	parts := strings.Split(strings.ReplaceAll(cell.Text, "<br>", ","), ",")
+	return slices.ContainsFunc(parts, func(part string) bool {
+		if len(namesIn(Line{Text: part})) < 2 {
+			return false
+		}
+		return len(namesIn(Line{Text: regexp.MustCompile("`[^` ]*`").ReplaceAllString(part, "")})) > 0
+	})
+}
+
+// checkProse refuses a line that was meant to count, and that would be passed over.
+func (t *roleTables) checkProse(prose []markdownLine) {
+	for _, line := range prose {
+		named := capabilitiesIn(namesIn(line.Line))
+		switch {
+		case strings.HasPrefix(line.Text, "|"):
+			t.diags.Errorf(line.Span, "this row is in no table").Helpf("join it to its table, or put a row of titles and a row of dashes above it; indent no table, and fence an example")
+		case listsDenials(line.section) && len(named) > 0:
+			t.diags.Errorf(line.Span, "%s is in no item of the list of denials", named[0]).Helpf("write each denial on one line that starts with \"- \"")
+		}
+	}
+}
+
+// capabilitiesIn returns those words of a sentence that are capabilities.
+func capabilitiesIn(words []Line) (found []string) {
+	for _, word := range words {
+		if text := strings.Trim(word.Text, punctuation); text != "*" && acc.Check(text) == nil {
+			found = append(found, text)
+		}
+	}
+	return found
+}
+
+const punctuation = `.:;()"'`
 
 // checkNames refuses a role that is used and not defined. Where a table lists the roles, only that defines one.
 func (t *roleTables) checkNames(names []string) {
@@ -204,7 +250,11 @@ func (t *roleTables) attenuation(role *tabledRole, all []string) (limits acc.Con
 	return limits
 }
 
-func listsDenials(section string) bool { return strings.Contains(section, "denial") }
+func listsDenials(section string) bool {
+	return slices.ContainsFunc([]string{"denial", "denied", "deny", "forbid", "prohibit", "disallow"}, func(word string) bool {
+		return strings.Contains(section, word)
+	})
+}
 
 // explicitDenial is a capability that no wildcard gives, and that is never delegated.
 type explicitDenial struct {
@@ -221,7 +271,7 @@ func (d explicitDenial) isFor(role *tabledRole) bool {
 	return slices.Contains(texts(role.cells[capabilityColumn]), d.capability)
 }
 
-func (t *roleTables) explicitDenials(items []markdownItem) (denials []explicitDenial) {
+func (t *roleTables) explicitDenials(items []markdownLine, roles []string) (denials []explicitDenial) {
 	for _, item := range items {
 		words := namesIn(item.Line)
 		if !listsDenials(item.section) || len(words) == 0 {
@@ -229,17 +279,20 @@ func (t *roleTables) explicitDenials(items []markdownItem) (denials []explicitDe
 		}
 		only := ""
 		for i := 1; i < len(words); i++ {
-			role := strings.ToLower(words[i-1].Text)
-			if strings.EqualFold(strings.TrimRight(words[i].Text, ".;)"), "only") && t.roles[role] != nil {
-				only = role
+			isNamed := func(role string) bool { return strings.EqualFold(role, strings.Trim(words[i-1].Text, punctuation)) }
+			if !strings.EqualFold(strings.Trim(words[i].Text, punctuation), "only") {
+				continue
+			}
+			if at := slices.IndexFunc(roles, isNamed); at >= 0 {
+				only = roles[at]
+			} else if isNamed(ownerRole) {
+				only = ownerRole // a person, whom no table need list
 			}
 		}
-		for i, word := range words {
-			word.Text = strings.TrimRight(word.Text, ".:;")
-			// An item may name several. Its first word must be one, or it would be passed over.
-			if (i == 0 && len(t.wellFormed([]Line{word})) > 0) || (i > 0 && word.Text != "*" && acc.Check(word.Text) == nil) {
-				denials = append(denials, explicitDenial{word.Text, only})
-			}
+		// An item may name several. Its first word must be one, or it would be passed over.
+		words[0].Text = strings.TrimRight(words[0].Text, punctuation)
+		for _, capability := range append(texts(t.wellFormed(words[:1])), capabilitiesIn(words[1:])...) {
+			denials = append(denials, explicitDenial{capability, only})
 		}
 	}
 	return denials
