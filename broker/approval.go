@@ -26,6 +26,8 @@ type Approval struct {
 	// Parent is the principal for which a harness's sub-agent works, if the call is one's.
 	Parent string `json:"parent,omitempty"`
 	Mode   string `json:"mode,omitempty"`
+	// Context names the task's entities of the policy's own context types, such as "tenant#acme".
+	Context []string `json:"context,omitempty"`
 	// Project is the world's root, and Conversation the harness's id for the task.
 	Project      string `json:"project,omitempty"`
 	Conversation string `json:"conversation,omitempty"`
@@ -102,7 +104,10 @@ func (j *judgement) prepareApproval(q *question) error {
 	// The table is outside the fingerprint, so that an edit elsewhere in the policy voids no approval.
 	a.Call, a.Argv, a.Cwd, a.Skill = call, call.Argv, call.Cwd, call.Skill
 	a.Rule, a.Source, a.Table = j.Decision.Rule, j.Decision.Source, j.table.Digest()
-	a.Parent, a.Conversation = q.parent, q.lineage.rows[len(q.lineage.rows)-1].Conversation
+	for _, ref := range q.call.Context.Other {
+		a.Context = append(a.Context, ref.Type+"#"+ref.ID)
+	}
+	a.Parent, a.Conversation = q.otherParent(), q.lineage.rows[len(q.lineage.rows)-1].Conversation
 	a.Request, a.SubRequest = q.lineage.requestsShown()
 	j.parked = a
 	return nil
@@ -331,6 +336,7 @@ func (b *Broker) wait(ctx context.Context, l *lineage, approval string) error {
 		return refusal(err)
 	}
 	defer w.stop()
+	var expires time.Time
 	for {
 		list, err := ledger.Get[[]pending](w.ctx, b.opts.Store, pendingPrefix+l.task().family())
 		i := slices.IndexFunc(list, func(p pending) bool { return p.ID == approval && p.Task == l.task().ID })
@@ -339,11 +345,15 @@ func (b *Broker) wait(ctx context.Context, l *lineage, approval string) error {
 			return refusal(context.Cause(w.ctx))
 		case err != nil:
 			return refusal(err)
+		case i < 0 && b.opts.Now().Before(expires):
+			// Calls that are alike share an approval, and another has used the answer. This one is to ask anew.
+			return nil
 		case i < 0 || !b.opts.Now().Before(list[i].Expires):
 			return refuse(Elevation, "the approval has expired or has been used")
 		case list[i].Answered:
 			return nil
 		}
+		expires = list[i].Expires
 		pause(w.ctx, pollEvery)
 	}
 }

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/broker/audit"
+	"github.com/umwelt-policy/umwelt/broker/store"
 )
 
 var yes = broker.Answer{Approve: true, By: "ana"}
@@ -120,4 +123,33 @@ func TestWaitingEndsWithTheTask(t *testing.T) {
 	if open, err := b.Approvals(t.Context()); len(open) > 0 || err != nil {
 		t.Errorf("a revoked task still has %d approvals: %v", len(open), err)
 	}
+}
+
+// interrupted is a store that does something once, just after a waiting call has looked at its queue.
+type interrupted struct {
+	store.Store
+	do func()
+}
+
+func (s interrupted) Get(ctx context.Context, key string) ([]byte, error) {
+	if strings.HasPrefix(key, "pending/") {
+		defer s.do()
+	}
+	return s.Store.Get(ctx, key)
+}
+
+func TestACallWhoseTwinUsedTheAnswerAsksAnew(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, `tool#pay { allow: ask; }`)
+	twin := s.open()
+	h := twin.task(broker.TaskSpec{})
+	id := twin.want("ask elevation", h, pay(5)).Approval
+	b := s.open(func(opts *broker.Options) {
+		opts.Store = interrupted{s.store(opts), sync.OnceFunc(func() {
+			check(t, twin.Answer(t.Context(), id, yes))
+			twin.want("ran", h, pay(5))
+		})}
+	})
+	check(t, b.Wait(t.Context(), h, id))
+	b.want("ask elevation", h, pay(5))
 }

@@ -36,8 +36,11 @@ type question struct {
 	within *Run
 	// handed is what a hook has left for this very call, if anything.
 	handed *handover
-	// parent is a principal that must be allowed the call too, if any.
+	// parent is the principal beneath which a harness has started the caller, if any.
+	// It must be allowed the call too, and may be the call's own.
 	parent string
+	// ignoresRoles is set where only ceilings bind.
+	ignoresRoles bool
 	// sandbox and repeat are for the log; see [LoggedCall].
 	sandbox string
 	repeat  bool
@@ -181,7 +184,10 @@ func (p *policy) intersect(q *question, taints []string) *judgement {
 			j.Decision = byGrants(result.Decision)
 		}
 	}
-	p.judgeSkills(q, j)
+	if !q.ignoresRoles {
+		p.judgeSkills(q, j)
+		p.judgeSpawn(q, j)
+	}
 	j.control = controlOf(j.Decision)
 	return j
 }
@@ -203,7 +209,7 @@ func (q *question) putTo(judge *toolcall.Judge, taints []string) toolcall.Result
 	call.Context.Enforces |= checker.Counters | checker.Sums | checker.Taints
 	call.Requested = q.lineage.requested
 	result := q.putAs(call, judge)
-	if q.parent == "" || result.Decision.Verdict == checker.Deny {
+	if q.otherParent() == "" || result.Decision.Verdict == checker.Deny {
 		return result
 	}
 	// A sub-agent has no more than the agent that started it, and shares its caps and taints.
@@ -218,6 +224,14 @@ func (q *question) putTo(judge *toolcall.Judge, taints []string) toolcall.Result
 		}
 	}
 	return result
+}
+
+// otherParent returns the parent, unless a sub-agent acts in that same name.
+func (q *question) otherParent() string {
+	if q.parent == q.call.Context.Principal {
+		return ""
+	}
+	return q.parent
 }
 
 // hasState says whether an access is counted, or taints.

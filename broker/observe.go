@@ -83,7 +83,7 @@ func (q *question) asItRuns(table *checker.Table) *question {
 	if table != nil && !table.Exists("principal", bare.parent) {
 		bare.parent = ""
 	}
-	bare.narrow, bare.keep = nil, nil
+	bare.narrow, bare.keep, bare.ignoresRoles = nil, nil, true
 	return &bare
 }
 

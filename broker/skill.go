@@ -26,7 +26,7 @@ func (p *policy) judgeSkills(q *question, r *judgement) {
 		return
 	}
 	table, principal := p.judge.Table(), q.call.Context.Principal
-	a, agents := actorOf(table, principal, q.lineage), agentChain(table, principal, q.lineage)
+	a, agents := q.actor(table), agentChain(table, principal, q.lineage)
 	held := a.holds
 	for _, skill := range skills {
 		required := strings.Fields(attributeOf(table, "skill", skill, acc.AttrRequired))

@@ -8,6 +8,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker/internal/ledger"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/format/acc"
+	"github.com/umwelt-policy/umwelt/internal/harness"
 )
 
 // actor is what the world's roles give a task.
@@ -26,19 +27,23 @@ func authorityOf(table *checker.Table, entityType, id string) (acc.Set, acc.Cons
 	return set, acc.ParseConstraints(attributeOf(table, entityType, id, acc.AttrConstraints))
 }
 
-// actorOf follows a principal's authority down through each delegation to a task.
-func actorOf(table *checker.Table, principal string, l *lineage) (a actor) {
-	roleHolds := func(role string) acc.Set {
+// handedOn returns the most that a sub-agent can get of what its parent holds.
+func handedOn(table *checker.Table, holds acc.Set, limits acc.Constraints) acc.Set {
+	return limits.HandsOn(holds, func(role string) acc.Set {
 		set, _ := authorityOf(table, "role", role)
 		return set
-	}
+	})
+}
+
+// actorOf follows a principal's authority down through each delegation to a task.
+func actorOf(table *checker.Table, principal string, l *lineage) (a actor) {
 	a.holds, a.limits = authorityOf(table, "principal", principal)
 	for i := len(l.rows) - 2; i >= 0; i-- {
 		if l.rows[i+1].Conversation != "" {
 			continue // an operator opened this one beneath a conversation
 		}
 		role, inherited := l.rows[i].Role, a.limits.Inherited()
-		a.holds = a.limits.HandsOn(a.holds, roleHolds)
+		a.holds = handedOn(table, a.holds, a.limits)
 		a.isNarrowed = a.isNarrowed || role != "" || len(a.limits.MaxDelegation)+len(a.limits.NeverDelegated) > 0
 		if role == "" {
 			// It keeps its parent's role, and with it that role's rules on spawning.
@@ -49,6 +54,42 @@ func actorOf(table *checker.Table, principal string, l *lineage) (a actor) {
 		a.holds, a.limits, a.roles = a.holds.Intersect(holds), inherited.And(limits), append(a.roles, role)
 	}
 	return a
+}
+
+// actor returns who asks. A harness starts a sub-agent with no delegation, so
+// what its parent may hand on is applied to each of its calls.
+func (q *question) actor(table *checker.Table) actor {
+	principal := q.call.Context.Principal
+	a := actorOf(table, principal, q.lineage)
+	if q.parent == "" {
+		return a
+	}
+	holds, limits := authorityOf(table, "principal", q.parent)
+	a.holds, a.limits = a.holds.Intersect(handedOn(table, holds, limits)), a.limits.And(limits.Inherited())
+	if slices.Contains(limits.CannotSpawn, attributeOf(table, "principal", principal, acc.AttrRole)) {
+		a.holds = acc.Set{}
+	}
+	a.isNarrowed = a.isNarrowed || len(limits.MaxDelegation)+len(limits.NeverDelegated)+len(limits.CannotSpawn) > 0
+	return a
+}
+
+// judgeSpawn bounds a harness's sub-agent that starts another. The first agent's own part is in the table.
+func (p *policy) judgeSpawn(q *question, j *judgement) {
+	tool := q.call.Context.Tool
+	isSpawn := q.requests == nil && slices.Contains(harness.SpawningTools(), tool)
+	if q.parent == "" || !isSpawn || j.denied() {
+		return
+	}
+	a := q.actor(p.judge.Table())
+	d := checker.Decision{Cause: checker.Clamp, Entity: checker.Ref{Type: "tool", ID: tool}}
+	switch depth := a.limits.MaxSpawnDepth; {
+	case (depth != nil && *depth == 0) || slices.Contains(a.holds.Denied(), acc.Spawn("")):
+		d.Reason = "a sub-agent of " + q.parent + " may start no other, by a max_spawn_depth or its role"
+		j.Decision = d
+	case depth != nil && j.allowed():
+		d.Verdict, d.Reason = checker.Ask, "a max_spawn_depth applies, and the harness does not say how deep this sub-agent is"
+		j.Decision = d
+	}
 }
 
 // checkSpawn refuses a sub-task that the agent's constraints forbid.

@@ -139,6 +139,9 @@ func (b *Broker) OpenTask(ctx context.Context, spec TaskSpec) (Task, Handle, err
 	if ttl < 0 || ttl > MaxTaskTTL {
 		return Task{}, "", refuse(Malformed, "a task's lifetime must be between zero and %v", MaxTaskTTL)
 	}
+	if err := checkContextTypes(p.judge.Table(), spec.Context); err != nil {
+		return Task{}, "", err
+	}
 	for _, ref := range append([]checker.Ref{{Type: "principal", ID: spec.Principal}, {Type: "mode", ID: spec.Mode}}, spec.Context...) {
 		if ref.ID != "" && !p.judge.Table().Exists(ref.Type, ref.ID) {
 			return Task{}, "", refuse(Malformed, "there is no %s %q in the world: list it there, or name another", ref.Type, ref.ID)
@@ -158,6 +161,20 @@ func (b *Broker) OpenTask(ctx context.Context, spec TaskSpec) (Task, Handle, err
 		}
 		return err
 	})
+}
+
+// checkContextTypes refuses a context in which the table would deny every call.
+func checkContextTypes(table *checker.Table, refs []checker.Ref) error {
+	declared := table.DeclaredContexts()
+	for i, ref := range refs {
+		switch {
+		case !slices.Contains(declared, ref.Type):
+			return refuse(Malformed, "%q is no context type of the policy's own: name one that it declares with `@entity NAME { context: true; }`", clip(ref.Type))
+		case slices.ContainsFunc(refs[:i], func(earlier checker.Ref) bool { return earlier.Type == ref.Type }):
+			return refuse(Malformed, "a task has at most one %s: open a task for each", ref.Type)
+		}
+	}
+	return nil
 }
 
 // Delegate opens a sub-task. It has the parent's principal and mode, never has

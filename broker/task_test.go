@@ -152,6 +152,13 @@ fixed: {"account": {tier: 3}}
 	b.want("resource_scope", h, call("bill", "account", "two"))
 	b.want("ran", b.task(broker.TaskSpec{Context: red, Grants: []broker.Grant{{Tool: "bill"}}}), call("bill", "account", "two"))
 	b.want("resource_scope", b.task(broker.TaskSpec{}), call("bill", "account", "one"))
+
+	for want, refs := range map[string][]checker.Ref{
+		"at most one team": {red[0], red[0]}, `"account" is no context type`: {{Type: "account", ID: "one"}}, `"mode" is no context type`: {{Type: "mode", ID: "review"}},
+	} {
+		_, _, err := b.OpenTask(t.Context(), broker.TaskSpec{Context: refs})
+		wantError(t, err, want)
+	}
 }
 
 func TestSubTasksOnlyNarrow(t *testing.T) {

@@ -124,7 +124,7 @@ func copilotReadHead(e *Event, f *fields) {
 	}
 	// A sub-agent has an id of its own and names only its parent, which may be another
 	// sub-agent. With no id it is in the task of the process, and so sheds no taint.
-	e.Conversation = ""
+	e.Conversation, e.InSubAgent = "", true
 	if e.Tool == "" {
 		e.Kind = Other // its prompt was written by the model, and is no person's request
 	}

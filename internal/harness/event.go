@@ -107,6 +107,8 @@ type Event struct {
 	Conversation, Cwd, Workspace string
 	PermissionMode, Agent        string
 	Prompt                       string
+	// InSubAgent says that another agent has started the one that calls. The first may have a type too.
+	InSubAgent bool
 	// Injected says that no person typed the prompt.
 	Injected bool
 	// Opened are the files that the harness has looked into for a batch.
@@ -185,6 +187,7 @@ func (h *Harness) ReadEvent(input []byte, parse func([]byte) (Arguments, error))
 	e := &Event{
 		Harness: h.sender(members), Name: f.text("hook_event_name"), Conversation: f.text("conversation_id", "session_id"),
 		Cwd: f.text("cwd"), PermissionMode: f.text("permission_mode"), Agent: f.text("agent_type"), Tool: f.text("tool_name"),
+		InSubAgent: f.text("agent_id") != "",
 	}
 	var roots []string
 	if json.Unmarshal(members["workspace_roots"], &roots) == nil && len(roots) > 0 {

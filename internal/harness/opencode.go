@@ -80,7 +80,8 @@ func opencodeWriteCall(path string) (string, map[string]string) {
 
 // opencodeReadCall leaves CanAsk unset: a plugin has no way to ask.
 func opencodeReadCall(e *Event, f *fields) error {
-	e.CanRewrite = true
+	// The plugin gives a type only to a sub-agent.
+	e.CanRewrite, e.InSubAgent = true, e.Agent != ""
 	if err := e.readToolInput(f, f.all["tool_input"]); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -237,6 +238,9 @@ func TestThePortIsReservedWhileItServes(t *testing.T) {
 		return reserved.Reaches(s.State, []netip.Addr{netip.MustParseAddr(address)}, port)
 	}
 	got := []bool{reaches("127.0.0.9", at.Port()), reaches("::", at.Port()), reaches("::ffff:127.0.0.1", at.Port()), reaches("203.0.113.1", at.Port()), reaches("::1", at.Port()-1)}
+	if runtime.GOOS == "linux" && !reserved.Reaches(t.TempDir(), []netip.Addr{at.Addr()}, at.Port()) {
+		t.Error("the port is open to an enforcer with another state folder")
+	}
 	s.stop()
 	// A console that crashed leaves its file.
 	testkit.Write(t, s.State, map[string]string{fmt.Sprint(reserved.Folder, "/", at.Port()): ""})

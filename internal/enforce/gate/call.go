@@ -42,6 +42,8 @@ type Call struct {
 	// caller is one. The call is then counted, and asked about, only once.
 	ToProxy bool
 	Proxied *Proxied
+	// InSubAgent says that the harness has started the caller beneath the gate's own agent.
+	InSubAgent bool
 	// Hook names the hook that asks. A call that the harness puts to two is counted once.
 	Hook string
 	// SeenAgain, if set, says of a verdict that another event will bring the same
@@ -117,6 +119,10 @@ func (g *Gate) admit(ctx context.Context, call *Call) (toolcall.Result, inward.R
 	lost := &losses{gate: g, call: call}
 	whole.Keep = lost.ahead
 	whole.Parent = g.parentOf(call.Context)
+	if call.InSubAgent {
+		// Roles bound what an agent hands on, also to a sub-agent with no name of its own.
+		whole.Parent = g.opts.Principal
+	}
 	result, run, err := g.inward.Begin(ctx, whole)
 	if failure := g.Err(); err != nil && failure != nil {
 		// A .gitignore on the call's way has broken the table.

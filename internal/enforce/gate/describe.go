@@ -28,6 +28,7 @@ func Describe(a broker.Approval) string {
 	field("task", a.Task)
 	field("principal", a.Principal)
 	field("mode", a.Mode)
+	field("context", a.Context...)
 	field("skill", a.Skill)
 	field("tool", a.Call.Tool)
 	field("arguments", Readable(a.Call.Args))

@@ -296,7 +296,7 @@ func (s *session) context() checker.Context {
 func (s *session) newCall(who checker.Context) gate.Call {
 	e := s.event
 	call := gate.Call{Call: toolcall.Call{Context: who, Args: e.Args, Cwd: e.Cwd}, SeenAgain: s.seenAgain, Hook: s.installation()}
-	call.ToProxy = !harness.IsOwnTool(e.Tool)
+	call.ToProxy, call.InSubAgent = !harness.IsOwnTool(e.Tool), e.InSubAgent
 	call.Asking = gate.Park
 	if e.SettleAsking(s.client); e.CanAsk {
 		call.Asking = gate.HarnessAsks

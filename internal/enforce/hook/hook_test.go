@@ -285,6 +285,39 @@ func TestNewRolesNarrow(t *testing.T) {
 	}
 }
 
+func TestRolesBoundASubAgent(t *testing.T) {
+	const unnamed, scout, task = `"agent_id":"1","agent_type":"general-purpose",`, `"agent_id":"2","agent_type":"scout",`, `{"prompt":"look"}`
+	f := newFixture(t, claudeCode, "tool, skill { allow: true; }")
+	testkit.Write(t, f.root, map[string]string{
+		"umwelt.world.yml": "harnesses: [claude-code]\ndiscover: [{matcher: acc, root: .}]\n",
+		"RBAC.md": "| Role | Capabilities | Can Spawn | Max Delegation |\n|-|-|-|-|\n" +
+			"| lead | data:* | Any role | worker |\n| clerk | data:* | worker | worker |\n| worker | data:read | Any role | worker |\n",
+		"free/SOUL.md":   "---\nacc: {role: lead}\n---\n",
+		"one/SOUL.md":    "---\nacc: {role: lead, constraints: {max_spawn_depth: 1}}\n---\n",
+		"two/SOUL.md":    "---\nacc: {role: lead, constraints: {max_spawn_depth: 2}}\n---\n",
+		"clerk/SOUL.md":  "---\nacc: {role: clerk}\n---\n",
+		"scout/SOUL.md":  "---\nacc: {role: worker}\n---\n",
+		"read/SKILL.md":  "---\nacc: {required: [data:read]}\n---\n",
+		"write/SKILL.md": "---\nacc: {required: [data:write]}\n---\n",
+	})
+	for _, c := range []struct{ want, principal, caller, tool, input string }{
+		{"allow", "free", unnamed, "Agent", task},
+		{"allow", "one", "", "Agent", task},
+		{"allow", "one", `"agent_type":"one",`, "Agent", task},
+		{"deny", "one", unnamed, "Agent", task},
+		{"deny", "one", scout, "Agent", task},
+		{"ask", "two", unnamed, "Agent", task},
+		{"allow", "free", "", "Skill", `{"skill":"write"}`},
+		{"deny", "free", unnamed, "Skill", `{"skill":"write"}`},
+		{"allow", "free", unnamed, "Skill", `{"skill":"read"}`},
+		{"allow", "clerk", scout, "Skill", `{"skill":"read"}`},
+		{"deny", "clerk", unnamed, "Skill", `{"skill":"read"}`},
+	} {
+		f.opts.Principal = c.principal
+		f.expect(c.want, c.tool, c.input, c.caller)
+	}
+}
+
 func TestAgentCannotChooseThePolicy(t *testing.T) {
 	f := newFixture(t, claudeCode, testPolicy)
 	lax := map[string]string{"umwelt.world.yml": testWorld, "umwelt.umw": "tool, exec { allow: true; }"}

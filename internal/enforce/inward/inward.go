@@ -121,7 +121,7 @@ type Call struct {
 	// Call names its own principal and mode, since a harness changes them.
 	toolcall.Call
 	// Parent is a principal that must be allowed the call too, as a sub-agent has
-	// no more than the agent that started it.
+	// no more than the agent that started it. It may be the call's own.
 	Parent string
 	Asking Asking
 	// Counted says that a hook has already counted this very call.

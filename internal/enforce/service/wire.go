@@ -203,7 +203,8 @@ func decode[T any](body []byte) (value T, err error) {
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(&value)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("the field %q cannot be this %s", wrong.Field, wrong.Value)
+		// The path to it has the names of Go's embedded types, which no caller knows.
+		err = fmt.Errorf("the field %q cannot be this %s", wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:], wrong.Value)
 	}
 	return value, err
 }

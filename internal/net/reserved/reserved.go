@@ -2,7 +2,8 @@
 // agent's connection to one, whatever the policy grants. Like the state folder, they are
 // something that only this machine can tell.
 //
-// Each is a file in the state folder, which its server holds locked while it lives.
+// Each is a file in the state folder, which its server holds locked while it lives. On
+// Linux it also has a name that all can see who share its loopback, whatever their state folder.
 package reserved
 
 import (
@@ -36,8 +37,12 @@ func Hold(state string, port uint16) (release func() error, err error) {
 	if err := share(file); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
+	withdraw, err := announce(port)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
 	return func() error {
-		err := file.Close()
+		err := errors.Join(withdraw(), file.Close())
 		// Another console may have the same port at another address.
 		if !isHeld(path) {
 			err = errors.Join(err, os.Remove(path))
@@ -58,7 +63,7 @@ func isHeld(path string) bool {
 
 // Reaches says whether a connection to a port, at any of some addresses, may reach a reserved one.
 func Reaches(state string, addresses []netip.Addr, port uint16) bool {
-	return isHeld(fileOf(state, port)) && slices.ContainsFunc(addresses, isThisMachine)
+	return (isHeld(fileOf(state, port)) || isAnnounced(port)) && slices.ContainsFunc(addresses, isThisMachine)
 }
 
 func isThisMachine(address netip.Addr) bool {

@@ -1,7 +1,9 @@
 import { Approver } from "./approver.js";
 import { Client, type Answer, type Request, type Route } from "./client.js";
+import { isPlain } from "./json.js";
 import { starter, type Local, type LocalOptions } from "./local.js";
-import { nonsense, unavailable } from "./refusal.js";
+import { checkOptions } from "./options.js";
+import { malformed, nonsense, unavailable } from "./refusal.js";
 import { scopeBody, Task, type Scope } from "./task.js";
 
 export interface BrokerOptions extends LocalOptions {
@@ -19,6 +21,11 @@ export interface BrokerOptions extends LocalOptions {
   timeoutMs?: number;
 }
 
+const knownOptions: Record<keyof BrokerOptions, true> = {
+  url: true, operatorToken: true, executorToken: true, plainHttp: true, ca: true, timeoutMs: true,
+  dir: true, world: true, policies: true, vars: true, state: true, program: true,
+};
+
 export interface TaskOptions extends Scope {
   principal?: string;
   mode?: string;
@@ -34,6 +41,7 @@ export class Broker implements AsyncDisposable {
   #closed = false;
 
   constructor(options: BrokerOptions = {}) {
+    checkOptions("Broker", options, knownOptions);
     const { env } = process;
     const { url = env.UMWELT_BROKER_URL, timeoutMs = 30_000 } = options;
     const { operatorToken = env.UMWELT_OPERATOR_TOKEN, executorToken = env.UMWELT_EXECUTOR_TOKEN } = options;
@@ -60,6 +68,8 @@ export class Broker implements AsyncDisposable {
   /** Opens a task: one piece of work for one principal, with its own taints and counters. */
   async openTask(options: TaskOptions = {}): Promise<Task> {
     const { principal, mode, context = {}, ...scope } = options;
+    // A Map has no entries to show here, so the task would be in no context.
+    if (!isPlain(context)) throw malformed(`the context must be a plain object, such as { tenant: "acme" }`);
     const entities = Object.entries(context).map(([type, id]: [string, unknown]) => `${type}#${typeof id === "string" ? id : ""}`);
     const opened = await this.request("POST /v1/tasks", { body: { principal, mode, context: entities, ...scopeBody(scope) } });
     return this.task(opened.handle);

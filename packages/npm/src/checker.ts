@@ -5,6 +5,7 @@ import { resolve } from "node:path";
 
 import { encode } from "./json.js";
 import { Machine } from "./machine.js";
+import { checkOptions } from "./options.js";
 import { messageOf } from "./refusal.js";
 
 export interface Context {
@@ -80,7 +81,9 @@ export class Checker {
   #program: Program | undefined;
 
   /** Throws if the table cannot be used. */
-  constructor({ table, root, state }: CheckerOptions) {
+  constructor(options: CheckerOptions) {
+    checkOptions("Checker", options, { table: true, root: true, state: true });
+    const { table, root, state } = options;
     if (process.platform === "win32") throw new Error("the WebAssembly checker knows only POSIX paths: on Windows, use a Broker");
     const environment = Object.entries(process.env).map(([name, value]) => `${name}=${value ?? ""}`).join("\0");
     this.#settings = { table: resolve(table), root: root ? resolve(root) : "", state: state ? resolve(state) : "", environment };

@@ -161,7 +161,7 @@ function read({ status, type, text }: Reply): unknown {
 
 function needed(token: string | undefined, option: string, variable: string): string {
   if (!token) throw unavailable(`this needs the option ${option}, or $${variable}`);
-  return token;
+  return token.trim(); // one that was read from a file ends in a line break
 }
 
 function checkedURL({ url, plainHttp }: Address): URL {

@@ -94,6 +94,7 @@ function walkObject(value: object, inner: (part: unknown) => unknown, visit: Vis
     const entries = members([...(value as Map<unknown, unknown>)]);
     return entries ? new Map(entries) : value;
   }
+  if (value instanceof String) return changed([value.valueOf()])?.[0] ?? value;
   if (value instanceof Error) return walkError(value, inner);
   if (isUnread(value)) throw malformed("it holds a stream or a promise, which cannot be searched for secrets: read it in the tool");
   // An instance that held a secret becomes the plain data that a model would have been shown.

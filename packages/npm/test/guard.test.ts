@@ -84,6 +84,13 @@ test("a call waits for the approver, and a change meanwhile does not reach the t
   await assert.rejects(broker.approver(undefined as unknown as string).pending(), refusal("authentication"));
 });
 
+test("an approver sees whose call it is, and a token may end in a line break", async () => {
+  const fromFiles = new Broker({ url: options.url, operatorToken: `${options.operatorToken}\n`, executorToken: `${options.executorToken}\r\n` });
+  await using own = await fromFiles.openTask({ context: { tenant: "acme" } });
+  await assert.rejects(own.guard("pay", never)({ amount: 101 }, { wait: false }), refusal("elevation"));
+  assert.deepEqual((await approver.pending()).map(({ context }) => context), [["tenant#acme"]]);
+});
+
 test("a caller may decline to wait, or give up", async () => {
   await using own = await broker.openTask();
   const guarded = own.guard("pay", never);
@@ -125,6 +132,7 @@ test("taints hold for a task and its sub-tasks, and grants narrow", async () => 
   await assert.rejects(sub.guard("inbox", () => Promise.reject(new RangeError("it taints all the same")))({}), RangeError);
   await assert.rejects(send({}), refusal("provenance"));
   assert.deepEqual((await own.describe()).taints, ["untrusted"]);
+  await assert.rejects(broker.openTask({ context: new Map([["tenant", "acme"]]) } as object), refusal("malformed"));
   await assert.rejects(broker.openTask({ grant: [] } as object), refusal("malformed"));
   await assert.rejects(broker.openTask({ context: { tenant: undefined as unknown as string } }), refusal("malformed"));
 });
@@ -140,7 +148,7 @@ test("a result keeps its shape, and loses its secrets", async () => {
   assert.equal(await giving(`é ${Buffer.from(secret).toString("hex")}`), `é ${stars}${stars}`);
   const held = (text: string) => ({ clean, list: [1, `é\n${text}`], [text]: new Map([[text, new Set([text])]]), bytes: Buffer.from(`\xff${text}`) });
   assert.deepEqual(await giving(held(secret)), held(stars));
-  assert.deepEqual(await giving([new Row(), { toJSON: () => secret }]), [{ key: stars }, stars]);
+  assert.deepEqual(await giving([new Row(), { toJSON: () => secret }, new String(secret)]), [{ key: stars }, stars, stars]);
   await assert.rejects(giving({ body: new Response(secret) }), refusal("malformed", { ran: true }));
   await assert.rejects(giving("x".repeat(24 << 20)), refusal("malformed", { ran: true }));
 });

@@ -70,4 +70,7 @@ test("a service that is half named is not replaced by a local broker", () => {
   for (const options of [{ url: "" }, { executorToken: "x" }, { url: "http://broker.invalid" }]) {
     assert.throws(() => new Broker(options), refusal("unavailable"));
   }
+  for (const options of [{ URL: "http://localhost" }, { policy: "strict.umw" }, new URL("http://localhost"), "http://localhost"]) {
+    assert.throws(() => new Broker(options as object), TypeError);
+  }
 });

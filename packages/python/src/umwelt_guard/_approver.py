@@ -13,6 +13,7 @@ class Approval:
     id: str
     task: str
     principal: str
+    context: list[str]
     request: str
     tool: str
     args: Object
@@ -27,6 +28,7 @@ def _approval_of(value: Json) -> Approval:
         id=expect(str, parked.get("id")),
         task=expect(str, parked.get("task")),
         principal=expect(str, parked.get("principal", "")),
+        context=expect(list, parked.get("context") or []),
         request=expect(str, parked.get("request", "")),
         tool=expect(str, call.get("tool", "")),
         args=expect(dict, call.get("args") or {}),

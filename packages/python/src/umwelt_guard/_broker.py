@@ -88,8 +88,8 @@ class Broker:
     def open_task(self, **options: Unpack[TaskOptions]) -> Task:
         """Opens a task: one piece of work for one principal, with its own taints and counters."""
         context: Mapping[str, object] = options.get("context", {})
-        if not all(isinstance(id, str) for id in context.values()):
-            raise malformed("the id of each context must be a string")
+        if not isinstance(context, Mapping) or not all(isinstance(id, str) for id in context.values()):
+            raise malformed('the context must map each type to a string, as in {"tenant": "acme"}')
         client = self._connect()
         # A misspelt option is passed on, so that the service refuses it. Dropped, it would widen the task.
         opened = client.post(client.operator_token, "/v1/tasks", {**options, "context": [f"{kind}#{id}" for kind, id in context.items()]})
