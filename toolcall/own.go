@@ -3,10 +3,13 @@ package toolcall
 import (
 	"errors"
 	"io/fs"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/system"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 // Ownership returns what `:own` is to see of a request's file: what the request
@@ -42,10 +45,31 @@ func (j *Judge) ownershipOf(id string) checker.Ownership {
 	_, err := system.ModeOf(path)
 	// Any other error hides what is there, and that may be somebody's file.
 	isFree := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-	if isFree || (j.created != nil && j.created(path)) {
+	if (isFree && !j.isInForeignCheckout(id, path)) || j.wasCreated(path) {
 		return checker.Own
 	}
 	return checker.NotOwn
+}
+
+func (j *Judge) wasCreated(path string) bool { return j.created != nil && j.created(path) }
+
+// isInForeignCheckout says whether a path outside the project lies in a git checkout that
+// the task did not make. A new file there is no scratch work: its owner would run it, as a
+// hook of git's or as a test's settings. The top of a projection does not count, since the
+// world names it, and a stray /tmp/.git must not close all of /tmp.
+func (j *Judge) isInForeignCheckout(id, path string) bool {
+	if worldpath.Within(path, j.Root()) {
+		return false
+	}
+	const namesOfTopAndFile = 2
+	for range strings.Count(strings.TrimSuffix(id, "/"), "/") - namesOfTopAndFile {
+		path = filepath.Dir(path)
+		git := filepath.Join(path, ".git")
+		if _, err := system.ModeOf(git); err == nil {
+			return !j.wasCreated(git)
+		}
+	}
+	return false
 }
 
 // ownershipInside says whose the files are by which an access to a folder is judged.

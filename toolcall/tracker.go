@@ -208,7 +208,8 @@ func (t *tracker) ownership(r *checker.Request) checker.Ownership {
 		return t.Ownership(r)
 	case !t.TestsOwn(r.ID):
 		return r.Own
-	case !t.found.at.Exists && r.Access == checker.Write, t.found.at.Exists && t.created != nil && t.created(t.found.at.Path):
+	case !t.found.at.Exists && r.Access == checker.Write && !t.isInForeignCheckout(r.ID, t.found.at.Path),
+		t.found.at.Exists && t.wasCreated(t.found.at.Path):
 		return checker.Own
 	case t.found.at.Exists:
 		return checker.NotOwn

@@ -47,6 +47,41 @@ func TestLocalGitIsFree(t *testing.T) {
 	}
 }
 
+// Undo leaves committed files to git, so it must keep the history that a script deletes with them.
+func TestHistoryThatAScriptDeletesComesBack(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, map[string]string{"a.txt": "committed\n", "clean.sh": "rm -rf a.txt .git/objects .git/refs\n"})
+	m.works("allow", "echo b > b.txt && git add b.txt && git commit -qm Second && git gc -q", "")
+	if out, _ := m.outside("umwelt undo --list"); strings.Contains(out, ".git/") {
+		t.Errorf("git's own work was kept:\n%s", out)
+	}
+	m.works("allow", "sh clean.sh", "")
+	if out, err := m.outside("umwelt undo >/dev/null && git fsck --no-dangling && git restore a.txt && cat a.txt"); err != nil || out != "committed\n" {
+		t.Errorf("after undo: %v\n%s", err, out)
+	}
+}
+
+// Whoever owns a checkout would run a new hook in it.
+func TestAnotherCheckoutInTheTemporaryFolderAsks(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, nil)
+	other, err := os.MkdirTemp("/tmp", "umwelt-checkout-")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(other) })
+	if out, err := m.outside("git init -q " + other + "/repo"); err != nil {
+		t.Fatal(err, out)
+	}
+	for name, want := range map[string]string{"/repo/.git/hooks/pre-commit": "ask", "/repo/tests/conftest.py": "ask", "/beside": "allow"} {
+		m.ask(want, "Write", map[string]string{"file_path": other + name, "content": "x"})
+		m.ask(want, "Bash", map[string]string{"command": "echo x > " + other + name})
+	}
+	m.works("allow", "git init -q "+other+"/mine && echo one > "+other+"/mine/a", "")
+	m.works("allow", "echo two > "+other+"/mine/b && cat "+other+"/mine/a", "one")
+	m.works("allow", `cd "$(mktemp -d)" && git init -q && echo three > c && git add c && cat c`, "three")
+}
+
 // GitHub sends a change to a file that is hidden here like any other.
 func TestAPullRequestsDiffAsks(t *testing.T) {
 	t.Parallel()

@@ -77,14 +77,15 @@ func (l *losses) end(how func(*undo.Keeper) error) {
 	}
 }
 
-// placeOf returns the real path of a file that is worth keeping.
-func (l *losses) placeOf(id string, isDeclared func() bool) (string, bool) {
+// placeOf returns the real path of a file that is worth keeping. For one in git's folder,
+// isRoutine says whether it is git that replaces it in the course of its work.
+func (l *losses) placeOf(id string, isRoutine func() bool) (string, bool) {
 	judge := l.gate.Judge()
 	if undo.IsOutput(id, judge.Table().Ignores) {
 		return "", false
 	}
 	// Git replaces its own files all the time, and loses nothing by it.
-	if _, inGit := worldpath.BeneathID("/.git", id); inGit && !isDeclared() {
+	if _, inGit := worldpath.BeneathID("/.git", id); inGit && isRoutine() {
 		return "", false
 	}
 	place, placed := judge.Path(id)
@@ -112,7 +113,7 @@ func (l *losses) ahead(result *toolcall.Result) *toolcall.Access {
 	}
 	var needsPerson *toolcall.Access
 	for _, one := range lost {
-		place, worthIt := l.placeOf(one.Request.ID, func() bool { return one.how == undo.Deleted })
+		place, worthIt := l.placeOf(one.Request.ID, func() bool { return one.how != undo.Deleted })
 		if !worthIt {
 			continue
 		}
@@ -179,6 +180,12 @@ func predictionOf(call *Call) func(before []byte) []byte {
 // an id. It is cheap where there is nothing to keep. What cannot be kept is put to a
 // person, and without a yes the error is a [*broker.Refusal].
 func (r *Run) Keep(ctx context.Context, id string, how Loss) error {
+	return r.KeepUnlessByGit(ctx, id, how, func() bool { return false })
+}
+
+// KeepUnlessByGit is [Run.Keep] where the operation may be git's. isGit is asked only about
+// files in git's folder, which any other program loses the history with.
+func (r *Run) KeepUnlessByGit(ctx context.Context, id string, how Loss, isGit func() bool) error {
 	call := r.currentCall()
 	call.made.mu.Lock()
 	isNew := call.made.has(id)
@@ -186,7 +193,7 @@ func (r *Run) Keep(ctx context.Context, id string, how Loss) error {
 	if isNew {
 		return nil
 	}
-	place, worthIt := call.losses.placeOf(id, func() bool { return call.declaresDeleting(id) })
+	place, worthIt := call.losses.placeOf(id, func() bool { return isGit() && !call.declaresDeleting(id) })
 	if !worthIt {
 		return nil
 	}

@@ -76,7 +76,7 @@ func (s *supervisor) permitAttribute(c *notify.Call, n *node) error {
 			return err
 		}
 	}
-	if c.Op == notify.Truncate && n.is(unix.S_IFREG) && s.run.Keep(s.during(n.caller), s.idOf(n.path), gate.Overwritten) != nil {
+	if c.Op == notify.Truncate && n.is(unix.S_IFREG) && s.keepForUndo(n, gate.Overwritten) != nil {
 		return unix.EACCES
 	}
 	// A folder's rights are also those of all that it holds, for the host's other users.

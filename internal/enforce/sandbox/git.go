@@ -84,6 +84,18 @@ func gitCaller(c *notify.Call, n *node) gitview.Caller {
 	return caller
 }
 
+// keepForUndo keeps a file that is about to be lost, unless git is replacing one of its own.
+func (s *supervisor) keepForUndo(n *node, how gate.Loss) error {
+	return s.run.KeepUnlessByGit(s.during(n.caller), s.idOf(n.path), how, func() bool {
+		if n.caller == nil {
+			return false
+		}
+		// Git's parts and git-lfs have names like its own. A caller that has gone is not taken for git.
+		program, _ := n.caller.Link("exe")
+		return path.Base(program) == "git" || strings.HasPrefix(path.Base(program), "git-")
+	})
+}
+
 // gitError logs and reports what the view has refused, or could not do.
 func (s *supervisor) gitError(access checker.Access, n *node, err error) error {
 	if _, isPlain := err.(unix.Errno); isPlain || err == nil { //nolint:errorlint // a wrapped number comes with a cause to tell

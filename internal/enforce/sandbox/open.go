@@ -145,7 +145,7 @@ func (s *supervisor) openToWrite(c *notify.Call, n *node, o opening) (int, error
 	if n.origin != onDisk || !s.isChangedOnHost(n) {
 		return o.again(n.fd) // the mount decides
 	}
-	if s.run.Keep(s.during(n.caller), s.idOf(n.path), gate.Overwritten) != nil {
+	if s.keepForUndo(n, gate.Overwritten) != nil {
 		return -1, unix.EACCES
 	}
 	target, err := s.reachAlone(n)

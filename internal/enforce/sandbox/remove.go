@@ -88,7 +88,7 @@ func (s *supervisor) remove(c *notify.Call, n *node) error {
 
 // keep lets `umwelt undo` bring back a file that is about to lose its name.
 func (s *supervisor) keep(n *node) error {
-	if n.origin == onDisk && s.isChangedOnHost(n) && s.run.Keep(s.during(n.caller), s.idOf(n.path), gate.Unlinked) != nil {
+	if n.origin == onDisk && s.isChangedOnHost(n) && s.keepForUndo(n, gate.Unlinked) != nil {
 		return unix.EACCES
 	}
 	return nil
