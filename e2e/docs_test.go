@@ -55,7 +55,9 @@ func TestDocs(t *testing.T) {
 				"PATH=" + filepath.Dir(testkit.Binary(t)) + string(os.PathListSeparator) + os.Getenv("PATH"), "HOME=" + home, "LC_ALL=C.UTF-8",
 				"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.com", "GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.com",
 			}
-			for _, block := range fence.FindAllStringSubmatch(text, -1) {
+			blocks := fence.FindAllStringSubmatch(text, -1)
+			// Before any block runs, since a hook's answers differ where there is no sandbox.
+			for _, block := range blocks {
 				for words, program := range map[string]string{"umwelt run": "bwrap", "$ sqlite3 ": "sqlite3", "\ncurl ": "curl"} {
 					if strings.Contains(block[3], words) {
 						testkit.Need(t, program)
@@ -64,6 +66,8 @@ func TestDocs(t *testing.T) {
 				if strings.Contains(block[3], "$ jco ") {
 					env[0] += string(os.PathListSeparator) + guests.Tools(t)
 				}
+			}
+			for _, block := range blocks {
 				if block[2] != "" {
 					testkit.Write(t, root, map[string]string{block[2]: block[3]})
 				} else if block[1] == "console" {
