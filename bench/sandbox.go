@@ -1,6 +1,8 @@
 package main
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -66,7 +68,7 @@ var sandboxJobs = []job{
 
 // A sandboxes runs a command in each of the ways that are compared.
 type sandboxes struct {
-	root string
+	root, umwelt, state string
 	// prefixes has the words that go before a command.
 	prefixes map[string][]string
 }
@@ -103,7 +105,7 @@ func newSandboxes(dir string) (*sandboxes, error) {
 	if err := script(own, `mkdir -p /tmp/claude && npm install --prefix . --ignore-scripts --no-audit --no-fund "$0"`, sandboxRuntime); err != nil {
 		return nil, err
 	}
-	return &sandboxes{root, map[string][]string{
+	return &sandboxes{root, umwelt, filepath.Join(own, "state"), map[string][]string{
 		outside: nil,
 		bubblewrap: append(strings.Fields("bwrap --unshare-all --unshare-user --die-with-parent --cap-drop ALL --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp"),
 			"--bind", root, root, "--bind", cache, cache, "--"),
@@ -167,6 +169,46 @@ func benchSandbox(dir string) error {
 	return nil
 }
 
+// benchWholeCall times what a harness does for one command: it asks the hook, and runs the hook's command line in a shell.
+func (s *sandboxes) benchWholeCall(j job) error {
+	const whole = "umwelt, from hook to exit"
+	fmt.Println("  -- a whole confined call")
+	theirs, err := s.contender(peer, peer, j)
+	if err != nil {
+		return err
+	}
+	ours := each(whole, func() error {
+		hook := exec.Command(s.umwelt, "hook", "claude-code", "--sandbox", "--state", s.state)
+		hook.Dir, hook.Stdin = s.root, strings.NewReader(bashEvent(s.root, "/bin/true"))
+		out, err := hook.Output()
+		var answer struct {
+			HookSpecificOutput struct{ UpdatedInput struct{ Command string } }
+		}
+		err = errors.Join(err, json.Unmarshal(out, &answer))
+		line := answer.HookSpecificOutput.UpdatedInput.Command
+		if err != nil || line == "" {
+			return errors.Join(err, fmt.Errorf("the hook did not confine the command: %.300s", out))
+		}
+		return script(s.root, line)
+	})
+	t, err := race(7, 200*time.Millisecond, theirs, ours)
+	if err == nil {
+		atLeast(peer+" / "+whole, t[peer]/t[whole], 20)
+	}
+	return err
+}
+
+// benchRoundTrip times a call that the supervisor only passes on, which is the least that any supervised call costs.
+func (s *sandboxes) benchRoundTrip() error {
+	const calls = 50_000
+	loop := job{name: "umask, 50,000 times", argv: []string{"perl", "-e", fmt.Sprintf("umask 18 for 1..%d", calls)}, rounds: 5}
+	t, err := s.compare(loop, outside, confined)
+	if err == nil {
+		fmt.Printf("  %-44s %10s\n", "one round trip to the supervisor", duration((t[confined]-t[outside])/calls))
+	}
+	return err
+}
+
 // benchStart times starting, and that a file's size adds nothing to it.
 func (s *sandboxes) benchStart() error {
 	start := job{name: "start", argv: []string{"true"}, rounds: 41}
@@ -175,11 +217,12 @@ func (s *sandboxes) benchStart() error {
 		return err
 	}
 	atMost(confined+" / "+bubblewrap, t[confined]/t[bubblewrap], 3)
-	start.rounds = 5
-	if t, err = s.compare(start, peer, confined); err != nil {
+	if err := s.benchWholeCall(start); err != nil {
 		return err
 	}
-	atMost(confined+" / "+peer, t[confined]/t[peer], 1)
+	if err := s.benchRoundTrip(); err != nil {
+		return err
+	}
 
 	fmt.Println("  -- read one byte, in " + confined)
 	files := []string{"large.bin", "small.bin"}

@@ -23,6 +23,7 @@ type LoggedCall = logged.Call
 
 // The parts of a [LoggedCall].
 type (
+	// LoggedOutcome is how the call was answered.
 	LoggedOutcome = logged.Outcome
 	LoggedAccess  = logged.Access
 	LoggedLimit   = logged.Limit

@@ -9,10 +9,10 @@ import (
 const (
 	// rollKey holds the [roll].
 	rollKey = "replicas"
-	// renewEvery is how often a replica writes that it is alive, and Lapse how
-	// long the others believe so.
+	// renewEvery is how often a replica writes that it is alive.
 	renewEvery = 5 * time.Second
-	Lapse      = 20 * time.Second
+	// Lapse is how long the others believe so.
+	Lapse = 20 * time.Second
 )
 
 // roll is what the replicas on one remote store know of each other.

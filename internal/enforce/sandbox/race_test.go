@@ -28,9 +28,10 @@ const (
 // leads, between a file that it may have and one that it may not.
 func race(how string) {
 	path := append([]byte(map[string]string{"memory": "out/mixed/good", "link": "out/l", "folder": "out/d/key", "descriptor": "/proc/self/fd/50"}[how]), 0)
-	if how == "system" {
+	switch how {
+	case "system":
 		path = []byte(systemFile + strings.Repeat("\x00", unix.PathMax))
-	} else if how == "listing" {
+	case "listing":
 		path = []byte("out/dir\x00")
 	}
 	must(os.WriteFile("out/mixed/good", []byte("plain\n"), 0o644))

@@ -48,7 +48,7 @@ func (p *logParameters) number(name string, fallback, least, most int64) int64 {
 	}
 	n, err := strconv.ParseInt(p.Get(name), 10, 64)
 	if p.err == nil && (err != nil || n < least || n > most) {
-		p.err = malformed(name + " must be a number from " + strconv.FormatInt(least, 10) + " to " + strconv.FormatInt(most, 10))
+		p.err = malformed("%s must be a number from %d to %d", name, least, most)
 	}
 	return n
 }
@@ -59,7 +59,7 @@ func (p *logParameters) position(name string) int64 { return p.number(name, 0, 0
 func (p *logParameters) flag(name string) bool {
 	on, err := strconv.ParseBool(p.Get(name))
 	if p.err == nil && p.Has(name) && err != nil {
-		p.err = malformed(name + " must be true or false")
+		p.err = malformed("%s must be true or false", name)
 	}
 	return on
 }

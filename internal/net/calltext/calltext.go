@@ -246,7 +246,7 @@ func (c *Cleaner) list(arg argument, raw json.RawMessage, items []json.RawMessag
 
 func (c *Cleaner) string(arg argument, text string) string {
 	isSubject := slices.Contains(c.subjects, arg.path)
-	kept := text
+	var kept string
 	switch {
 	case isPatch(text) || (slices.Contains(c.patches, arg.path) && strings.Contains(text, "\n")):
 		kept = c.Text(patchHeaders(text))

@@ -9,7 +9,7 @@ import (
 
 // No two of the calls are alike, so each is judged.
 func BenchmarkRulesFor100000Calls(b *testing.B) {
-	p := tree(b, world, "tool { allow: true; } exec { allow: ask; } file { editable: ask; }")
+	p := tree(b, "tool { allow: true; } exec { allow: ask; } file { editable: ask; }")
 	past := make(calls, 0, 100_000)
 	for n := 0; len(past) < cap(past); n++ {
 		past = append(past, boxed(fmt.Sprintf("go test -run Test%d ./... 2>&1 | tail -20", n)), bash(fmt.Sprintf("grep -n name%d src/a.go | head", n)),

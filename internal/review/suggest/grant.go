@@ -3,6 +3,7 @@ package suggest
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -267,7 +268,7 @@ func spellConnect(r *checker.Request) (s spelling, why string) {
 	switch {
 	case err == nil && !address.IsLoopback():
 		return s, "only a person should grant a bare address"
-	case r.Method != "GET" && r.Method != "HEAD":
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		return s, "it does more than fetch, so it can send data or change something there"
 	}
 	s.verb, s.condition = "fetch from", fmt.Sprintf("[method=%s][port=%s]", cssparse.Quote(r.Method), cssparse.Quote(r.Port))

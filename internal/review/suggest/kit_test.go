@@ -29,7 +29,7 @@ projections:
   - {type: env, match: "*"}
 `
 
-func tree(t testing.TB, world, policy string) *project.Project {
+func tree(t testing.TB, policy string) *project.Project {
 	t.Helper()
 	files := map[string]string{project.WorldName: world, project.PolicyName: policy}
 	for _, name := range strings.Fields("README.md .env src/a.go src/b.go src/.env src/auth/key.go docs/a.md docs/b.md docs/c/d.md db/one.sql") {

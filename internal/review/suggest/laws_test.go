@@ -158,7 +158,7 @@ func seededProject(t *testing.T, r *rand.Rand) *project.Project {
 	}
 	// It does not end with a line break.
 	policy := strings.Join(rules, "\n")
-	root := tree(t, world, policy).World.Root
+	root := tree(t, policy).World.Root
 	usual := len(findings(t, root))
 	testkit.Write(t, root, map[string]string{project.PolicyName: policy + "\n" + assertions[r.IntN(len(assertions))]})
 	if len(findings(t, root)) > usual {

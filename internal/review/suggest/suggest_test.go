@@ -89,7 +89,7 @@ func TestRules(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			report, _ := suggested(t, tree(t, world, tools+c.policy), c.calls, suggest.DefaultMost)
+			report, _ := suggested(t, tree(t, tools+c.policy), c.calls, suggest.DefaultMost)
 			var rules []string
 			reasons := ""
 			for _, cause := range report.Causes {
@@ -112,14 +112,14 @@ func TestChoosesTheRulesThatSpareTheMostTogether(t *testing.T) {
 		past = append(past, bash("cat README.md | "+other))
 	}
 	past = append(past, bash("ls | head"), bash("ls | head"), bash("ls src | head"))
-	report, text := suggested(t, tree(t, world, "tool { allow: true; } exec { allow: ask; }"), past, 2)
+	report, text := suggested(t, tree(t, "tool { allow: true; } exec { allow: ask; }"), past, 2)
 	if report.Prompts != 7 || report.Removed != 3 || !strings.Contains(text, "exec#ls") || !strings.Contains(text, "exec#head") {
 		t.Errorf("%d of %d prompts are spared by:%s", report.Removed, report.Prompts, text)
 	}
 }
 
 func TestSaysWhatElseARuleAllows(t *testing.T) {
-	p := tree(t, world, `tool { allow: true; } file { visible: ask; reason: "private"; }`)
+	p := tree(t, `tool { allow: true; } file { visible: ask; reason: "private"; }`)
 	_, text := suggested(t, p, calls{read("docs/a.md"), read("docs/b.md"), read("README.md")}, suggest.DefaultMost)
 	for _, want := range []string{"spare 2 prompts", "such as /docs/c/d.md", "It also allows nothing else", "the ask at umwelt.umw:1 (private)"} {
 		if !strings.Contains(text, want) {
@@ -129,7 +129,7 @@ func TestSaysWhatElseARuleAllows(t *testing.T) {
 }
 
 func TestUnused(t *testing.T) {
-	p := tree(t, world, `tool#Bash, tool#Write, tool#WebFetch { allow: true; }
+	p := tree(t, `tool#Bash, tool#Write, tool#WebFetch { allow: true; }
 exec#git:is(:command(status), :command(blame)) { allow: true; }
 exec#gh { allow: true; unconfined: true; }
 exec#docker { allow: true; unconfined: true; }

@@ -68,10 +68,10 @@ func (s *site) want(text, script, event string) {
 }
 
 // wantThin is want for an answer of the resident process. On a busy machine a hook may not wait for that.
-func (s *site) wantThin(text, script, event string) {
+func (s *site) wantThin(text, script string) {
 	s.Helper()
 	s.eventually("the resident process answers", func() bool {
-		got, wasThin := s.hook(script, event)
+		got, wasThin := s.hook(script, read)
 		if !strings.Contains(got, text) {
 			s.Fatalf("%s: got %s, want %s", script, got, text)
 		}
@@ -109,18 +109,18 @@ func (s *site) signal(pid int, signal syscall.Signal) {
 
 func TestItAnswersAsTheHookWould(t *testing.T) {
 	s := newSite(t)
-	s.wantThin(`"allow"`, "$HOOK", read)
-	s.wantThin(`"deny"`, "UMWELT_MODE=review $HOOK", read)
-	s.wantThin(`"deny"`, "$HOOK --mode review", read)
-	s.wantThin(`"deny"`, "cd secret; $HOOK", read)
-	s.wantThin(`"allow"`, "$HOOK", read)
+	s.wantThin(`"allow"`, "$HOOK")
+	s.wantThin(`"deny"`, "UMWELT_MODE=review $HOOK")
+	s.wantThin(`"deny"`, "$HOOK --mode review")
+	s.wantThin(`"deny"`, "cd secret; $HOOK")
+	s.wantThin(`"allow"`, "$HOOK")
 
 	testkit.Write(t, s.root, map[string]string{"umwelt.umw": policy + `file#a { visible: false; }`})
-	s.wantThin(`"deny"`, "$HOOK", read)
+	s.wantThin(`"deny"`, "$HOOK")
 	testkit.Write(t, s.root, map[string]string{"umwelt.umw": policy})
-	s.wantThin(`"allow"`, "$HOOK", read)
+	s.wantThin(`"allow"`, "$HOOK")
 	testkit.Write(t, s.home, map[string]string{".config/umwelt/ceiling.umw": "tool#Read { allow: ask; }"})
-	s.wantThin(`"ask"`, "$HOOK", read)
+	s.wantThin(`"ask"`, "$HOOK")
 
 	// Those that it answers and those that answer by themselves share one counter.
 	answers := make([]string, 24)
@@ -134,14 +134,14 @@ func TestItAnswersAsTheHookWould(t *testing.T) {
 	}
 	s.want("ok: ", "$UMWELT audit verify", "")
 	s.want("", "$UMWELT revoke s", "")
-	s.wantThin("revoked", "$HOOK", read)
+	s.wantThin("revoked", "$HOOK")
 	s.want("exit status 2", "$HOOK", "{")
 	s.eventually("it leaves after a failure", func() bool { return s.resident() == 0 })
 }
 
 func TestAHookDoesWithoutIt(t *testing.T) {
 	s := newSite(t)
-	s.wantThin(`"allow"`, "$HOOK", read)
+	s.wantThin(`"allow"`, "$HOOK")
 	large := strings.Replace(read, `"session_id"`, `"padding":"`+strings.Repeat("x", thin.MaxPart)+`","session_id"`, 1)
 	for script, event := range map[string]string{"umask 0057; $HOOK": read, "$HOOK": large} {
 		if got, wasThin := s.hook(script, event); wasThin || !strings.Contains(got, `"allow"`) {
@@ -154,11 +154,11 @@ func TestAHookDoesWithoutIt(t *testing.T) {
 	if s.signal(pid, syscall.SIGKILL); !strings.Contains(got, `"allow"`) {
 		t.Errorf("beside a stopped process: %s", got)
 	}
-	s.wantThin(`"allow"`, "$HOOK", read)
+	s.wantThin(`"allow"`, "$HOOK")
 
 	// It must not go on writing to a database that is no longer the state's.
 	s.want("", `cd "$HOME/.local/state/umwelt" && rm state.db*`, "")
-	s.wantThin(`"allow"`, "$HOOK", read)
+	s.wantThin(`"allow"`, "$HOOK")
 	s.want("decision allow Read", "$UMWELT audit show", "")
 
 	if err := os.RemoveAll(s.state()); err != nil {

@@ -114,7 +114,7 @@ func (r *remote) failure(request *http.Request, response *http.Response) error {
 	}
 	message, _ := jsonrpc.DecodeMessage(body) // most are no message
 	if told, ok := message.(*jsonrpc.Response); ok && told.Error != nil {
-		return nil
+		return nil //nolint:nilerr // the server's own error is passed on as its answer
 	}
 	return badAnswer(status)
 }

@@ -102,9 +102,7 @@ func (r *record) setLoose(tags []byte) {
 func dropKnown[V any](s *store, ids map[string]V) {
 	for _, versions := range s.record.files {
 		for id := range slices.Chunk(versions, int(s.hash)) {
-			if _, has := ids[string(id)]; has {
-				delete(ids, string(id))
-			}
+			delete(ids, string(id))
 		}
 	}
 }

@@ -102,7 +102,7 @@ func (v *View) changeSaved(name string, caller Caller) error {
 			return s.noteMade(imageID(rest))
 		})
 	case err != nil || !info.Mode().IsRegular():
-		return nil
+		return nil //nolint:nilerr // no file is there whose bytes could be kept
 	case !isImage && caller.Flags&syscall.O_TRUNC != 0:
 		return nil
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/samyfodil/wazy/binary"
 	preview1 "github.com/samyfodil/wazy/imports/wasi_snapshot_preview1"
 	"github.com/samyfodil/wazy/sys"
-	"github.com/samyfodil/wazy/sysfs"
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/wasi/wire"
 )
@@ -104,7 +103,7 @@ func (g *moduleGuest) provide(ctx context.Context, r wazy.Runtime) error {
 func (g *moduleGuest) run(ctx context.Context, r wazy.Runtime, start *wire.Start) (status int, _ []byte, err error) {
 	g.files = &wire.Files{Client: g.client}
 	config := wazy.NewModuleConfig().WithName("").WithArgs(wire.Convert[string](start.Argv)...).
-		WithFSConfig(wazy.NewFSConfig().(sysfs.FSConfig).WithSysFSMount(g.files, "/")).
+		WithFSConfig(wazy.NewFSConfig().WithSysFSMount(g.files, "/")).
 		WithRandSource(rand.Reader).WithSysWalltime().WithSysNanotime().WithSysNanosleep().
 		WithStdin(g.client).WithStdout(g.client.Output(wire.Stdout)).WithStderr(g.client.Output(wire.Stderr))
 	for _, pair := range start.Env {

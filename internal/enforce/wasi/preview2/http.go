@@ -2,6 +2,7 @@ package preview2
 
 import (
 	"maps"
+	"net/http"
 
 	"github.com/umwelt-policy/umwelt/internal/enforce/wasi/wire"
 )
@@ -106,7 +107,7 @@ func (h *host) handle(r *request, args tuple) value {
 		x.body = &requestBody{whole: true}
 	}
 	// Some libraries finish even an empty body only after the response has come.
-	takesNoBody := x.request.Method == "GET" || x.request.Method == "HEAD"
+	takesNoBody := x.request.Method == http.MethodGet || x.request.Method == http.MethodHead
 	if x.body.length == 0 || (takesNoBody && x.body.length < 0) {
 		x.body.end(true)
 	}

@@ -98,22 +98,22 @@ type file struct {
 	appends bool
 }
 
-func (f *file) ask(op Op, a, b int64, data []byte) (Reply, []byte) {
-	return f.client.ask(Request{Op: op, Handle: f.handle, A: a, B: b}, data)
+func (f *file) ask(op Op, a, b int64) (Reply, []byte) {
+	return f.client.ask(Request{Op: op, Handle: f.handle, A: a, B: b}, nil)
 }
 
 func (f *file) Dev() (uint64, sys.Errno)      { return f.opened.Dev, 0 }
 func (f *file) Ino() (sys.Inode, sys.Errno)   { return f.opened.Ino, 0 }
 func (f *file) IsDir() (bool, sys.Errno)      { return f.opened.Mode.IsDir(), 0 }
 func (f *file) IsAppend() bool                { return f.appends }
-func (f *file) Stat() (sys.Stat_t, sys.Errno) { return statOf(f.ask(FileStat, 0, 0, nil)) }
-func (f *file) Truncate(size int64) sys.Errno { return errnoOf(f.ask(Truncate, size, 0, nil)) }
-func (f *file) Sync() sys.Errno               { return errnoOf(f.ask(Sync, 0, 0, nil)) }
+func (f *file) Stat() (sys.Stat_t, sys.Errno) { return statOf(f.ask(FileStat, 0, 0)) }
+func (f *file) Truncate(size int64) sys.Errno { return errnoOf(f.ask(Truncate, size, 0)) }
+func (f *file) Sync() sys.Errno               { return errnoOf(f.ask(Sync, 0, 0)) }
 func (f *file) Datasync() sys.Errno           { return f.Sync() }
-func (f *file) Close() sys.Errno              { return errnoOf(f.ask(Close, 0, 0, nil)) }
+func (f *file) Close() sys.Errno              { return errnoOf(f.ask(Close, 0, 0)) }
 
 func (f *file) Utimens(accessed, modified int64) sys.Errno {
-	return errnoOf(f.ask(FileUtimens, accessed, modified, nil))
+	return errnoOf(f.ask(FileUtimens, accessed, modified))
 }
 
 func (f *file) SetAppend(enable bool) sys.Errno {
@@ -121,7 +121,7 @@ func (f *file) SetAppend(enable bool) sys.Errno {
 	if enable {
 		flag = 1
 	}
-	e := errnoOf(f.ask(SetAppend, flag, 0, nil))
+	e := errnoOf(f.ask(SetAppend, flag, 0))
 	if e == 0 {
 		f.appends = enable
 	}
@@ -129,12 +129,12 @@ func (f *file) SetAppend(enable bool) sys.Errno {
 }
 
 func (f *file) Seek(offset position, whence int) (position, sys.Errno) {
-	reply, _ := f.ask(Seek, offset, int64(whence), nil)
+	reply, _ := f.ask(Seek, offset, int64(whence))
 	return reply.N, reply.Errno
 }
 
 func (f *file) Readdir(n int) ([]sys.Dirent, sys.Errno) {
-	reply, _ := f.ask(Readdir, int64(n), 0, nil)
+	reply, _ := f.ask(Readdir, int64(n), 0)
 	entries := make([]sys.Dirent, len(reply.Entries))
 	for i, entry := range reply.Entries {
 		entries[i] = sys.Dirent{Name: string(entry.Name), Ino: entry.Ino, Type: entry.Type}

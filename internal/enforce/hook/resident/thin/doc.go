@@ -13,7 +13,7 @@ var Missed string
 // Taken is what has been read of standard input by a hook that must now answer by itself.
 var Taken []byte
 
-// OffVariable, if it is not empty, has every hook answer by itself.
+// OffVariable has every hook answer by itself, if it is not empty.
 const OffVariable = "UMWELT_NO_RESIDENT"
 
 // Folder is the folder of the sockets, in the state folder.
