@@ -61,6 +61,15 @@ func TestHistoryThatAScriptDeletesComesBack(t *testing.T) {
 	}
 }
 
+func TestDeletingCommitsForGoodAsks(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, nil)
+	for _, command := range []string{"git stash clear", "git gc -q --prune=now", "git prune", "git prune --expire=now"} {
+		m.works("ask", command, "")
+	}
+	m.works("allow", "git gc -q && git prune -n", "")
+}
+
 // Whoever owns a checkout would run a new hook in it.
 func TestAnotherCheckoutInTheTemporaryFolderAsks(t *testing.T) {
 	t.Parallel()
