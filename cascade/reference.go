@@ -393,7 +393,7 @@ func (e *evaluation) heedsIgnoreFile(id string) bool {
 	w := e.Sheet.world
 	isTemporary := slices.ContainsFunc(w.TemporaryFolders(), func(folder string) bool { return strings.HasPrefix(id, folder+"/") })
 	// The exception for temporary files holds only for the name's usual spelling.
-	return !w.InIgnoredFolder(id) && (!isTemporary || path.Base(id) != ".gitignore")
+	return !w.InIgnoredFolder(id) && !slices.Contains(e.req.Task, checker.IgnoresNewFolder) && (!isTemporary || path.Base(id) != ".gitignore")
 }
 
 // try appends a copy of a match for each selector of its rule that matches,

@@ -82,8 +82,12 @@ const Confined = "confined"
 // which the sandbox has seen that it changes nothing that starts a program or names a host.
 const PlainGitSettings = "plain-git-settings"
 
+// IgnoresNewFolder is the class of a task for one write of a new .gitignore, of which the
+// sandbox has seen that it only ignores all of a folder that the same command has made.
+const IgnoresNewFolder = "ignores-new-folder"
+
 // EnforcersClasses returns the classes of a task that only an enforcer can set.
-func EnforcersClasses() []string { return []string{Confined, PlainGitSettings} }
+func EnforcersClasses() []string { return []string{Confined, IgnoresNewFolder, PlainGitSettings} }
 
 // Duty is a set of properties that one check cannot enforce. Where one applies
 // and the caller has not taken it on, the verdict is at most Ask.

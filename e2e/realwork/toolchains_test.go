@@ -99,6 +99,23 @@ func TestPython(t *testing.T) {
 	})
 }
 
+func TestAnEnvironmentIgnoresItselfUnderAnyName(t *testing.T) {
+	asEachUser(t, func(m *machine) {
+		m.need("/usr/bin/python3 -m venv --help")
+		m.init(map[string]string{"old/pyvenv.cfg": ""}, "")
+		// That is the order in which Python 3.13 works.
+		const create = `create() { mkdir -p $1/lib/python3.13/site-packages; printf "$2" > $1/.gitignore; /usr/bin/python3 -m venv --without-pip $1; }; `
+		m.confined(create + `create myenv '# Created by venv\n*\n'; create gone '*'; rm -r gone`)
+		m.equal("the host's status", m.host("git status --short; tail -n 1 myenv/.gitignore"), "*\n")
+		m.equal("the next command", m.confined("myenv/bin/python -c 'import sys; print(sys.prefix)'"), m.root+"/myenv\n")
+		m.refused(create + `create other '*\n!*.yml\n'`)
+		m.refused("echo '*' > old/.gitignore")
+		m.host(`echo 'file:glob(".gitignore") { editable: ask; }' >> umwelt.umw`)
+		m.refused(create + "create asked '*'")
+		m.equal("what was refused", m.host("ls */.gitignore"), "myenv/.gitignore\nnode_modules/.gitignore\n")
+	})
+}
+
 func TestMake(t *testing.T) {
 	asEachUser(t, func(m *machine) {
 		m.need("make --version; cc --version")

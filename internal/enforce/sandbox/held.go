@@ -301,11 +301,17 @@ func (s *supervisor) keepLeftovers() (kept string) {
 	s.mu.Unlock()
 
 	for _, name := range slices.Sorted(maps.Keys(left)) {
+		if s.saveIgnoreAll(name, left[name]) {
+			_ = unix.Close(left[name].fd)
+			continue
+		}
 		if kept == "" {
 			kept = path.Join(s.state, refusedFolder, time.Now().Format("20060102-150405-")+strings.ToLower(rand.Text()[:6]))
 		}
 		why := left[name].why
-		why.Reason += "; it was taken for a temporary file, but was never renamed"
+		if path.Base(name) != ".gitignore" {
+			why.Reason += "; it was taken for a temporary file, but was never renamed"
+		}
 		s.run.Refuse(checker.Write, why)
 		if err := keepAt(path.Join(kept, s.idOf(name)), left[name].fd); err != nil {
 			s.abort(fmt.Errorf("cannot keep the refused write to %s: %w", name, err))

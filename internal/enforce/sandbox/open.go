@@ -233,7 +233,7 @@ func (s *supervisor) create(c *notify.Call, n *node, o opening) (fd int, err err
 		return -1, err
 	}
 	mode := uint32(c.Args[0]) & plainModes
-	if n.zone == governed && !s.view().MayWrite(n.id) && s.shouldHold(n, o.has(unix.O_EXCL)) {
+	if n.zone == governed && !s.view().MayWrite(n.id) && (s.shouldHold(n, o.has(unix.O_EXCL)) || s.mayIgnoreAll(n)) {
 		return s.createHeld(c, n, o, mode)
 	}
 	err = s.makeEntry(c, n, gate.Regular, func(parent int, base string) (err error) {

@@ -59,7 +59,7 @@ func TestCompletion(t *testing.T) {
 	root := tree(t)
 	for name, cases := range map[string]map[string]string{
 		"umwelt.umw": {
-			"ne|": "network", "mode#review to|": "tool", "tool#|": "Bash Read", "tool:is(#Read, #B|": "Bash", "mode.|": "careful", "task.|": "confined plain-git-settings",
+			"ne|": "network", "mode#review to|": "tool", "tool#|": "Bash Read", "tool:is(#Read, #B|": "Bash", "mode.|": "careful", "task.|": "confined ignores-new-folder plain-git-settings",
 			"file { e| }": "editable env exec", "tool { allow: | }": "ask false true", "exec#git:command(pus|": "push",
 			"exec#git:command(stash dr|": "drop", "exec#git:flag(-f, --no-verif|": "--no-verify", "file#/src/|": "/src/a.py /src/b.py", "dir#/s|": "/src",
 			`file:glob("/s|")`: "/src/", "file:gl|": "glob", "network[me|": "method", `@import "m|`: "more.umw", `@import "umwelt:se|`: "umwelt:secrets",
