@@ -11,6 +11,7 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/format/decimal"
 	"github.com/umwelt-policy/umwelt/internal/harness"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/world"
 )
 
@@ -392,8 +393,10 @@ func (e *evaluation) guarded(id string) bool {
 func (e *evaluation) heedsIgnoreFile(id string) bool {
 	w := e.Sheet.world
 	isTemporary := slices.ContainsFunc(w.TemporaryFolders(), func(folder string) bool { return strings.HasPrefix(id, folder+"/") })
+	_, _, isMounted := worldpath.MountOf(w.Mounts, id)
+	ignoresItself := !isMounted && slices.Contains(e.req.Task, checker.IgnoresNewFolder)
 	// The exception for temporary files holds only for the name's usual spelling.
-	return !w.InIgnoredFolder(id) && !slices.Contains(e.req.Task, checker.IgnoresNewFolder) && (!isTemporary || path.Base(id) != ".gitignore")
+	return !w.InIgnoredFolder(id) && !ignoresItself && (!isTemporary || path.Base(id) != ".gitignore")
 }
 
 // try appends a copy of a match for each selector of its rule that matches,

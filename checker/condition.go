@@ -95,7 +95,9 @@ func (q *query) test(found []match, t *test, s search) certainty {
 	case ignoredField:
 		return t.given(q.outsideMounts(q.ignored))
 	case ignoredFolderField:
-		return t.given(q.outsideMounts(q.inIgnoredFolder(found)))
+		// A new folder that ignores itself whole is as good as one that was ignored from the start.
+		isIgnored := max(q.inIgnoredFolder(found), certainly(slices.Contains(req.Task, IgnoresNewFolder)))
+		return t.given(q.outsideMounts(isIgnored))
 	}
 	// Load refuses any other field. What is unknown grants nothing.
 	return maybe
