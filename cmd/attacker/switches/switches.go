@@ -107,7 +107,10 @@ func wrap(folder string) (map[string]string, error) {
 	}
 	var renames []string
 	for _, start := range declaration.FindAllString(wrappers, -1) {
-		renames = append(renames, "\n"+start+"(", "\n"+start+"On(")
+		// A package may have any number of these, and the broker's must still run.
+		if start != "func init" {
+			renames = append(renames, "\n"+start+"(", "\n"+start+"On(")
+		}
 	}
 	renamer := strings.NewReplacer(renames...)
 	files := map[string]string{filepath.Join(folder, "switches.go"): wrappers}
