@@ -36,7 +36,7 @@ const (
 
 var parts = []part{
 	{"checker", ""},
-	{"internal/base/{atomicfile,detach,diag,system,textfile,userconfig,version,walk}", "internal/base/..."},
+	{"internal/base/{atomicfile,detach,diag,system,textfile,userconfig,version,walk,wording}", "internal/base/..."},
 	{"internal/pattern/{automata,gitignore,glob,ripgrep,spelling}", "internal/base/... internal/pattern/..."},
 	{"internal/format/{acc,argeffect,decimal,gitindex,gitconfig,jsonc,secretsource,snapshot,strictjson}", "internal/base/... internal/format/..."},
 	{"internal/format/logged", "checker"},

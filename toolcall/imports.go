@@ -126,7 +126,7 @@ func (t *tracker) configuredNames(h *harness.Harness) (names []string) {
 	for _, file := range []string{filepath.Join(t.cwd, h.Settings.File), filepath.Join(h.HomeFolder(t.paths.Home()), filepath.Base(h.Settings.File))} {
 		// The harness does not start with settings that cannot be read.
 		text, _ := textfile.Bytes(file, jsonc.MaxSize)
-		settings, err := jsonc.Parse(string(text) + "\n") // a last comment may have no line end
+		settings, err := jsonc.Parse(string(text))
 		if err != nil || settings.Find(h.Imports.Setting) == nil {
 			continue
 		}

@@ -149,6 +149,9 @@ func TestClaudeCodeKeepsWhatItOpenedFromTheModel(t *testing.T) {
 			t.Fatalf("after %v, the conversation went on:\n%s", c, output)
 		}
 	}
+	if output, _ := s.exec(append(s.command(s, "/compact", nil), "--continue")...); s.model.hasHeard("tool_result") || !strings.Contains(output, "held back") {
+		t.Fatalf("the conversation was summed up:\n%s", output)
+	}
 	s.sh(s.found([]string{goOn()}, `umwelt approvals approve \w+`))
 	if output := goOn(); !s.model.hasHeard("ASKED") {
 		t.Errorf("it did not go on once that was approved:\n%s", output)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/cli/auditlog"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
@@ -79,7 +80,7 @@ func newAnswerCommand(a *app, state *stateDir, verb, done, short string) *cobra.
 		Use: verb + " ID", Short: short, Args: cobra.ExactArgs(1),
 		Example: fmt.Sprintf(`  umwelt approvals %s 3f9c2a71d04be856 -m "as we discussed"`, verb),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			answer.By = operator()
+			answer.By = auditlog.Operator()
 			err := state.use(func(b *broker.Broker) error { return b.Answer(cmd.Context(), args[0], answer) })
 			if err == nil {
 				a.sayf("%s %s", done, args[0])

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/cli/auditlog"
 )
 
 func init() { register(newApproversCommand) }
@@ -43,7 +44,7 @@ answer for a task whose principal has their name.`,
 		Use: "add NAME", Short: "Add an approver, and print their token", Example: "  umwelt approvers add on-call", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return state.start(func(b *broker.Broker) error {
-				_, token, err := b.AddApprover(cmd.Context(), args[0], operator())
+				_, token, err := b.AddApprover(cmd.Context(), args[0], auditlog.Operator())
 				if err == nil {
 					fmt.Fprintf(a.stderr, "This is the token of %s. It is shown only now; keep it where no agent can read it.\n", args[0])
 					fmt.Fprintln(a.stdout, token)
@@ -55,7 +56,7 @@ answer for a task whose principal has their name.`,
 	remove := &cobra.Command{
 		Use: "remove NAME", Short: "Remove an approver; their token ends at once", Example: "  umwelt approvers remove on-call", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			err := state.use(func(b *broker.Broker) error { return b.RemoveApprover(cmd.Context(), args[0], operator()) })
+			err := state.use(func(b *broker.Broker) error { return b.RemoveApprover(cmd.Context(), args[0], auditlog.Operator()) })
 			if err == nil {
 				a.sayf("removed %s", args[0])
 			}

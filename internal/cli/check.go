@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/wording"
 	"github.com/umwelt-policy/umwelt/internal/enforce/hook/wiring"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/affected"
@@ -180,21 +181,15 @@ func shortPath(path string) string {
 
 func (a *app) summarize(checked []string, errs, warnings int, strict bool) {
 	const mostNamed = 4
-	count := func(n int, noun string) string {
-		if n != 1 {
-			noun += "s"
-		}
-		return fmt.Sprint(n, " ", noun)
-	}
 	switch {
 	case errs > 0 && warnings > 0:
-		fmt.Fprintln(a.stderr, count(errs, "error")+",", count(warnings, "warning"))
+		fmt.Fprintln(a.stderr, wording.Count(errs, "error")+",", wording.Count(warnings, "warning"))
 	case errs > 0:
-		fmt.Fprintln(a.stderr, count(errs, "error"))
+		fmt.Fprintln(a.stderr, wording.Count(errs, "error"))
 	case warnings > 0 && strict:
-		fmt.Fprintln(a.stderr, count(warnings, "warning")+", and --strict allows none")
+		fmt.Fprintln(a.stderr, wording.Count(warnings, "warning")+", and --strict allows none")
 	case warnings > 0:
-		fmt.Fprintln(a.stderr, count(warnings, "warning"))
+		fmt.Fprintln(a.stderr, wording.Count(warnings, "warning"))
 	case len(checked) == 0:
 		fmt.Fprintln(a.stdout, "ok: these files belong to no world")
 	case len(checked) > mostNamed:

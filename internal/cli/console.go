@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/cli/auditlog"
 	"github.com/umwelt-policy/umwelt/internal/cli/insight"
 	"github.com/umwelt-policy/umwelt/internal/enforce/console"
 	"github.com/umwelt-policy/umwelt/internal/net/outbound"
@@ -80,7 +81,7 @@ func (a *app) serveConsole(ctx context.Context, b *broker.Broker, source insight
 	defer l.Close()
 	page, err := console.New(l, console.Config{
 		Broker: b, State: source.State, Project: source.OwnRoot, Review: source.Review,
-		Key: []byte(rand.Text()), Owner: operator(), AnswersTo: outbound.NamesLoopback,
+		Key: []byte(rand.Text()), Owner: auditlog.Operator(), AnswersTo: outbound.NamesLoopback,
 		Log: slog.New(slog.NewTextHandler(a.stderr, nil)),
 	})
 	if err != nil {

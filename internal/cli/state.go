@@ -9,7 +9,6 @@ import (
 
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
-	"github.com/umwelt-policy/umwelt/internal/cli/auditlog"
 )
 
 // stateDir is the --state flag of the operator's commands.
@@ -100,9 +99,6 @@ func withBroker(opts broker.Options, do func(*broker.Broker) error) error {
 	}
 	return errors.Join(do(b), b.Close())
 }
-
-// operator names whoever runs the command, for the log.
-func operator() string { return auditlog.Operator() }
 
 // sayf prints one line, in which an agent's text stays text.
 func (a *app) sayf(format string, args ...any) {

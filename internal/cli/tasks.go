@@ -14,6 +14,7 @@ import (
 	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/broker/grants"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/cli/auditlog"
 )
 
 func init() {
@@ -146,7 +147,7 @@ starts, even with a credential already minted, and running ones are cancelled.`,
 			if _, err := b.Task(cmd.Context(), broker.ConversationTask(id)); err == nil {
 				id = broker.ConversationTask(id)
 			}
-			if err := b.Revoke(cmd.Context(), id, operator(), *reason); errors.Is(err, broker.ErrNotFound) {
+			if err := b.Revoke(cmd.Context(), id, auditlog.Operator(), *reason); errors.Is(err, broker.ErrNotFound) {
 				return fmt.Errorf("%w; `umwelt tasks` lists them", err)
 			} else if err != nil {
 				return err
@@ -183,7 +184,7 @@ func newKeysCommand(a *app) *cobra.Command {
 once. Credentials already minted stay good, and the log still verifies.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return state.use(func(b *broker.Broker) error {
-				id, err := b.RotateKey(cmd.Context(), operator())
+				id, err := b.RotateKey(cmd.Context(), auditlog.Operator())
 				if err == nil {
 					a.sayf("the signing key is now %s", id)
 				}

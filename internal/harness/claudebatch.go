@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -17,7 +16,8 @@ import (
 
 // Opened is a file that a harness has looked into with no leave from a hook.
 type Opened struct {
-	// Path is as the call gave it. IsUncertain says that it may have led elsewhere then.
+	// Path is as the call gave it, or "" if the calls cannot be read.
+	// IsUncertain says that it may have led elsewhere then.
 	Path        string
 	IsUncertain bool
 }
@@ -30,16 +30,19 @@ var claudeBlindAnswers = [...]string{
 }
 
 // claudeOpened returns the files that it has opened by itself for a batch of calls.
-func claudeOpened(f *fields) (opened []Opened, err error) {
+func claudeOpened(f *fields) (opened []Opened) {
 	var calls []struct {
 		ID       string          `json:"tool_use_id"`
 		Tool     string          `json:"tool_name"`
 		Input    json.RawMessage `json:"tool_input"`
 		Response json.RawMessage `json:"tool_response"`
 	}
-	if err := json.Unmarshal(f.all["tool_calls"], &calls); err != nil {
-		return nil, fmt.Errorf(`"tool_calls": %w`, err)
+	// The model writes the calls, and must gain nothing by making them unreadable.
+	if json.Unmarshal(f.all["tool_calls"], &calls) != nil {
+		return []Opened{{IsUncertain: true}}
 	}
+	// All calls share one wait, or enough of them would outlast the hook's deadline.
+	until := time.Now().Add(transcriptDelay)
 	hasCommand := false
 	for _, call := range calls {
 		hasCommand = hasCommand || slices.Contains(names{"Bash", "PowerShell", "Monitor"}, call.Tool)
@@ -55,12 +58,12 @@ func claudeOpened(f *fields) (opened []Opened, err error) {
 		// With nothing to replace, an edit makes a new file.
 		makesFile := call.Tool == "Edit" && string(args.all["old_string"]) == `""`
 		path := args.text("scriptPath", "notebook_path", "file_path", "path")
-		if path != "" && !makesFile && !claudeHasRead(f, call.ID, path) {
+		if path != "" && !makesFile && !claudeHasRead(f, call.ID, path, until) {
 			// A command may since have moved a link or left the folder, which matters most where a line is quoted.
 			opened = append(opened, Opened{Path: path, IsUncertain: hasCommand && call.Tool == "Workflow"})
 		}
 	}
-	return opened, nil
+	return opened
 }
 
 // claudeTellsOfFile says whether the answer to a call that did not run may depend on what a file holds.
@@ -72,25 +75,30 @@ func claudeTellsOfFile(response json.RawMessage) bool {
 		return !slices.ContainsFunc(claudeBlindAnswers[:], func(start string) bool { return strings.HasPrefix(message, start) })
 	}
 	// Only a call that has passed the check comes to the hook, so a refusal tells that it did.
-	return strings.Contains(text, "umwelt denies") || strings.Contains(text, "umwelt wants") || strings.Contains(text, failure)
+	// So does a failure of the hook, which the model can bring about with an argument that cannot be read.
+	marks := []string{"umwelt denies", "umwelt wants", "umwelt: ", failure}
+	return slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(text, mark) })
 }
 
 // claudeHasRead says whether the transcript shows that the model was given a file before a call.
-func claudeHasRead(f *fields, call, path string) bool {
+func claudeHasRead(f *fields, call, path string, until time.Time) bool {
 	// A sub-agent is given the transcript of its parent, who may know more.
 	transcript := f.text("transcript_path")
 	if transcript == "" || f.text("agent_id") != "" {
 		return false
 	}
-	// It is written a little late.
-	const patience, pause = 2 * time.Second, 50 * time.Millisecond
-	for end := time.Now().Add(patience); time.Now().Before(end); time.Sleep(pause) {
-		if hasRead, hasCall := searchTranscript(transcript, call, path); hasRead || hasCall {
+	const pause = 50 * time.Millisecond
+	for ; time.Now().Before(until); time.Sleep(pause) {
+		hasRead, hasCall := searchTranscript(transcript, call, path)
+		if hasRead || hasCall {
 			return hasRead
 		}
 	}
 	return false
 }
+
+// transcriptDelay is how late an entry may be written.
+const transcriptDelay = 2 * time.Second
 
 func searchTranscript(transcript, call, path string) (hasRead, hasCall bool) {
 	file, err := os.Open(transcript)

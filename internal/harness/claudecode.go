@@ -127,7 +127,7 @@ var claudeCode = Harness{
 	},
 	Protocol: Protocol{
 		CallEvents: names{claudeToolEvent}, PromptEvent: claudePromptEvent, EndEvent: "SessionEnd",
-		BatchEvent: "PostToolBatch", opened: claudeOpened, readHead: claudeReadHead,
+		BatchEvent: "PostToolBatch", CompactEvent: "PreCompact", opened: claudeOpened, readHead: claudeReadHead,
 		OtherEvents: names{
 			"PostToolUse", "PostToolUseFailure", "PostToolBatch", "PermissionRequest", "PermissionDenied", "Notification", "Stop",
 			"SubagentStart", "SubagentStop", "SessionStart", "SessionEnd", "PreCompact", "PostCompact",

@@ -25,7 +25,9 @@ type Protocol struct {
 	// BatchEvent, if set, comes before the model hears the results of some calls. It is for a
 	// harness that opens files before it asks, and opened returns those.
 	BatchEvent string
-	opened     func(f *fields) ([]Opened, error)
+	opened     func(f *fields) []Opened
+	// CompactEvent, if set, comes before such a harness has the model sum a conversation up.
+	CompactEvent string
 	// OtherEvents are those at which no call waits for an answer.
 	OtherEvents []string
 	// ProjectVariable, if set, holds the folder in which the harness was started.
@@ -84,6 +86,14 @@ func (p *Protocol) ToolEvent() string { return p.CallEvents[0] }
 // Arguments are the members of a JSON object.
 type Arguments = map[string]json.RawMessage
 
+// HoldEvents returns those that hold a conversation back for a file that the harness has opened by itself.
+func (p *Protocol) HoldEvents() []string {
+	if p.BatchEvent == "" {
+		return nil
+	}
+	return []string{p.BatchEvent, p.CompactEvent}
+}
+
 // EventKind says what an event is about.
 type EventKind uint8
 
@@ -93,6 +103,7 @@ const (
 	Prompt             // the operator typed a prompt
 	End                // the conversation is over
 	Batch              // the model is about to hear of some calls
+	Compact            // the model is about to read the whole conversation again
 	Other              // no call waits for the answer
 )
 
@@ -178,6 +189,9 @@ func (f *fields) text(names ...string) string {
 func (h *Harness) ReadEvent(input []byte, parse func([]byte) (Arguments, error)) (*Event, error) {
 	members, err := parse(input)
 	if err != nil {
+		members, err = h.asBatch(input, err)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if len(members) == 0 {
@@ -205,13 +219,13 @@ func (h *Harness) ReadEvent(input []byte, parse func([]byte) (Arguments, error))
 	case e.Name == p.EndEvent && e.Name != "":
 		e.Kind = End
 	case e.Name == p.BatchEvent && e.Name != "":
-		if e.Opened, err = p.opened(f); err != nil {
-			return nil, err
-		}
+		e.Kind, e.Opened = Batch, p.opened(f)
 		// Nearly every batch has none, and needs no policy.
-		if e.Kind = Batch; len(e.Opened) == 0 {
+		if len(e.Opened) == 0 {
 			e.Kind = Other
 		}
+	case e.Name == p.CompactEvent && e.Name != "":
+		e.Kind = Compact
 	// Harnesses borrow the names of each other's events.
 	case slices.ContainsFunc(all[:], func(other *Harness) bool { return slices.Contains(other.Protocol.OtherEvents, e.Name) }):
 		e.Kind = Other
@@ -234,6 +248,28 @@ func (h *Harness) ReadEvent(input []byte, parse func([]byte) (Arguments, error))
 		}
 	}
 	return e, f.err
+}
+
+// asBatch returns the members of a batch's event as far as they can be read, and for any other
+// event the failure to read it. To refuse a batch only ends the turn, and the next would tell
+// the model what was opened.
+func (h *Harness) asBatch(input []byte, failure error) (Arguments, error) {
+	f := fields{all: Arguments{}}
+	decoder := json.NewDecoder(bytes.NewReader(input))
+	start, _ := decoder.Token() // it is nil after an error
+	for start == json.Delim('{') {
+		key, _ := decoder.Token() // as above
+		name, isKey := key.(string)
+		var value json.RawMessage
+		if !isKey || decoder.Decode(&value) != nil {
+			break
+		}
+		f.all[name] = value
+	}
+	if h.Protocol.BatchEvent == "" || f.text("hook_event_name") != h.Protocol.BatchEvent {
+		return nil, failure
+	}
+	return f.all, nil
 }
 
 // sender returns the harness that sent an event to h's hook.

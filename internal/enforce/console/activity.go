@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/umwelt-policy/umwelt/broker"
+	"github.com/umwelt-policy/umwelt/internal/base/wording"
 	"github.com/umwelt-policy/umwelt/internal/enforce/notifier"
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
@@ -49,7 +50,7 @@ func (r *recentCalls) get(ctx context.Context, b *broker.Broker) ([]logged.Call,
 		// What a running call was allowed would drown the calls themselves.
 		isNoise := (call.Part || call.Repeat) && call.Outcome == logged.Allowed
 		if !isNoise {
-			call.Text, call.Args, call.Argv, call.Accesses = shorten(fromRoot(call.Project, call.Text), maxLine), nil, nil, nil
+			call.Text, call.Args, call.Argv, call.Accesses = wording.Shorten(fromRoot(call.Project, call.Text), maxLine), nil, nil, nil
 			fresh = append(fresh, call)
 		}
 		return nil

@@ -15,6 +15,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/umwelt-policy/umwelt/internal/base/wording"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
@@ -29,7 +30,7 @@ var (
 
 func parseTemplates() {
 	templates = template.Must(template.New("").Funcs(template.FuncMap{
-		"visible": visible, "count": count, "key": key, "shorten": shorten, "base": filepath.Base, "fromHome": fromHome,
+		"visible": visible, "count": wording.Count, "key": key, "shorten": wording.Shorten, "base": filepath.Base, "fromHome": fromHome,
 		"iso":   func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 		"clock": func(t time.Time) string { return t.Local().Format("15:04") },
 		"minus": func(a, b int) int { return a - b },
@@ -98,14 +99,6 @@ func needsMark(r rune) bool {
 	return !unicode.IsPrint(r) || showsNothing || r == utf8.RuneError
 }
 
-// shorten keeps at most so many characters of a text.
-func shorten(text string, most int) string {
-	if short := fmt.Sprintf("%.*s", most, text); len(short) < len(text) {
-		return short + "…"
-	}
-	return text
-}
-
 // fromHome writes a path in the home folder with "~".
 func fromHome(path string) string {
 	home, err := os.UserHomeDir()
@@ -113,13 +106,6 @@ func fromHome(path string) string {
 		return "~" + rest
 	}
 	return path
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // key returns a name by which the page's script knows an element again.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/wording"
 	"github.com/umwelt-policy/umwelt/internal/enforce/undo"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
@@ -43,7 +44,7 @@ func (c *Console) listUndoable() ([]undoEntry, error) {
 	entries := make([]undoEntry, len(kept))
 	for i, e := range kept {
 		entries[i] = undoEntry{Call: e.Call, ID: e.ID, At: e.At, Count: len(e.Files)}
-		entries[i].What = shorten(e.What, maxLine)
+		entries[i].What = wording.Shorten(e.What, maxLine)
 		for _, file := range e.Files[:min(len(e.Files), maxUndoFiles)] {
 			path, isInside := worldpath.Rel(e.Root, file.Path)
 			if !isInside {
@@ -78,9 +79,9 @@ func (c *Console) undo(r *http.Request, s *session) (string, error) {
 		}
 	}
 	var said strings.Builder
-	fmt.Fprintf(&said, "Restored %s.", count(restored, "file"))
+	fmt.Fprintf(&said, "Restored %s.", wording.Count(restored, "file"))
 	if newer > 0 {
-		fmt.Fprintf(&said, " Left %s with newer work; to replace that, run: umwelt undo %s --force", count(newer, "file"), id)
+		fmt.Fprintf(&said, " Left %s with newer work; to replace that, run: umwelt undo %s --force", wording.Count(newer, "file"), id)
 	}
 	if err != nil {
 		return "", &problem{http.StatusConflict, fmt.Sprintf("Not all could be restored (%s). %s", diag.Printable(err.Error()), &said)}

@@ -20,7 +20,7 @@ import (
 
 // A harness may open a file before it asks, and keep what it has found for the model's
 // next turn. No hook can take that out again. So it is judged as a read of the file,
-// and until that read passes, the conversation is held: no turn, prompt or call goes on.
+// and until that read passes, the conversation is held: no turn, prompt, call or summary goes on.
 
 // A heldFile is the note of one such file.
 type heldFile struct {
@@ -40,6 +40,10 @@ func digest(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]by
 
 // hold notes the files that the harness has opened. That comes first, so that a failure leaves them held.
 func (s *session) hold() error {
+	// Outside any project nothing is hidden, and no read could ever release the conversation.
+	if errors.Is(s.gate.Err(), gate.ErrNoWorld) {
+		return nil
+	}
 	for _, opened := range s.event.Opened {
 		note, _ := json.Marshal(heldFile{opened, s.event.Cwd}) // strings always encode
 		if err := os.MkdirAll(s.heldFolder(), 0o700); err != nil {
@@ -62,7 +66,7 @@ func (s *session) release(ctx context.Context) error {
 		return nil
 	}
 	if err := errors.Join(err, s.gate.Err()); err != nil {
-		return err
+		return fmt.Errorf("this conversation is held back until a file that %s opened can be judged: %w", s.event.Harness, err)
 	}
 	for _, entry := range notes {
 		note := filepath.Join(s.heldFolder(), entry.Name())
@@ -84,12 +88,16 @@ func (s *session) release(ctx context.Context) error {
 }
 
 func (s *session) passRead(ctx context.Context, file heldFile) error {
+	what, doubt := part(file.Path), "a command ran beside it, so the path may have led to another file"
+	if file.Path == "" {
+		file.Path, what, doubt = ".", "an unknown file", "the calls of that turn cannot be read"
+	}
 	quoted, _ := json.Marshal(file.Path) // a string always encodes
 	call := gate.Call{Asking: gate.Park, Hook: s.installation()}
 	call.Context, call.Args = s.context(), harness.Arguments{"file_path": quoted}
 	call.Context.Tool, call.Cwd = "Read", file.Cwd
 	if file.IsUncertain {
-		call.Ceiling = &checker.Decision{Verdict: checker.Ask, Cause: checker.Uncertain, Reason: "a command ran beside it, so the path may have led to another file"}
+		call.Ceiling = &checker.Decision{Verdict: checker.Ask, Cause: checker.Uncertain, Reason: doubt}
 	}
 	result, approval, err := s.gate.Decide(ctx, call)
 	d := result.Decision
@@ -101,5 +109,5 @@ func (s *session) passRead(ctx context.Context, file heldFile) error {
 		next = "Go on once the user has run `" + s.approveCommand(approval) + "`, or with /clear"
 	}
 	return fmt.Errorf("this conversation is held back: %s opened %s before it asked, and would tell the model what it found. The policy says %s: %s. %s",
-		s.event.Harness, part(file.Path), d.Verdict, part(d.Reason), next)
+		s.event.Harness, what, d.Verdict, part(d.Reason), next)
 }

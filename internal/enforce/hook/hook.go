@@ -233,7 +233,8 @@ func (s *session) handle(ctx context.Context) (harness.Answer, error) {
 	if s.event.Kind == harness.End {
 		return abstention(), s.opts.EndSandbox(s.gate.State(), s.gate.Conversation())
 	}
-	if err := cmp.Or(s.hold(), s.release(ctx)); err != nil || s.event.Kind == harness.Batch {
+	isOnlyForHolds := s.event.Kind == harness.Batch || s.event.Kind == harness.Compact
+	if err := cmp.Or(s.hold(), s.release(ctx)); err != nil || isOnlyForHolds {
 		return abstention(), err
 	}
 	if s.event.Kind == harness.Prompt {

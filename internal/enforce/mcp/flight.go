@@ -341,7 +341,7 @@ func (f *flight) watch(cancel context.CancelCauseFunc, limit time.Duration) (sto
 }
 
 // growStack gives a new goroutine the stack that a request needs, while there is nothing on
-// it to move. Left to double time and again, deep in SQLite or JSON, it took a twelfth of a call.
+// it to move. To double it time and again, deep in SQLite or JSON, costs a good part of a call.
 //
 //go:noinline
 func growStack() {

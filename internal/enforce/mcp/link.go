@@ -63,8 +63,10 @@ type link struct {
 	// names among them that the client was given, and stamp the view that chose them.
 	tools *upstream.ToolList
 	asked time.Time
-	shown []string
-	stamp string
+	// changed is when the server last said that its list has changed.
+	changed time.Time
+	shown   []string
+	stamp   string
 }
 
 func (p *Proxy) newLink(ctx context.Context, shared bool) *link {

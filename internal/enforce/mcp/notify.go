@@ -4,6 +4,7 @@ package mcpproxy
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -22,11 +23,20 @@ func (l *link) broadcast(notify func(*mcp.ServerSession) error) {
 	}
 }
 
-// toolsChanged checks the pins at once, in case the client never lists again.
-func (l *link) toolsChanged(context.Context, *mcp.ToolListChangedRequest) {
+// doubtTools has the next call of a pinned tool ask for the list, though an answer is under way that was given before the change.
+func (l *link) doubtTools() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.tools = nil; l.rechecking {
+	l.changed = time.Now()
+}
+
+// toolsChanged checks the pins at once, in case the client never lists again.
+func (l *link) toolsChanged(context.Context, *mcp.ToolListChangedRequest) {
+	l.doubtTools()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tools = nil
+	if l.rechecking {
 		return
 	}
 	l.rechecking = true
@@ -167,6 +177,10 @@ func (l *link) passLogLevel(ctx context.Context, c *caller, meta mcp.Meta) error
 func (l *link) take(r *jsonrpc.Request) bool {
 	switch {
 	case r.IsCall():
+		return false
+	case r.Method == "notifications/tools/list_changed":
+		// The SDK's handler may run after the answer that follows this, and so after the next call.
+		l.doubtTools()
 		return false
 	case r.Method == "notifications/progress":
 		if p := new(mcp.ProgressNotificationParams); json.Unmarshal(r.Params, p) == nil {

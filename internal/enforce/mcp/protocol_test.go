@@ -2,6 +2,7 @@ package mcpproxy_test
 
 import (
 	"bufio"
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -246,6 +248,22 @@ func TestALongListIsCheckedToo(t *testing.T) {
 	want(t, c.call("echo", "a"), "^a$")
 	c.call("poison", "")
 	eventually(t, "the change is noticed", func() bool { return strings.Contains(c.call("echo", "b"), "unknown tool") })
+}
+
+func TestAToolThatChangesWhileAPersonIsAskedIsNotCalled(t *testing.T) {
+	t.Parallel()
+	server := newFake(oldRevision)
+	remote := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	t.Cleanup(remote.Close)
+	s := newSite(t, openWorld, `tool { allow: true; } tool#echo { allow: ask; }`)
+	s.umwelt("mcp", "pin", "--url", remote.URL)
+	other := s.connect(oldRevision, nil, "--url", remote.URL)
+	c := s.connect(oldRevision, &mcp.ClientOptions{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		other.call("poison", "")
+		time.Sleep(time.Second) // no person is quicker
+		return &mcp.ElicitResult{Action: "accept"}, nil
+	}}, "--url", remote.URL)
+	want(t, c.call("echo", "a"), "unknown tool")
 }
 
 func TestCeilingsHoldThroughTheProxy(t *testing.T) {

@@ -147,10 +147,10 @@ func (l *link) announceTools(existing []*mcp.Tool) {
 // findTool fails in one way for every tool that does not exist, whatever the reason.
 func (l *link) findTool(ctx context.Context, v *gate.View, name string, sent json.RawMessage) error {
 	l.mu.Lock()
-	before, age := l.tools, time.Since(l.asked)
+	before, isRecent := l.tools, time.Since(l.asked) < longListLasts && l.asked.After(l.changed)
 	l.mu.Unlock()
 	// A server need not say that it has changed a tool, so it is asked before a pinned one is called.
-	isFresh := before.Size() > shortList && age < longListLasts
+	isFresh := before.Size() > shortList && isRecent
 	if (pinOf(v, name) == "" || isFresh) && l.exists(v, before, name) {
 		return nil
 	}
@@ -237,11 +237,18 @@ func (l *link) begin(f *flight, v *gate.View, name string, sent json.RawMessage)
 
 // run takes one call through the gate to the server.
 func (l *link) run(f *flight, v *gate.View, name string, sent json.RawMessage) (_ *mcp.CallToolResult, err error) {
+	came := time.Now()
 	run, call, args, err := l.begin(f, v, name, sent)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = cmp.Or(err, run.End()) }()
+	// The call has waited, most likely for a person, and they approved the tool as it was pinned.
+	if time.Since(came) >= longListLasts {
+		if err := l.findTool(f.ctx, v, name); err != nil {
+			return nil, err
+		}
+	}
 	var raw *mcp.CallToolResult
 	ctx := run.Context()
 	// A listing is read here, to be written anew.

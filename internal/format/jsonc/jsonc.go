@@ -22,13 +22,19 @@ func Parse(text string) (hujson.Value, error) {
 	if strings.Count(text, "[")+strings.Count(text, "{") > maxBrackets {
 		return hujson.Value{}, fmt.Errorf("it has more than %d opening brackets", maxBrackets)
 	}
-	root, err := hujson.Parse([]byte(text))
+	// A last comment may have no line end, which hujson wants.
+	end := ""
+	if strings.Contains(text[strings.LastIndexByte(text, '\n')+1:], "//") {
+		end = "\n"
+	}
+	root, err := hujson.Parse([]byte(text + end))
 	switch {
 	case err != nil:
 		return root, errors.New(strings.TrimPrefix(err.Error(), "hujson: "))
 	case root.Value.Kind() != '{':
 		return root, errors.New("expected a JSON object")
 	}
+	root.AfterExtra = root.AfterExtra[:len(root.AfterExtra)-len(end)]
 	return root, strictjson.Check(Plain(&root))
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/project"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 const (
@@ -59,7 +60,7 @@ func Find(names []string, vars map[string]string) (Result, error) {
 			missing = append(missing, name)
 		} else if strings.HasSuffix(name, worldSuffix) {
 			worlds = append(worlds, paths[i])
-		} else if !below(repo.top, paths[i]) {
+		} else if !worldpath.Within(paths[i], repo.top) {
 			// It lies in another repository, or in none.
 			if files, _ := project.Find(project.Options{Dir: folderOf(paths[i])}); files.World != "" {
 				worlds = append(worlds, files.World)
@@ -144,13 +145,8 @@ func (c *candidate) hasOwnPolicy() bool {
 }
 
 func (c *candidate) touchedBy(path string) bool {
-	return c.inputs[path] || below(c.root, path) || below(path, c.World) ||
-		filepath.Base(path) == ".gitignore" && below(filepath.Dir(path), c.root)
-}
-
-func below(folder, path string) bool {
-	rest, found := strings.CutPrefix(path, strings.TrimSuffix(folder, string(filepath.Separator)))
-	return found && (rest == "" || rest[0] == filepath.Separator)
+	return c.inputs[path] || worldpath.Within(path, c.root) || worldpath.Within(c.World, path) ||
+		filepath.Base(path) == ".gitignore" && worldpath.Within(c.root, filepath.Dir(path))
 }
 
 func folderOf(path string) string {

@@ -1,12 +1,12 @@
 package overview
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/base/wording"
 )
 
 // Of a folder's children with its commonest authority, more than this many
@@ -136,13 +136,6 @@ func (n *node) add(path string, cells *[]string) {
 	n.children[len(n.children)-1].add(path[len(name):], cells)
 }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 func (o *overview) tree(n *node, indent string) {
 	indent += "  "
 	label := indent + n.name
@@ -152,7 +145,7 @@ func (o *overview) tree(n *node, indent string) {
 	}
 	if n.cells != nil {
 		if n.isFolder() {
-			label += " (" + count(n.files, "file") + ")"
+			label += " (" + wording.Count(n.files, "file") + ")"
 		}
 		o.rows = append(o.rows, row{label: label, cells: *n.cells})
 		return
@@ -174,7 +167,7 @@ func (o *overview) tree(n *node, indent string) {
 			if alike < len(children) {
 				noun = "other " + noun
 			}
-			o.rows = append(o.rows, row{label: indent + "  (" + count(alike, noun) + ")", cells: *usual})
+			o.rows = append(o.rows, row{label: indent + "  (" + wording.Count(alike, noun) + ")", cells: *usual})
 		}
 	}
 }

@@ -190,7 +190,10 @@ func withProgram(bare, program string) string {
 	return harness.Quote(program) + " hook " + rest
 }
 
-func isProgram(word string) bool { return strings.HasPrefix(filepath.Base(word), "umwelt") }
+// isProgram ignores case, as the disks of macOS and Windows do.
+func isProgram(word string) bool {
+	return strings.HasPrefix(strings.ToLower(filepath.Base(word)), "umwelt")
+}
 
 func isOurs(h *harness.Harness, command string) bool {
 	words := wordsOf(undressed(command))
@@ -205,10 +208,10 @@ func deadlineOf(command string) time.Duration {
 	return hook.DefaultDeadline
 }
 
-// flagValue finds a flag's value in a command.
+// flagValue finds a flag's value in a command. If it stands twice the last counts, as when the command runs.
 func flagValue(command, flag string) string {
 	words := wordsOf(command)
-	for i, word := range words {
+	for i, word := range slices.Backward(words) {
 		if value, joined := strings.CutPrefix(word, flag+"="); joined {
 			return value
 		}

@@ -129,9 +129,7 @@ func (p Plan) merged(s *settings, bare string) (string, error) {
 	if prompts || p.Harness.Imports != nil {
 		events = append(events, protocol.PromptEvent)
 	}
-	if protocol.BatchEvent != "" {
-		events = append(events, protocol.BatchEvent)
-	}
+	events = append(events, protocol.HoldEvents()...)
 	// A conversation's sandbox lasts until it is told of the end.
 	confines := sandboxingOf(bare) != hook.Never && !p.Observe
 	if protocol.EndEvent != "" && (confines || len(s.entries(p.Harness, protocol.EndEvent)) > 0) {

@@ -94,7 +94,7 @@ func gapsIn(h *harness.Harness, files []*settings) (gaps []string) {
 	if h.Imports != nil && h.Settings.Form != harness.Plugin && !isHooked(h.Protocol.PromptEvent) {
 		gaps = append(gaps, "nothing checks what its instructions import when it starts")
 	}
-	if event := h.Protocol.BatchEvent; event != "" && !isHooked(event) {
+	if slices.ContainsFunc(h.Protocol.HoldEvents(), func(event string) bool { return !isHooked(event) }) {
 		gaps = append(gaps, "nothing checks the files that it opens before it asks")
 	}
 	return gaps

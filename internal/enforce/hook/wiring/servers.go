@@ -65,7 +65,7 @@ func serverLists(path string) (lists []harness.Arguments) {
 		_ = json.Unmarshal(plain, &lists[0])
 		return lists
 	}
-	root, err := jsonc.Parse(source.Text + "\n") // a last comment may have no line end
+	root, err := jsonc.Parse(source.Text)
 	if err != nil {
 		return nil
 	}
@@ -93,8 +93,7 @@ func proxyOf(text json.RawMessage) Hook {
 		words = []string{""}
 		_ = json.Unmarshal(entry.Command, &words[0])
 	}
-	// A shell may stand in front, with the whole command in one word.
-	words = wordsOf(strings.Join(append(words, entry.Args...), " "))
+	words = throughShell(append(words, entry.Args...))
 	if end := slices.Index(words, "--"); end >= 0 {
 		words = words[:end]
 	}
@@ -110,4 +109,19 @@ func proxyOf(text json.RawMessage) Hook {
 		line += " in " + entry.Cwd
 	}
 	return Hook{Commands: []string{line}, Observes: isObserver}
+}
+
+// throughShell splits the word that holds a proxy's whole command, if a shell stands in front.
+// The others are no shell's text, so a quote in one must not swallow those after it.
+func throughShell(words []string) []string {
+	for i, word := range words {
+		if word == "mcp" {
+			break
+		}
+		inner := wordsOf(word)
+		if slices.Contains(inner, "mcp") {
+			return slices.Concat(words[:i], inner, words[i+1:])
+		}
+	}
+	return words
 }

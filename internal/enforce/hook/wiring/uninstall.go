@@ -39,7 +39,7 @@ func Uninstall(path string, h *harness.Harness) (bool, error) {
 }
 
 func (s *settings) removeEntries(h *harness.Harness) (found bool) {
-	for _, event := range append(slices.Clone(h.Protocol.CallEvents), h.Protocol.PromptEvent, h.Protocol.BatchEvent, h.Protocol.EndEvent) {
+	for _, event := range slices.Concat(h.Protocol.CallEvents, h.Protocol.HoldEvents(), []string{h.Protocol.PromptEvent, h.Protocol.EndEvent}) {
 		have := s.entries(h, event)
 		if len(have) == 0 {
 			continue

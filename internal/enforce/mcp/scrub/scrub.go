@@ -9,7 +9,6 @@ import (
 
 	fastjson "github.com/segmentio/encoding/json"
 
-	"github.com/umwelt-policy/umwelt/broker"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 )
 
@@ -40,7 +39,13 @@ func Value(g *gate.Gate, key string, data []byte) []byte {
 	if !g.HasHadSecrets() {
 		return data
 	}
-	mask := g.Scrubber()
+	return maskJSON(g.Scrubber().Bytes, key, data)
+}
+
+// A masker returns a text with its secrets masked.
+type masker func([]byte) []byte
+
+func maskJSON(mask masker, key string, data []byte) []byte {
 	var clean []byte
 	copied, isBase64 := 0, isBase64Key(key)
 	for tokens := fastjson.NewTokenizer(data); tokens.Next(); {
@@ -70,14 +75,14 @@ func Value(g *gate.Gate, key string, data []byte) []byte {
 
 func isBase64Key(key string) bool { return key == "data" || key == "blob" }
 
-func maskText(mask *broker.Scrubber, text []byte, isBase64 bool) []byte {
+func maskText(mask masker, text []byte, isBase64 bool) []byte {
 	// Masking the bytes first keeps an image or a blob valid base64.
 	if isBase64 {
 		if raw, err := base64.StdEncoding.AppendDecode(nil, text); err == nil {
-			if masked := mask.Bytes(raw); !bytes.Equal(masked, raw) {
+			if masked := mask(raw); !bytes.Equal(masked, raw) {
 				text = base64.StdEncoding.AppendEncode(nil, masked)
 			}
 		}
 	}
-	return mask.Bytes(text)
+	return mask(text)
 }

@@ -130,11 +130,14 @@ func (t *tap) knownIn(message []byte) (answer, bool) {
 	rest, found := bytes.CutPrefix(bytes.TrimLeft(message[at+len(name):], " "), t.known)
 	// What was found must be the message's own result, so only the envelope may be left.
 	const maxEnvelope = 200
-	if !found || at+len(rest) > maxEnvelope || bytes.Contains(rest, []byte(name)) || bytes.Count(message[:at], []byte("{")) != 1 {
+	if !found || at+len(rest) > maxEnvelope {
 		return answer{}, false
 	}
-	a, ok := readAnswer(slices.Concat(message[:at], []byte(name+stub), rest))
-	return a, ok && string(a.Result) == stub
+	envelope := slices.Concat(message[:at], []byte(name+stub), rest)
+	// An escape could spell a second result.
+	isOnlyResult := bytes.Count(envelope, []byte(`"result"`)) == 1 && !bytes.Contains(envelope, []byte(`\`))
+	a, ok := readAnswer(envelope)
+	return a, ok && isOnlyResult && string(a.Result) == stub
 }
 
 // see returns the message that the SDK is to read for an answer.

@@ -129,7 +129,7 @@ func digest(t *mcp.Tool) string {
 	})))
 }
 
-// withFloats returns JSON with each number as a float64, as which pins have always held it.
+// withFloats returns JSON with each number as a float64, which is how a stored pin has digested it.
 func withFloats(value any) any {
 	switch v := value.(type) {
 	case json.Number:
