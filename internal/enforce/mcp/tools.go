@@ -245,7 +245,7 @@ func (l *link) run(f *flight, v *gate.View, name string, sent json.RawMessage) (
 	defer func() { err = cmp.Or(err, run.End()) }()
 	// The call has waited, most likely for a person, and they approved the tool as it was pinned.
 	if time.Since(came) >= longListLasts {
-		if err := l.findTool(f.ctx, v, name); err != nil {
+		if err := l.findTool(f.ctx, v, name, sent); err != nil {
 			return nil, err
 		}
 	}
