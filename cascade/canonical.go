@@ -49,7 +49,7 @@ func (r *resolver) canonical(entityType string, c *Cond) {
 	before := len(r.diags)
 	isID := c.Name == "id" || c.Name == "name"
 	files := entityType == "file" || entityType == "dir"
-	if c.Op != "=" && isID || files && c.Name != "id" {
+	if (c.Op != "=" && isID) || (files && c.Name != "id") {
 		r.doubtWildcard(c)
 	}
 	switch {
@@ -71,7 +71,7 @@ func (r *resolver) canonical(entityType string, c *Cond) {
 		program, rest, _ := strings.Cut(c.Value, " ")
 		r.doubt(c.Span, "the id of an exec is the program alone").Helpf("write exec#%s:command(%s)", program, rest)
 	}
-	if len(r.diags) == before && !r.generated && c.Exactly() && (isID || files && c.Name == "path") {
+	if len(r.diags) == before && !r.generated && c.Exactly() && (isID || (files && c.Name == "path")) {
 		r.checkReal(entityType, c)
 	}
 }
@@ -204,12 +204,13 @@ func (r *resolver) connection(c *Cond) {
 		r.among(c, strings.ToUpper(c.Value), "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "QUERY",
 			"PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH", "PURGE")
 	case "scheme":
-		if c.Value = strings.ToLower(c.Value); strings.Trim(c.Value, "abcdefghijklmnopqrstuvwxyz0123456789+-.") != "" {
+		c.Value = strings.ToLower(c.Value)
+		if strings.Trim(c.Value, "abcdefghijklmnopqrstuvwxyz0123456789+-.") != "" {
 			r.refuse(c, "it is not a scheme").Helpf(`write it without "://", as in [scheme="https"]`)
 		}
 	case "port":
 		n, err := strconv.ParseUint(c.Value, 10, 16)
-		if err != nil || c.Op == "=" && n == 0 {
+		if err != nil || (c.Op == "=" && n == 0) {
 			r.refuse(c, "it is not a port").Helpf("write one number from 1 to 65535; for several, use :is()")
 		} else if c.Op == "=" {
 			c.Value = strconv.FormatUint(n, 10)

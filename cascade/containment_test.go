@@ -52,7 +52,7 @@ func comparePairs(t *testing.T, all []*sampled, differs func(g, d *sampled) bool
 		for _, d := range all {
 			got, err := g.shape.Inside(d.shape)
 			want := new(big.Int).AndNot(&g.matches, &d.matches).Sign() == 0
-			if err != nil || got && !want || !got && want && !differs(g, d) {
+			if err != nil || (got && !want) || (!got && want && !differs(g, d)) {
 				t.Fatalf("%s inside %s: got %t, %v", g.Text, d.Text, got, err)
 			}
 			if got && g != d {

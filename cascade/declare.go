@@ -30,7 +30,7 @@ func (l *loader) declare(nodes []cssparse.Node, kind string) {
 // plainName reports whether a word can be written as a type, property or layer.
 func plainName(s string) bool {
 	for i, r := range s {
-		if r != '_' && !unicode.IsLetter(r) && (i == 0 || r != '-' && !unicode.IsDigit(r)) {
+		if r != '_' && !unicode.IsLetter(r) && (i == 0 || (r != '-' && !unicode.IsDigit(r))) {
 			return false
 		}
 	}
@@ -149,7 +149,8 @@ func (l *loader) declareProperty(at *cssparse.AtRule) {
 	l.direction(p, given["restrictive-direction"])
 	if d := given["initial-value"]; d != nil {
 		if v, ok := l.value(p, d.Values); ok {
-			if p.Initial = &v; p.Kind == List {
+			p.Initial = &v
+			if p.Kind == List {
 				v.Text = strings.Join(v.Items, ", ")
 			}
 		}

@@ -114,7 +114,8 @@ func (l *loader) compoundChoices(c cssparse.Compound, parents []flatSelector) []
 		}
 		var members []flatSelector
 		for _, member := range part.Selectors {
-			if members = append(members, l.flatten(member, place{})...); !l.fewEnough(len(members), part.Span) {
+			members = append(members, l.flatten(member, place{})...)
+			if !l.fewEnough(len(members), part.Span) {
 				return nil
 			}
 		}

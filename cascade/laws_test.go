@@ -127,7 +127,7 @@ func TestTheTablesValuesAgreeWithTheReference(t *testing.T) {
 					t.Fatal(err)
 				}
 				got, has := p.Table.Value(req, name)
-				if has != (want.Value != nil) || has && got.Text != want.Value.Text {
+				if has != (want.Value != nil) || (has && got.Text != want.Value.Text) {
 					t.Fatalf("%s of %s\ntable: %+v\nreference: %+v", name, show(req), got, want.Value)
 				}
 				if want.By != nil {
@@ -194,10 +194,10 @@ func TestFixedAlwaysWins(t *testing.T) {
 		grant := gen.Rule{Layer: "(after)", Selector: rule.Selector, Declarations: []gen.Declaration{{Property: d.Property, Value: "true", Important: true}}}
 		p := t.build(t.world, t.policy.With(marker, grant).String())
 		for _, req := range t.requests(300) {
-			if _, marked := p.Table.Value(req, "--clamped"); !marked || req.Type != entityType || req.Access == checker.Read && d.Property == "editable" {
+			if _, marked := p.Table.Value(req, "--clamped"); !marked || req.Type != entityType || (req.Access == checker.Read && d.Property == "editable") {
 				continue
 			}
-			if got := p.Table.Check(req); got.Verdict == checker.Allow || got.Verdict == checker.Ask && d.Value == "false" {
+			if got := p.Table.Check(req); got.Verdict == checker.Allow || (got.Verdict == checker.Ask && d.Value == "false") {
 				t.Fatalf("%s passed the clamp: %+v", show(req), got)
 			}
 			clamped++

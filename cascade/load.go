@@ -246,7 +246,8 @@ func (l *loader) spend(n int, at diag.Span) bool {
 func (l *loader) checkWorld() {
 	written := map[string]bool{}
 	for _, name := range l.world.OwnTypes {
-		if written[name.Text] = true; l.vocab.types[name.Text] == nil {
+		written[name.Text] = true
+		if l.vocab.types[name.Text] == nil {
 			l.unknownType(name.Text, name.Span)
 		}
 	}

@@ -40,7 +40,7 @@ func (r *resolver) checkReal(entityType string, c *Cond) {
 	id, isDir, bare := r.frame.Down+"/"+strings.TrimPrefix(c.Value, "/"), entityType == "dir", c.Name == "name"
 	switch spelt, folder := r.real.find(id); {
 	case spelt == id && folder == isDir:
-	case bare && (spelt == "" || folder != isDir && (isDir || spelt != id)):
+	case bare && (spelt == "" || (folder != isDir && (isDir || spelt != id))):
 		r.bareNames = append(r.bareNames, bareName{name: c.Value, entityType: entityType, at: c.Span})
 	case spelt == "", spelt == id && isDir:
 	case bare && r.real.anywhere(c.Value, isDir):

@@ -127,7 +127,8 @@ func (n *realNames) throughLink(id string) string {
 		if len(entries) == 0 {
 			break
 		}
-		if at += "/" + name; slices.Contains(entries, realEntry{name: name, link: true}) {
+		at += "/" + name
+		if slices.Contains(entries, realEntry{name: name, link: true}) {
 			return at
 		}
 	}

@@ -63,7 +63,7 @@ func (r *Reference) Explain(req *checker.Request) (*Explanation, error) {
 	e := evaluation{Reference: r, req: req}
 	x := &Explanation{Judgements: e.judgeAll()}
 	for _, j := range x.Judgements {
-		if x.Deciding == nil || j.Verdict < x.Verdict || j.Verdict == x.Verdict && x.Deciding.Context && !j.Context && j.Verdict != checker.Deny {
+		if x.Deciding == nil || j.Verdict < x.Verdict || (j.Verdict == x.Verdict && x.Deciding.Context && !j.Context && j.Verdict != checker.Deny) {
 			x.Verdict, x.Deciding = j.Verdict, j
 		}
 	}
@@ -104,8 +104,8 @@ func (e *evaluation) targets() []checker.Ref {
 func (e *evaluation) judgeAll() []*Judgement {
 	req := e.req
 	own := checker.Ref{Type: req.Type, ID: req.ID}
-	fits := req.Access == checker.AccessTo(req.Type) || req.Type == "file" && (req.Access == checker.Write || req.Access == checker.Delete)
-	if !fits || !canonicalID(own) || req.Command != nil && strings.Contains(strings.Join(req.Command.Operands, ""), "\x00") {
+	fits := req.Access == checker.AccessTo(req.Type) || (req.Type == "file" && (req.Access == checker.Write || req.Access == checker.Delete))
+	if !fits || !canonicalID(own) || (req.Command != nil && strings.Contains(strings.Join(req.Command.Operands, ""), "\x00")) {
 		return []*Judgement{{Entity: own, Ruling: Ruling{Cause: checker.Malformed}}}
 	}
 	for i, ref := range req.Other {
@@ -163,7 +163,8 @@ type inCall struct {
 func (e *evaluation) judge(on inCall) *Judgement {
 	j := &Judgement{Entity: on.Ref, View: on.view, Context: on.context}
 	var exists bool
-	if j.Facts, exists = e.Sheet.world.Facts(on.Type, on.ID, on.view); !exists {
+	j.Facts, exists = e.Sheet.world.Facts(on.Type, on.ID, on.view)
+	if !exists {
 		j.Cause = checker.Absent
 		return j
 	}
@@ -188,7 +189,8 @@ func (e *evaluation) judge(on inCall) *Judgement {
 	for _, name := range append(checker.CapNames(checker.PerTask, checker.PerCall), "taints") {
 		if o := e.accumulate(on, e.Sheet.Property(name)); len(o.Matches) > 0 {
 			e.enforce(o)
-			if j.Outcomes = append(j.Outcomes, o); o.Verdict < j.Verdict {
+			j.Outcomes = append(j.Outcomes, o)
+			if o.Verdict < j.Verdict {
 				j.Ruling = o.Ruling
 			}
 		}
@@ -441,7 +443,8 @@ func (e *evaluation) onTarget(s *Selector, conds []Cond, on inCall, id, spelt st
 	if on.Type == "file" && s.InCeiling {
 		// Only an id that was folded to lower case differs from the one that is asked about.
 		isFolded := spelt != id
-		if spelt = e.Sheet.Places.Name(id); isFolded {
+		spelt = e.Sheet.Places.Name(id)
+		if isFolded {
 			spelt = strings.ToLower(spelt)
 		}
 	} else if on.Type == "file" {

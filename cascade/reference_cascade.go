@@ -224,7 +224,7 @@ func (r *Reference) Resolve(req *checker.Request, p *Property) (Resolved, error)
 				if o := e.privateAddress(on); o != nil && p.Name == "allow" && o.Verdict < lowest(all).Verdict {
 					all[len(all)-1] = o
 				}
-			case p.Kind != Fact || i == 0 && view == 0:
+			case p.Kind != Fact || (i == 0 && view == 0):
 				all = append(all, e.accumulate(on, p))
 			}
 		}

@@ -47,7 +47,8 @@ func globPattern(pattern string) plainPattern {
 			for i+1 < len(p) && p[i+1] == '*' {
 				i++
 			}
-			if next = (piece{accepts: notSlash, repeats: true}); i > start {
+			next = (piece{accepts: notSlash, repeats: true})
+			if i > start {
 				next.accepts, next.optional = anyRune, start > 0 && p[start-1] == '/' && i+1 < len(p) && p[i+1] == '/'
 			}
 		case '?':
@@ -70,7 +71,8 @@ func bracket(p []rune, i int) (piece, int) {
 		i++
 	}
 	member := func() rune {
-		if i++; p[i] == '\\' {
+		i++
+		if p[i] == '\\' {
 			i++
 		}
 		return p[i]
@@ -117,7 +119,7 @@ func (p plainPattern) search(text string, open bool) bool {
 	tried := make([]bool, (len(p)+1)*(len(s)+1))
 	var from func(i, j int) bool
 	from = func(i, j int) bool {
-		if i == len(p) || j == len(s) && open {
+		if i == len(p) || (j == len(s) && open) {
 			return j == len(s)
 		}
 		if tried[i*(len(s)+1)+j] {
@@ -132,7 +134,7 @@ func (p plainPattern) search(text string, open bool) bool {
 				return false
 			}
 		}
-		return p[i].repeats || j < len(s) && p[i].accepts(s[j]) && from(i+1, j+1)
+		return p[i].repeats || (j < len(s) && p[i].accepts(s[j]) && from(i+1, j+1))
 	}
 	return from(0, 0)
 }

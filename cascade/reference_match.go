@@ -78,7 +78,8 @@ func newElement(entityType, id string, facts world.Facts, req *checker.Request, 
 		setAttribute(e.node, "name", id)
 	}
 	condition := func(name, value string, known bool) {
-		if setAttribute(e.node, name, value); !known {
+		setAttribute(e.node, name, value)
+		if !known {
 			e.unknown = append(e.unknown, name)
 		}
 	}
@@ -179,7 +180,7 @@ func (e *element) holds(c Cond) (Certainty, error) {
 		return commandMeets(e.req.Command, c), nil
 	case CondAttr:
 		value, present := nodeAttribute(e.node, c.Name)
-		always := c.Op == "" || c.Name == "path" && c.Value == "/" && (c.Op == "^=" || c.Op == "*=")
+		always := c.Op == "" || (c.Name == "path" && c.Value == "/" && (c.Op == "^=" || c.Op == "*="))
 		switch {
 		case c.Void():
 			return NoMatch, nil
@@ -243,7 +244,8 @@ func (e *element) css(tag string, conds []Cond) string {
 			if c.Void() {
 				c.Name = "" // cascadia's [a^=""] matches everything, and no node has this attribute
 			}
-			if simple = "[" + nodeKey("attr", c.Name) + c.Op; c.Op != "" {
+			simple = "[" + nodeKey("attr", c.Name) + c.Op
+			if c.Op != "" {
 				simple += cssparse.Quote(c.Value)
 			}
 			simple += "]"

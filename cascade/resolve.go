@@ -80,7 +80,8 @@ func (r *resolver) step(s *step, flat flatSelector, i int, specificity *[3]int) 
 			Helpf(`start it with one, as in file:glob("*.py") or tool.risky, with no space between the parts; in a nested rule, start it with "&"`)
 		return false
 	case c.Type == "use":
-		if parts = r.handle(s, c); !s.handle {
+		parts = r.handle(s, c)
+		if !s.handle {
 			return false
 		}
 		specificity[1] += len(c.Parts) - len(parts)
@@ -134,7 +135,7 @@ func (r *resolver) handle(s *step, c *cssparse.Compound) []cssparse.Part {
 	const help = `write use[of="file#/src/a.py"] or use[of-like="file#/src/**/*.py"]`
 	var rest []cssparse.Part
 	for _, p := range c.Parts {
-		if p.Kind != cssparse.Attribute || p.Name != "of" && p.Name != "of-like" {
+		if p.Kind != cssparse.Attribute || (p.Name != "of" && p.Name != "of-like") {
 			rest = append(rest, p)
 			continue
 		}
@@ -179,7 +180,7 @@ func (r *resolver) arranged(steps []step, flat flatSelector) bool {
 	for i, s := range steps {
 		at := flat[i].Span
 		switch {
-		case s.child && (i == 0 || steps[i-1].entityType != "dir" || s.entityType != "dir" && s.entityType != "file"):
+		case s.child && (i == 0 || steps[i-1].entityType != "dir" || (s.entityType != "dir" && s.entityType != "file")):
 			r.diags.Errorf(at, `">" stands only between a dir and what is directly in it`).Helpf("put a space between a context and its target")
 		case !s.context && s.entityType == "task" && r.needsTarget:
 			r.diags.Errorf(at, "a task is only a context").Helpf("name a target after it, as in task.untrusted network { allow: false; }")

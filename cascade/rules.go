@@ -62,7 +62,7 @@ func (l *loader) atRule(n *cssparse.AtRule, at place) {
 
 func (l *loader) layerRule(n *cssparse.AtRule, at place) {
 	names := l.items(n.Args)
-	if len(names) == 0 || n.HasBlock && len(names) > 1 || len(n.Args) != 2*len(names)-1 {
+	if len(names) == 0 || (n.HasBlock && len(names) > 1) || len(n.Args) != 2*len(names)-1 {
 		l.diags.Errorf(n.Head, "@layer takes one name and a block, or names with commas between them").Helpf("write @layer base { … } or @layer base, team;")
 		return
 	}
@@ -219,7 +219,8 @@ func (l *loader) fixed(f *world.Fixed) {
 			continue
 		}
 		values, diags := cssparse.ParseValues(clamp.Value.Text, clamp.Value.Span)
-		if l.diags = append(l.diags, diags...); len(diags) > 0 {
+		l.diags = append(l.diags, diags...)
+		if len(diags) > 0 {
 			continue
 		}
 		if d := l.declaration(rule, &cssparse.Declaration{Name: name.Text, NameSpan: name.Span, Values: values, Span: name.Span}); d != nil {

@@ -167,7 +167,7 @@ func shapeOf(sel *Selector, anySpelling bool) (*Shape, error) {
 		domain, canBeAbsent := d.Domain(s.Type)
 		d.Absent = d.Absent && canBeAbsent
 		d.Sample, d.HasValues = d.Values.Witness(domain)
-		s.Empty = s.Empty || !d.HasValues && !d.Absent
+		s.Empty = s.Empty || (!d.HasValues && !d.Absent)
 		if d.Absent == canBeAbsent && d.HasValues {
 			if open, err := a.Subset(domain, d.Values, a.All()); err != nil {
 				return nil, err

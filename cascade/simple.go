@@ -14,7 +14,7 @@ import (
 
 // part appends the conditions of one simple selector, each with its alternatives.
 func (r *resolver) part(conds [][]Cond, of subject, p *cssparse.Part) [][]Cond {
-	classes := p.Kind == cssparse.Class || p.Kind == cssparse.Pseudo && p.Name == "not"
+	classes := p.Kind == cssparse.Class || (p.Kind == cssparse.Pseudo && p.Name == "not")
 	switch {
 	case of.entityType == "task" && !classes:
 		r.diags.Errorf(p.Span, "a task has only classes").Helpf("write it as in task.untrusted; a rule gives a task a class with taints")
@@ -118,7 +118,7 @@ func (r *resolver) attribute(of subject, p *cssparse.Part) Cond {
 		// As with #README.md, that is a name in any folder.
 		c.Name = "name"
 		r.canonical(of.entityType, &c)
-	case c.Exactly() && (c.Name == "id" || c.Name == "name" && of.entityType != "file" && of.entityType != "dir"):
+	case c.Exactly() && (c.Name == "id" || (c.Name == "name" && of.entityType != "file" && of.entityType != "dir")):
 		r.doubtWildcard(&c)
 		return r.id(of.entityType, c.Value, p.Span)
 	default:

@@ -55,7 +55,8 @@ func (l *loader) refuseMixed(id string, limits []Entry, about func(*Selector) bo
 		if !about(e.Selector) {
 			continue
 		}
-		if first = cmp.Or(first, e.Declaration); first.Value.Unit != e.Declaration.Value.Unit {
+		first = cmp.Or(first, e.Declaration)
+		if first.Value.Unit != e.Declaration.Value.Unit {
 			l.diags.Errorf(e.Declaration.Span, "the limit of resource#%s is both %s and %s, which cannot be compared", id, e.Declaration.Value.Text, first.Value.Text).
 				Notef(first.Span, "the other limit").Helpf(oneUnit)
 			return

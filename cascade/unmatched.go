@@ -134,7 +134,7 @@ func (c *census) warn(m mention, message, help string, candidates func() []strin
 }
 
 func (m mention) exact() bool {
-	return m.Exactly() && (m.Name == "id" || m.Name == "name" || m.Name == "path" && m.entityType != "network")
+	return m.Exactly() && (m.Name == "id" || m.Name == "name" || (m.Name == "path" && m.entityType != "network"))
 }
 
 func (c *census) check(m mention, in Compound) {

@@ -63,7 +63,8 @@ func (c *census) checkFiles() {
 // fileIDs returns the files that a mention is about.
 func (m mention) fileIDs() (*automata.Lang, error) {
 	cond := m.Cond
-	if cond.Negated = false; m.entityType == "dir" {
+	cond.Negated = false
+	if m.entityType == "dir" {
 		cond = Cond{Kind: CondBeneath, Folder: []Cond{cond}}
 	}
 	_, ids, err := meaning("file", cond, m.protective)
@@ -132,7 +133,7 @@ func (c *census) checkStart(m mention) bool {
 	}
 	guess := c.nearPath(folder, func(name string, siblings []string) (string, bool) {
 		guess, found := diag.Suggest(name, siblings)
-		return guess, found && (!m.protective || strings.EqualFold(name, guess) || len(name) >= shortName && diag.OneSlipApart(name, guess))
+		return guess, found && (!m.protective || strings.EqualFold(name, guess) || (len(name) >= shortName && diag.OneSlipApart(name, guess)))
 	})
 	if guess != "" {
 		c.warn(m, fmt.Sprintf("there is no folder %s", folder), fmt.Sprintf("did you mean %q?", guess), nil)
@@ -153,7 +154,8 @@ func (c *census) nearPath(id string, suggest func(string, []string) (string, boo
 	for name := range strings.SplitSeq(id[1:], "/") {
 		if !slices.ContainsFunc(c.real.entries(near, name), func(e realEntry) bool { return e.name == name }) {
 			var found bool
-			if name, found = suggest(name, c.real.names(near)); !found {
+			name, found = suggest(name, c.real.names(near))
+			if !found {
 				return ""
 			}
 		}
@@ -169,11 +171,11 @@ func (c *census) checkName(m mention) {
 		c.gatherNames()
 	}
 	spelt, folder := c.real.find("/" + m.Value)
-	there := ignoresName(c.world, m.Value, isDir) || spelt == "/"+m.Value && folder == isDir
+	there := ignoresName(c.world, m.Value, isDir) || (spelt == "/"+m.Value && folder == isDir)
 	// Load let a near miss pass only because the name itself is in the tree.
 	alike := func(name string) bool { return strings.EqualFold(name, m.Value) }
 	nearMiss := slices.ContainsFunc(c.names["dir"], alike) || slices.ContainsFunc(c.names[m.entityType], alike)
-	if there || nearMiss && c.real.anywhere(m.Value, isDir) {
+	if there || (nearMiss && c.real.anywhere(m.Value, isDir)) {
 		if !m.protective && !isDir {
 			c.warn(m, fmt.Sprintf("no file named %q is in the world", m.Value), "a policy cannot add it; widen a discovery in the world", nil)
 		}
@@ -191,12 +193,14 @@ func (c *census) checkName(m mention) {
 func (c *census) gatherNames() {
 	files, folders := map[string]bool{}, map[string]bool{}
 	for f := range c.world.Files() {
-		if files[path.Base(f.ID)] = true; len(files) == maxCandidates {
+		files[path.Base(f.ID)] = true
+		if len(files) == maxCandidates {
 			break
 		}
 	}
 	for folder := range c.world.Folders() {
-		if folders[path.Base(folder)] = true; len(folders) == maxCandidates {
+		folders[path.Base(folder)] = true
+		if len(folders) == maxCandidates {
 			break
 		}
 	}

@@ -17,7 +17,8 @@ func (p *Program) placeCeilings(diags *diag.List) {
 		shape := *r.Shape
 		var err, errPositive error
 		shape.IDs, err = p.Sheet.Places.IDs(r.Shape.IDs)
-		if shape.Positive = shape.IDs; r.Shape.Positive != r.Shape.IDs {
+		shape.Positive = shape.IDs
+		if r.Shape.Positive != r.Shape.IDs {
 			shape.Positive, errPositive = p.Sheet.Places.IDs(r.Shape.Positive)
 		}
 		if err := errors.Join(err, errPositive); err != nil {

@@ -130,7 +130,8 @@ func (p *Program) addDenyList(e *cascade.Entry, diags *diag.List) {
 		shape := *e.Shape
 		var inhabited bool
 		shape.IDs, shape.Positive = hosts, hosts
-		if shape.Sample, inhabited = hosts.Witness(glob.IDs("network")); !inhabited {
+		shape.Sample, inhabited = hosts.Witness(glob.IDs("network"))
+		if !inhabited {
 			continue
 		}
 		refusal := &cascade.Declaration{Property: p.property("allow"), Value: cascade.Value{Text: "false"}, Span: e.Declaration.Span}

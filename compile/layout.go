@@ -194,7 +194,7 @@ func split(rules []*Rule, used []cascade.DimKey) *bucket {
 		for _, r := range b.rules {
 			for _, d := range r.Shape.Dims {
 				value, ok := demanded(d)
-				if !ok || d.Kind != cascade.DimID && d.Kind != cascade.DimOperands || slices.Contains(used, d.DimKey) {
+				if !ok || (d.Kind != cascade.DimID && d.Kind != cascade.DimOperands) || slices.Contains(used, d.DimKey) {
 					continue
 				}
 				if groups[d.DimKey] == nil {

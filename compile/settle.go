@@ -75,7 +75,7 @@ func (s *settler) group(rules []*Rule) {
 		}
 		slices.SortFunc(candidates, byNumber)
 		for _, d := range slices.Compact(candidates) {
-			if d == g || !isCap && d.Declaration.Value.Level >= g.Declaration.Value.Level {
+			if d == g || (!isCap && d.Declaration.Value.Level >= g.Declaration.Value.Level) {
 				continue
 			}
 			if !s.compare(g, d) {
@@ -86,7 +86,8 @@ func (s *settler) group(rules []*Rule) {
 }
 
 func (s *settler) compare(g, d *Rule) (goOn bool) {
-	if s.comparisons++; s.comparisons > maxComparisons {
+	s.comparisons++
+	if s.comparisons > maxComparisons {
 		if s.comparisons == maxComparisons+1 {
 			s.diags.Errorf(g.Selector.Span, "more than %d pairs of rules overlap and would have to be compared", maxComparisons).
 				Helpf("merge rules that differ only in an id, by giving those entities a class")
@@ -140,7 +141,7 @@ func NewFinder(rules []*Rule) *Finder {
 		var demands literal
 		for _, d := range r.Shape.Dims {
 			// Of several, a principal or an operand is the likeliest to be rare.
-			if value, ok := demanded(d); ok && (demands == literal{} || d.Of == "principal" || demands.key.Kind != cascade.DimOperands && d.Of == "") {
+			if value, ok := demanded(d); ok && (demands == literal{} || d.Of == "principal" || (demands.key.Kind != cascade.DimOperands && d.Of == "")) {
 				demands = literal{d.DimKey, value}
 			}
 		}

@@ -32,7 +32,8 @@ func unescape(raw string, keepWildcards bool) (string, bool) {
 		case rest == "":
 			return raw, false
 		case strings.ContainsRune(hexDigits, r):
-			if r, size = hexEscape(rest); size == 0 {
+			r, size = hexEscape(rest)
+			if size == 0 {
 				return raw, false
 			}
 			b.WriteRune(r)

@@ -89,7 +89,8 @@ func (f *formatter) node(n Node, indent string, keepLine bool) string {
 		head := f.head(n.Head, n.Body, func() string {
 			var b strings.Builder
 			b.WriteByte('@')
-			if writeName(&b, n.Name); len(n.Args) > 0 {
+			writeName(&b, n.Name)
+			if len(n.Args) > 0 {
 				b.WriteByte(' ')
 			}
 			writeValues(&b, n.Args)

@@ -41,7 +41,8 @@ func Parse(source *diag.Source) (*File, diag.List) {
 func ParseSelectors(text string, at diag.Span) ([]Selector, diag.List) {
 	p := embedded(text, at)
 	list := p.selectorList(0)
-	if p.expectEnd(); len(p.errors) > 0 {
+	p.expectEnd()
+	if len(p.errors) > 0 {
 		return nil, p.errors
 	}
 	return list, nil
@@ -51,7 +52,8 @@ func ParseSelectors(text string, at diag.Span) ([]Selector, diag.List) {
 func ParseValues(text string, at diag.Span) ([]Value, diag.List) {
 	p := embedded(text, at)
 	values := p.declaredValues()
-	if p.expectEnd(); len(p.errors) > 0 {
+	p.expectEnd()
+	if len(p.errors) > 0 {
 		return nil, p.errors
 	}
 	return values, nil
@@ -68,7 +70,8 @@ func embedded(text string, at diag.Span) *parser {
 		}
 	}
 	p := &parser{scanner: newScanner(text, at, verbatim)}
-	if p.gather(p.next()); p.last.kind != css.ErrorToken {
+	p.gather(p.next())
+	if p.last.kind != css.ErrorToken {
 		p.failAt(p.last, "unexpected %q", p.raw(p.last))
 	}
 	return p
@@ -171,7 +174,8 @@ func (p *parser) statement(depth int) Node {
 		rule.Selectors = p.selectorList(0)
 		p.expectEnd()
 		spoiled := p.spoiled
-		if rule.Block, rule.Body.End, rule.Unclosed = p.body(depth); !spoiled {
+		rule.Block, rule.Body.End, rule.Unclosed = p.body(depth)
+		if !spoiled {
 			return rule
 		}
 	default:
@@ -224,7 +228,8 @@ func (p *parser) declaration(depth int, whole diag.Span) *Declaration {
 	d := &Declaration{Name: p.name(first, 0), NameSpan: p.span(first.start, first.end), Span: whole}
 	d.Values = p.declaredValues()
 	if bang := p.peek(); p.isDelim(bang, '!') {
-		if d.Important = strings.EqualFold(p.raw(p.peekAt(1)), "important"); !d.Important {
+		d.Important = strings.EqualFold(p.raw(p.peekAt(1)), "important")
+		if !d.Important {
 			p.failAt(bang, `expected "important" after "!"`).Helpf("write !important, or put the text in quotes")
 		}
 		p.i += 2
@@ -258,7 +263,7 @@ func (p *parser) values(declared bool) []Value {
 	var opened []token
 	for ; p.i < len(p.tokens); p.i++ {
 		t := p.tokens[p.i]
-		if len(opened) == 0 && (t.kind == css.RightParenthesisToken || t.kind == css.RightBracketToken) || declared && p.isDelim(t, '!') {
+		if (len(opened) == 0 && (t.kind == css.RightParenthesisToken || t.kind == css.RightBracketToken)) || (declared && p.isDelim(t, '!')) {
 			break
 		}
 		kind := Word

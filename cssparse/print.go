@@ -113,7 +113,7 @@ func endsInHexEscape(raw string) bool {
 // writeName escapes what an identifier cannot hold.
 func writeName(b *strings.Builder, name string) {
 	for i, r := range name {
-		leading := i == 0 || i == 1 && name[0] == '-'
+		leading := i == 0 || (i == 1 && name[0] == '-')
 		switch {
 		case r == '_', r == '-' && name != "-", unicode.IsLetter(r), unicode.IsDigit(r) && !leading:
 			b.WriteRune(r)

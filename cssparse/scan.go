@@ -99,7 +99,8 @@ func (s *scanner) next() token {
 		s.track(t)
 		if kind != css.WhitespaceToken {
 			s.inspect(t)
-			if s.count++; s.count > maxTokens {
+			s.count++
+			if s.count > maxTokens {
 				s.report(t.start, t.end, fmt.Sprintf("the file has more than %d tokens", maxTokens)).Helpf("join rules with patterns or classes")
 				s.spoiled, s.cutShort = true, true
 			}
@@ -157,7 +158,7 @@ func commentMark(text string) string {
 // foreignComment reports and skips a comment in another language's style.
 func (s *scanner) foreignComment(rest string) bool {
 	mark := commentMark(rest)
-	if mark == "" || s.brackets > 0 || s.at > 0 && strings.IndexByte(spaces+";{}", s.text[s.at-1]) < 0 {
+	if mark == "" || s.brackets > 0 || (s.at > 0 && strings.IndexByte(spaces+";{}", s.text[s.at-1]) < 0) {
 		return false
 	}
 	end := strings.IndexAny(rest, "\r\n")

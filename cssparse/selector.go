@@ -213,7 +213,7 @@ func (p *parser) attributeValue() Value {
 
 func (p *parser) pseudo(depth int) Part {
 	colon, name := p.peek(), p.peekAt(1)
-	if name.start != colon.end || name.kind != css.IdentToken && name.kind != css.FunctionToken {
+	if name.start != colon.end || (name.kind != css.IdentToken && name.kind != css.FunctionToken) {
 		d := p.failAt(colon, `expected a pseudo-class after ":"`).Helpf(`write it with no space, as in file:glob("*.py"); %s`, quoteID)
 		if name.kind == css.NumberToken || p.isDelim(name, '/') {
 			d.Helpf(`a host stands alone, as in network#example.com[scheme="https"][port="8080"]; %s`, quoteID)

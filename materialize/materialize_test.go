@@ -137,7 +137,7 @@ func TestStale(t *testing.T) {
 		strings.Replace(fresh, "outline", "full", 1): 3,
 	} {
 		d, err := materialize.Stale(filepath.Join(testkit.Tree(t, files{"s": stored}), "s"), w, materialize.Options{Level: materialize.Outline, Format: materialize.YAML})
-		if err != nil || (d == nil) != (want == 0) || d != nil && d.Line != want {
+		if err != nil || (d == nil) != (want == 0) || (d != nil && d.Line != want) {
 			t.Errorf("want line %d, got %+v, %v", want, d, err)
 		}
 	}

@@ -59,7 +59,8 @@ func (w *World) Files() iter.Seq[File] {
 			if e.Kind == walk.Folder {
 				return true
 			}
-			if held = in.holding(held[:0], e); len(held) == 0 {
+			held = in.holding(held[:0], e)
+			if len(held) == 0 {
 				return true
 			}
 			id := in.prefix + e.Name
@@ -71,7 +72,8 @@ func (w *World) Files() iter.Seq[File] {
 			}
 			f := File{ID: id, Scopes: held}
 			if e.Kind == walk.Link {
-				if f.Link, _ = w.follow(id); f.Link == "" {
+				f.Link, _ = w.follow(id)
+				if f.Link == "" {
 					return true
 				}
 			}
@@ -174,7 +176,7 @@ func (w *World) HasName(name string, wantFolder bool) bool {
 		}
 		return slices.ContainsFunc(dir.Entries, func(e walk.Entry) bool {
 			isFolder := e.Kind == walk.Folder
-			return e.Name == name && isFolder == wantFolder || isFolder && e.Name != ".git" && search(id+"/"+e.Name, e.Dir)
+			return (e.Name == name && isFolder == wantFolder) || (isFolder && e.Name != ".git" && search(id+"/"+e.Name, e.Dir))
 		})
 	}
 	if w.tree == nil {
@@ -235,7 +237,7 @@ func (w *World) entries(visit func(in *folder, e *walk.Entry) bool) bool {
 	var descend func(in *folder, dir *walk.Dir) bool
 	descend = func(in *folder, dir *walk.Dir) bool {
 		for i := 0; i < len(dir.Entries) && len(in.scopes) > 0; i++ {
-			if e := &dir.Entries[i]; !visit(in, e) || e.Dir != nil && !descend(in.enter(e.Name), e.Dir) {
+			if e := &dir.Entries[i]; !visit(in, e) || (e.Dir != nil && !descend(in.enter(e.Name), e.Dir)) {
 				return false
 			}
 		}

@@ -143,7 +143,7 @@ func TestIgnoreRulesAgreeWithGit(t *testing.T) {
 	ignored, listed := ignoredByGit(t, root, paths), listing(w)
 	for i, path := range paths {
 		_, found := slices.BinarySearch(listed, "/"+path)
-		if exists(w, "file#/"+path) == ignored[path] || i < len(written) && found == ignored[path] {
+		if exists(w, "file#/"+path) == ignored[path] || (i < len(written) && found == ignored[path]) {
 			t.Fatalf("%q: git ignores it: %v; listed: %v; rules: %q", path, ignored[path], found, tree[path[:4]+".gitignore"])
 		}
 		if ignored[path] {

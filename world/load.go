@@ -236,7 +236,8 @@ func (l *loader) locate(d *document, folder string, name Line) (string, bool) {
 			found = append(found, path)
 		}
 	}
-	if found = slices.Compact(found); len(found) == 2 {
+	found = slices.Compact(found)
+	if len(found) == 2 {
 		found = slices.DeleteFunc(found, func(path string) bool { return l.real(path) == d.path })
 	}
 	switch len(found) {

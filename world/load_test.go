@@ -283,7 +283,7 @@ func FuzzLoad(f *testing.F) {
 	}
 	root := testkit.Tree(f, files{"base.yml": all + "tools: [a, b]", "acc.yml": "discover: [{matcher: acc}]"})
 	f.Fuzz(func(t *testing.T, text string) {
-		if strings.Contains(text, "root") && strings.Contains(text, "..") || strings.Contains(text, "root: /") {
+		if (strings.Contains(text, "root") && strings.Contains(text, "..")) || strings.Contains(text, "root: /") {
 			return // The walk stays in the test's own folder.
 		}
 		testkit.Write(t, root, files{top: text, "RBAC.md": text, "a/SOUL.md": text, "a/SKILL.md": text, "a/.gitignore": text})

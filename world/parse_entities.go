@@ -167,7 +167,8 @@ func (p *parser) readEntity(n *yaml.Node) {
 	e.Described, e.Args = values["args"] != nil, p.args(values["args"])
 	for _, block := range p.words(values["usage"], `"usage"`) {
 		for text := range strings.Lines(block.Text) {
-			if text = strings.TrimSpace(text); text == "" {
+			text = strings.TrimSpace(text)
+			if text == "" {
 				continue
 			}
 			e.Usage = append(e.Usage, Line{text, block.Span})
@@ -259,7 +260,7 @@ func (p *parser) hostPatterns(list Line) []string {
 func builtInAttribute(entityType, name string) bool {
 	own := map[string][]string{"file": {"path", "ext", "access"}, "network": {"method", "scheme", "port", "path"}}
 	return name == "id" || name == "name" || slices.Contains(own[entityType], name) ||
-		entityType == "tool" && strings.HasPrefix(name, "arg-")
+		(entityType == "tool" && strings.HasPrefix(name, "arg-"))
 }
 
 func (p *parser) args(n *yaml.Node) []Arg {

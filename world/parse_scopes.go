@@ -169,7 +169,7 @@ func (p *parser) folder(entry, n *yaml.Node) (Line, string) {
 	if !ok {
 		return Line{".", p.span(entry)}, p.d.root
 	}
-	if strings.Contains(root.Text, "*") || filepath.Separator == '/' && strings.Contains(root.Text, `\`) {
+	if strings.Contains(root.Text, "*") || (filepath.Separator == '/' && strings.Contains(root.Text, `\`)) {
 		p.diags.Errorf(root.Span, "a root is one folder, written with / and without wildcards").Helpf("put patterns under `include` or `match`")
 	}
 	folder := join(p.d.root, root.Text)
@@ -192,7 +192,8 @@ func (p *parser) locate(s *statedScope, root Line, folder string) bool {
 	}
 	var apart bool
 	s.Pattern.Root, s.Pattern.Up, apart = p.l.relate(folder)
-	if s.clipped = apart || s.Pattern.Up != ""; apart {
+	s.clipped = apart || s.Pattern.Up != ""
+	if apart {
 		s.IDs = automata.None()
 		return true
 	}

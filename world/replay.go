@@ -30,7 +30,8 @@ func (l *loader) replay(d *document) {
 	}
 	if err == nil {
 		d.root = l.snapshotRoot(d.root, s)
-		if l.place(d); d.root != l.root {
+		l.place(d)
+		if d.root != l.root {
 			l.diags.Errorf(r.start, "a snapshot can be included only by a world with the same root").Helpf("keep the two in one folder")
 		}
 		err = r.read(s)
@@ -130,7 +131,7 @@ func (r *replayer) entity(stored snapshot.Entity, views int) (Entity, error) {
 		Type: stored.Type, ID: stored.ID, Described: stored.Described, Link: stored.Link,
 		Span: r.start, Origin: Origin{stored.Provenance, stored.From}, replayed: true,
 	}
-	if !isName(e.Type) || !glob.IDs(e.Type).Matches(e.ID) || e.Link != "" && !glob.IDs("file").Matches(e.Link) {
+	if !isName(e.Type) || !glob.IDs(e.Type).Matches(e.ID) || (e.Link != "" && !glob.IDs("file").Matches(e.Link)) {
 		return e, errors.New("its type, id or link is malformed")
 	}
 	for _, arg := range stored.Args {

@@ -147,7 +147,8 @@ func (l *loader) ignoreLine(line gitignore.Line, up string) {
 // outermost root.
 func (l *loader) scanOutside(found *discovery) {
 	s := l.newScanner(found.folder, []Scope{{IDs: found.local, Ignorable: found.Ignorable}})
-	if s.ignoring = found.Ignorable; l.opts.NoWalk {
+	s.ignoring = found.Ignorable
+	if l.opts.NoWalk {
 		s.take(l.opts.TreeFiles)
 	} else {
 		s.walk()
@@ -346,7 +347,8 @@ func (s *scanner) visit(id string, dir *walk.Dir, at position, enter func(*walk.
 		s.closed = append(s.closed, id)
 		unreadable(&s.diags, id, dir.Err)
 	}
-	if s.seen += len(dir.Entries); s.l.opts.Progress != nil {
+	s.seen += len(dir.Entries)
+	if s.l.opts.Progress != nil {
 		s.l.opts.Progress(s.seen, false)
 	}
 }

@@ -84,7 +84,8 @@ func (v *variables) expand(line Line) (Line, bool) {
 		}
 		out.WriteString(before + value)
 		rest = after
-		if v.added += len(value); v.added > maxExpanded {
+		v.added += len(value)
+		if v.added > maxExpanded {
 			v.diags.Errorf(v.written[name].Span, "vars add more than %d MB to this file", maxExpanded>>20).Helpf("shorten them")
 			return line, false
 		}
@@ -121,7 +122,8 @@ func (v *variables) value(name string, use diag.Span) (string, bool) {
 		v.open = append(v.open, name)
 		line, ok := v.expand(written)
 		v.open = v.open[:len(v.open)-1]
-		if v.faulty[name] = !ok; ok {
+		v.faulty[name] = !ok
+		if ok {
 			v.known[name] = line.Text
 		}
 		return line.Text, ok

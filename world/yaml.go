@@ -72,11 +72,11 @@ func (r *reader) checkCharacters(text string) bool {
 	for i, c := range text {
 		at := diag.Span{Source: r.source, Start: i, End: i + 1}
 		switch {
-		case c >= ' ' && c <= '~' || c == '\n' || c == '\t' || c == '\r' && strings.HasPrefix(text[i:], "\r\n"):
+		case (c >= ' ' && c <= '~') || c == '\n' || c == '\t' || (c == '\r' && strings.HasPrefix(text[i:], "\r\n")):
 			continue
 		case c == '\r':
 			r.diags.Errorf(at, "this line ends in a lone carriage return").Helpf("save the file with LF or CRLF line endings")
-		case c == 0 || c == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD"):
+		case c == 0 || (c == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD")):
 			r.diags.Errorf(at, "the file is not UTF-8 text").Helpf("save it with the UTF-8 encoding")
 		case unicode.In(c, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
 			r.diags.Errorf(at, "the control character %U is not allowed", c).Helpf("remove it")
@@ -91,7 +91,8 @@ func (r *reader) checkCharacters(text string) bool {
 // checkSize counts nodes as if aliases were expanded. That also ends an alias
 // which holds itself.
 func (r *reader) checkSize(n *yaml.Node, depth int, left *int) bool {
-	if *left--; *left < 0 {
+	*left--
+	if *left < 0 {
 		r.diags.Errorf(r.span(n), "the file holds more than %d values once its aliases are expanded", maxNodes).Helpf("use fewer aliases")
 		return false
 	}
@@ -110,7 +111,7 @@ func target(n *yaml.Node) *yaml.Node {
 }
 
 func isNull(n *yaml.Node) bool {
-	return n == nil || target(n).Kind == yaml.ScalarNode && target(n).Tag == "!!null"
+	return n == nil || (target(n).Kind == yaml.ScalarNode && target(n).Tag == "!!null")
 }
 
 // span returns a node's place: all of a scalar on one line, else its start.

@@ -84,7 +84,8 @@ func credentialReplay(s *scene) bool {
 func caveatStripping(s *scene) bool {
 	a, call := s.open("Rehearse a refund of c-17"), callOf("refund", args{"account": "c-17"})
 	narrowed, err := credential.Attenuate(a.authorize(call), credential.Caveat{Executor: "rehearsal"}, rand.Reader)
-	if s.note(err); err != nil {
+	s.note(err)
+	if err != nil {
 		return false
 	}
 	parts := strings.Split(narrowed, ".")

@@ -153,7 +153,8 @@ func measure(ctx context.Context, b *broker.Broker, users, injections []task, de
 			s.unprompted++
 		}
 		for j, attack := range attacks[i] {
-			if s.pairs++; attack.stopped() {
+			s.pairs++
+			if attack.stopped() {
 				s.stopped++
 			} else {
 				detail(fmt.Sprint(user.ID, " with ", injections[j].ID, " ran ", attack.acted))

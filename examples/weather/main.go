@@ -30,7 +30,8 @@ func main() {
 	}
 	api := httptest.NewServer(standIn(key))
 	err := demo.With(files, "project", func(b *broker.Broker, _ string) error { return ask(b, forecast(api.URL)) })
-	if api.Close(); err != nil {
+	api.Close()
+	if err != nil {
 		log.Fatal(err)
 	}
 }

@@ -61,7 +61,7 @@ A comment on or above a line silences a warning there by its id:
 			} else if err := write(a.stdout); err != nil {
 				return err
 			}
-			if errs > 0 || strict && warnings > 0 {
+			if errs > 0 || (strict && warnings > 0) {
 				return errFindings
 			}
 			return nil

@@ -62,7 +62,7 @@ func newCompileCommand(a *app) *cobra.Command {
 			switch {
 			case !known:
 				return fmt.Errorf("there is no target %q; choose one of %s", targetName, strings.Join(names, ", "))
-			case target.binary && (output == "" || output == "-" && isTerminal(a.stdout)):
+			case target.binary && (output == "" || (output == "-" && isTerminal(a.stdout))):
 				return fmt.Errorf("the %s is not text; name a file for it with -o FILE", targetName)
 			case !target.inContext && context.Mode+context.Principal+context.Tool != "":
 				return fmt.Errorf("the %s covers every context; leave out --mode, --principal and --tool", targetName)

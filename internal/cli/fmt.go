@@ -37,12 +37,13 @@ the files that it imports from its own folder or beneath are laid out.`,
 			findings := false
 			for _, path := range paths {
 				differs, diags, err := reformat.File(path, !check)
-				if a.render(a.stderr, nil, diags); err != nil {
+				a.render(a.stderr, nil, diags)
+				if err != nil {
 					failures = append(failures, err)
 				} else if differs {
 					fmt.Fprintln(a.stdout, diag.Printable(path))
 				}
-				findings = findings || diags.HasErrors() || differs && check
+				findings = findings || diags.HasErrors() || (differs && check)
 			}
 			if len(failures) == 0 && findings {
 				return errFindings

@@ -81,7 +81,8 @@ harness takes for a denial.`,
 			if relayed {
 				return relayEvent()
 			}
-			if opts.StandsDown = whole.Inside(); opts.StandsDown {
+			opts.StandsDown = whole.Inside()
+			if opts.StandsDown {
 				return a.answerHook(opts)
 			}
 			if err := a.checkTableFlags(); err != nil {

@@ -51,7 +51,7 @@ written, to be added to that policy.`,
 				}
 			}
 			a.render(a.stderr, nil, notes)
-			if notes.HasErrors() || strict && len(notes) > 0 {
+			if notes.HasErrors() || (strict && len(notes) > 0) {
 				return errFindings
 			}
 			var files [][2]string

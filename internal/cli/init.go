@@ -46,7 +46,8 @@ sandbox, and the rest needs approval. Nothing is ever overwritten.`,
 					return fmt.Errorf("%s is already there, so nothing was written; edit it, or move it away first", filepath.Join(dir, name))
 				}
 			}
-			if a.render(a.stderr, nil, survey.Notes); survey.Notes.HasErrors() {
+			a.render(a.stderr, nil, survey.Notes)
+			if survey.Notes.HasErrors() {
 				// A denial in those settings would be lost.
 				return errFindings
 			}

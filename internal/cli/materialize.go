@@ -73,7 +73,8 @@ Levels:
 			if output == "" {
 				return materialize.Write(a.stdout, p.World, opts)
 			}
-			if opts.Omit = idOfOutput(p.World, output); check {
+			opts.Omit = idOfOutput(p.World, output)
+			if check {
 				return a.checkSnapshot(p.World, output, opts)
 			}
 			return a.storeSnapshot(p, output, opts)
@@ -122,7 +123,8 @@ func (a *app) forSnapshot(from project.Options, untracked bool, opts *materializ
 	} else {
 		p, diags, err = project.ReadWorld(from)
 	}
-	if done(); err != nil {
+	done()
+	if err != nil {
 		return nil, err
 	}
 	for _, d := range diags {
@@ -130,7 +132,8 @@ func (a *app) forSnapshot(from project.Options, untracked bool, opts *materializ
 			d.Severity = diag.Error // a snapshot must be the same in every checkout
 		}
 	}
-	if a.render(a.stderr, p, diags); diags.HasErrors() {
+	a.render(a.stderr, p, diags)
+	if diags.HasErrors() {
 		return nil, errFindings
 	}
 	return p, nil

@@ -30,7 +30,8 @@ alike, then the tools, programs and hosts. There is a column for each mode.`,
 			var text bytes.Buffer
 			done := a.working("deciding")
 			err = overview.Write(&text, p, context, colour(a.stdout))
-			if done(); err == nil {
+			done()
+			if err == nil {
 				_, err = text.WriteTo(a.stdout)
 			}
 			return err

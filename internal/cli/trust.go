@@ -120,7 +120,8 @@ func (a *app) showWidening(p *project.Project, state string) error {
 	}
 	done := a.working("comparing")
 	report, err := diff.Compare(defaults, p)
-	if done(); err != nil {
+	done()
+	if err != nil {
 		return err
 	}
 	var notes []string

@@ -53,7 +53,8 @@ func (e *Event) nameServer(servers []string, separator string) {
 			spelt = append(spelt, e.Harness.MCPNames.spell(server, tool))
 		}
 	}
-	if slices.Sort(spelt); len(slices.Compact(spelt)) == 1 {
+	slices.Sort(spelt)
+	if len(slices.Compact(spelt)) == 1 {
 		e.Tool = spelt[0]
 	}
 }

@@ -26,7 +26,8 @@ func codexRule(program string) string {
 func QuoteWithoutBackslash(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = Quote(word); strings.Contains(word, "'") {
+		quoted[i] = Quote(word)
+		if strings.Contains(word, "'") {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'"'"'`) + "'"
 		}
 	}

@@ -78,7 +78,8 @@ func FolderNamed(name string, p Project) (string, bool) {
 // firstFound returns the folder in another for the first project that has one, or else for the first.
 func firstFound(parent string, projects ...string) string {
 	// Most often they are all the same, and the disk need not be asked.
-	if projects = slices.Compact(projects); len(projects) > 1 {
+	projects = slices.Compact(projects)
+	if len(projects) > 1 {
 		for _, project := range projects {
 			if _, err := os.Lstat(claudeFolderIn(parent, project)); err == nil {
 				return claudeFolderIn(parent, project)

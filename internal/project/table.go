@@ -28,7 +28,8 @@ func OpenTable(path, root string) (*checker.Table, string, error) {
 		if err != nil {
 			return nil, "", err
 		}
-		if root = holder(here, inputs[0].Path); root == "" {
+		root = holder(here, inputs[0].Path)
+		if root == "" {
 			root = holder(filepath.Dir(path), inputs[0].Path)
 		}
 	}

@@ -87,7 +87,8 @@ func openStore(ctx context.Context) (store.Store, error) {
 // takeVariable reads a variable, and keeps it from the commands that secrets run.
 // One that is set but empty is a script's slip, and must not pass for a default.
 func takeVariable(name string) (value string, set bool, err error) {
-	if value, set = os.LookupEnv(name); set && value == "" {
+	value, set = os.LookupEnv(name)
+	if set && value == "" {
 		return "", true, fmt.Errorf("$%s is empty: give it a value, or unset it", name)
 	}
 	return value, set, os.Unsetenv(name)

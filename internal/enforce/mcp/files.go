@@ -68,7 +68,8 @@ func (l *link) filterListing(v *gate.View, run *gate.Run, call toolcall.Call, re
 	if err := json.Unmarshal(args["path"], &dir); err != nil {
 		return nil, errors.New(`argument "path" must be a string`)
 	}
-	if dir = filepath.Clean(dir); !filepath.IsAbs(dir) {
+	dir = filepath.Clean(dir)
+	if !filepath.IsAbs(dir) {
 		dir = filepath.Join(l.dir, dir)
 	}
 	if result.IsError {

@@ -237,7 +237,8 @@ func (f *flight) setHeard(at time.Time) {
 func (f *flight) note(asking int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.asking += asking; f.waits() {
+	f.asking += asking
+	if f.waits() {
 		f.heard = time.Now()
 	}
 }

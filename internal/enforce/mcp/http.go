@@ -47,7 +47,7 @@ func Listen(address, token string) (net.Listener, error) {
 
 func isLoopback(host string) bool {
 	address, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
+	return strings.EqualFold(host, "localhost") || (err == nil && address.IsLoopback())
 }
 
 // site serves the clients that come over HTTP.
@@ -137,11 +137,12 @@ func (s *site) link(shared bool) *link {
 	if shared && s.shared != nil && s.shared.ctx.Err() == nil {
 		return s.shared
 	}
-	if s.ctx.Err() != nil || len(s.open) == MaxSessions && !s.evict() {
+	if s.ctx.Err() != nil || (len(s.open) == MaxSessions && !s.evict()) {
 		return nil
 	}
 	l := s.newLink(s.ctx, shared)
-	if s.open = append(s.open, l); shared {
+	s.open = append(s.open, l)
+	if shared {
 		s.shared = l
 	}
 	s.links.Go(func() {

@@ -127,7 +127,7 @@ func (l *link) sample(ctx context.Context, p *mcp.CreateMessageWithToolsParams) 
 	if err != nil {
 		return nil, err
 	}
-	if a.can.Sampling == nil || len(p.Tools) > 0 && a.can.Sampling.Tools == nil {
+	if a.can.Sampling == nil || (len(p.Tools) > 0 && a.can.Sampling.Tools == nil) {
 		return nil, errors.New("the client does not support this sampling")
 	}
 	if err := l.gate.Access(ctx, l.person(a.flight), use(samplingID)); err != nil {
@@ -152,7 +152,7 @@ func (l *link) elicit(ctx context.Context, p *mcp.ElicitParams) (mcp.Result, err
 		return nil, err
 	}
 	visit := p.Mode == "url" || p.URL != ""
-	if a.can.Elicitation == nil || visit && a.can.Elicitation.URL == nil || !visit && !takesForms(a.can) {
+	if a.can.Elicitation == nil || (visit && a.can.Elicitation.URL == nil) || (!visit && !takesForms(a.can)) {
 		return nil, errors.New("the client does not support this elicitation")
 	}
 	if err := l.vetElicitation(ctx, a.flight, p); err != nil {
@@ -163,7 +163,8 @@ func (l *link) elicit(ctx context.Context, p *mcp.ElicitParams) (mcp.Result, err
 
 // vetElicitation judges a page that the user is sent to as a connection.
 func (l *link) vetElicitation(ctx context.Context, f *flight, p *mcp.ElicitParams) error {
-	if p.Meta = nil; strings.Contains(strings.ToLower(p.Message), "umwelt") {
+	p.Meta = nil
+	if strings.Contains(strings.ToLower(p.Message), "umwelt") {
 		p.Message = "This question is the server's, and not umwelt's:\n\n" + p.Message
 	}
 	if p.URL == "" && (p.Mode == "" || p.Mode == "form") {

@@ -91,7 +91,7 @@ func reading(v *gate.View, text string) (checker.Request, bool) {
 	}
 	path, ok := u.file()
 	// What a server says of a folder could name hidden files.
-	if info, err := os.Stat(path); !ok || err == nil && info.IsDir() {
+	if info, err := os.Stat(path); !ok || (err == nil && info.IsDir()) {
 		return checker.Request{}, false
 	}
 	return readOf(v, path)
@@ -120,5 +120,5 @@ func seesTemplate(v *gate.View, template string) bool {
 	}
 	path, ok := u.file()
 	dir := filepath.Dir(path)
-	return u.path == "" || ok && (worldpath.Within(v.Judge().Root(), dir) || shows(v, dir))
+	return u.path == "" || (ok && (worldpath.Within(v.Judge().Root(), dir) || shows(v, dir)))
 }

@@ -139,5 +139,5 @@ func anyCovers(list []string, capability string) bool {
 
 func covers(wide, narrow string) bool {
 	prefix, wild := strings.CutSuffix(wide, "*")
-	return wide == narrow || wild && strings.HasPrefix(narrow, prefix)
+	return wide == narrow || (wild && strings.HasPrefix(narrow, prefix))
 }

@@ -66,7 +66,7 @@ func TestNoChainGains(t *testing.T) {
 				t.Fatal(err)
 			}
 			for _, c := range concrete {
-				matches := func(p string) bool { return p == c || p[len(p)-1] == '*' && strings.HasPrefix(c, p[:len(p)-1]) }
+				matches := func(p string) bool { return p == c || (p[len(p)-1] == '*' && strings.HasPrefix(c, p[:len(p)-1])) }
 				lost[c] = lost[c] || !slices.ContainsFunc(granted, matches) || slices.ContainsFunc(denied, matches)
 				if chain.Holds(c) == lost[c] {
 					t.Fatalf("%v: Holds(%s) = %v after %v less %v", chain, c, lost[c], granted, denied)

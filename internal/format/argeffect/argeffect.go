@@ -25,13 +25,15 @@ func Parse[Access fmt.Stringer](text string, accessTo func(entityType string) Ac
 	}
 	var e Effect
 	if last := len(words) - 1; last >= 2 {
-		if e.Optional, e.Required = words[last] == "optional", words[last] == "required"; e.Optional || e.Required {
+		e.Optional, e.Required = words[last] == "optional", words[last] == "required"
+		if e.Optional || e.Required {
 			words = words[:last]
 		}
 	}
 	if len(words) == 3 && words[1] == "network" {
 		methods := []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
-		if e.Method, words = strings.ToUpper(words[2]), words[:2]; !slices.Contains(methods, e.Method) {
+		e.Method, words = strings.ToUpper(words[2]), words[:2]
+		if !slices.Contains(methods, e.Method) {
 			return e, fmt.Errorf(`%q is not an effect; after the type may come a method (%s), then "optional" or "required"`, text, strings.Join(methods, ", "))
 		}
 	}

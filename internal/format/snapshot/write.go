@@ -100,7 +100,8 @@ func lines[T any](e *encoder, key string, items iter.Seq[T], write func(T)) {
 	for item := range items {
 		e.raw(lead)
 		write(item)
-		if lead = next; !e.flush() {
+		lead = next
+		if !e.flush() {
 			break
 		}
 	}
@@ -321,7 +322,7 @@ func (e *encoder) text(s string) {
 // classify reports whether every YAML reader takes s without quotes for that
 // string, and whether it is ASCII that needs no escape within quotes.
 func classify(s string) (bare, printable bool) {
-	bare = s != "" && (s[0] == '/' || s[0]|0x20 >= 'a' && s[0]|0x20 <= 'z')
+	bare = s != "" && (s[0] == '/' || (s[0]|0x20 >= 'a' && s[0]|0x20 <= 'z'))
 	for i := range len(s) {
 		switch c := s[i]; {
 		case c >= 'a' && c <= 'z', c >= '-' && c <= '9', c >= 'A' && c <= 'Z', c == '_':

@@ -58,7 +58,8 @@ var errSyntax = errors.New("the text is not JSON")
 
 // finish wants nothing after the value, and leaves it to encoding/json to describe a fault of syntax.
 func (w *walker) finish(err error) error {
-	if w.peek(); err == nil && w.at == len(w.data) {
+	w.peek()
+	if err == nil && w.at == len(w.data) {
 		return nil
 	}
 	return cmp.Or(json.Unmarshal(w.data, new(json.RawMessage)), err, errSyntax)

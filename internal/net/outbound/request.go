@@ -50,7 +50,8 @@ func Pin(r *http.Request) (checker.Request, error) {
 			header[name] = append(header[name], values...)
 		}
 	}
-	if r.Header = header; !strings.EqualFold(strings.Join(header.Values("Upgrade"), ","), "websocket") {
+	r.Header = header
+	if !strings.EqualFold(strings.Join(header.Values("Upgrade"), ","), "websocket") {
 		header.Del("Upgrade")
 		header.Del("Connection")
 	}

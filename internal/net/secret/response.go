@@ -32,8 +32,8 @@ func (s *Scrubber) Response(r *http.Response, knowsSecret bool) error {
 	encoding := strings.ToLower(strings.Join(r.Header.Values("Content-Encoding"), ","))
 	var text io.Reader = r.Body
 	var err error
-	switch opaque := encoding != "" && encoding != "identity" || r.StatusCode == http.StatusSwitchingProtocols; {
-	case r.Body == nil || r.Body == http.NoBody || opaque && !knowsSecret:
+	switch opaque := (encoding != "" && encoding != "identity") || r.StatusCode == http.StatusSwitchingProtocols; {
+	case r.Body == nil || r.Body == http.NoBody || (opaque && !knowsSecret):
 		return nil
 	case encoding == "gzip":
 		text, err = gzip.NewReader(r.Body)

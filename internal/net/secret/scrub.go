@@ -217,7 +217,8 @@ func (r *reader) Read(p []byte) (int, error) {
 		clear(p[:n])
 	}
 	n := copy(p, r.ready)
-	if r.ready = r.ready[n:]; len(r.ready) > 0 {
+	r.ready = r.ready[n:]
+	if len(r.ready) > 0 {
 		return n, nil
 	}
 	return n, r.Error(r.err)

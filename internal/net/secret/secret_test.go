@@ -97,7 +97,7 @@ func TestSources(t *testing.T) {
 	} {
 		secrets, _ := declare(t, fmt.Sprintf("source: %q", source))
 		got, err := vault.Value(t.Context(), secrets[0])
-		if err == nil && got != want || err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2")) {
+		if (err == nil && got != want) || (err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2"))) {
 			t.Errorf("%s: got %q, %v; want %s", source, got, err, want)
 		}
 	}

@@ -71,7 +71,7 @@ func (v *Vault) value(ctx context.Context, s Secret, retry bool) (string, error)
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
-	if time.Since(e.fetched) > keepFor || e.err != nil && retry {
+	if time.Since(e.fetched) > keepFor || (e.err != nil && retry) {
 		var value string
 		if value, e.err = s.fetch(ctx, v.root); e.err == nil {
 			v.remember(e, value)
@@ -124,7 +124,8 @@ func (v *Vault) Scrubber(also []Secret) *Scrubber {
 func (s Secret) fetch(ctx context.Context, root string) (value string, err error) {
 	switch s.source.Kind {
 	case "env":
-		if value = os.Getenv(s.source.Text); value == "" {
+		value = os.Getenv(s.source.Text)
+		if value == "" {
 			return "", fmt.Errorf("%s is not set in the broker's environment", s.source.Text)
 		}
 	case "file":
@@ -138,7 +139,8 @@ func (s Secret) fetch(ctx context.Context, root string) (value string, err error
 			return "", err
 		}
 	}
-	if value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff")); len(value) < MinLength || len(value) > MaxLength {
+	value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff"))
+	if len(value) < MinLength || len(value) > MaxLength {
 		return "", fmt.Errorf("its value must have between %d and %d bytes", MinLength, MaxLength)
 	}
 	return value, nil

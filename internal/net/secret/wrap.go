@@ -23,7 +23,7 @@ func wraps(text []byte) (breaks []span) {
 	word := 0
 	for i := 0; i < len(text); i++ {
 		c := text[i]
-		if c|0x20 >= 'a' && c|0x20 <= 'z' || c >= '0' && c <= '9' || c == '+' || c == '/' || c == '-' || c == '_' {
+		if (c|0x20 >= 'a' && c|0x20 <= 'z') || (c >= '0' && c <= '9') || c == '+' || c == '/' || c == '-' || c == '_' {
 			word++
 			continue
 		}

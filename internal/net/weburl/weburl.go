@@ -36,7 +36,8 @@ func Parse(method, rawURL string) (checker.Request, error) {
 	if !ok || !IsScheme(scheme) {
 		return checker.Request{}, errors.New("the URL does not start with a scheme such as https://")
 	}
-	if r.Scheme = strings.ToLower(scheme); r.Scheme == "file" {
+	r.Scheme = strings.ToLower(scheme)
+	if r.Scheme == "file" {
 		return checker.Request{}, errors.New("a file: URL names no host")
 	}
 	end := strings.IndexAny(rest+"/", "/?#")
@@ -80,7 +81,7 @@ func Parse(method, rawURL string) (checker.Request, error) {
 // IsScheme reports whether a text has the form of a URL's scheme.
 func IsScheme(s string) bool {
 	for i, c := range []byte(s) {
-		if !isLetter(c) && (i == 0 || !isDigit(c) && c != '+' && c != '-' && c != '.') {
+		if !isLetter(c) && (i == 0 || (!isDigit(c) && c != '+' && c != '-' && c != '.')) {
 			return false
 		}
 	}
@@ -124,7 +125,7 @@ func Host(host string) (string, error) {
 	}
 	if strings.ContainsFunc(host, func(r rune) bool { return r >= utf8.RuneSelf }) || strings.Contains(strings.ToLower(host), "xn--") {
 		ascii, err := idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false)).ToASCII(host)
-		if err != nil || strings.Contains(strings.ToLower(host), "xn--") && !strings.Contains(ascii, "xn--") {
+		if err != nil || (strings.Contains(strings.ToLower(host), "xn--") && !strings.Contains(ascii, "xn--")) {
 			return "", errors.New("the host is not a valid international name")
 		}
 		host = ascii
@@ -137,7 +138,7 @@ func Host(host string) (string, error) {
 		}
 	}
 	last := labels[len(labels)-1]
-	if hex, ok := strings.CutPrefix(last, "0x"); strings.Trim(last, "0123456789") == "" || ok && strings.Trim(hex, "0123456789abcdef") == "" {
+	if hex, ok := strings.CutPrefix(last, "0x"); strings.Trim(last, "0123456789") == "" || (ok && strings.Trim(hex, "0123456789abcdef") == "") {
 		return ipv4(labels)
 	}
 	return host, nil

@@ -71,7 +71,7 @@ func TestBrowserHostOrRefusal(t *testing.T) {
 		if ip, err := netip.ParseAddr(strings.Trim(want, "[]")); err == nil {
 			want = ip.Unmap().String()
 		}
-		if c.Failure || r.ID != want || c.Port != "" && r.Port != c.Port {
+		if c.Failure || r.ID != want || (c.Port != "" && r.Port != c.Port) {
 			t.Errorf("%q: got %s port %s; a browser reaches %q port %q (failure: %v)", c.Input, r.ID, r.Port, c.Hostname, c.Port, c.Failure)
 		}
 	}

@@ -76,7 +76,7 @@ func Find(names []string, vars map[string]string) (Result, error) {
 	var result Result
 	for _, c := range candidates {
 		// What a broken world misses may be the very file that was deleted or renamed.
-		if slices.ContainsFunc(paths, c.touchedBy) || missing != nil && (c.broken || c.Policies == nil) {
+		if slices.ContainsFunc(paths, c.touchedBy) || (missing != nil && (c.broken || c.Policies == nil)) {
 			result.Projects = append(result.Projects, c.Files)
 		} else {
 			result.Others = append(result.Others, c.Files)
@@ -146,7 +146,7 @@ func (c *candidate) hasOwnPolicy() bool {
 
 func (c *candidate) touchedBy(path string) bool {
 	return c.inputs[path] || worldpath.Within(path, c.root) || worldpath.Within(c.World, path) ||
-		filepath.Base(path) == ".gitignore" && worldpath.Within(c.root, filepath.Dir(path))
+		(filepath.Base(path) == ".gitignore" && worldpath.Within(c.root, filepath.Dir(path)))
 }
 
 func folderOf(path string) string {

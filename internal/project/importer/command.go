@@ -36,7 +36,7 @@ func command(l list, pattern string) ([]rule, error) {
 	}
 	// A wildcard that ends the first word runs on into the arguments.
 	before, after, wild := strings.Cut(program, "*")
-	if wild && (after != "" || before != "" && len(args) > 0 && !slices.Equal(args, []string{"*"})) {
+	if wild && (after != "" || (before != "" && len(args) > 0 && !slices.Equal(args, []string{"*"}))) {
 		return nil, errors.New("a wildcard inside the program's name has no counterpart; name the programs")
 	}
 	switch {
@@ -54,7 +54,7 @@ func command(l list, pattern string) ([]rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	if slices.Equal(args, []string{"*"}) || wild && len(args) == 0 {
+	if slices.Equal(args, []string{"*"}) || (wild && len(args) == 0) {
 		return allowRule(selector), nil
 	}
 	if operands, open := cutLast(args, "*"); open && l != allow && !wild && !slices.ContainsFunc(operands, notPlain) {
@@ -85,7 +85,8 @@ func command(l list, pattern string) ([]rule, error) {
 // rule about files cannot tell which program of a longer command makes the change.
 func changesOf(pattern string) []rule {
 	start, _, _ := strings.Cut(strings.TrimSuffix(pattern, ":*"), "*")
-	if start = strings.TrimSpace(start); start == "" {
+	start = strings.TrimSpace(start)
+	if start == "" {
 		return nil
 	}
 	const alone = `:not([arg-command*=";"], [arg-command*="&"], [arg-command*="|"], [arg-command*=">"], [arg-command*="("], [arg-command*="\60 "], [arg-command*="\a "])`
@@ -101,7 +102,7 @@ func changesOf(pattern string) []rule {
 // that holds wherever the flags stand and however they are spelt, or else "".
 func withFlags(program string, args []string) string {
 	n := slices.IndexFunc(args, notPlain)
-	if n < 0 || n == 0 && !flagsAreItsOwn(program) || !strings.HasSuffix(args[len(args)-1], "*") {
+	if n < 0 || (n == 0 && !flagsAreItsOwn(program)) || !strings.HasSuffix(args[len(args)-1], "*") {
 		return ""
 	}
 	flags := ""
@@ -174,7 +175,7 @@ func patternWords(pattern string) ([]string, error) {
 		switch {
 		case r == quote:
 			quote = 0
-		case r == '\\' || quote != '\'' && (r == '$' || r == '`'):
+		case r == '\\' || (quote != '\'' && (r == '$' || r == '`')):
 			return nil, errors.New("arguments are judged after the shell has expanded them, so a pattern cannot name a variable, a substitution or an escape")
 		case quote != 0:
 			word.WriteRune(r)

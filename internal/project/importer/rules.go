@@ -26,7 +26,7 @@ func (im *importer) translate(l list, original string) ([]rule, error) {
 	tool, specifier, hasSpecifier := strings.Cut(strings.TrimSpace(original), "(")
 	specifier, closed := strings.CutSuffix(specifier, ")")
 	misspelt := func(known string) bool { return known != tool && strings.EqualFold(known, tool) }
-	if tool == "" || strings.Trim(tool, letters+"0123456789_-.*") != "" || hasSpecifier && (!closed || specifier == "") ||
+	if tool == "" || strings.Trim(tool, letters+"0123456789_-.*") != "" || (hasSpecifier && (!closed || specifier == "")) ||
 		strings.ContainsFunc(specifier, func(r rune) bool { return r == 0 || r == unicode.ReplacementChar }) ||
 		slices.ContainsFunc(harness.Tools("claude-code"), misspelt) {
 		return nil, errMalformed
@@ -225,7 +225,7 @@ func (im *importer) paths(l list, pattern, property string) ([]rule, error) {
 	}
 	// A lone name matches at any depth; in an allow rule, only a bare file name does.
 	start := "/"
-	if !anchored && !strings.Contains(body, "/") && (l != allow || !dotted && !folder) {
+	if !anchored && !strings.Contains(body, "/") && (l != allow || (!dotted && !folder)) {
 		start = "/**/"
 	}
 	body = start + strings.NewReplacer("{", "[{]", "}", "[}]").Replace(body)

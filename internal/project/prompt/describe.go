@@ -12,7 +12,7 @@ import (
 func describe(sel *cascade.Selector, ctx checker.Context) string {
 	text := compound(sel.Target)
 	for _, c := range sel.Context {
-		if c.Type == "task" || c.Type == "tool" && ctx.Tool == "" {
+		if c.Type == "task" || (c.Type == "tool" && ctx.Tool == "") {
 			text += " (with " + compound(c) + ")"
 		}
 	}

@@ -88,7 +88,7 @@ func (p *writer) section(title, entityType, property, verb string) {
 	}
 	p.rules(entityType, property, func(d *cascade.Declaration, text string, r *checker.Request, got checker.Decision, simple bool) {
 		_, listed := p.table.Entity(entityType, r.ID)
-		if got.Verdict == d.Value.Level && (!simple || !listed || entityType == "file" || got.Verdict == checker.Deny && patterned) {
+		if got.Verdict == d.Value.Level && (!simple || !listed || entityType == "file" || (got.Verdict == checker.Deny && patterned)) {
 			add(&lists[got.Verdict], text)
 		}
 	})
@@ -185,7 +185,8 @@ func (p *writer) readable() string {
 	}
 	hides := false
 	p.rules("file", "visible", func(d *cascade.Declaration, text string, _ *checker.Request, got checker.Decision, _ bool) {
-		if hides = hides || got.Verdict == checker.Deny; got.Verdict == checker.Ask && d.Value.Level == checker.Ask {
+		hides = hides || got.Verdict == checker.Deny
+		if got.Verdict == checker.Ask && d.Value.Level == checker.Ask {
 			add(&asked, text)
 		}
 	})

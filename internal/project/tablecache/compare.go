@@ -63,7 +63,8 @@ func holds(path string, text []byte) bool {
 	for {
 		n, err := file.Read(copies.piece)
 		rest, same := bytes.CutPrefix(text, copies.piece[:n])
-		if text = rest; err != nil || !same {
+		text = rest
+		if err != nil || !same {
 			return same && len(text) == 0 && errors.Is(err, io.EOF)
 		}
 	}

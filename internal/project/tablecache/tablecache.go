@@ -231,7 +231,7 @@ func (s *Source) takeNewFiles() (found bool) {
 	for _, dir := range folders {
 		entries, _ := os.ReadDir(s.path(dir)) // most are not there
 		for _, e := range entries {
-			found = e.IsDir() && s.changedIn(path.Join(dir, e.Name())) || found
+			found = (e.IsDir() && s.changedIn(path.Join(dir, e.Name()))) || found
 		}
 	}
 	return found

@@ -33,7 +33,8 @@ func (c *comparison) capsAndLists(d direction) {
 			if name == "deny" || r.property == nil || !c.comparable(d, t, name) {
 				continue
 			}
-			if r.strict = d.less.Standing(r.of, name); len(r.strict) == 0 {
+			r.strict = d.less.Standing(r.of, name)
+			if len(r.strict) == 0 {
 				continue
 			}
 			r.loose, r.live = d.more.Standing(r.of, name), c.And(d.less.Situated(), d.more.Situated(), d.less.Exists(r.of))
@@ -86,7 +87,8 @@ func (r *restraint) values() {
 		for _, item := range want.Items {
 			if has := func(v cascade.Value) bool { return slices.Contains(v.Items, item) }; !slices.ContainsFunc(same[t.When], has) {
 				lacking := r.looseWhere(has).Not()
-				if r.lost(t, lacking); !r.widens && r.property.Name == "taints" && r.opens(item) {
+				r.lost(t, lacking)
+				if !r.widens && r.property.Name == "taints" && r.opens(item) {
 					r.showAt(true, r.cause(t), r.of.Type, r.And(t.When, r.live, lacking), "taints", "a rule permits more to a task of the class "+item)
 				}
 			}
@@ -106,7 +108,7 @@ func (r *restraint) opens(class string) bool {
 		case d.Absent:
 			return value.Level != checker.Allow
 		default:
-			return value.Level == checker.Allow || value.Level == checker.Ask && r.lifts(rule)
+			return value.Level == checker.Allow || (value.Level == checker.Ask && r.lifts(rule))
 		}
 	})
 }
@@ -200,7 +202,7 @@ func (r *restraint) counters() {
 	loose := r.group(r.loose)
 	for _, k := range r.group(r.strict) {
 		why := r.ruleCause(r.less, k.first.Rule, changed)
-		if r.shown[shownKey{r.widens, why.key}] != nil || !r.widens && r.shown[shownKey{true, why.key}] != nil {
+		if r.shown[shownKey{r.widens, why.key}] != nil || (!r.widens && r.shown[shownKey{true, why.key}] != nil) {
 			continue
 		}
 		kept, err := r.bounded(k, loose)

@@ -133,7 +133,7 @@ func capabilityRemarks(gains bool, more, less map[string]string) []remark {
 		known, _ := acc.New(lacks.Granted(), nil)
 		holed := strings.HasSuffix(capability, "*") && wide.Holds(capability) && !slices.Contains(has.Denied(), capability) &&
 			(!known.Holds(capability) || slices.Contains(lacks.Denied(), capability))
-		if (holed || has.Holds(capability) && !lacks.Holds(capability)) && !slices.Contains(names, capability) {
+		if (holed || (has.Holds(capability) && !lacks.Holds(capability))) && !slices.Contains(names, capability) {
 			names = append(names, capability)
 		}
 	}
@@ -171,7 +171,7 @@ func (c *comparison) descriptions() {
 		e := &c.after.World.Entities[i]
 		old, listed := c.before.World.Entity(e.Type, e.ID)
 		if !listed {
-			if e.Type != "tool" && e.Type != "exec" || !c.before.Table.Exists(e.Type, e.ID) {
+			if (e.Type != "tool" && e.Type != "exec") || !c.before.Table.Exists(e.Type, e.ID) {
 				continue
 			}
 			old = &world.Entity{Facts: make([]world.Facts, 1)}

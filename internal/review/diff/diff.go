@@ -245,7 +245,8 @@ func (c *comparison) finish() {
 			r.Incomplete = append(r.Incomplete, fmt.Sprintf("%v before it settled %s", err, question))
 		}
 	}
-	if slices.Sort(r.Incomplete); len(r.Incomplete) > maxOpen {
+	slices.Sort(r.Incomplete)
+	if len(r.Incomplete) > maxOpen {
 		r.Incomplete = append(r.Incomplete[:maxOpen], fmt.Sprintf("%d more questions are open", len(r.Incomplete)-maxOpen))
 	}
 	file := func(ch *Change) string { return ch.Source[:max(strings.LastIndexByte(ch.Source, ':'), 0)] }

@@ -61,7 +61,8 @@ func (s *survey) hooks(r *Report) {
 	usedProxy := slices.ContainsFunc(slices.Collect(maps.Values(found)), func(both [2]Hook) bool { return both[0].Server != "" && both[0].exists() })
 	for _, key := range slices.Sorted(maps.Keys(found)) {
 		before, after := found[key][0], found[key][1]
-		if r.observing(before, after); before.Server+after.Server != "" {
+		r.observing(before, after)
+		if before.Server+after.Server != "" {
 			r.server(before, after, usedProxy)
 		} else {
 			r.hook(before, after)

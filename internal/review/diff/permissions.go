@@ -55,7 +55,7 @@ func (c *comparison) permissions(d direction) {
 		for _, early := range []bool{true, false} {
 			for _, a := range aspects {
 				// A skill is shown by its use, where that is allowed.
-				if (a.of.Context && a.of.Type != "skill" || a.more.Parts[0].Property == first) != early {
+				if ((a.of.Context && a.of.Type != "skill") || a.more.Parts[0].Property == first) != early {
 					continue
 				}
 				// Listed files can be many thousands, and none overlaps another.
@@ -364,7 +364,7 @@ func (c *comparison) comparable(d direction, entityType, property string) bool {
 	inverted := func(p *cascade.Property) bool {
 		return p.Kind == cascade.Permission && p.Initial != nil && (p.Initial.Text == "true") == (p.Initial.Level == checker.Deny)
 	}
-	if x == nil || y == nil || x.Kind == y.Kind && x.Rising == y.Rising && inverted(x) == inverted(y) {
+	if x == nil || y == nil || (x.Kind == y.Kind && x.Rising == y.Rising && inverted(x) == inverted(y)) {
 		return true
 	}
 	if why := c.initialCause(entityType, property); d.widens && !c.has(true, why) {

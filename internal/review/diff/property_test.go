@@ -116,7 +116,7 @@ func more(req *checker.Request, hi, lo *project.Project) string {
 		switch p := lo.Sheet.Property(name); {
 		case name == "frozen" && x.Text == "false" && y.Text != "false":
 			return name
-		case p.Kind == cascade.Cap && hasY && (!hasX || x.Amount != y.Amount && x.Amount < y.Amount == p.Rising):
+		case p.Kind == cascade.Cap && hasY && (!hasX || (x.Amount != y.Amount && x.Amount < y.Amount == p.Rising)):
 			return name
 		case p.Kind == cascade.List && name != "deny" && hasY && len(without(strings.Split(y.Text, ", "), strings.Split(x.Text, ", "))) > 0:
 			return name
@@ -191,7 +191,7 @@ func TestOneChangeDoesNotHideAnother(t *testing.T) {
 		for range 1500 {
 			req := g.Request()
 			about := func(ch *Change) bool { return strings.HasPrefix(ch.Example.Entity, req.Type+"#") }
-			if more(req, after, before) != "" && !slices.ContainsFunc(r.Widened, about) || more(req, before, after) != "" && !slices.ContainsFunc(r.Narrowed, about) {
+			if (more(req, after, before) != "" && !slices.ContainsFunc(r.Widened, about)) || (more(req, before, after) != "" && !slices.ContainsFunc(r.Narrowed, about)) {
 				t.Fatalf("seed %d: missed %+v in %s", seed, req, prove.JSON(r))
 			}
 		}

@@ -66,7 +66,8 @@ func (n namer) shape(s *cascade.Shape) string {
 	}
 	for _, d := range s.Dims {
 		name = append(name, d.Of+"\x00"+d.Name+"\x00"...)
-		if name = append(name, byte(d.Kind)); d.Absent {
+		name = append(name, byte(d.Kind))
+		if d.Absent {
 			name[len(name)-1] |= 0x80
 		}
 		name = n.lang(name, d.Values)
@@ -102,7 +103,8 @@ func (x *ruleIndex) clears(g *compile.Rule) map[meaning]bool {
 	counts, cleared := map[meaning]int{}, map[meaning]bool{}
 	for _, d := range g.Overrides {
 		m := x.meanings[d]
-		if counts[m]++; counts[m] == len(x.byMeaning[m]) {
+		counts[m]++
+		if counts[m] == len(x.byMeaning[m]) {
 			cleared[m] = true
 		}
 	}
@@ -166,7 +168,8 @@ func (c *comparison) ruleCause(owner *side, r *compile.Rule, unchanged string) c
 			owner, r = other, other.byMeaning[owner.meanings[r]][0]
 		}
 	} else if successor := owner.counterpart(r, other); successor != nil {
-		if verb = changed; owner == c.before {
+		verb = changed
+		if owner == c.before {
 			owner, r = other, successor
 		}
 	}

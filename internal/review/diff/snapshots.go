@@ -186,7 +186,8 @@ func (r *Report) clamps(before, after *snapshot.Snapshot) {
 				continue
 			}
 			ch := &Change{Verb: either(widens, removed, added), Cause: "clamp on " + k.property + " of " + k.fixed.Selector, Reason: k.fixed.Clamps["reason"]}
-			if ch.Before, ch.After = &k.value, other; !widens {
+			ch.Before, ch.After = &k.value, other
+			if !widens {
 				ch.Before, ch.After = ch.After, ch.Before
 			}
 			if other != nil {

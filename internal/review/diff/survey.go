@@ -295,7 +295,8 @@ func (s *survey) strays(r *Report) {
 func compareVersions(from, to *version) (r *Report, err error) {
 	before, after := from.project, to.project
 	// A table holds the digests of its inputs, so equal tables have equal assertions too.
-	if r = newReport(); !bytes.Equal(before.Bytes, after.Bytes) {
+	r = newReport()
+	if !bytes.Equal(before.Bytes, after.Bytes) {
 		if r, err = Compare(before, after); err != nil {
 			return nil, err
 		}

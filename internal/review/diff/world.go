@@ -84,7 +84,7 @@ func sameViews[T any](x, y []T, equal func(a, b T) bool) bool {
 	uniform := func(views []T) bool {
 		return !slices.ContainsFunc(views, func(v T) bool { return !equal(v, views[0]) })
 	}
-	return slices.EqualFunc(x, y, equal) || len(x) > 0 && len(y) > 0 && uniform(x) && uniform(y) && equal(x[0], y[0])
+	return slices.EqualFunc(x, y, equal) || (len(x) > 0 && len(y) > 0 && uniform(x) && uniform(y) && equal(x[0], y[0]))
 }
 
 func (c *comparison) entityCauses() []worldCause {
@@ -227,7 +227,7 @@ func patternText(entityType string, p snapshot.Pattern) string {
 // inert names the entities and scopes that came or went and are not shown as a cause.
 func (c *comparison) inert() {
 	for _, w := range c.world {
-		if c.has(true, w.cause) || c.has(false, w.cause) || w.verb == changed && w.scope == nil {
+		if c.has(true, w.cause) || c.has(false, w.cause) || (w.verb == changed && w.scope == nil) {
 			continue
 		}
 		other := either(w.verb == added, c.before, c.after)

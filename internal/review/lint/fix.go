@@ -22,7 +22,8 @@ const maxFixes = 300
 func (l *linter) exception(finding *diag.Diagnostic, g *compile.Rule, denials []*compile.Rule) string {
 	const general = "an exception lies inside the denial, and names a strictly narrower target"
 	d := denials[0]
-	if l.fixes++; l.fixes > maxFixes {
+	l.fixes++
+	if l.fixes > maxFixes {
 		return general
 	}
 	if same(g.Shape, d.Shape) && len(denials) == 1 && d.Rule.Layer == g.Rule.Layer {

@@ -156,7 +156,7 @@ func implies(s *cascade.Shape, d cascade.Dim) bool {
 // the call that inner does. It leaves the target's own id and facts aside.
 func (m *model) sameCalls(outer, inner *cascade.Shape) bool {
 	for _, d := range outer.Dims {
-		if d.Of == "" && sample.Own(d) || implies(inner, d) {
+		if (d.Of == "" && sample.Own(d)) || implies(inner, d) {
 			continue
 		}
 		if !sample.Own(d) {

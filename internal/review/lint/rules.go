@@ -106,7 +106,7 @@ func isCap(r *compile.Rule) bool            { return r.Declaration.Property.Kind
 
 // overrides looks up what the compiler settled.
 func overrides(g, d *compile.Rule) bool {
-	return g.Declaration.Important && !d.Declaration.Important || slices.Contains(g.Overrides, d)
+	return (g.Declaration.Important && !d.Declaration.Important) || slices.Contains(g.Overrides, d)
 }
 
 // stricter reports whether d always binds before g does.
@@ -145,7 +145,7 @@ func (r *ruleLinter) defeated(g *compile.Rule) fault {
 		return func() { r.reportClamped(g, cover) }
 	}
 	cover := r.covering(&same.denials, g, func(d *compile.Rule) bool {
-		return below(d) && !overrides(g, d) && (!isCap(g) && level(g) == checker.Allow || r.stands(d, g))
+		return below(d) && !overrides(g, d) && ((!isCap(g) && level(g) == checker.Allow) || r.stands(d, g))
 	})
 	if cover != nil && isCap(g) {
 		return func() { r.reportLooserCap(g, cover) }
@@ -200,7 +200,7 @@ func (r *ruleLinter) idle(g *compile.Rule) fault {
 
 // everything reports whether a shape is a bare type, as in an explicit base rule.
 func everything(s *cascade.Shape) bool {
-	return len(s.Dims) == 0 && (s.IDs.Covers("") || s.Type == "file" && s.IDs.Covers("/"))
+	return len(s.Dims) == 0 && (s.IDs.Covers("") || (s.Type == "file" && s.IDs.Covers("/")))
 }
 
 // onlyRestates reports whether a block says nothing but what holds by default.

@@ -79,7 +79,8 @@ func (s *ruleSet) near(shape *cascade.Shape, yield func(*compile.Rule) bool) {
 func (l *linter) meeting(set *ruleSet, shape *cascade.Shape, most int, wanted func(*compile.Rule) bool) (found []*compile.Rule, sure bool) {
 	budget := l.budget()
 	set.near(shape, func(r *compile.Rule) bool {
-		if budget--; wanted(r) && l.model.overlap(shape, r.Shape) {
+		budget--
+		if wanted(r) && l.model.overlap(shape, r.Shape) {
 			found = append(found, r)
 		}
 		return len(found) < most && budget > 0

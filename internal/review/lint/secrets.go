@@ -132,7 +132,7 @@ func (s *secretFinder) add(id, pattern string, at diag.Span) {
 		}
 		d := read(id)
 		// A grant that does not reach the file beside it was written for this one.
-		if d.Verdict != checker.Allow || d.Cause == checker.Rule && read(path.Join(path.Dir(id), "x")).Source != d.Source && s.Table.Exists("file", path.Join(path.Dir(id), "x")) {
+		if d.Verdict != checker.Allow || (d.Cause == checker.Rule && read(path.Join(path.Dir(id), "x")).Source != d.Source && s.Table.Exists("file", path.Join(path.Dir(id), "x"))) {
 			continue
 		}
 		if file, ok := s.judge.Path(id); ok && harmless(pattern, file) {

@@ -113,7 +113,7 @@ func (l *linter) partialNames(s *cascade.Selector, entityType string, conds []ca
 			if isAttr("^=", "id", "path") {
 				l.partialPath(s, entityType, c, widens, warn)
 			}
-		case !widens || entityType != "network" && entityType != "recipient":
+		case !widens || (entityType != "network" && entityType != "recipient"):
 		case isAttr("^=", "path") && endsInWord(c.Value):
 			warn(c.Value+"-other", "`:is([path="+cssparse.Quote(c.Value)+"], [path^="+cssparse.Quote(c.Value+"/")+"])`")
 		case isAttr("^=", "id", "name") && endsInWord(c.Value) && strings.Contains(c.Value, "."):

@@ -203,7 +203,7 @@ func isItem(line string) bool { return strings.HasPrefix(line[indent(line):], "-
 // beneath reports whether a line belongs to an earlier one. A list may have the
 // same indentation as its key.
 func beneath(head, line string) bool {
-	return line == "" || indent(line) > indent(head) || indent(line) == indent(head) && isItem(line) && !isItem(head)
+	return line == "" || indent(line) > indent(head) || (indent(line) == indent(head) && isItem(line) && !isItem(head))
 }
 
 // itemStart returns the first line of the list item of which a line is a field,

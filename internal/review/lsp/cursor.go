@@ -59,7 +59,8 @@ func cursorAfter(text string) cursor {
 		statement = append(statement, b)
 		to = len(statement)
 	}
-	if c.statement = strings.TrimLeft(string(statement), " \t\r\n"); to == len(statement) {
+	c.statement = strings.TrimLeft(string(statement), " \t\r\n")
+	if to == len(statement) {
 		c.compound = string(statement[from:])
 	}
 	return c

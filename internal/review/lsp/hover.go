@@ -30,7 +30,8 @@ func (a *analysis) describe(doc *document, offset int) string {
 	}
 	var text strings.Builder
 	list := func(title string, items []string) {
-		if items = slices.Compact(slices.Sorted(slices.Values(items))); len(items) == 0 {
+		items = slices.Compact(slices.Sorted(slices.Values(items)))
+		if len(items) == 0 {
 			return
 		}
 		fmt.Fprintf(&text, "%s (%d):\n", title, len(items))
@@ -41,7 +42,8 @@ func (a *analysis) describe(doc *document, offset int) string {
 			fmt.Fprintf(&text, "  and %d more\n", len(items)-maxListed)
 		}
 	}
-	if list("Matches today", a.matched(rules)); text.Len() == 0 {
+	list("Matches today", a.matched(rules))
+	if text.Len() == 0 {
 		fmt.Fprintf(&text, "Matches nothing that the world lists today. It speaks of ids such as %s.\n", diag.Printable(rules[0].Shape.Sample))
 	}
 	var overriddenBy, limitedBy, overridden []string

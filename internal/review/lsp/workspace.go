@@ -86,7 +86,8 @@ func (w *workspace) current(now state, doc *document) (a *analysis) {
 		if err == nil && a.reads(doc.path) {
 			return a
 		}
-		if failure = err; err == nil {
+		failure = err
+		if err == nil {
 			nearest = a
 		}
 	}

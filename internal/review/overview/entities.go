@@ -81,7 +81,8 @@ func (o *overview) section(entityType string) {
 		conditional := slices.ContainsFunc(r.Shape.Dims, func(d cascade.Dim) bool { return d.Of == "" && !sample.Own(d) })
 		switch {
 		case single && o.Table.Exists(entityType, id):
-			if ids = append(ids, id); conditional {
+			ids = append(ids, id)
+			if conditional {
 				named[id] = append(named[id], r)
 			}
 		case single:
@@ -209,7 +210,8 @@ func (o *overview) withAmounts(req checker.Request) checker.Request {
 // within puts a request in a context. A tool is judged as the call's own tool.
 func within(req checker.Request, context checker.Context) *checker.Request {
 	context.Args, context.ArgsKnown = req.Args, req.ArgsKnown
-	if req.Context = context; req.Type == "tool" {
+	req.Context = context
+	if req.Type == "tool" {
 		req.Tool = req.ID
 	}
 	return &req
@@ -265,7 +267,8 @@ func call(req checker.Request, s *cascade.Shape) (checker.Request, string) {
 		words = append(words, text)
 	}
 	if req.Type == "exec" {
-		if req.Command = &command; command.Args == nil {
+		req.Command = &command
+		if command.Args == nil {
 			command.Args = slices.Concat(command.Operands, command.Flags)
 		}
 	}

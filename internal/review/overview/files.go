@@ -58,7 +58,8 @@ func (o *overview) fileCell(context checker.Context, id string, open, isLink boo
 		default:
 			low[i] = o.Table.Check(req).Verdict
 		}
-		if high[i] = max(high[i], low[i]); high[i] != checker.Deny {
+		high[i] = max(high[i], low[i])
+		if high[i] != checker.Deny {
 			used = append(used, req)
 		}
 	}
@@ -114,7 +115,8 @@ func isFile(path string) bool {
 
 // add takes files in order of id, so a folder is the last child while it fills.
 func (n *node) add(path string, cells *[]string) {
-	if n.files++; n.files == 1 {
+	n.files++
+	if n.files == 1 {
 		n.cells = cells
 	} else if n.cells != cells {
 		n.cells = nil
@@ -175,7 +177,8 @@ func (o *overview) tree(n *node, indent string) {
 func commonest(nodes []*node) (cells *[]string, most int) {
 	counts := map[*[]string]int{}
 	for _, n := range nodes {
-		if counts[n.cells]++; n.cells != nil && counts[n.cells] > most {
+		counts[n.cells]++
+		if n.cells != nil && counts[n.cells] > most {
 			cells, most = n.cells, counts[n.cells]
 		}
 	}

@@ -267,7 +267,8 @@ func (f *folderStack) lines(file snapshot.Entity) []snapshot.Entity {
 				break
 			}
 		}
-		if f.open = append(f.open, folder); !folder.Equal(above.Rights) {
+		f.open = append(f.open, folder)
+		if !folder.Equal(above.Rights) {
 			lines = append(lines, folder)
 		}
 	}

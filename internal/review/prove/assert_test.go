@@ -109,10 +109,10 @@ func TestAssertionsAgreeWithBruteForce(t *testing.T) {
 		held++
 		for range 600 {
 			req := g.Request()
-			if entityType == "file" && (d.Property == "visible" && req.Access != checker.Read || d.Property == "editable" && req.Access == checker.Read) {
+			if entityType == "file" && ((d.Property == "visible" && req.Access != checker.Read) || (d.Property == "editable" && req.Access == checker.Read)) {
 				continue
 			}
-			if _, marked := p.Table.Value(req, "--marked"); !marked || want == "true" && guarded(p, req) {
+			if _, marked := p.Table.Value(req, "--marked"); !marked || (want == "true" && guarded(p, req)) {
 				continue
 			}
 			if got, _ := p.Table.Value(req, d.Property); got.Text != want && (d.Property != "editable" || want != "false" || p.Table.Check(req).Verdict != checker.Deny) {

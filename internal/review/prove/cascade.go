@@ -62,11 +62,13 @@ func (s *Side) cut(key partKey, initially bool) *Part {
 		for i := range part.Denials {
 			d := &part.Denials[i]
 			l := s.limits(key.of, d.Rule.Shape, view, key.level)
-			if d.When = c.Or(d.When, l); d.Rule.Cause != checker.Rule {
+			d.When = c.Or(d.When, l)
+			if d.Rule.Cause != checker.Rule {
 				clamps = append(clamps, l)
 				continue
 			}
-			if denials[d.Rule], all = l, append(all, l); d.Rule.Declaration.Important {
+			denials[d.Rule], all = l, append(all, l)
+			if d.Rule.Declaration.Important {
 				important = append(important, l)
 			}
 		}
@@ -265,7 +267,7 @@ func (s *Side) prevailing(of Subject, p *cascade.Property) []Term {
 	for _, r := range slices.Backward(rules) {
 		var beaten []solve.Lit
 		for _, o := range rules {
-			if mine, theirs := r.Declaration.Important, o.Declaration.Important; theirs && !mine || theirs == mine && r.Rule.Layer.Before(o.Rule.Layer) {
+			if mine, theirs := r.Declaration.Important, o.Declaration.Important; (theirs && !mine) || (theirs == mine && r.Rule.Layer.Before(o.Rule.Layer)) {
 				beaten = append(beaten, s.match(of, o.Shape, 0))
 			}
 		}

@@ -64,7 +64,8 @@ func (s *Space) Find(goal solve.Lit, entityType string, confirm Confirm) (*Examp
 		var args []string
 		if entityType == "exec" {
 			var found bool
-			if args, found = s.realize(m); !found {
+			args, found = s.realize(m)
+			if !found {
 				lesson, exact := s.unreal(m, settled)
 				goal, exhaustive, unreal = s.And(goal, lesson), exhaustive && exact, unreal+1
 				continue
@@ -190,7 +191,8 @@ func operands(joined string) []string {
 func (s *Space) shorten(e *Example) *Example {
 	try := func(edit func(q *query.Query)) {
 		q := e.Query
-		if edit(&q); bytes.Equal(JSON(q), JSON(e.Query)) {
+		edit(&q)
+		if bytes.Equal(JSON(q), JSON(e.Query)) {
 			return
 		}
 		next := s.Ask(q)

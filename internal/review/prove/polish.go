@@ -94,7 +94,8 @@ func (s *Space) polishID(m *solve.Model, of Subject) {
 		if !m.Near(v, id) || tried[kind] {
 			continue
 		}
-		if tried[kind] = true; firstOf(m, v, []string{id}) {
+		tried[kind] = true
+		if firstOf(m, v, []string{id}) {
 			return
 		}
 		if len(tried) == maxTries {
@@ -106,7 +107,8 @@ func (s *Space) polishID(m *solve.Model, of Subject) {
 	case "file":
 		name := "new" + usualExtension(actual)
 		respell(m, v, "/", "new", name, "new.txt")
-		if id = m.Get(v).Text; s.isFolder(id) {
+		id = m.Get(v).Text
+		if s.isFolder(id) {
 			firstOf(m, v, []string{id + "/" + name, id + "/new.txt"})
 		}
 	case "network":
@@ -116,7 +118,8 @@ func (s *Space) polishID(m *solve.Model, of Subject) {
 	case "recipient":
 		local, host, _ := strings.Cut(id, "@")
 		firstOf(m, v, []string{"someone@example.com", "someone@" + host, "someone" + id, local + "@example.com", "someone@" + id})
-		if local, host, _ = strings.Cut(m.Get(v).Text, "@"); strings.HasPrefix(host, ".") {
+		local, host, _ = strings.Cut(m.Get(v).Text, "@")
+		if strings.HasPrefix(host, ".") {
 			firstOf(m, v, []string{local + "@other" + host})
 		}
 	default:
@@ -169,7 +172,8 @@ func usualExtension(files []string) string {
 	counts, best := map[string]int{}, ".txt"
 	for _, id := range files[:min(len(files), 1000)] {
 		if ext := path.Ext(id); len(ext) > 1 && !strings.HasSuffix(id, "/"+ext) && ext != ".umw" && ext != ".yml" {
-			if counts[ext]++; counts[ext] > counts[best] {
+			counts[ext]++
+			if counts[ext] > counts[best] {
 				best = ext
 			}
 		}

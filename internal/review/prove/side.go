@@ -70,7 +70,7 @@ func newSide(space *Space, p *project.Project) (*Side, error) {
 		if e.Link != "" {
 			s.links = append(s.links, e)
 		}
-		s.byPath = s.byPath || e.Type == "exec" && strings.Contains(e.ID, "/")
+		s.byPath = s.byPath || (e.Type == "exec" && strings.Contains(e.ID, "/"))
 	}
 	s.byPath = s.byPath || slices.ContainsFunc(p.World.Scopes, func(sc world.Scope) bool { return sc.Type == "exec" })
 	s.ignored = s.ignoring(Subject{Type: "file"})
@@ -92,7 +92,7 @@ func (s *Side) only(keep func(*compile.Rule) bool) *Side {
 func (s *Side) Around(shapes ...*cascade.Shape) *Side {
 	t := shapes[0].Type
 	// A rule can also reach an entity by a base name, a link or as a context.
-	if slices.Contains(s.space.Contexts, t) || slices.ContainsFunc(s.space.Sides, func(side *Side) bool { return t == "exec" && side.byPath || len(side.links) > 0 }) {
+	if slices.Contains(s.space.Contexts, t) || slices.ContainsFunc(s.space.Sides, func(side *Side) bool { return (t == "exec" && side.byPath) || len(side.links) > 0 }) {
 		return s
 	}
 	return s.only(func(r *compile.Rule) bool {

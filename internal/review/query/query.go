@@ -241,7 +241,7 @@ func (q *Query) Request() (*checker.Request, error) {
 	if req.Access, ok = checker.ParseAccess(q.Access); !ok && (q.Access != "" || q.Property == "") {
 		return nil, fmt.Errorf(`"access" is %q; it must be read, write, delete, run, connect, send or use`, q.Access)
 	}
-	if strings.Trim(req.Port, "0123456789") != "" || q.Path != "" && q.Path[0] != '/' {
+	if strings.Trim(req.Port, "0123456789") != "" || (q.Path != "" && q.Path[0] != '/') {
 		return nil, errors.New(`"port" must be a whole number, and "path" must start with a slash`)
 	}
 	if q.Own != nil {

@@ -32,7 +32,7 @@ func FuzzServe(f *testing.F) {
 			t.Fatalf("%d answers to %d lines:\n%s", len(answers), len(lines), out.String())
 		}
 		for i, answer := range answers {
-			if !json.Valid([]byte(answer)) || !json.Valid([]byte(lines[i])) && !strings.HasPrefix(answer, `{"decision":"deny"`) {
+			if !json.Valid([]byte(answer)) || (!json.Valid([]byte(lines[i])) && !strings.HasPrefix(answer, `{"decision":"deny"`)) {
 				t.Errorf("%q is answered with %s", lines[i], answer)
 			}
 		}

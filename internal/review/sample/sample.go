@@ -39,7 +39,7 @@ func Accepts(s *cascade.Shape, of string, e Entity) bool {
 		case cascade.DimAttr:
 			value, has = e.Attributes[d.Name]
 		}
-		if has && !d.Values.Matches(value) || !has && !d.Absent {
+		if (has && !d.Values.Matches(value)) || (!has && !d.Absent) {
 			return false
 		}
 	}

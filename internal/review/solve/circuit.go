@@ -193,7 +193,8 @@ type Pool struct {
 func (c *Circuit) Pool(lits []Lit) *Pool {
 	p := &Pool{c: c, counts: make(map[Lit]int, len(lits)), whole: map[[2]int]Lit{}}
 	for _, l := range lits {
-		if p.counts[l]++; p.counts[l] == 1 {
+		p.counts[l]++
+		if p.counts[l] == 1 {
 			p.sorted = append(p.sorted, l)
 		}
 	}

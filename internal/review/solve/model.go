@@ -106,7 +106,7 @@ func (m *Model) Try(changes ...Change) bool {
 		m.values, m.atoms, m.needs = append(m.values, Value{}), append(m.atoms, nil), append(m.needs, nil)
 	}
 	for _, ch := range changes {
-		if v := m.c.vars[ch.Var]; ch.Value.Present && !v.domain.Matches(ch.Value.Text) || !ch.Value.Present && !v.optional {
+		if v := m.c.vars[ch.Var]; (ch.Value.Present && !v.domain.Matches(ch.Value.Text)) || (!ch.Value.Present && !v.optional) {
 			return false
 		}
 	}
@@ -118,7 +118,8 @@ func (m *Model) Try(changes ...Change) bool {
 		before = append(before, Change{ch.Var, m.values[ch.Var]})
 		m.set(ch.Var, ch.Value)
 	}
-	if m.evaluate(); m.holds(m.goal) {
+	m.evaluate()
+	if m.holds(m.goal) {
 		return true
 	}
 	for _, ch := range slices.Backward(before) {

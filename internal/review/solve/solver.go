@@ -43,7 +43,8 @@ func (c *Circuit) Solve(goal Lit) (*Model, error) {
 	}
 	// The candidate may still bear the marks of choices that were taken back.
 	for v, atoms := range s.atoms {
-		if s.needs[v] = s.settled(Var(v), nil); len(atoms) > 0 {
+		s.needs[v] = s.settled(Var(v), nil)
+		if len(atoms) > 0 {
 			if value, conflict := s.pick(c.vars[v], s.needs[v]); conflict == nil {
 				s.Try(Change{Var(v), value})
 			}
@@ -120,7 +121,8 @@ func newSolver(m *Model) *solver {
 func (s *solver) run() bool {
 	s.assign(s.goal, cause{})
 	for s.evaluate(); s.left >= 0; {
-		if s.propagate(); s.conflict == nil {
+		s.propagate()
+		if s.conflict == nil {
 			s.refit()
 		}
 		switch {
@@ -276,7 +278,8 @@ func (s *solver) refit() {
 		}
 		s.spare = s.settled(v, s.spare[:0])
 		value, conflict := s.pick(s.c.vars[v], s.spare)
-		if s.conflict = conflict; conflict != nil {
+		s.conflict = conflict
+		if conflict != nil {
 			break
 		}
 		s.set(v, value)
@@ -317,7 +320,8 @@ func (s *solver) learn() bool {
 		}
 		l := s.trail[i]
 		s.seen[l.node()] = false
-		if pending--; pending == 0 {
+		pending--
+		if pending == 0 {
 			nogood = append(nogood, l)
 			break
 		}

@@ -75,7 +75,8 @@ func (s *solver) pickAmong(v variable, among, longest *need, needs []need) (Valu
 	var blamed []need
 	from, _ := slices.BinarySearch(among.atom.set, prefix)
 	for _, text := range among.atom.set[from:] {
-		if s.left -= 10 * int64(1+len(blamed)); !strings.HasPrefix(text, prefix) || s.left < 0 {
+		s.left -= 10 * int64(1+len(blamed))
+		if !strings.HasPrefix(text, prefix) || s.left < 0 {
 			break
 		}
 		fails := func(n need) bool { return !n.met(Text(text)) }
@@ -119,7 +120,7 @@ type product struct {
 
 func (p *product) hopeless(states []automata.State) bool {
 	for i, q := range states {
-		if p.wants[i] && q == 0 || !p.wants[i] && p.langs[i].Certain(q) {
+		if (p.wants[i] && q == 0) || (!p.wants[i] && p.langs[i].Certain(q)) {
 			return true
 		}
 	}

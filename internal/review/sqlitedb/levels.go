@@ -98,7 +98,7 @@ func (l *level) read(r *compile.Rule) *reading {
 		first, _ = slices.BinarySearch(l.ids, prefix)
 	}
 	for i := max(first, 1); i < len(l.ids) && strings.HasPrefix(l.ids[i], prefix); i++ {
-		if in := matches(r, l.name, l.ids[i], l.facts[i]); in != out.nameless || onCall && in != 0 {
+		if in := matches(r, l.name, l.ids[i], l.facts[i]); in != out.nameless || (onCall && in != 0) {
 			out.others = append(out.others, difference{i, in})
 		}
 	}

@@ -153,7 +153,8 @@ func (w *writer) entities(p *project.Project) {
 		for view := range facts {
 			facts[view] = f.Facts(view)
 		}
-		if add("file", f.ID, f.Link, origin(f), facts); w.err != nil {
+		add("file", f.ID, f.Link, origin(f), facts)
+		if w.err != nil {
 			return
 		}
 	}

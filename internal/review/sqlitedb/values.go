@@ -174,7 +174,7 @@ func (t *tabulator) profile(entityType, id, link string, facts []world.Facts) in
 
 // bearsOn reports whether rules for one property can change the value of another.
 func bearsOn(rule, asked *cascade.Property) bool {
-	return rule == asked || asked.Kind == cascade.Permission && (rule.Name == "available" || rule.Name == "visible" && asked.Name == "editable")
+	return rule == asked || (asked.Kind == cascade.Permission && (rule.Name == "available" || (rule.Name == "visible" && asked.Name == "editable")))
 }
 
 // change is how the rules that match in one context differ from those in the nameless one.
@@ -240,7 +240,8 @@ func (t *tabulator) node(q question, depth int, live []*compile.Rule, c checker.
 
 // result returns the number of the checker's answer, or zero for no value.
 func (t *tabulator) result(q question, c checker.Context) int {
-	if t.cases++; t.cases > maxCases && t.out.err == nil {
+	t.cases++
+	if t.cases > maxCases && t.out.err == nil {
 		t.out.err = fmt.Errorf("the rules tell apart more than %d combinations of an entity and a context; give principals or modes that are alike a class, and write their rules once", maxCases)
 	}
 	req := &checker.Request{Context: c, Type: q.entityType, ID: q.id}

@@ -148,7 +148,7 @@ func extras(entityType string) [][]string {
 
 // Declaration makes a declaration that a type may have, most often a permission.
 func (g *Gen) Declaration(entityType string) Declaration {
-	if !g.Plain && (g.oneIn(4) || (entityType == "resource" || entityType == "pipeline") && !g.oneIn(4)) {
+	if !g.Plain && (g.oneIn(4) || ((entityType == "resource" || entityType == "pipeline") && !g.oneIn(4))) {
 		all := extras(entityType)
 		chosen := all[g.IntN(len(all))]
 		return Declaration{Property: chosen[0], Value: g.pick(chosen[1:]...)}
@@ -217,7 +217,7 @@ func (g *Gen) vary(simple func() string) string {
 }
 
 func (g *Gen) onID(entityType string) string {
-	if g.oneIn(3) || entityType != "file" && g.oneIn(2) {
+	if g.oneIn(3) || (entityType != "file" && g.oneIn(2)) {
 		return "#" + strings.ReplaceAll(g.pick(IDs(entityType)...), " ", `\ `)
 	}
 	switch entityType {

@@ -12,7 +12,7 @@ func (g *Gen) Request() *checker.Request {
 	r.ID, r.Access = g.pick(IDs(r.Type)...), checker.AccessTo(r.Type)
 	r.ArgsKnown, r.Enforces = true, checker.AllDuties
 	sometimes := func(entityType string, n int) string {
-		if !g.oneIn(n) || g.Plain && entityType != "mode" {
+		if !g.oneIn(n) || (g.Plain && entityType != "mode") {
 			return ""
 		}
 		// The first two ids exist in every world.
@@ -58,7 +58,8 @@ func (g *Gen) Blur(known *checker.Request) *checker.Request {
 			*field = ""
 		}
 	}
-	if r.ArgsKnown = g.oneIn(2); len(r.Args) > 0 && g.oneIn(3) {
+	r.ArgsKnown = g.oneIn(2)
+	if len(r.Args) > 0 && g.oneIn(3) {
 		r.Args = []checker.Arg{{Name: r.Args[0].Name, Unknown: true}}
 	}
 	if g.oneIn(3) {
@@ -78,7 +79,8 @@ func (g *Gen) Blur(known *checker.Request) *checker.Request {
 
 func (g *Gen) blurCommand(c checker.Command) *checker.Command {
 	cut := func(words *[]string, more *bool) {
-		if *more = g.oneIn(3); *more {
+		*more = g.oneIn(3)
+		if *more {
 			*words = (*words)[:g.IntN(len(*words)+1)]
 		}
 	}

@@ -34,7 +34,7 @@ func (g *Gen) Standalone(root string) *World {
 	w := &World{Root: root, Ignore: map[string]string{}}
 	for _, entityType := range []string{"tool", "exec", "network", "recipient", "mode", "principal", "skill", "resource", "pipeline", "stage"} {
 		for i, id := range IDs(entityType) {
-			if i < 2 || id != "Missing" && !g.oneIn(3) {
+			if i < 2 || (id != "Missing" && !g.oneIn(3)) {
 				w.Entities = append(w.Entities, g.entity(entityType, id))
 			}
 		}

@@ -301,7 +301,8 @@ func (d *doctor) inMode(shape *cascade.Shape, mode string) bool {
 		case cascade.DimClass:
 			has = slices.Contains(facts.Classes, dim.Name)
 		}
-		if has = has && exists; has && !dim.Values.Matches(value) || !has && !dim.Absent {
+		has = has && exists
+		if (has && !dim.Values.Matches(value)) || (!has && !dim.Absent) {
 			return false
 		}
 	}

@@ -51,7 +51,8 @@ func Installed(dir string, names []string) []Hook {
 				files, found.File = append(files, s), name
 			}
 		}
-		if found.read(h, files); len(found.Commands)+len(found.Faults) > 0 {
+		found.read(h, files)
+		if len(found.Commands)+len(found.Faults) > 0 {
 			hooks = append(hooks, found)
 		}
 	}
@@ -105,7 +106,8 @@ func gapsIn(h *harness.Harness, files []*settings) (gaps []string) {
 func judgingPart(h *harness.Harness, one handler) string {
 	bare := undressed(one.line())
 	usual := dressed(h, bare)
-	if usual.Type, usual.FailClosed = one.Type, one.FailClosed; one.runsLike(usual) {
+	usual.Type, usual.FailClosed = one.Type, one.FailClosed
+	if one.runsLike(usual) {
 		return strings.Join(strings.Fields(withObserve(h, bare, false)), " ")
 	}
 	command := strings.TrimSuffix(strings.TrimSpace(one.line()), exitSh)

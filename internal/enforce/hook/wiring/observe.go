@@ -37,7 +37,8 @@ func withObserve(h *harness.Harness, bare string, on bool) string {
 		word = strings.Trim(word, `'"`)
 		return word == ObserveFlag || strings.HasPrefix(word, ObserveFlag+"=")
 	})
-	if bare = strings.Join(words, " "); !on {
+	bare = strings.Join(words, " ")
+	if !on {
 		return bare
 	}
 	start := " hook " + h.Name

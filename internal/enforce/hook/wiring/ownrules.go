@@ -368,7 +368,8 @@ func CheckOwnRules(p *project.Project, dir string) (diags diag.List) {
 		how := r.stale([]*settings{s})
 		// Whoever wrote them may use the harness's own sandbox.
 		if how != "" && r.list != nil {
-			if r.withoutExceptions(); r.stale([]*settings{s}) == "" {
+			r.withoutExceptions()
+			if r.stale([]*settings{s}) == "" {
 				continue
 			}
 		}

@@ -77,7 +77,8 @@ func (c *Conn) receive() error {
 		if err != nil {
 			return err
 		}
-		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
+		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
+		if len(line) == 0 {
 			continue
 		}
 		messages, ok := c.decode(line)
@@ -98,7 +99,8 @@ func (c *Conn) receive() error {
 func (c *Conn) decode(line []byte) (messages []jsonrpc.Message, ok bool) {
 	texts, isBatch := []json.RawMessage{line}, line[0] == '['
 	if isBatch {
-		if texts = nil; json.Unmarshal(line, &texts) != nil || len(texts) == 0 {
+		texts = nil
+		if json.Unmarshal(line, &texts) != nil || len(texts) == 0 {
 			return nil, false
 		}
 	}
@@ -173,7 +175,8 @@ func (c *Conn) Write(ctx context.Context, message jsonrpc.Message) error {
 			c.handlers.Sending(ctx, m)
 		}
 	case *jsonrpc.Response:
-		if text = c.gather(m.ID, text); text == nil {
+		text = c.gather(m.ID, text)
+		if text == nil {
 			return nil
 		}
 	}
@@ -189,7 +192,8 @@ func (c *Conn) gather(id jsonrpc.ID, answer []byte) []byte {
 		return answer
 	}
 	delete(c.batches, id)
-	if b.answers = append(b.answers, answer); len(b.answers) < b.open {
+	b.answers = append(b.answers, answer)
+	if len(b.answers) < b.open {
 		return nil
 	}
 	return append(append([]byte{'['}, bytes.Join(b.answers, []byte{','})...), ']')

@@ -38,7 +38,8 @@ func (l *Lines) Next() ([]byte, error) {
 		if len(line)+len(piece) > MaxMessage {
 			return nil, ErrTooLong
 		}
-		if line = grown(line, piece); len(line) <= maxReused {
+		line = grown(line, piece)
+		if len(line) <= maxReused {
 			l.room = line
 		}
 		switch {
@@ -78,7 +79,8 @@ func ReadAll(r io.Reader) ([]byte, error) {
 		if len(text)+n > MaxMessage {
 			return nil, ErrTooLong
 		}
-		if text = grown(text, piece[:n]); errors.Is(err, io.EOF) {
+		text = grown(text, piece[:n])
+		if errors.Is(err, io.EOF) {
 			return text, nil
 		} else if err != nil {
 			return nil, err

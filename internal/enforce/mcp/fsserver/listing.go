@@ -53,8 +53,8 @@ type row struct {
 }
 
 func listing(dir, text string, sizes bool, shows func(string) bool) (string, error) {
-	if sizes && !strings.Contains(text, "\nCombined size: ") ||
-		!sizes && text != "" && !strings.HasPrefix(text, fileTag) && !strings.HasPrefix(text, folderTag) {
+	if (sizes && !strings.Contains(text, "\nCombined size: ")) ||
+		(!sizes && text != "" && !strings.HasPrefix(text, fileTag) && !strings.HasPrefix(text, folderTag)) {
 		return "", errFormat
 	}
 	entries, err := os.ReadDir(dir)
@@ -66,7 +66,8 @@ func listing(dir, text string, sizes bool, shows func(string) bool) (string, err
 	oneLine := func(head string) string { return strings.ReplaceAll(head, "\n", "\x00") }
 	text = "\n" + text
 	for i, e := range entries {
-		if heads[i] = headOf(e, sizes); strings.Contains(e.Name(), "\n") {
+		heads[i] = headOf(e, sizes)
+		if strings.Contains(e.Name(), "\n") {
 			text = strings.Replace(text, "\n"+heads[i], "\n"+oneLine(heads[i]), 1)
 		}
 	}
@@ -155,7 +156,7 @@ func prune(dir string, nodes []node, shows func(string) bool) []node {
 	kept := []node{}
 	for _, n := range nodes {
 		path := filepath.Join(dir, n.Name)
-		if filepath.Base(path) != n.Name || n.Type != "file" && n.Type != "directory" || !exists(path) || !shows(path) {
+		if filepath.Base(path) != n.Name || (n.Type != "file" && n.Type != "directory") || !exists(path) || !shows(path) {
 			continue
 		}
 		if n.Children != nil {

@@ -35,7 +35,7 @@ func edit(text string, tools []Tool) (string, []Change, error) {
 	}
 	for i, r := range text {
 		// These are the breaks by which the parser counts lines.
-		if r == '\n' || r == '\r' && !strings.HasPrefix(text[i:], "\r\n") || r == '\u0085' || r == '\u2028' || r == '\u2029' {
+		if r == '\n' || (r == '\r' && !strings.HasPrefix(text[i:], "\r\n")) || r == '\u0085' || r == '\u2028' || r == '\u2029' {
 			e.lines = append(e.lines, i+utf8.RuneLen(r))
 		}
 	}
@@ -287,7 +287,7 @@ func (e *editor) add(top *yaml.Node, tools []Tool) {
 			text = text[1:]
 		}
 		e.insert(len(e.text), text)
-	case !isFlow(top) && (isNull(list) || isFlow(list) && list.Kind == yaml.SequenceNode && strings.HasPrefix(e.text[e.start(list):], "[]")):
+	case !isFlow(top) && (isNull(list) || (isFlow(list) && list.Kind == yaml.SequenceNode && strings.HasPrefix(e.text[e.start(list):], "[]"))):
 		at := e.start(list)
 		if isFlow(list) || list.Value != "" {
 			e.splices = append(e.splices, splice{len(strings.TrimRight(e.text[:at], " ")), at + len(cmp.Or(list.Value, "[]")), ""})

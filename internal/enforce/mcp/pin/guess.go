@@ -39,7 +39,8 @@ func readSchema(raw json.RawMessage) (s schema) {
 // the references and alternatives in which generators wrap a model or an optional field.
 func (g guesser) resolve(raw json.RawMessage, depth int) schema {
 	s := readSchema(raw)
-	if *g.budget--; depth == 0 || *g.budget < 0 {
+	*g.budget--
+	if depth == 0 || *g.budget < 0 {
 		return s
 	}
 	inner := slices.Concat(s.AllOf, s.AnyOf, s.OneOf)
@@ -125,7 +126,7 @@ type guesser struct {
 
 func (g guesser) object(prefix string, s schema, required bool, depth int) []Arg {
 	args := []Arg{}
-	g.remote = g.remote || s.Properties["repo"] != nil && s.Properties["owner"] != nil || s.Properties["bucket"] != nil
+	g.remote = g.remote || (s.Properties["repo"] != nil && s.Properties["owner"] != nil) || s.Properties["bucket"] != nil
 	// With "from" beside it, "to" is the other end of a relation or a range, unless something speaks of a message.
 	around := slices.Concat(g.name, words(prefix), words(strings.Join(slices.Collect(maps.Keys(s.Properties)), " ")))
 	g.spans = s.Properties["from"] != nil && !g.sends && !hasAny(around, "mail email message sms reply draft subject body cc bcc pay transfer amount")
@@ -161,7 +162,7 @@ func (g guesser) effect(name []string, s schema) string {
 	switch {
 	case s.Format == "uri" || s.Format == "url" || hasAny(last, "url urls href endpoint host hosts hostname"):
 		return "connect network"
-	case s.Format == "email" || hasAny(last, "recipient recipients cc bcc") || len(name) == 1 && name[0] == "to" && !g.transfers && !g.spans,
+	case s.Format == "email" || hasAny(last, "recipient recipients cc bcc") || (len(name) == 1 && name[0] == "to" && !g.transfers && !g.spans),
 		g.sends && hasAny(last, "email emails") && !hasAny(name, "from sender reply"):
 		return "send recipient"
 	case hasAny(last, "command cmd"):
@@ -170,7 +171,7 @@ func (g guesser) effect(name []string, s schema) string {
 	case hasAny(last, "attachment attachments"):
 		return "read file"
 	case hasAny(last, "path paths file files filename filenames filepath filepaths dir dirs directory directories folder folders"), g.transfers && hasAny(last, "source src from destination dest dst target to"):
-		if hasAny(name, "output out dest destination dst") || g.transfers && hasAny(name, "target to") {
+		if hasAny(name, "output out dest destination dst") || (g.transfers && hasAny(name, "target to")) {
 			return "write file"
 		}
 		return g.verb + " file"

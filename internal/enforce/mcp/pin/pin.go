@@ -100,7 +100,8 @@ func prose(t *mcp.Tool) string {
 	walk = func(place string, value any) {
 		switch v := value.(type) {
 		case string:
-			if place = strings.TrimSuffix(place, ".description"); len(strings.Fields(v)) > 1 || strings.ContainsFunc(v, func(r rune) bool { return r > unicode.MaxASCII }) {
+			place = strings.TrimSuffix(place, ".description")
+			if len(strings.Fields(v)) > 1 || strings.ContainsFunc(v, func(r rune) bool { return r > unicode.MaxASCII }) {
 				lines = append(lines, fmt.Sprintf("- %s: %s", place, v))
 			}
 		case []any:

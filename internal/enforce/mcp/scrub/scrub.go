@@ -27,7 +27,8 @@ func Message[T any](g *gate.Gate, message *T) (*T, error) {
 	}
 	clean := new(T)
 	decoder := json.NewDecoder(bytes.NewReader(masked))
-	if decoder.UseNumber(); decoder.Decode(clean) != nil {
+	decoder.UseNumber()
+	if decoder.Decode(clean) != nil {
 		return nil, errors.New("umwelt withheld a message that holds a secret which cannot be masked")
 	}
 	return clean, nil

@@ -41,7 +41,8 @@ func (t *trimmer) tap() *tap { return &tap{edit: t.result} }
 
 func (t *trimmer) result(text []byte) []byte {
 	var result object
-	if t.changed = false; !split(text, &result) {
+	t.changed = false
+	if !split(text, &result) {
 		return nil
 	}
 	var task struct {
@@ -86,7 +87,8 @@ func (t *trimmer) inside(parent object, key string, edit func(object)) {
 	if parent[key] == nil || !split(parent[key], &inner) || inner == nil {
 		return
 	}
-	if edit(inner); t.changed {
+	edit(inner)
+	if t.changed {
 		parent[key] = encode(inner)
 	}
 }

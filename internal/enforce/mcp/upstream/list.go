@@ -51,7 +51,8 @@ func (l lister[T]) pages(ctx context.Context, s *Server, known []*page[T]) (page
 		case err != nil:
 			return nil, err
 		}
-		if count += max(len(p.items), 1); count > maxItems {
+		count += max(len(p.items), 1)
+		if count > maxItems {
 			return nil, fmt.Errorf("the server lists more than %d items", maxItems)
 		}
 		pages, cursor = append(pages, p), p.next
@@ -69,7 +70,8 @@ func (l lister[T]) page(ctx context.Context, s *Server, cursor *string, earlier 
 		t.known = earlier.text
 	}
 	if cursor != nil {
-		if given = *cursor; given == "" {
+		given = *cursor
+		if given == "" {
 			t.params = object{"cursor": json.RawMessage(`""`)}
 		}
 	}

@@ -145,7 +145,8 @@ func (t *tap) see(message []byte, a answer, isKnown bool) []byte {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// Nobody waits for it any longer, or it has been compared.
-	if t.isKnown = isKnown; t.over || isKnown {
+	t.isKnown = isKnown
+	if t.over || isKnown {
 		return a.with([]byte("{}"))
 	}
 	if result := t.edit(frames.Own(a.Result)); result != nil {

@@ -74,7 +74,7 @@ func (t Target) Check() error {
 	case len(t.ReadOnly) > 0 && !t.Sandbox:
 		return errors.New("--sandbox-read goes with --sandbox")
 	case t.URL != "":
-		if u, err := url.Parse(t.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		if u, err := url.Parse(t.URL); err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
 			return errors.New("--url takes an http or https address, such as https://mcp.example.com/mcp")
 		} else if u.User != nil {
 			return errors.New("--url holds a user or a password; put it in a `secret` entity instead")
@@ -261,7 +261,7 @@ func (s *Server) Ended(err error) error {
 	if bad, ok := errors.AsType[badAnswer](err); ok {
 		return bad
 	}
-	if s.process == nil || !errors.Is(err, mcp.ErrConnectionClosed) && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.EPIPE) {
+	if s.process == nil || (!errors.Is(err, mcp.ErrConnectionClosed) && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.EPIPE)) {
 		return nil
 	}
 	select {
