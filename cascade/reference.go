@@ -63,7 +63,10 @@ func (r *Reference) Explain(req *checker.Request) (*Explanation, error) {
 	e := evaluation{Reference: r, req: req}
 	x := &Explanation{Judgements: e.judgeAll()}
 	for _, j := range x.Judgements {
-		if x.Deciding == nil || j.Verdict < x.Verdict || (j.Verdict == x.Verdict && x.Deciding.Context && !j.Context && j.Verdict != checker.Deny) {
+		isStricter := x.Deciding == nil || j.Verdict < x.Verdict
+		// Short of a denial, the entity's own judgement says more than an equal one of its context.
+		saysMore := !isStricter && j.Verdict == x.Verdict && j.Verdict != checker.Deny && x.Deciding.Context && !j.Context
+		if isStricter || saysMore {
 			x.Verdict, x.Deciding = j.Verdict, j
 		}
 	}

@@ -233,5 +233,7 @@ func (c Cond) Exactly() bool { return c.Kind == CondAttr && c.Op == "=" && !c.An
 // Void reports whether the condition is one that, as in CSS, nothing meets:
 // [a^=""], or [a~="two words"].
 func (c Cond) Void() bool {
-	return c.Kind == CondAttr && c.Op != "" && c.Op != "=" && (c.Value == "" || (c.Op == "~=" && strings.ContainsAny(c.Value, " \t\r\n\f")))
+	seeksPart := c.Kind == CondAttr && c.Op != "" && c.Op != "="
+	isNoWord := c.Op == "~=" && strings.ContainsAny(c.Value, " \t\r\n\f")
+	return seeksPart && (c.Value == "" || isNoWord)
 }

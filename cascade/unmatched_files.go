@@ -133,7 +133,8 @@ func (c *census) checkStart(m mention) bool {
 	}
 	guess := c.nearPath(folder, func(name string, siblings []string) (string, bool) {
 		guess, found := diag.Suggest(name, siblings)
-		return guess, found && (!m.protective || strings.EqualFold(name, guess) || (len(name) >= shortName && diag.OneSlipApart(name, guess)))
+		isSurelyTypo := strings.EqualFold(name, guess) || (len(name) >= shortName && diag.OneSlipApart(name, guess))
+		return guess, found && (!m.protective || isSurelyTypo)
 	})
 	if guess != "" {
 		c.warn(m, fmt.Sprintf("there is no folder %s", folder), fmt.Sprintf("did you mean %q?", guess), nil)

@@ -138,7 +138,9 @@ func Host(host string) (string, error) {
 		}
 	}
 	last := labels[len(labels)-1]
-	if hex, ok := strings.CutPrefix(last, "0x"); strings.Trim(last, "0123456789") == "" || (ok && strings.Trim(hex, "0123456789abcdef") == "") {
+	hex, isHex := strings.CutPrefix(last, "0x")
+	endsInNumber := strings.Trim(last, "0123456789") == "" || (isHex && strings.Trim(hex, "0123456789abcdef") == "")
+	if endsInNumber {
 		return ipv4(labels)
 	}
 	return host, nil

@@ -99,7 +99,7 @@ func TestUsefulAsItStands(t *testing.T) {
 	_, judge := started(t, shop, "")
 	theirs, err := os.CreateTemp("/tmp", "theirs")
 	if err != nil {
-		t.Skip("there is no /tmp")
+		testkit.Skip(t, "needs /tmp")
 	}
 	t.Cleanup(func() { _, _ = theirs.Close(), os.Remove(theirs.Name()) })
 	expect(t, judge, `allow go test ./... | tail -5

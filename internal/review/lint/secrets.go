@@ -131,8 +131,13 @@ func (s *secretFinder) add(id, pattern string, at diag.Span) {
 			return s.judge.Check(&checker.Request{Context: context, Access: checker.Read, Type: "file", ID: id})
 		}
 		d := read(id)
+		if d.Verdict != checker.Allow {
+			continue
+		}
 		// A grant that does not reach the file beside it was written for this one.
-		if d.Verdict != checker.Allow || (d.Cause == checker.Rule && read(path.Join(path.Dir(id), "x")).Source != d.Source && s.Table.Exists("file", path.Join(path.Dir(id), "x"))) {
+		beside := path.Join(path.Dir(id), "x")
+		isMeant := d.Cause == checker.Rule && read(beside).Source != d.Source && s.Table.Exists("file", beside)
+		if isMeant {
 			continue
 		}
 		if file, ok := s.judge.Path(id); ok && harmless(pattern, file) {

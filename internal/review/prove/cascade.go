@@ -267,7 +267,9 @@ func (s *Side) prevailing(of Subject, p *cascade.Property) []Term {
 	for _, r := range slices.Backward(rules) {
 		var beaten []solve.Lit
 		for _, o := range rules {
-			if mine, theirs := r.Declaration.Important, o.Declaration.Important; (theirs && !mine) || (theirs == mine && r.Rule.Layer.Before(o.Rule.Layer)) {
+			mine, theirs := r.Declaration.Important, o.Declaration.Important
+			isOutranked := (theirs && !mine) || (theirs == mine && r.Rule.Layer.Before(o.Rule.Layer))
+			if isOutranked {
 				beaten = append(beaten, s.match(of, o.Shape, 0))
 			}
 		}
