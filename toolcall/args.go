@@ -128,10 +128,19 @@ func lookupItems(args object, name string) ([]json.RawMessage, error) {
 }
 
 func stringOf(raw json.RawMessage) (string, bool) {
+	// Most strings are their own text between quotes.
+	if len(raw) >= 2 && raw[0] == '"' && raw[len(raw)-1] == '"' {
+		text := raw[1 : len(raw)-1]
+		if !slices.ContainsFunc(text, isSpecialInString) {
+			return string(text), true
+		}
+	}
 	var s string
 	ok := kind(raw) == '"' && json.Unmarshal(raw, &s) == nil
 	return s, ok
 }
+
+func isSpecialInString(c byte) bool { return c < ' ' || c > '~' || c == '"' || c == '\\' }
 
 // textOf returns the text of a string, a boolean or a number. A number has one
 // text however it is spelt, so 1e3 meets a rule about "1000".

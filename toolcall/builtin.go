@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/harness"
@@ -26,14 +27,30 @@ type toolCall struct {
 	known []string
 }
 
-// builtIn judges the arguments of a harness's own tool.
-func (c *toolCall) builtIn(tool string) {
+// knownEffects holds what [effectsOf] has returned for each built-in tool.
+var knownEffects sync.Map
+
+// effectsOf returns a tool's effects in the order in which they are judged. The caller must not change them.
+func effectsOf(tool string) []harness.Effect {
+	known, _ := knownEffects.Load(tool)
+	if effects, ok := known.([]harness.Effect); ok {
+		return effects
+	}
 	effects := harness.Effects(tool)
 	// What the harness loads depends on all else that the call touches.
 	if at := slices.IndexFunc(effects, func(e harness.Effect) bool { return e.Does == harness.LoadsImports }); at >= 0 {
 		effects = slices.Concat(effects[:at], effects[at+1:], effects[at:at+1])
 	}
-	for _, e := range effects {
+	// There is no end to the names of other tools.
+	if effects != nil {
+		knownEffects.Store(tool, effects)
+	}
+	return effects
+}
+
+// builtIn judges the arguments of a harness's own tool.
+func (c *toolCall) builtIn(tool string) {
+	for _, e := range effectsOf(tool) {
 		if e.Unless != "" && len(c.optional(e.Unless)) > 0 {
 			e.Optional = true
 		}

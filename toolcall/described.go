@@ -14,7 +14,7 @@ import (
 
 // tool judges a call's arguments by what is built in and by what the world adds.
 func (t *tracker) tool(name string, args object) {
-	c := &toolCall{tracker: t, args: args}
+	c := &toolCall{tracker: t, args: args, known: make([]string, 0, 16)}
 	entity, listed := t.table.Entity("tool", name)
 	// A component's function is no harness's tool, whatever its name, and all that it does is judged as it is done.
 	isFunction := t.ofServer && t.inSandbox()

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/base/system"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
 	"github.com/umwelt-policy/umwelt/internal/format/jsonc"
 	"github.com/umwelt-policy/umwelt/internal/harness"
@@ -87,11 +88,17 @@ func (t *tracker) importsAbove(h *harness.Harness, folders []string, d draft) {
 	for _, folder := range folders {
 		for ; !seen[folder] && worldpath.Within(folder, t.root); folder = filepath.Dir(folder) {
 			seen[folder] = true
+			near := neighbourhood{folder: folder}
 			for _, name := range names {
-				loaded = append(loaded, filepath.Join(folder, name))
+				// What is not there matters only if the call writes it.
+				if len(d.paths) > 0 || near.mayHold(name) {
+					loaded = append(loaded, filepath.Join(folder, name))
+				}
 			}
 			for _, name := range h.Imports.Folders {
-				loaded = append(loaded, markdownBeneath(filepath.Join(folder, name), d)...)
+				if len(d.paths) > 0 || near.mayHold(name) {
+					loaded = append(loaded, markdownBeneath(filepath.Join(folder, name), d)...)
+				}
 			}
 		}
 	}
@@ -105,6 +112,27 @@ func (t *tracker) importsAbove(h *harness.Harness, folders []string, d draft) {
 	if !h.Imports.OnlyLinks {
 		t.followImports(loaded, d)
 	}
+}
+
+// A neighbourhood looks for the names that a harness loads in one folder. Few are there,
+// and several lie in one subfolder, such as ".claude".
+type neighbourhood struct{ folder, missing string }
+
+// mayHold says whether the first part of a relative path is in the folder.
+func (n *neighbourhood) mayHold(name string) bool {
+	first, _, _ := strings.Cut(name, "/")
+	switch {
+	case first == "" || strings.Contains(name, ".."):
+		// A harness's settings may give any text, which means what is left once it is cleaned.
+		return true
+	case first == n.missing:
+		return false
+	}
+	_, err := system.ModeOf(n.folder + separator + first)
+	if err != nil {
+		n.missing = first
+	}
+	return err == nil
 }
 
 // drafts says whether a draft is of the file that a path leads to.

@@ -129,11 +129,14 @@ func (t *tracker) mentionHost(e shell.Fetch) {
 }
 
 // apart returns the accesses that judge makes, and leaves no trace of them in the call.
+// The list is good until the next use.
 func (t *tracker) apart(judge func()) []Access {
 	result, decided, seen, written := t.result, t.decided, t.seen, t.written
-	t.result, t.decided, t.seen = Result{}, false, nil
+	t.result, t.decided, t.seen = Result{Accesses: t.spare[:0]}, false, nil
+	t.spare = nil
 	judge()
 	found := t.result.Accesses
+	t.spare = found
 	t.result, t.decided, t.seen, t.written = result, decided, seen, written
 	return found
 }

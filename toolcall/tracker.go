@@ -58,6 +58,8 @@ type tracker struct {
 	verdictOnly bool
 
 	result Result
+	// spare is the list that [tracker.apart] last returned, since an access is large.
+	spare []Access
 	// decided is set once result.Decision holds a decision.
 	decided bool
 	// tally counts the accesses towards `ask-above`.

@@ -106,18 +106,23 @@ func (x *expander) value(l *fieldList, w word, quoted bool) {
 
 // fields expands words into arguments.
 func (x *expander) fields(words ...*syntax.Word) []word {
-	var out []word
-	for _, w := range words {
+	out := make([]word, 0, len(words))
+	// One list serves all the words, and most have one field.
+	l := &fieldList{}
+	for i, w := range words {
 		braced := x.braces(w)
+		if braced == nil {
+			braced = words[i : i+1]
+		}
 		for _, w := range braced {
 			if !x.step() {
 				return append(out, anyWords(wild))
 			}
-			l := &fieldList{single: len(w.Parts) == 1}
+			*l = fieldList{done: l.done[:0], single: len(w.Parts) == 1}
 			x.parts(l, x.tilde(l, w.Parts, len(braced) == 1 && !x.st.posix), false)
 			l.cut()
 			for _, f := range l.done {
-				out = append(out, x.finishField(f)...)
+				out = x.appendField(out, f)
 			}
 			x.steps += len(l.done) / 4
 		}
@@ -125,7 +130,7 @@ func (x *expander) fields(words ...*syntax.Word) []word {
 	return out
 }
 
-func (x *expander) finishField(f field) []word {
+func (x *expander) appendField(out []word, f field) []word {
 	w := f.word
 	w.many = false
 	switch {
@@ -137,13 +142,13 @@ func (x *expander) finishField(f field) []word {
 			w.trust = wild
 		}
 		if w.text == "" {
-			return []word{anyWords(w.trust)}
+			return append(out, anyWords(w.trust))
 		}
-		return []word{w, anyWords(w.trust)}
+		return append(out, w, anyWords(w.trust))
 	case f.globs:
-		return x.glob(x.st, f)
+		return append(out, x.glob(x.st, f)...)
 	}
-	return []word{w}
+	return append(out, w)
 }
 
 // single expands a word without splitting or globbing it.
@@ -162,6 +167,7 @@ func (x *expander) whole(w *syntax.Word, quoted bool) field {
 	return l.cur
 }
 
+// braces returns the words to which the braces in one expand, or nil if it stays as it is.
 func (x *expander) braces(w *syntax.Word) []*syntax.Word {
 	opening := 0
 	for _, p := range w.Parts {
@@ -171,14 +177,17 @@ func (x *expander) braces(w *syntax.Word) []*syntax.Word {
 	}
 	if opening > maxNesting {
 		x.unknown("a word has more than %d braces", maxNesting)
-		return []*syntax.Word{w}
+		return nil
+	}
+	if opening == 0 || x.st.posix {
+		return nil
 	}
 	split := &syntax.Word{Parts: slices.Clone(w.Parts)}
-	if opening == 0 || x.st.posix || !syntax.SplitBraces(split) ||
+	if !syntax.SplitBraces(split) ||
 		!slices.ContainsFunc(split.Parts, func(p syntax.WordPart) bool { _, ok := p.(*syntax.BraceExp); return ok }) {
-		return []*syntax.Word{w}
+		return nil
 	}
-	var out []*syntax.Word
+	out := []*syntax.Word{}
 	for each, err := range expand.BracesSeq(nil, split) {
 		if err != nil || len(out) >= maxWords {
 			x.unknown("braces expand to too many words")

@@ -116,13 +116,15 @@ func distinct(list []string) []string {
 
 // knownStart returns the words up to the first that is not known.
 func knownStart(words []word) (texts []string, more bool) {
+	known := slices.IndexFunc(words, func(w word) bool { return !w.known() })
+	if known >= 0 {
+		words, more = words[:known], true
+	}
+	texts = slices.Grow(texts, len(words))
 	for _, w := range words {
-		if !w.known() {
-			return texts, true
-		}
 		texts = append(texts, w.text)
 	}
-	return texts, false
+	return slices.Clip(texts), more
 }
 
 type optionParser struct {
@@ -219,8 +221,10 @@ func (p *optionParser) described() []*usage.Option {
 
 // find returns the descriptions of an option.
 func (p *optionParser) find(name string) (found []*usage.Option) {
+	// Many names are as long as each other, and the last byte tells most of those apart.
+	isName := func(n string) bool { return len(n) == len(name) && n != "" && n[len(n)-1] == name[len(n)-1] && n == name }
 	for _, o := range p.described() {
-		if slices.Contains(o.Names, name) {
+		if slices.ContainsFunc(o.Names, isName) {
 			found = append(found, o)
 		}
 	}

@@ -115,13 +115,13 @@ func newAnalyser(env *Env) *analyser {
 }
 
 func (a *analyser) start() *state {
-	st := &state{args: []word{anyWords(ambient)}}
+	st := &state{args: []word{anyWords(ambient)}, vars: map[string]variable{}}
 	if a.env.Home != "" {
-		st = st.with("HOME", variable{value: literal(filepath.ToSlash(a.env.Home)), exported: true})
+		st.vars["HOME"] = variable{value: literal(filepath.ToSlash(a.env.Home)), exported: true}
 	}
 	// The sandbox has a folder of its own for temporary files.
 	if a.env.Temp != "" && a.env.Hidden == nil {
-		st = st.with("TMPDIR", variable{value: literal(filepath.ToSlash(a.env.Temp)), exported: true})
+		st.vars["TMPDIR"] = variable{value: literal(filepath.ToSlash(a.env.Temp)), exported: true}
 	}
 	return st.in(filepath.ToSlash(a.env.Dir))
 }

@@ -174,6 +174,11 @@ func (ss states) merged() *state {
 func union(sets ...states) states {
 	var out states
 	for _, set := range sets {
+		if out == nil && len(set) == 1 {
+			// Most sets are one state, and the same one. A further state is appended to a copy.
+			out = slices.Clip(set)
+			continue
+		}
 		for _, st := range set {
 			if !out.has(st) {
 				out = append(out, st)
