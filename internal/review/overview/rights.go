@@ -74,7 +74,14 @@ func situations(p *project.Project, shape *cascade.Shape) []situation {
 // unlike returns the entities of a context's type that a shape treats otherwise than the nameless one.
 func unlike(p *project.Project, shape *cascade.Shape, d cascade.Dim, nameless bool) []string {
 	var ids []string
-	for _, e := range p.World.Listed(d.Of) {
+	named, isNamed := shape.Dim(cascade.DimKey{Of: d.Of, Kind: cascade.DimID})
+	listed := p.World.Listed(d.Of)
+	for i := range listed {
+		e := &listed[i]
+		if isNamed && !nameless && !named.Values.Matches(e.ID) {
+			// A rule for one principal of thousands needs no look at the others' facts.
+			continue
+		}
 		if facts, _ := p.World.Facts(d.Of, e.ID, 0); sample.Accepts(shape, d.Of, sample.Entity{ID: e.ID, Facts: facts}) != nameless {
 			ids = append(ids, e.ID)
 		}

@@ -37,9 +37,18 @@ type partKey struct {
 
 func (s *Side) part(of Subject, property string, level checker.Verdict) *Part {
 	key := partKey{of: of, property: property, level: level}
-	if s.parts[key] == nil {
-		p := s.Property(of.Type, property)
-		s.parts[key] = s.cut(key, p != nil && p.Initial != nil && p.Initial.Level >= level)
+	if s.parts[key] != nil {
+		return s.parts[key]
+	}
+	isShared := s.selection != nil && s.keep == nil
+	alike := sharedKey{key, string(s.selection[[2]string{of.Type, property}])}
+	if isShared && s.shared[alike] != nil {
+		return s.shared[alike]
+	}
+	p := s.Property(of.Type, property)
+	s.parts[key] = s.cut(key, p != nil && p.Initial != nil && p.Initial.Level >= level)
+	if isShared {
+		s.shared[alike] = s.parts[key]
 	}
 	return s.parts[key]
 }

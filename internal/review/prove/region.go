@@ -1,12 +1,14 @@
 package prove
 
 import (
+	"encoding/binary"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/compile"
+	"github.com/umwelt-policy/umwelt/internal/pattern/automata"
 )
 
 // Region says how all the requests that a shape matches begin. Two shapes can
@@ -65,13 +67,45 @@ func (s *Side) In(entityType string, region Region) *Side {
 	}
 	slices.Sort(numbers)
 	less := *s
-	less.rules, less.parts = map[[2]string][]*compile.Rule{}, map[partKey]*Part{}
+	less.rules, less.parts, less.selection = map[[2]string][]*compile.Rule{}, map[partKey]*Part{}, map[[2]string][]byte{}
+	id, single := strings.CutSuffix(region.id, "\x00")
+	mayMatch := s.mayMatch(entityType, id, !single)
 	for _, i := range numbers {
 		r := s.Program.Rules[i]
+		if !mayMatch(r) {
+			continue
+		}
 		key := [2]string{entityType, r.Declaration.Property.Name}
-		less.rules[key] = append(less.rules[key], r)
+		less.rules[key], less.selection[key] = append(less.rules[key], r), binary.AppendUvarint(less.selection[key], uint64(i))
 	}
 	return &less
+}
+
+// mayMatch returns a test of whether a rule for a type can be about an id, or if that is
+// open, about one that starts so. A pattern such as "*.example.com" has no beginning,
+// and yet matches few hosts.
+func (s *Side) mayMatch(entityType, id string, open bool) func(*compile.Rule) bool {
+	switch {
+	case entityType == "exec":
+		// A denial also reaches a program through its base name.
+		return func(*compile.Rule) bool { return true }
+	case open:
+		return func(r *compile.Rule) bool { return r.Shape.IDs.Viable(id) }
+	}
+	if s.indexes[entityType] == nil {
+		langs := slices.Repeat([]*automata.Lang{automata.None()}, len(s.Program.Rules))
+		for i, r := range s.Program.Rules {
+			if r.Shape.Type == entityType {
+				langs[i] = r.Shape.IDs
+			}
+		}
+		s.indexes[entityType] = automata.NewIndex(langs)
+	}
+	matching := map[*compile.Rule]bool{}
+	for _, i := range s.indexes[entityType].Match(id, nil) {
+		matching[s.Program.Rules[i]] = true
+	}
+	return func(r *compile.Rule) bool { return matching[r] }
 }
 
 // Like returns the side without the rules that refuse the simplest call of a
@@ -89,10 +123,11 @@ func (s *Side) Like(shape *cascade.Shape) *Side {
 		return !d.Values.Matches(own.Sample)
 	}
 	less := *s
-	less.rules, less.parts = map[[2]string][]*compile.Rule{}, map[partKey]*Part{}
+	less.rules, less.parts, less.selection = map[[2]string][]*compile.Rule{}, map[partKey]*Part{}, nil
+	mayMatch := s.mayMatch(shape.Type, shape.Sample, false)
 	for key, rules := range s.rules {
 		for _, r := range rules {
-			if !slices.ContainsFunc(r.Shape.Dims, refuses) {
+			if (key[0] != shape.Type || mayMatch(r)) && !slices.ContainsFunc(r.Shape.Dims, refuses) {
 				less.rules[key] = append(less.rules[key], r)
 			}
 		}

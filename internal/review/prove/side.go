@@ -35,6 +35,17 @@ type Side struct {
 	widened map[*cascade.Shape]*cascade.Shape
 	// regions holds, by type, the numbers of the rules in each [Region].
 	regions map[string]*prefixMap[*prefixMap[[]int]]
+	// indexes finds, by type, the numbers of the rules that match an id.
+	indexes map[string]*automata.Index
+	// selection is set on the side of a region, and names its rules for each type and property.
+	// Most regions have the same for most properties, so they share those parts.
+	selection map[[2]string][]byte
+	shared    map[sharedKey]*Part
+}
+
+type sharedKey struct {
+	partKey
+	selection string
 }
 
 type factKey struct {
@@ -60,7 +71,7 @@ func newSide(space *Space, p *project.Project) (*Side, error) {
 		Project: p, Judge: judge, space: space, rules: map[[2]string][]*compile.Rule{},
 		exists: map[Subject]solve.Lit{}, facts: map[factKey]solve.Lit{}, matches: map[matchKey]solve.Lit{}, parts: map[partKey]*Part{},
 		widened: map[*cascade.Shape]*cascade.Shape{},
-		regions: map[string]*prefixMap[*prefixMap[[]int]]{},
+		regions: map[string]*prefixMap[*prefixMap[[]int]]{}, shared: map[sharedKey]*Part{}, indexes: map[string]*automata.Index{},
 	}
 	for _, r := range p.Program.Rules {
 		key := [2]string{r.Shape.Type, r.Declaration.Property.Name}
@@ -80,7 +91,7 @@ func newSide(space *Space, p *project.Project) (*Side, error) {
 // only returns the side as it would be with just some of its rules.
 func (s *Side) only(keep func(*compile.Rule) bool) *Side {
 	less := *s
-	less.keep, less.parts = keep, map[partKey]*Part{}
+	less.keep, less.parts, less.selection = keep, map[partKey]*Part{}, nil
 	if s.keep != nil {
 		less.keep = func(r *compile.Rule) bool { return s.keep(r) && keep(r) }
 	}
