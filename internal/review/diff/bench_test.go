@@ -118,6 +118,25 @@ func TestManyRulesInOneRegion(t *testing.T) {
 	}
 }
 
+// Patterns with no fixed beginning share one region, and reach into that of each single host.
+func TestManyPatternsOfHosts(t *testing.T) {
+	const n, stepsPerRule = 8 * maxFocus, 100_000
+	var policy strings.Builder
+	for i := range n {
+		fmt.Fprintf(&policy, "network:glob(\"*.site%d.com\") { allow: true; }\nnetwork#admin.site%[1]d.com { allow: false; }\n", i)
+	}
+	// Neither takes effect: a pattern denies the first host already, and one allows the second.
+	policy.WriteString("network#www.denied.com { allow: false; }\nnetwork#www.allowed.com { allow: true; }\n")
+	const world = "tools: [Bash]\nprojections: [{type: network, match: '*'}]\n"
+	const both = `tool { allow: true; } network:not(:glob("*.allowed.com")) { allow: ask; }
+		network:glob("*.allowed.com") { allow: true; } network:glob("*.denied.com") { allow: false; }
+`
+	r, err := compare(projecttest.FromText(t, world, both), projecttest.FromText(t, world, both+policy.String()), 2*n*stepsPerRule)
+	if err != nil || len(r.Incomplete) > 0 || len(r.Widened) != n || len(r.Narrowed) != n {
+		t.Errorf("%v, %d widened, %d narrowed, open: %q", err, len(r.Widened), len(r.Narrowed), r.Incomplete)
+	}
+}
+
 // BenchmarkManyRules shows how the analysis grows with the number of changed rules.
 func BenchmarkManyRules(b *testing.B) {
 	for _, n := range []int{250, 1000, 2000, 8000} {
