@@ -222,7 +222,9 @@ func (p *optionParser) described() []*usage.Option {
 // find returns the descriptions of an option.
 func (p *optionParser) find(name string) (found []*usage.Option) {
 	// Many names are as long as each other, and the last byte tells most of those apart.
-	isName := func(n string) bool { return len(n) == len(name) && n != "" && n[len(n)-1] == name[len(n)-1] && n == name }
+	isName := func(n string) bool {
+		return len(n) == len(name) && n != "" && n[len(n)-1] == name[len(n)-1] && n == name
+	}
 	for _, o := range p.described() {
 		if slices.ContainsFunc(o.Names, isName) {
 			found = append(found, o)
