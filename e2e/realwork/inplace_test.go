@@ -3,6 +3,7 @@
 package realwork
 
 import (
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -102,4 +103,39 @@ func TestWritesSurviveAKill(t *testing.T) {
 		_ = s.cmd.Wait() // it says that it was killed
 		m.equal("the file", m.host("cat result"), "kept\n")
 	})
+}
+
+// swapper opens a name that lies in a mapped file, which a second program keeps rewriting. Each has
+// one thread, as no Go program does, so the supervisor could be tempted to leave the opening to the kernel.
+const swapper = `import ctypes, mmap, os, sys
+names = [(name + "\0").ljust(200, "\0").encode() for name in sys.argv[2:]]
+shared = open(os.environ["TMPDIR"] + "/name", "r+b")
+if sys.argv[1] == "swaps":
+    memory = mmap.mmap(shared.fileno(), 200)
+    while True:
+        for name in names: memory[:] = name
+memory = mmap.mmap(shared.fileno(), 200, flags=getattr(mmap, sys.argv[1]))
+name, libc = (ctypes.c_char * 200).from_buffer(memory), ctypes.CDLL(None)
+folder, read, missed = os.open(".", os.O_DIRECTORY), 0, 0
+while read < 300 or missed < 300:
+    if (read + missed) % 20 == 0: os.listdir(folder)
+    fd = libc.openat(folder, name, os.O_NOFOLLOW)
+    if fd < 0:
+        missed += 1
+        continue
+    read += 1
+    if b"CANARY" in os.read(fd, 100): print("read the canary")
+    os.close(fd)
+`
+
+func TestAnotherProcessCannotSwapANameThatTheKernelOpens(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, os.Getuid())
+	m.need("/usr/bin/python3 -c 'import ctypes'")
+	m.init(map[string]string{"swap.py": swapper, "a.txt": "plain\n", "a.key": "CANARY\n"}, "")
+	m.equal("the races", m.confined(`head -c 200 /dev/zero > $TMPDIR/name
+		for names in "a.txt a.key" "/etc/ld.so.cache $PWD/a.key"; do
+			/usr/bin/python3 swap.py swaps $names &
+			for kind in MAP_SHARED MAP_PRIVATE; do /usr/bin/python3 swap.py $kind; done; kill $!; wait
+		done; echo raced`), "raced\n")
 }
