@@ -37,16 +37,16 @@ list those whose answer changes. Nothing runs, and nothing is logged.
   umwelt replay -p stricter.umw --format json
   umwelt replay --transcripts`,
 		RunE: func(cmd *cobra.Command, files []string) error {
-			p, calls, answers, err := past.judge(cmd, files)
+			report := replay.NewReport()
+			p, err := past.judge(cmd, files, report.Add)
 			if err != nil {
 				return err
 			}
-			report := replay.Compare(calls, answers)
 			if past.format == "json" {
 				_, err = fmt.Fprintf(a.stdout, "%s\n", prove.JSON(report))
 				return err
 			}
-			past.hintIfNone(p, calls)
+			past.hintIfNone(p)
 			return report.WriteText(a.stdout)
 		},
 	}
@@ -69,6 +69,8 @@ type pastCalls struct {
 	// promptsOnly says that the calls which are sure to be allowed need no judging, and passed counts them.
 	promptsOnly bool
 	passed      int
+	// judged counts the others.
+	judged int
 }
 
 func (a *app) newPastCalls(cmd *cobra.Command) *pastCalls {
@@ -99,27 +101,31 @@ func sandboxInForce(flag hook.Sandboxing) string {
 }
 
 // judge loads the project, reads the calls and puts them to it.
-func (c *pastCalls) judge(cmd *cobra.Command, files []string) (p *project.Project, calls []logged.Call, answers []*replay.Answer, err error) {
+func (c *pastCalls) judge(cmd *cobra.Command, files []string, visit replay.Visitor) (*project.Project, error) {
 	c.transcripts = c.transcripts || len(files) > 0
 	switch {
 	case c.format != "text" && c.format != "json":
-		return nil, nil, nil, fmt.Errorf("there is no format %q; choose text or json", c.format)
+		return nil, fmt.Errorf("there is no format %q; choose text or json", c.format)
 	case !c.transcripts && cmd.Flags().Changed("sandbox"):
-		return nil, nil, nil, errors.New("--sandbox is for transcripts; the log says of each call whether the hook had the sandbox")
+		return nil, errors.New("--sandbox is for transcripts; the log says of each call whether the hook had the sandbox")
 	}
-	if p, err = c.governing(); err != nil {
-		return nil, nil, nil, err
+	p, err := c.governing()
+	if err != nil {
+		return nil, err
 	}
+	var calls replay.Source
 	if c.transcripts {
 		calls, err = c.fromTranscripts(p, files)
 	} else {
 		calls, err = c.fromLog(cmd.Context(), p)
 	}
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, err
 	}
-	answers, err = insight.Replay(c.replayOptions(p), calls)
-	return p, calls, answers, err
+	return p, insight.Each(c.replayOptions(p), calls, func(call *logged.Call, answer *replay.Answer) {
+		c.judged++
+		visit(call, answer)
+	})
 }
 
 func (c *pastCalls) replayOptions(p *project.Project) gate.ReplayOptions {
@@ -127,28 +133,30 @@ func (c *pastCalls) replayOptions(p *project.Project) gate.ReplayOptions {
 	return gate.ReplayOptions{Table: p.Table, Root: p.World.Root, State: state}
 }
 
-func (c *pastCalls) fromLog(ctx context.Context, p *project.Project) ([]logged.Call, error) {
+func (c *pastCalls) fromLog(ctx context.Context, p *project.Project) (replay.Source, error) {
 	// A mistyped folder must not pass for an empty log.
 	if _, err := os.Stat(c.state.flag); c.state.flag != "" && err != nil {
 		return nil, fmt.Errorf("%w in %s: pass the --state DIR that the hook or proxy was given", errNoState, c.state.flag)
 	}
-	var calls []logged.Call
 	query, digest := logged.Query{Since: c.since, Project: p.World.Root, Conversation: c.conversation, Calls: true}, p.Table.Digest()
-	_, err := gate.ReadLog(ctx, c.state.flag, query, func(entry broker.LogEntry) error {
-		switch call := entry.Text; {
-		case call.Repeat:
-		case c.promptsOnly && call.Outcome == logged.Allowed && call.Table == digest:
-			// This very table has allowed it.
-			c.passed++
-		default:
-			calls = append(calls, *call)
-		}
-		return nil
-	})
-	return calls, err
+	return func(add func(*logged.Call) error) error {
+		_, err := gate.ReadLog(ctx, c.state.flag, query, func(entry broker.LogEntry) error {
+			switch call := entry.Text; {
+			case call.Repeat:
+			case c.promptsOnly && call.Outcome == logged.Allowed && call.Table == digest:
+				// This very table has allowed it.
+				c.passed++
+			default:
+				return add(call)
+			}
+			return nil
+		})
+		return err
+	}, nil
 }
 
-func (c *pastCalls) fromTranscripts(p *project.Project, files []string) (calls []logged.Call, err error) {
+func (c *pastCalls) fromTranscripts(p *project.Project, files []string) (_ replay.Source, err error) {
+	var calls []logged.Call
 	opts := transcript.Options{Table: p.Table, Root: p.World.Root, Since: c.since, Conversation: c.conversation}
 	if len(files) > 0 {
 		calls, err = transcript.Read(files, opts)
@@ -163,13 +171,13 @@ func (c *pastCalls) fromTranscripts(p *project.Project, files []string) (calls [
 			calls[i].Sandbox = sandboxing
 		}
 	}
-	return calls, err
+	return replay.List(calls), err
 }
 
 // hintIfNone says where else calls may be, if there are none.
-func (c *pastCalls) hintIfNone(p *project.Project, calls []logged.Call) {
+func (c *pastCalls) hintIfNone(p *project.Project) {
 	switch {
-	case len(calls)+c.passed > 0:
+	case c.judged+c.passed > 0:
 	case c.transcripts:
 		fmt.Fprintln(c.stderr, "No transcript has such calls of the project in", replay.Shorten(p.World.Root, 500))
 	default:

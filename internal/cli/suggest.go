@@ -9,7 +9,6 @@ import (
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/cli/insight"
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
-	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/project/trust"
 	"github.com/umwelt-policy/umwelt/internal/review/prove"
 	"github.com/umwelt-policy/umwelt/internal/review/replay"
@@ -41,16 +40,10 @@ rules before you take them.
 			if most < 1 {
 				return errors.New("--max takes the number of rules, one or more")
 			}
-			past.promptsOnly = !unused
-			p, calls, answers, err := past.judge(cmd, files)
-			if err != nil {
-				return err
-			}
-			past.hintIfNone(p, calls)
 			if unused {
-				return past.showUnused(p, calls, answers)
+				return past.showUnused(cmd, files)
 			}
-			return past.showRules(p, calls, answers, most)
+			return past.showRules(cmd, files, most)
 		},
 	}
 	past = a.newPastCalls(cmd)
@@ -60,8 +53,15 @@ rules before you take them.
 	return cmd
 }
 
-func (c *pastCalls) showRules(p *project.Project, calls []logged.Call, answers []*replay.Answer, most int) error {
-	report, err := suggest.Rules(p, calls, answers, most)
+func (c *pastCalls) showRules(cmd *cobra.Command, files []string, most int) error {
+	var asked suggest.Prompts
+	c.promptsOnly = true
+	p, err := c.judge(cmd, files, asked.Add)
+	if err != nil {
+		return err
+	}
+	c.hintIfNone(p)
+	report, err := suggest.Rules(p, &asked, most)
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,17 @@ func (c *pastCalls) showRules(p *project.Project, calls []logged.Call, answers [
 	return nil
 }
 
-func (c *pastCalls) showUnused(p *project.Project, calls []logged.Call, answers []*replay.Answer) error {
+func (c *pastCalls) showUnused(cmd *cobra.Command, files []string) error {
+	// The calls are judged again without each grant, so all are kept.
+	var calls []logged.Call
+	var answers []*replay.Answer
+	p, err := c.judge(cmd, files, func(call *logged.Call, answer *replay.Answer) {
+		calls, answers = append(calls, *call), append(answers, answer)
+	})
+	if err != nil {
+		return err
+	}
+	c.hintIfNone(p)
 	idle, err := suggest.Unused(p, calls, answers, func(table *checker.Table, calls []logged.Call) ([]*replay.Answer, error) {
 		opts := c.replayOptions(p)
 		opts.Table = table

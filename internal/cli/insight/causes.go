@@ -14,15 +14,20 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/review/suggest"
 )
 
-// Replay answers past calls as the hook would with a table.
-func Replay(opts gate.ReplayOptions, calls []logged.Call) ([]*replay.Answer, error) {
+// Each answers past calls as the hook would with a table.
+func Each(opts gate.ReplayOptions, calls replay.Source, visit replay.Visitor) error {
 	opts.Calls.HostListens = func(port uint16) bool { return network.HostListens("", port) }
 	judge, err := hook.NewReplayer(opts)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	answers, err := replay.Run(opts.Table, judge, calls)
-	return answers, errors.Join(err, judge.Close())
+	return errors.Join(replay.Each(opts.Table, judge, calls, visit), judge.Close())
+}
+
+// Replay is [Each] for a list, and returns an answer for each call.
+func Replay(opts gate.ReplayOptions, calls []logged.Call) (answers []*replay.Answer, err error) {
+	err = Each(opts, replay.List(calls), func(_ *logged.Call, answer *replay.Answer) { answers = append(answers, answer) })
+	return answers, err
 }
 
 // causes returns how many of some prompts would come again, and why.
@@ -30,11 +35,11 @@ func (s Source) causes(p *project.Project, prompts []logged.Call) (again int, ca
 	if len(prompts) == 0 {
 		return 0, nil, nil
 	}
-	answers, err := Replay(gate.ReplayOptions{Table: p.Table, Root: p.World.Root, State: s.State}, prompts)
-	if err != nil {
+	var asked suggest.Prompts
+	if err := Each(gate.ReplayOptions{Table: p.Table, Root: p.World.Root, State: s.State}, replay.List(prompts), asked.Add); err != nil {
 		return 0, nil, err
 	}
-	report, err := suggest.Rules(p, prompts, answers, suggest.DefaultMost)
+	report, err := suggest.Rules(p, &asked, suggest.DefaultMost)
 	if err != nil {
 		return 0, nil, err
 	}

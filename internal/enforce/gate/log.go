@@ -24,16 +24,6 @@ func ReadLog(ctx context.Context, state string, q logged.Query, each func(broker
 	return cursor, errors.Join(err, b.Close())
 }
 
-// LoggedCalls returns those of a query's records that still have their texts.
-func LoggedCalls(ctx context.Context, state string, q logged.Query) (calls []logged.Call, err error) {
-	q.Calls = true
-	_, err = ReadLog(ctx, state, q, func(entry broker.LogEntry) error {
-		calls = append(calls, *entry.Text)
-		return nil
-	})
-	return calls, err
-}
-
 // setOrigin tells the log whose calls the gate's are.
 func (g *Gate) setOrigin(root string) {
 	if absolute, err := filepath.Abs(root); err == nil {

@@ -84,7 +84,7 @@ func IsSelector(sheet *cascade.Sheet, question string) bool {
 	return len(diags) == 0
 }
 
-// Call lays out the answer from [replay.Run] to one call.
+// Call lays out the answer from [replay.Each] to one call.
 func Call(p *project.Project, call *logged.Call, answer *replay.Answer) *CallReport {
 	r := &CallReport{
 		Call: replay.Describe(call), Tool: call.Tool, Context: contextOf(call), Confined: answer.Confined,

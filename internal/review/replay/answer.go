@@ -18,7 +18,7 @@ import (
 // maxCauses is how many causes of one call are kept.
 const maxCauses = 500
 
-// Answer is what a call would get now. Equal calls share one, so do not change it.
+// Answer is what a call would get now. Equal calls may share one, so do not change it.
 type Answer struct {
 	// Unjudged says why the call cannot be judged again. All else is then empty.
 	Unjudged string

@@ -1,5 +1,5 @@
-// Package replay puts past calls to a policy. Call [Run], and then [Compare] for the
-// answers that have changed.
+// Package replay puts past calls to a policy. Call [Each], and give a [Report] the
+// answers to learn which have changed.
 package replay
 
 import (
@@ -22,22 +22,70 @@ type Judge interface {
 	Count(call *logged.Call) (toolcall.Result, error)
 }
 
-// Run returns an answer for each call, which is nil for a record that only repeats
-// another. The calls must be in the order in which they were made, since one can
-// taint its task or use up a cap. The table is the judge's.
-func Run(table *checker.Table, judge Judge, calls []logged.Call) ([]*Answer, error) {
+// A Source hands over calls in the order in which they were made, since one can taint its
+// task or use up a cap. It stops at an error from add, and returns that.
+type Source func(add func(*logged.Call) error) error
+
+// List is the source of calls that are all at hand.
+func List(calls []logged.Call) Source {
+	return func(add func(*logged.Call) error) error {
+		for i := range calls {
+			if err := add(&calls[i]); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// A Visitor is given a call, which it must copy to keep, with its answer. That is nil
+// for a record that only repeats another.
+type Visitor func(*logged.Call, *Answer)
+
+const (
+	// batchSize is how many calls are held at a time, to be judged side by side.
+	batchSize = 512
+	// remembered is how many different calls may come between two equal ones that are judged once.
+	remembered = 4096
+)
+
+// Each answers the calls in their order. Its memory does not grow with their number.
+// The table is the judge's.
+func Each(table *checker.Table, judge Judge, calls Source, visit Visitor) error {
 	r := &run{table: table, judge: judge, known: map[key]*Answer{}, gained: map[string][]string{}}
+	var batch []logged.Call
+	err := calls(func(call *logged.Call) error {
+		if batch = append(batch, *call); len(batch) < batchSize {
+			return nil
+		}
+		full := batch
+		batch = batch[:0]
+		return r.answer(full, visit)
+	})
+	if err != nil {
+		return err
+	}
+	return r.answer(batch, visit)
+}
+
+func (r *run) answer(calls []logged.Call, visit Visitor) error {
 	answers, err := r.judgeAlone(calls)
-	for i := 0; i < len(calls) && err == nil; i++ {
-		if answers[i] != nil && answers[i].Unjudged == "" {
-			answers[i], err = r.inTurn(&calls[i], answers[i])
+	if err != nil {
+		return err
+	}
+	for i, answer := range answers {
+		if answer != nil && answer.Unjudged == "" {
+			if answer, err = r.inTurn(&calls[i], answer); err != nil {
+				return err
+			}
 		}
 		// It has had its effects, but its first record stands for it.
 		if isAnswered(&calls[i]) {
-			answers[i] = nil
+			answer = nil
 		}
+		visit(&calls[i], answer)
 	}
-	return answers, err
+	return nil
 }
 
 // isAnswered says that a record is that of a parked call which has come again.
@@ -48,10 +96,24 @@ func isAnswered(call *logged.Call) bool {
 type run struct {
 	table *checker.Table
 	judge Judge
-	// known holds the answer to each different call, apart from the caps that count.
-	known map[key]*Answer
+	// known holds the answers to the latest different calls, apart from the caps that count.
+	// Once it is full it becomes earlier.
+	known, earlier map[key]*Answer
 	// gained holds the classes that each task has got in this run.
 	gained map[string][]string
+}
+
+// answerTo returns the answer that a call shares with its equals. If it is new, it is still to be filled.
+func (r *run) answerTo(call *logged.Call) (answer *Answer, isNew bool) {
+	k := keyOf(call)
+	if answer = cmp.Or(r.known[k], r.earlier[k]); answer == nil {
+		answer, isNew = new(Answer), true
+	}
+	if len(r.known) >= remembered {
+		r.known, r.earlier = map[key]*Answer{}, r.known
+	}
+	r.known[k] = answer
+	return answer, isNew
 }
 
 // judgeAlone judges each different call once, as if no other had come before it.
@@ -67,11 +129,10 @@ func (r *run) judgeAlone(calls []logged.Call) ([]*Answer, error) {
 			answers[i] = &Answer{Unjudged: why}
 			continue
 		}
-		k := keyOf(call)
-		if r.known[k] == nil {
-			r.known[k], firsts = new(Answer), append(firsts, i)
+		var isNew bool
+		if answers[i], isNew = r.answerTo(call); isNew {
+			firsts = append(firsts, i)
 		}
-		answers[i] = r.known[k]
 	}
 	var next atomic.Int64
 	var workers sync.WaitGroup
@@ -100,13 +161,11 @@ func (r *run) inTurn(call *logged.Call, answer *Answer) (*Answer, error) {
 	if labels := union(call.Labels, r.gained[task]); len(labels) > len(call.Labels) {
 		tainted := *call
 		call, tainted.Labels = &tainted, labels
-		k := keyOf(call)
-		if answer = r.known[k]; answer == nil {
-			answer = new(Answer)
+		var isNew bool
+		if answer, isNew = r.answerTo(call); isNew {
 			if err := r.fill(answer, call, r.judge.Judge); err != nil {
 				return nil, err
 			}
-			r.known[k] = answer
 		}
 	}
 	if !wouldRun(call, answer.Decision.Verdict) {

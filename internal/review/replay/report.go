@@ -41,23 +41,22 @@ type Change struct {
 	Conversation string    `json:"conversation,omitempty"`
 }
 
-// Compare sets the answers from [Run] against what became of the calls.
-func Compare(calls []logged.Call, answers []*Answer) *Report {
-	r := &Report{Changed: []Change{}, Obstacles: map[string]int{}}
-	for i, answer := range answers {
-		switch call := &calls[i]; {
-		case answer == nil:
-		case answer.Unjudged != "":
-			r.Unjudged++
-			r.Obstacles[answer.Unjudged]++
-		case answer.Decision.Verdict == call.Outcome.Verdict():
-			r.Calls++
-		default:
-			r.Calls++
-			r.Changed = append(r.Changed, changeOf(call, answer))
-		}
+// NewReport returns a report of no calls.
+func NewReport() *Report { return &Report{Changed: []Change{}, Obstacles: map[string]int{}} }
+
+// Add is a [Visitor]. It sets an answer against what became of the call.
+func (r *Report) Add(call *logged.Call, answer *Answer) {
+	switch {
+	case answer == nil:
+	case answer.Unjudged != "":
+		r.Unjudged++
+		r.Obstacles[answer.Unjudged]++
+	case answer.Decision.Verdict == call.Outcome.Verdict():
+		r.Calls++
+	default:
+		r.Calls++
+		r.Changed = append(r.Changed, changeOf(call, answer))
 	}
-	return r
 }
 
 func changeOf(call *logged.Call, answer *Answer) Change {

@@ -63,15 +63,20 @@ func with(call logged.Call, mode string, labels ...string) logged.Call {
 	return call
 }
 
-// replayer answers calls in a project's folder with the hook's own code.
+// each answers calls in a project's folder with the hook's own code.
+func each(t testing.TB, p *project.Project, table *checker.Table, calls replay.Source, visit replay.Visitor) error {
+	judge, err := hook.NewReplayer(gate.ReplayOptions{Table: table, Root: p.World.Root, State: t.TempDir()})
+	if err != nil {
+		return err
+	}
+	defer judge.Close()
+	return replay.Each(table, judge, calls, visit)
+}
+
 func replayer(t testing.TB, p *project.Project) suggest.Replay {
-	return func(table *checker.Table, calls []logged.Call) ([]*replay.Answer, error) {
-		judge, err := hook.NewReplayer(gate.ReplayOptions{Table: table, Root: p.World.Root, State: t.TempDir()})
-		if err != nil {
-			return nil, err
-		}
-		defer judge.Close()
-		return replay.Run(table, judge, calls)
+	return func(table *checker.Table, calls []logged.Call) (answers []*replay.Answer, err error) {
+		err = each(t, p, table, replay.List(calls), func(_ *logged.Call, answer *replay.Answer) { answers = append(answers, answer) })
+		return answers, err
 	}
 }
 
@@ -86,7 +91,16 @@ func answers(t testing.TB, p *project.Project, calls []logged.Call) []*replay.An
 
 func suggested(t testing.TB, p *project.Project, calls []logged.Call, most int) (*suggest.Report, string) {
 	t.Helper()
-	report, err := suggest.Rules(p, calls, answers(t, p, calls), most)
+	return suggestedFrom(t, p, replay.List(calls), most)
+}
+
+func suggestedFrom(t testing.TB, p *project.Project, calls replay.Source, most int) (*suggest.Report, string) {
+	t.Helper()
+	var asked suggest.Prompts
+	if err := each(t, p, p.Table, calls, asked.Add); err != nil {
+		t.Fatal(err)
+	}
+	report, err := suggest.Rules(p, &asked, most)
 	var text strings.Builder
 	if err == nil {
 		err = report.WriteRules(&text)

@@ -66,11 +66,44 @@ type prompt struct {
 	needs []*grant
 }
 
+// Prompts gathers those of some calls about which a policy asks. The zero Prompts is ready.
+type Prompts struct {
+	// counts has no causes yet.
+	counts   Report
+	list     []*prompt
+	byAnswer map[*replay.Answer]*prompt
+}
+
+// Add is a [replay.Visitor]. Of a call that does not ask, only the count is kept.
+func (s *Prompts) Add(call *logged.Call, answer *replay.Answer) {
+	if answer == nil {
+		return
+	}
+	if answer.Unjudged != "" {
+		s.counts.Unjudged++
+		return
+	}
+	s.counts.Calls++
+	if answer.Decision.Verdict != checker.Ask {
+		return
+	}
+	s.counts.Prompts++
+	if s.byAnswer == nil {
+		s.byAnswer = map[*replay.Answer]*prompt{}
+	}
+	p := s.byAnswer[answer]
+	if p == nil {
+		p = &prompt{answer: answer, text: replay.Describe(call)}
+		s.byAnswer[answer], s.list = p, append(s.list, p)
+	}
+	p.times = append(p.times, call.Time)
+}
+
 // Rules suggests at most so many rules for the end of a project's last policy file.
-// The answers are those of [replay.Run] for the calls, under that project.
-func Rules(p *project.Project, calls []logged.Call, answers []*replay.Answer, most int) (*Report, error) {
-	report := &Report{Causes: []Cause{}}
-	prompts := report.gather(calls, answers)
+// The prompts are those under that project, and serve only once.
+func Rules(p *project.Project, asked *Prompts, most int) (*Report, error) {
+	report, prompts := new(asked.counts), asked.list
+	report.Causes = []Cause{}
 	if len(prompts) == 0 {
 		return report, nil
 	}
@@ -103,31 +136,6 @@ func portable(text, root string) string {
 		pairs = append(pairs, home+"/", "~/")
 	}
 	return strings.TrimSuffix(strings.NewReplacer(pairs...).Replace(text+" "), " ")
-}
-
-// gather counts the calls, and returns the prompts among them.
-func (r *Report) gather(calls []logged.Call, answers []*replay.Answer) (prompts []*prompt) {
-	byAnswer := map[*replay.Answer]*prompt{}
-	for i, answer := range answers {
-		if answer == nil {
-			continue
-		}
-		if answer.Unjudged != "" {
-			r.Unjudged++
-			continue
-		}
-		r.Calls++
-		if answer.Decision.Verdict != checker.Ask {
-			continue
-		}
-		r.Prompts++
-		if byAnswer[answer] == nil {
-			byAnswer[answer] = &prompt{answer: answer, text: replay.Describe(&calls[i])}
-			prompts = append(prompts, byAnswer[answer])
-		}
-		byAnswer[answer].times = append(byAnswer[answer].times, calls[i].Time)
-	}
-	return prompts
 }
 
 // count lists the causes: each rule, and each grant that is in none.

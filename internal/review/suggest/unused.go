@@ -16,7 +16,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/review/replay"
 )
 
-// Replay is [replay.Run] for any table of the project's world.
+// Replay returns an answer for each call, by any table of the project's world.
 type Replay func(table *checker.Table, calls []logged.Call) ([]*replay.Answer, error)
 
 // Idle lists grants that can all be deleted together, with no change to any call's answer.
@@ -42,7 +42,7 @@ type written struct {
 }
 
 // Unused finds the grants in a project's own files that none of the calls needed. The
-// answers are those of [replay.Run] for the calls, under that project.
+// answers are those of [replay.Each] for the calls, under that project.
 func Unused(p *project.Project, calls []logged.Call, answers []*replay.Answer, again Replay) (*Idle, error) {
 	idle := &Idle{Grants: []IdleGrant{}}
 	s := &search{project: p, again: again, calls: calls, answers: answers}
