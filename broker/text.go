@@ -98,16 +98,16 @@ func (t *callText) addFacts(accesses []toolcall.Access) {
 	for i := range accesses {
 		r := &accesses[i].Request
 		if ref := (logged.Ref{Type: r.Type, ID: r.ID}); r.Requested && len(t.Requested) < maxLoggedAccesses && !slices.Contains(t.Requested, ref) {
-			t.Requested = append(t.Requested, logged.Ref{Type: r.Type, ID: t.cleaner.Text(r.ID)})
+			t.Requested = append(t.Requested, logged.Ref{Type: r.Type, ID: t.cleaner.Name(r.ID)})
 		}
 		switch isFull := len(t.Own)+len(t.NotOwn) >= maxLoggedAccesses; {
 		case isFull || r.Type != "file":
 		case r.Access == checker.Read && r.Own == checker.NotOwn && accesses[i].Decision.Verdict == checker.Allow:
 			// That is most reads, and it would be allowed of the task's own file too.
 		case r.Own == checker.Own:
-			t.Own = append(t.Own, t.cleaner.Text(r.ID))
+			t.Own = append(t.Own, t.cleaner.Name(r.ID))
 		case r.Own == checker.NotOwn:
-			t.NotOwn = append(t.NotOwn, t.cleaner.Text(r.ID))
+			t.NotOwn = append(t.NotOwn, t.cleaner.Name(r.ID))
 		}
 	}
 }
@@ -133,14 +133,14 @@ func (b *Broker) textOf(q *question, j *judgement, taints []string) []byte {
 	t := b.newText(rows[len(rows)-1].Conversation, &q.call.Context, taints)
 	t.Parent, t.Sandbox, t.Repeat = clip(q.parent), q.sandbox, q.repeat || q.handed != nil
 	t.Part, t.Incomplete = q.requests != nil || q.within != nil, j == nil
-	if most := q.call.Ceiling; most != nil && most.Verdict != checker.Allow {
-		t.Limit = &logged.Limit{Verdict: most.Verdict.String(), Reason: clip(most.Reason)}
-	}
 	if !t.Part {
 		t.setCall(b.table(), &q.call)
 	}
 	for i := range q.requests[:min(len(q.requests), maxLoggedAccesses)] {
 		t.addAccess(&q.requests[i])
+	}
+	if most := q.call.Ceiling; most != nil && most.Verdict != checker.Allow {
+		t.Limit = &logged.Limit{Verdict: most.Verdict.String(), Reason: clip(t.cleaner.Mask(most.Reason))}
 	}
 	if j != nil {
 		t.addFacts(cmp.Or(j.observed, j).Accesses)

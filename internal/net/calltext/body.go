@@ -57,15 +57,21 @@ func withoutHereFiles(script string) string {
 		text string
 	}
 	var edits []edit
-	// The statements whose output goes on to be saved, as in `cat <<EOF | tee file`.
-	piped := map[*syntax.Stmt]bool{}
-	syntax.Walk(file, func(node syntax.Node) bool {
-		if pipe, ok := node.(*syntax.BinaryCmd); ok && pipe.Op == syntax.Pipe && savesInput(pipe.Y) {
-			piped[pipe.X] = true
+	// saved holds the statements whose output ends in a file. One is visited before those inside it.
+	saved := map[*syntax.Stmt]bool{}
+	for node := range syntax.Preorder(file) {
+		// A script in quotes, as after `bash -c`, may save files of its own.
+		if at, ok := quotedText(script, node); ok {
+			edits = append(edits, edit{at, withoutHereFiles(script[at.from:at.to])})
 		}
 		statement, ok := node.(*syntax.Stmt)
-		if !ok || (!savesInput(statement) && (!piped[statement] || programOf(statement) != "cat")) {
-			return true
+		if !ok {
+			continue
+		}
+		isSaved := saved[statement] || writesFile(statement)
+		passDown(saved, statement, isSaved)
+		if !savesInput(statement, isSaved) {
+			continue
 		}
 		for _, redirect := range statement.Redirs {
 			for _, literal := range literalsOf(redirect.Hdoc) {
@@ -73,8 +79,7 @@ func withoutHereFiles(script string) string {
 				edits = append(edits, edit{at, shortened(script[at.from:at.to])})
 			}
 		}
-		return true
-	})
+	}
 	slices.SortFunc(edits, func(a, b edit) int { return a.from - b.from })
 	var out strings.Builder
 	done := 0
@@ -83,6 +88,41 @@ func withoutHereFiles(script string) string {
 		done = max(done, e.to)
 	}
 	return out.String() + script[done:]
+}
+
+// quotedText returns where a text stands that means just what it says.
+func quotedText(script string, node syntax.Node) (at span, ok bool) {
+	switch quoted := node.(type) {
+	case *syntax.SglQuoted:
+		ok = !quoted.Dollar
+	case *syntax.DblQuoted:
+		ok = !quoted.Dollar
+	}
+	if !ok {
+		return at, false
+	}
+	at = span{int(node.Pos().Offset()) + 1, int(node.End().Offset()) - 1}
+	isInside := 0 < at.from && at.from < at.to && at.to < len(script)
+	return at, isInside && (script[at.to] == '\'' || !strings.ContainsAny(script[at.from:at.to], "\\$`"))
+}
+
+// passDown notes whose output is saved among the statements directly inside one.
+func passDown(saved map[*syntax.Stmt]bool, statement *syntax.Stmt, isSaved bool) {
+	var inner []*syntax.Stmt
+	switch command := statement.Cmd.(type) {
+	case *syntax.Block:
+		inner = command.Stmts
+	case *syntax.Subshell:
+		inner = command.Stmts
+	case *syntax.BinaryCmd:
+		saved[command.X], saved[command.Y] = isSaved, isSaved
+		if command.Op == syntax.Pipe || command.Op == syntax.PipeAll {
+			saved[command.X] = savesInput(command.Y, isSaved || writesFile(command.Y))
+		}
+	}
+	for _, one := range inner {
+		saved[one] = isSaved
+	}
 }
 
 func literalsOf(document *syntax.Word) (literals []*syntax.Lit) {
@@ -127,31 +167,42 @@ func wordsOf(statement *syntax.Stmt) (words []string) {
 			words = append(words, word.Lit())
 		}
 	}
-	if len(words) > 1 && words[0] == "sudo" {
-		return words[1:]
+	if len(words) == 0 || words[0] != "sudo" {
+		return words
+	}
+	for words = words[1:]; len(words) > 1 && strings.HasPrefix(words[0], "-"); words = words[1:] {
+		if words[0] == "-u" || words[0] == "-g" {
+			words = words[1:]
+		}
 	}
 	return words
 }
 
-func programOf(statement *syntax.Stmt) string {
-	if words := wordsOf(statement); len(words) > 0 {
-		return path.Base(words[0])
-	}
-	return ""
+// writesFile says whether a statement sends its own output to a file.
+func writesFile(statement *syntax.Stmt) bool {
+	return slices.ContainsFunc(statement.Redirs, func(r *syntax.Redirect) bool {
+		isOutput := r.N == nil || r.N.Value == "1"
+		if !isOutput || !slices.Contains([]syntax.RedirOperator{syntax.RdrOut, syntax.AppOut, syntax.RdrClob, syntax.RdrAll, syntax.AppAll}, r.Op) {
+			return false
+		}
+		_, isProgram := r.Word.Parts[0].(*syntax.ProcSubst)
+		return !isProgram
+	})
 }
 
-// savesInput says whether a statement puts its standard input into files.
-func savesInput(statement *syntax.Stmt) bool {
-	switch programOf(statement) {
+// savesInput says whether a statement puts its standard input into files. isSaved says that its output goes to one.
+func savesInput(statement *syntax.Stmt, isSaved bool) bool {
+	words := wordsOf(statement)
+	if len(words) == 0 {
+		return false
+	}
+	switch path.Base(words[0]) {
 	case "tee", "sponge", "dd", "patch", "apply_patch", "applypatch":
 		return true
 	case "git":
-		return slices.Contains(wordsOf(statement), "apply")
-	case "cat", "base64":
-		return slices.ContainsFunc(statement.Redirs, func(r *syntax.Redirect) bool {
-			isOutput := r.N == nil || r.N.Value == "1"
-			return isOutput && (r.Op == syntax.RdrOut || r.Op == syntax.AppOut || r.Op == syntax.RdrClob || r.Op == syntax.RdrAll)
-		})
+		return slices.Contains(words, "apply")
+	case "cat", "base64", "envsubst", "sed", "tr", "sort", "jq", "gzip":
+		return isSaved
 	}
 	return false
 }

@@ -39,35 +39,53 @@ type Cleaner struct {
 	// patches are those among them that hold a patch, and writes says that the tool changes files.
 	patches []string
 	writes  bool
+	// hidden are the values that have been masked, in lower case.
+	hidden []string
 }
 
 // Text cleans a text that says what a call acts on, such as a command or a URL.
-func (c *Cleaner) Text(text string) string { return c.bounded(c.maskedBy(maskInScript, text), MaxCall) }
+func (c *Cleaner) Text(text string) string {
+	return c.bounded(c.maskedBy(lookalikesInScript, text), MaxCall)
+}
+
+// Name cleans the id of something that the call was found to reach.
+func (c *Cleaner) Name(id string) string { return c.Text(c.maskHidden(id)) }
 
 // Mask masks the secrets in a line that umwelt wrote about a call, and cuts nothing.
-func (c *Cleaner) Mask(line string) string { return maskLookalikes(c.maskKnown(line)) }
+func (c *Cleaner) Mask(line string) string {
+	line = c.maskHidden(replace(line, c.known(line)))
+	return replace(line, lookalikes(line))
+}
 
-func (c *Cleaner) masked(text string) string { return c.maskedBy(maskLookalikes, text) }
+func (c *Cleaner) masked(text string) string { return c.maskedBy(lookalikes, text) }
 
-func (c *Cleaner) maskedBy(mask func(string) string, text string) string {
+func (c *Cleaner) maskedBy(find func(string) []span, text string) string {
 	// The broker's own come first, since a cut or another mask could leave half of one.
 	clean := c.maskKnown(text)
 	clean = withoutHereFiles(clean)
 	if len(clean) > maxScanned {
 		clean, c.Incomplete = clean[:maxScanned], true
 	}
-	clean = mask(clean)
+	clean = c.maskFound(clean, find(clean))
 	c.Altered = c.Altered || clean != text
 	return clean
 }
 
 // maskKnown writes a word where the scrubber writes stars, which a shell would expand.
 func (c *Cleaner) maskKnown(text string) string {
+	spans := c.known(text)
+	for _, s := range spans {
+		c.remember(text[s.from:s.to])
+	}
+	return replace(text, spans)
+}
+
+// known finds the secrets that the broker knows.
+func (c *Cleaner) known(text string) (spans []span) {
 	starred := c.Scrub(text)
 	if starred == text {
-		return text
+		return nil
 	}
-	var spans []span
 	for at := 0; at < len(text); at++ {
 		if starred[at] == text[at] {
 			continue
@@ -76,7 +94,7 @@ func (c *Cleaner) maskKnown(text string) string {
 		to := len(text) - len(strings.TrimLeft(starred[at:], "*"))
 		spans, at = append(spans, span{at, to}), to
 	}
-	return replace(text, spans)
+	return spans
 }
 
 func (c *Cleaner) bounded(text string, most int) string {
@@ -97,7 +115,7 @@ func (c *Cleaner) Words(words []string) (clean []string) {
 	scripts := map[int]string{}
 	for i, word := range words {
 		if i > 0 && strings.HasPrefix(words[i-1], "-") && !strings.HasPrefix(words[i-1], "--") && strings.HasSuffix(words[i-1], "c") {
-			scripts[i], word = c.maskedBy(maskInScript, word), ""
+			scripts[i], word = c.maskedBy(lookalikesInScript, word), ""
 		}
 		kept := withoutHereFiles(c.maskKnown(strings.ReplaceAll(word, wordBreak, "\uFFFD")))
 		if isPatch(kept) {
@@ -105,7 +123,8 @@ func (c *Cleaner) Words(words []string) (clean []string) {
 		}
 		clean = append(clean, kept[:min(len(kept), maxScanned)])
 	}
-	clean = strings.Split(maskLookalikes(strings.Join(clean, wordBreak)+wordBreak), wordBreak)[:len(words)]
+	joined := strings.Join(clean, wordBreak) + wordBreak
+	clean = strings.Split(c.maskFound(joined, lookalikes(joined)), wordBreak)[:len(words)]
 	for i, script := range scripts {
 		clean[i] = script
 	}

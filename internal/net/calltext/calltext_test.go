@@ -84,6 +84,23 @@ func TestWords(t *testing.T) {
 	}
 }
 
+func TestAMaskedValueIsMaskedWhereItComesAgain(t *testing.T) {
+	for command, line := range map[string]string{
+		"rm --token Abc12345":                                             "delete file#/«Abc12345», file#/«Abc12345»",
+		"curl --api-key Abc12345 example.org":                             "connect network#«abc12345», network#example.org",
+		"curl 'THE*BROKERS OWN' 'the*brokers own'":                        "«The*Brokers Own»",
+		"TOKEN=make make; cat -- --token /etc/passwd1 --token data01.csv": "run exec#make, read file#/etc/passwd1, read file#/data01.csv",
+	} {
+		plain, want := marked(line)
+		asScript, asWords := newCleaner(), newCleaner()
+		asScript.Text(command)
+		asWords.Words([]string{"sh", "-c", command})
+		if got := []string{asScript.Mask(plain), asWords.Mask(plain), asScript.Name(plain)}; !slices.Equal(got, []string{want, want, want}) {
+			t.Errorf("after %s: got %q, want %s", command, got, want)
+		}
+	}
+}
+
 func TestHereDocumentsThatAreFiles(t *testing.T) {
 	const patch = "*** Begin Patch\n*** Add File: a\n"
 	for script, want := range map[string]string{
@@ -91,6 +108,16 @@ func TestHereDocumentsThatAreFiles(t *testing.T) {
 		"cat <<EOF >> a\nbody $(rm x) more\nEOF":                    "cat <<EOF >> a\n[5 bytes]$(rm x)[6 bytes]\nEOF",
 		"cat <<-E | sudo tee a\n\tbody\n\tE\n":                      "cat <<-E | sudo tee a\n[6 bytes]\n\tE\n",
 		"apply_patch <<'E'\n" + patch + "+body\n*** End Patch\nE\n": "apply_patch <<'E'\n" + patch + "*** End Patch\nE\n",
+		"{ echo; cat <<E\nbody\nE\n} > a":                           "{ echo; cat <<E\n[5 bytes]\nE\n} > a",
+		"(true && cat <<E\nbody\nE\n) >> a":                         "(true && cat <<E\n[5 bytes]\nE\n) >> a",
+		"cat <<E | envsubst | sed s/a/b/ > a\nbody\nE":              "cat <<E | envsubst | sed s/a/b/ > a\n[5 bytes]\nE",
+		"sudo -u web tee a <<E\nbody\nE":                            "sudo -u web tee a <<E\n[5 bytes]\nE",
+		"bash -c 'cat > a <<E\nbody\nE'":                            "bash -c 'cat > a <<E\n[5 bytes]\nE'",
+		"ssh h \"cat > a <<'E'\nbody\nE\"":                          "ssh h \"cat > a <<'E'\n[5 bytes]\nE\"",
+		"sh -c \"cat > a <<E\n\\$(rm x)\nE\"":                       "",
+		"{ sh <<E\nrm x\nE\n} > a":                                  "",
+		"cat <<E | sh | tee a\nrm x\nE":                             "",
+		"cat <<E > >(sh)\nrm x\nE":                                  "",
 		"bash <<'EOF'\nrm x\nEOF":                                   "",
 		"cat <<'EOF' | sh\nrm x\nEOF":                               "",
 		"cat > a <<EOF\nEOF":                                        "",

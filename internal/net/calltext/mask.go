@@ -54,20 +54,17 @@ type scanner struct {
 	isWords bool
 }
 
-// maskLookalikes replaces what looks like a secret.
-func maskLookalikes(text string) string { return replace(text, lookalikes(text)) }
-
-// maskInScript is maskLookalikes for what a shell may run. The scanner only guesses at
+// lookalikesInScript is [lookalikes] for what a shell may run. The scanner only guesses at
 // the quoting, so the shell's grammar ends each mask with the literal in which it starts.
 // Otherwise an agent could pass a command off as part of a secret.
-func maskInScript(script string) string {
+func lookalikesInScript(script string) []span {
 	spans := lookalikes(script)
 	if !slices.ContainsFunc(spans, func(s span) bool { return strings.ContainsAny(script[s.from:s.to], " \t\n;&|$`()<>") }) {
-		return replace(script, spans)
+		return spans
 	}
 	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(script), "")
 	if err != nil {
-		return replace(script, spans)
+		return spans
 	}
 	// ends has, for each span, where the literal ends in which it starts.
 	ends := make([]int, len(spans))
@@ -87,9 +84,10 @@ func maskInScript(script string) string {
 			kept = append(kept, span{s.from, min(s.to, ends[i])})
 		}
 	}
-	return replace(script, kept)
+	return kept
 }
 
+// lookalikes finds what looks like a secret.
 func lookalikes(text string) []span {
 	s := scanner{text: text, program: -1, isWords: strings.HasSuffix(text, wordBreak)}
 	for at := 0; at < len(text); {

@@ -22,6 +22,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 	"github.com/umwelt-policy/umwelt/internal/net/calltext"
+	"github.com/umwelt-policy/umwelt/internal/net/secret"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
@@ -41,7 +42,8 @@ type Options struct {
 
 // Find returns the calls of the conversations that the harnesses have had in the project, oldest first.
 func Find(home string, opts Options) ([]logged.Call, error) {
-	c := &collector{Options: opts, onlyHere: true, seen: map[string]bool{}}
+	c := newCollector(opts)
+	c.onlyHere = true
 	for _, place := range [][2]string{{claudeName, "projects"}, {codexName, "sessions"}, {codexName, "archived_sessions"}} {
 		h, err := harness.Find(place[0])
 		if err == nil {
@@ -56,7 +58,7 @@ func Find(home string, opts Options) ([]logged.Call, error) {
 
 // Read returns the calls in some transcripts, or folders of them, oldest first.
 func Read(paths []string, opts Options) ([]logged.Call, error) {
-	c := &collector{Options: opts, seen: map[string]bool{}}
+	c := newCollector(opts)
 	for _, path := range paths {
 		info, err := os.Stat(path)
 		had := c.transcripts
@@ -87,6 +89,13 @@ type collector struct {
 	seen map[string]bool
 	// transcripts counts the files that were one.
 	transcripts int
+	// scrubber has the world's own secrets.
+	scrubber *secret.Scrubber
+}
+
+func newCollector(opts Options) *collector {
+	secrets, _ := secret.All(opts.Table) // a faulty one keeps any call from being judged
+	return &collector{Options: opts, seen: map[string]bool{}, scrubber: secret.NewVault(opts.Root).Scrubber(secrets)}
 }
 
 func (c *collector) readFolder(folder string) error {
@@ -196,7 +205,7 @@ func (v *conversation) add(call logged.Call, identity string) bool {
 	call.Project, call.Conversation, call.Enforcer, call.Harness, call.Outcome = v.Root, v.id, logged.Hook, v.harness, logged.Allowed
 	call.Cwd, call.Mode = cmp.Or(call.Cwd, v.cwd), v.mode
 	// A transcript has every secret that was typed, and a suggestion's comment may be committed.
-	cleaner := calltext.Cleaner{Scrub: func(text string) string { return text }}
+	cleaner := calltext.Cleaner{Scrub: v.scrubber.String}
 	call.Args = cleaner.Args(v.Table, call.Tool, call.Args)
 	call.Altered, call.Incomplete = cleaner.Altered, call.Incomplete || cleaner.Incomplete
 	v.calls = append(v.calls, call)

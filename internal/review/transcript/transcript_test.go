@@ -142,3 +142,13 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestTheWorldsSecretsAreMasked(t *testing.T) {
+	t.Setenv("SHOP", "plain-words")
+	p := projecttest.FromText(t, "entities: [{type: secret, id: shop, attributes: {source: 'env:SHOP'}}]\n", "")
+	const use = `{"type":"assistant","message":{"content":[{"type":"tool_use","id":"1","name":"Bash","input":{"command":"shop login plain-words"}}]}}`
+	calls, err := Read([]string{testkit.Tree(t, map[string]string{"a.jsonl": use})}, Options{Table: p.Table, Root: p.World.Root})
+	if err != nil || len(calls) != 1 || calls[0].Describe() != "shop login "+logged.Masked {
+		t.Errorf("got %q, %v", summaries(calls), err)
+	}
+}
