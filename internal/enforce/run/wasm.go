@@ -20,6 +20,7 @@ import (
 	"github.com/umwelt-policy/umwelt/internal/enforce/wasi"
 	"github.com/umwelt-policy/umwelt/internal/enforce/wasi/engine"
 	"github.com/umwelt-policy/umwelt/internal/enforce/wasi/wire"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
 const (
@@ -35,10 +36,11 @@ func ServeRuntime() { engine.Serve(os.Stdin, os.Stdout, sandbox.Seal) }
 
 // startRuntime starts that process. Without keepsCode, it neither reads nor writes the cache.
 func startRuntime(ctx context.Context, g *gate.Gate, binary *wasi.Binary, keepsCode bool) (*wasi.Runtime, error) {
-	// The cache holds native code, so it is not kept where a policy could hand it to an agent.
-	caches := filepath.Join(g.State(), cacheFolder)
-	_, governed := g.Judge().ID(caches)
-	if governed || !keepsCode {
+	// The cache holds native code. No policy can hand it to an agent, as the state folder is
+	// always hidden, but one beneath the root may have come with a repository.
+	state, err := filepath.EvalSymlinks(g.State())
+	caches := filepath.Join(state, cacheFolder)
+	if err != nil || !keepsCode || worldpath.Within(caches, g.Judge().Root()) {
 		caches = ""
 	}
 	runtime, err := binary.Start(ctx, func(cache string) (*exec.Cmd, error) {

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -260,4 +261,15 @@ func TestLargeFilesSizesAndOddNames(t *testing.T) {
 		p.play("copy large copy => ok\nsize short xx => ok\nread Gehälter => pay\nread short/x => absent")
 		p.holds(map[string]string{"copy": large, "short": "ab"})
 	})
+}
+
+// The starter world projects the home folder and the whole disk.
+func TestAStateFolderInAProjectionIsHiddenAndHoldsCode(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "- {type: file, root: '~', at: /home}\n", "file { editable: true; }", nil)
+	p.env = append(p.env, "HOME="+p.base)
+	p.play("mkdir home/state/wasi/x => denied\nwrite home/state/wasi/y x => denied", "--state", filepath.Join(p.base, "state"))
+	if kept, _ := filepath.Glob(filepath.Join(p.base, "state", "wasi", "*")); len(kept) != 1 {
+		t.Errorf("the cache holds %q", kept)
+	}
 }

@@ -20,8 +20,9 @@ import (
 const maxHeld = 4 * wire.MaxBody
 
 var (
-	errSlow = errors.New("the server did not answer in time")
-	errHeld = fmt.Errorf("the bodies of the requests under way and of unread answers are over %d MiB", maxHeld>>20)
+	errSlow     = errors.New("the server did not answer in time")
+	errLongHead = fmt.Errorf("a request can be at most %d bytes, apart from its body", wire.MaxHead)
+	errHeld     = fmt.Errorf("the bodies of the requests under way and of unread answers are over %d MiB", maxHeld>>20)
 )
 
 // fetch makes one request, for either preview. What it holds counts until ctx ends.
@@ -70,6 +71,10 @@ func (x *exchange) Read(buf []byte) (int, error) {
 }
 
 func (x *exchange) roundTrip(ctx context.Context, asked *wire.HTTPRequest, body []byte) (answer wire.HTTPAnswer, data []byte, err error) {
+	// The runtime says so too, but is not believed.
+	if asked.Size() > wire.MaxHead {
+		return answer, nil, errLongHead
+	}
 	if err := x.hold(asked.Size() + len(body)); err != nil {
 		return answer, nil, err
 	}

@@ -86,6 +86,19 @@ func TestBodiesThatAreHeldAreBounded(t *testing.T) {
 	}
 }
 
+func TestTheRuntimesLimitsAreNotReliedOn(t *testing.T) {
+	g := guestWith(t, "wasi:http/outgoing-handler")
+	long := &wire.HTTPRequest{URL: "http://api.test/", Header: make([]wire.Field, wire.MaxHead), FirstByte: 1}
+	if reply, _ := g.answer(&wire.Request{Op: wire.Fetch, HTTP: long}, nil); reply.HTTP.Error != errLongHead.Error() {
+		t.Errorf("a long head gives %+v", reply)
+	}
+	for _, status := range []int{math.MinInt, -1, 256} {
+		if got := g.result(&wire.End{Status: status}, nil).Status; got != 255 {
+			t.Errorf("the status %d becomes %d", status, got)
+		}
+	}
+}
+
 // Whatever bytes the runtime sends, umwelt neither panics nor gives out a hidden file.
 func FuzzRequests(f *testing.F) {
 	for op := wire.Open; op <= wire.Cancel+1; op++ {

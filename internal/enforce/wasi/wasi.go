@@ -187,7 +187,8 @@ func (g *guest) result(end *wire.End, value []byte) Result {
 	case end.Trap != "":
 		return Result{Status: statusTrapped, Failure: diag.Printable(end.Trap)}
 	}
-	return Result{Status: min(max(end.Status, -end.Status), 255), Value: value}
+	// A status has eight bits, and a failure must not wrap round to zero.
+	return Result{Status: int(min(uint(end.Status), 255)), Value: value}
 }
 
 var errTooMuchMemory = fmt.Errorf("it needs over %d GiB of memory", wire.MaxMemory>>30)

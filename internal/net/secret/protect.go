@@ -13,7 +13,7 @@ import (
 // as well, for a state folder that is the world's root or lies above a mount.
 var stateEntries = [...]string{
 	"keys.json", "state.db", "state.db-wal", "state.db-shm", "state.db-journal", "operator.token", "executor.token", "tables", "own", "undo",
-	"trusted", "defaults", "ends", "consoles", "hooks",
+	"trusted", "defaults", "ends", "consoles", "hooks", "wasi", "vouchers", "held", "folders", "scheduled", "places",
 }
 
 // Protect adds to a table the one thing that the compiler cannot know: where
