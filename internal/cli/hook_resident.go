@@ -18,7 +18,7 @@ const compileOnlyFlag = "compile-only"
 
 // answerHook answers the event on standard input.
 func (a *app) answerHook(opts hook.Options) error {
-	opts.Kept = a.kept
+	opts.Kept, opts.Spent = a.kept, thin.Spent
 	opts.GoOnCompiling = func(event []byte) error {
 		return detach.Start(detach.Self{Args: append(slices.Clone(os.Args[1:]), "--"+compileOnlyFlag), Input: event})
 	}

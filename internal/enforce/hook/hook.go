@@ -52,7 +52,8 @@ type Options struct {
 	Mode, Principal string
 	// Conversation names the task in place of the harness's own id.
 	Conversation string
-	Deadline     time.Duration
+	// Spent is the part of the Deadline that has gone before [Run] is called.
+	Deadline, Spent time.Duration
 	// Sandbox says when shell calls are rewritten to run under `umwelt run`. For
 	// WherePossible, SandboxStarts says whether that works with a state folder.
 	Sandbox       Sandboxing
@@ -108,8 +109,11 @@ func Run(opts Options, stdin io.Reader, stdout io.Writer) error {
 
 func runInTime(opts Options, stdin io.Reader, stdout io.Writer) error {
 	deadline := cmp.Or(opts.Deadline, DefaultDeadline)
-	ctx, cancel := context.WithTimeout(context.Background(), deadline)
+	ctx, cancel := context.WithTimeout(context.Background(), deadline-opts.Spent)
 	defer cancel()
+	if opts.Spent >= deadline {
+		return late(&opts, deadline, nil)
+	}
 	type outcome struct {
 		out []byte
 		err error

@@ -92,6 +92,9 @@ func (s *session) instead(judge *toolcall.Judge, result *toolcall.Result, r chec
 		return "Correct the call and try again."
 	case d.Cause == checker.Uncertain:
 		return "Spell out programs, paths and hosts, with no variables or substitutions, so that they can be judged."
+	case r.Type == "file" && d.Cause == checker.Guard && s.isInState(judge, r.ID):
+		// To leave out the one file would only lead to the next.
+		return "Leave the whole folder " + part(s.gate.State()) + " out of the call, or name a narrower one than that which holds it."
 	case r.Type == "file" && r.Access == checker.Read:
 		advice := "Leave that file out of the call. "
 		if d.Cause == checker.Absent && slices.ContainsFunc(result.Accesses, func(a toolcall.Access) bool { return a.Request.Type == "exec" && a.Request.ID == "grep" }) {
@@ -132,6 +135,11 @@ func (s *session) instead(judge *toolcall.Judge, result *toolcall.Result, r chec
 	}
 	verb := [...]string{checker.Run: "run", checker.Connect: "connect to", checker.Send: "send to", checker.Use: "use"}[checker.AccessTo(r.Type)]
 	return listing("You may "+verb+": ", append(near, far...))
+}
+
+func (s *session) isInState(judge *toolcall.Judge, id string) bool {
+	state, isPlaced := judge.ID(s.gate.State())
+	return isPlaced && strings.HasPrefix(id, state+"/")
 }
 
 // places returns the root's files and folders in which the request's access is allowed.

@@ -53,7 +53,8 @@ const clientVariable = "UMWELT_CLIENT"
 func sweep(folder string) {
 	entries, _ := os.ReadDir(folder) // then there is nothing to remove
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > staleAfter {
+		isOurs := entry.Type() == os.ModeSocket || strings.HasSuffix(entry.Name(), tallySuffix)
+		if info, err := entry.Info(); err == nil && isOurs && time.Since(info.ModTime()) > staleAfter {
 			_ = os.Remove(filepath.Join(folder, entry.Name()))
 		}
 	}

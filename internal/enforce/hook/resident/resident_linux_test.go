@@ -167,6 +167,52 @@ func TestAHookDoesWithoutIt(t *testing.T) {
 	s.eventually("it leaves with its state", func() bool { return s.resident() == 0 })
 }
 
+func TestItRemovesNoFileOfAnothers(t *testing.T) {
+	s := newSite(t)
+	script := filepath.Join(s.state(), thin.Folder, "pre-commit")
+	testkit.Write(t, filepath.Dir(script), map[string]string{"pre-commit": "mine"})
+	if err := os.Chtimes(script, time.Time{}, time.Now().AddDate(-1, 0, 0)); err != nil {
+		t.Fatal(err)
+	}
+	s.want("for umwelt's own use", "$UMWELT hook --resident "+script, "")
+	s.wantThin(`"allow"`, "$HOOK")
+	s.want("mine", "cat "+script, "")
+}
+
+func TestAnObservingHookStopsNothingWhenItHangs(t *testing.T) {
+	s := newSite(t)
+	s.wantThin(`"allow"`, "$HOOK")
+	// A call now waits for the lock of its table.
+	locks, _ := filepath.Glob(filepath.Join(s.state(), "tables", "*.lock"))
+	lock, err := os.Open(locks[0])
+	if err != nil || syscall.Flock(int(lock.Fd()), syscall.LOCK_EX) != nil {
+		t.Fatal("cannot lock the table:", err)
+	}
+	defer lock.Close()
+	s.eventually("the process hangs in a call", func() bool {
+		testkit.Write(t, s.root, map[string]string{"umwelt.umw": policy})
+		s.wantThin(`"allow"`, "$HOOK")
+		testkit.Write(t, s.root, map[string]string{"umwelt.umw": policy + " "})
+		pid, output := s.resident(), make(chan string, 1)
+		go func() {
+			got, _ := s.hook("$HOOK --observe --deadline 1s", read)
+			output <- got
+		}()
+		// It is in the hook's folder for as long as it has the call.
+		for folder := ""; folder != s.root; time.Sleep(5 * time.Millisecond) {
+			if folder, _ = os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid)); len(output) > 0 {
+				return false
+			}
+		}
+		s.signal(pid, syscall.SIGSTOP)
+		defer s.signal(pid, syscall.SIGKILL)
+		if got := <-output; !strings.Contains(got, "runs unjudged") || strings.Contains(got, "exit status") {
+			t.Error(got)
+		}
+		return true
+	})
+}
+
 func TestItHoldsNoPipeAndLeavesWithItsClient(t *testing.T) {
 	s := newSite(t)
 	testkit.Write(t, s.root, map[string]string{"event": read})

@@ -48,7 +48,8 @@ type server struct {
 
 // Serve answers hooks at a socket until it is no longer wanted.
 func Serve(socket string, command Command) error {
-	if !filepath.IsAbs(socket) || filepath.Base(filepath.Dir(socket)) != thin.Folder {
+	// It takes the place of whatever has that name.
+	if !filepath.IsAbs(socket) || !strings.HasSuffix(socket, "/"+thin.Folder+"/"+thin.ProgramName()) {
 		return fmt.Errorf("--%s is for umwelt's own use", Flag)
 	}
 	s := &server{command: command, socket: socket, clients: []string{os.Getenv(clientVariable)}}

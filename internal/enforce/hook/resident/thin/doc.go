@@ -6,12 +6,17 @@
 // Keep it so: even strings would put it behind most of the program.
 package thin
 
+import "time"
+
 // Missed is the socket at which this process, a hook, found no resident process. It is
 // empty if there is one, or if this hook cannot use one.
 var Missed string
 
 // Taken is what has been read of standard input by a hook that must now answer by itself.
 var Taken []byte
+
+// Spent is how long such a hook has waited for a resident process that took its call and gave no answer.
+var Spent time.Duration
 
 // OffVariable has every hook answer by itself, if it is not empty.
 const OffVariable = "UMWELT_NO_RESIDENT"

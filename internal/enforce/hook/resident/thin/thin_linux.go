@@ -47,8 +47,9 @@ func plan(args []string) (socket string, deadline time.Duration) {
 		return "", 0
 	}
 	// Inside a confined harness the event goes out by another way, which reads the input itself.
+	// A long compilation would keep the process from every other hook.
 	for _, arg := range args {
-		if arg == "--relay" {
+		if arg == "--relay" || arg == "--compile-only" {
 			return "", 0
 		}
 	}
@@ -56,7 +57,7 @@ func plan(args []string) (socket string, deadline time.Duration) {
 	if text := flagValue(args, "--deadline"); text != "" {
 		deadline, _ = time.ParseDuration(text) // the hook itself will say what is wrong with it
 	}
-	state, program := stateFolder(flagValue(args, "--state")), programName()
+	state, program := stateFolder(flagValue(args, "--state")), ProgramName()
 	// What a relative path means depends on the event.
 	if !isAbsolute(state) || program == "" || deadline <= 0 {
 		return "", 0
@@ -93,8 +94,8 @@ func stateFolder(given string) string {
 	return ""
 }
 
-// programName differs for every build and every copy of umwelt, so that each has its own process.
-func programName() string {
+// ProgramName differs for every build and every copy of umwelt, so that each has its own process.
+func ProgramName() string {
 	var file syscall.Stat_t
 	path, err := os.Executable()
 	if err != nil || syscall.Stat("/proc/self/exe", &file) != nil {
@@ -228,7 +229,10 @@ func ask(conn int, deadline time.Duration) {
 		request = request[n:]
 	}
 	answer = answer[:0]
-	for until := time.Now().Add(deadline + deadlineSlack); isReadable(conn, until); {
+	// The harness's timeout lets the call through, so the hook must not begin its time anew.
+	began := time.Now()
+	defer func() { Spent = time.Since(began) }()
+	for until := began.Add(deadline + deadlineSlack); isReadable(conn, until); {
 		// If it has died, the call may be counted twice, which can only refuse sooner.
 		if readMore(conn, &answer) <= 0 {
 			return
@@ -237,8 +241,6 @@ func ask(conn int, deadline time.Duration) {
 			exit(int(parts[0][0]), parts[1], parts[2])
 		}
 	}
-	// There is no time left to start again.
-	exit(2, nil, []byte("umwelt: its resident process did not answer in time, so the call is denied; try again\n"))
 }
 
 func exit(status int, output, errors []byte) {
