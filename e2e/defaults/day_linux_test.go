@@ -61,6 +61,12 @@ func TestHistoryThatAScriptDeletesComesBack(t *testing.T) {
 	}
 }
 
+// On most systems /bin is a link into /usr, and both names must be readable.
+func TestSystemProgramsCanBeReadUnderEitherName(t *testing.T) {
+	t.Parallel()
+	newMachine(t, nil).works("allow", "head -c 4 /bin/sh /usr/bin/env", "ELF")
+}
+
 func TestDeletingCommitsForGoodAsks(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t, nil)
