@@ -34,6 +34,14 @@ func TestTemporaryFilesAreTheSameThroughEveryTool(t *testing.T) {
 	m.works("allow", "cat "+made+"/*", "from the shell\nfrom the tool")
 }
 
+func TestFileToolsAskBeforeTheyReadHistory(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, nil)
+	// Git's history is read through git, from which the sandbox withholds what is hidden.
+	m.ask("allow", "Read", map[string]string{"file_path": m.root + "/.git/HEAD"})
+	m.ask("ask", "Read", map[string]string{"file_path": m.root + "/.git/rebase-apply/0001"})
+}
+
 func TestLocalGitIsFree(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t, map[string]string{".gitignore": ".env\n", ".env": "A=1\n", "a.txt": "a\n"})
