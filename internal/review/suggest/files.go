@@ -43,8 +43,7 @@ func isFolder(judge *toolcall.Judge, c *replay.Cause) bool {
 func (d *drafter) surveyFolders(prompts []*prompt) folders {
 	all, seen := folders{}, map[place]bool{}
 	for _, p := range prompts {
-		for i := range p.answer.Causes {
-			c := &p.answer.Causes[i]
+		for _, c := range p.causes {
 			if c.Request == nil || c.Entity.Type != "file" || c.Request.Open {
 				continue
 			}

@@ -86,27 +86,28 @@ func draft(p *project.Project, prompts []*prompt) (grants []*grant, err error) {
 		spelling
 		why string
 	}
-	known := map[key]*grant{}
-	need := func(p *prompt, s spelling, why string) *grant {
+	known, byCause := map[key]*grant{}, map[*replay.Cause]*grant{}
+	grantFor := func(s spelling, why string) *grant {
 		g := known[key{s, why}]
 		if g == nil {
 			g = &grant{spelling: s, why: why}
 			known[key{s, why}], grants = g, append(grants, g)
 		}
-		if !slices.Contains(p.needs, g) {
-			p.needs = append(p.needs, g)
-		}
 		return g
 	}
 	for _, p := range prompts {
-		for i := range p.answer.Causes {
-			cause := &p.answer.Causes[i]
-			s, why := d.spell(cause)
-			g := need(p, s, why)
-			g.causes = append(g.causes, cause)
+		for _, cause := range p.causes {
+			g := byCause[cause]
+			if g == nil {
+				g = grantFor(d.spell(cause))
+				byCause[cause], g.causes = g, append(g.causes, cause)
+			}
+			if !slices.Contains(p.needs, g) {
+				p.needs = append(p.needs, g)
+			}
 		}
-		if p.answer.More > 0 {
-			need(p, spelling{name: "the call"}, "it is asked about for too many files")
+		if p.hasMore {
+			p.needs = append(p.needs, grantFor(spelling{name: "the call"}, "it is asked about for too many files"))
 		}
 	}
 	return grants, nil

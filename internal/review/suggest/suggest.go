@@ -14,10 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/umwelt-policy/umwelt/checker"
-	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/project"
-	"github.com/umwelt-policy/umwelt/internal/review/replay"
 )
 
 // DefaultMost is how many rules are suggested unless the caller says otherwise.
@@ -55,48 +52,6 @@ type Cause struct {
 	// Also says what else the rule allows, and Excepts names each `ask` that it is an exception to.
 	Also    string   `json:"also,omitempty"`
 	Excepts []string `json:"excepts,omitempty"`
-}
-
-// A prompt stands for all the calls that have one answer, which is to ask.
-type prompt struct {
-	answer *replay.Answer
-	text   string
-	times  []time.Time
-	// needs has a grant for each cause.
-	needs []*grant
-}
-
-// Prompts gathers those of some calls about which a policy asks. The zero Prompts is ready.
-type Prompts struct {
-	// counts has no causes yet.
-	counts   Report
-	list     []*prompt
-	byAnswer map[*replay.Answer]*prompt
-}
-
-// Add is a [replay.Visitor]. Of a call that does not ask, only the count is kept.
-func (s *Prompts) Add(call *logged.Call, answer *replay.Answer) {
-	if answer == nil {
-		return
-	}
-	if answer.Unjudged != "" {
-		s.counts.Unjudged++
-		return
-	}
-	s.counts.Calls++
-	if answer.Decision.Verdict != checker.Ask {
-		return
-	}
-	s.counts.Prompts++
-	if s.byAnswer == nil {
-		s.byAnswer = map[*replay.Answer]*prompt{}
-	}
-	p := s.byAnswer[answer]
-	if p == nil {
-		p = &prompt{answer: answer, text: replay.Describe(call)}
-		s.byAnswer[answer], s.list = p, append(s.list, p)
-	}
-	p.times = append(p.times, call.Time)
 }
 
 // Rules suggests at most so many rules for the end of a project's last policy file.

@@ -356,8 +356,8 @@ func keepsAsking(after *toolcall.Judge, prompts []*prompt, rules []*rule) (found
 		if slices.ContainsFunc(p.needs, func(g *grant) bool { return !chosen[g.standing()] }) {
 			continue
 		}
-		for i := range p.answer.Causes {
-			if c := &p.answer.Causes[i]; !isSpared(after, c) {
+		for _, c := range p.causes {
+			if !isSpared(after, c) {
 				d := after.Table().Check(c.Request)
 				p.needs = append(p.needs, &grant{spelling: spelling{name: c.Subject()}, why: fmt.Sprintf("it would still ask: %s (%s)", d.Reason, d.Source)})
 				found = true
