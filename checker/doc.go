@@ -55,7 +55,8 @@
 // What decides is in checker.go (the steps), cascade.go (step 3), caps.go (4),
 // address.go (5) and guard.go (7). Beneath those, query.go finds the entities and
 // the rules that match, condition.go tests one condition, and index.go maps an id
-// to its atoms. values.go, own.go and tally.go answer the other questions. load.go and
+// to its atoms, with the automata of machine.go. language.go matches one set of strings.
+// values.go, own.go and tally.go answer the other questions. load.go and
 // decode.go read the file into the types of table.go, and version1.go migrates it.
 //
 // Package cascade holds a slow and direct evaluator of the same language, and its
