@@ -14,9 +14,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/umwelt-policy/umwelt/internal/testkit/guests"
 )
 
 func TestConformance(t *testing.T) {
+	// Were the component alone skipped, it would seem to deny every call.
+	guests.Tools(t)
 	programs := installPrograms(t)
 	seeds := len(topics)
 	if more, err := strconv.Atoi(os.Getenv("UMWELT_SEEDS")); err == nil {
