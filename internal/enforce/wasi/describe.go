@@ -14,6 +14,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/wording"
 	"github.com/umwelt-policy/umwelt/internal/enforce/egress"
 	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/enforce/wasi/wire"
@@ -157,7 +158,7 @@ func (s *survey) gives(item wire.Import) string {
 }
 
 func (s *survey) uses() string {
-	text := "read " + count(s.readable, "file") + ", " + s.changes()
+	text := "read " + wording.Count(s.readable, "file") + ", " + s.changes()
 	if len(s.vast) > 0 {
 		text += ", and what the policy allows of " + strings.Join(s.vast, " and ")
 	}
@@ -165,7 +166,7 @@ func (s *survey) uses() string {
 }
 
 func (s *survey) changes() string {
-	return "change " + count(s.writable, "file") + ", create in " + count(s.folders, "folder")
+	return "change " + wording.Count(s.writable, "file") + ", create in " + wording.Count(s.folders, "folder")
 }
 
 func (s *survey) interfaceGives(name string) string {
@@ -176,7 +177,7 @@ func (s *survey) interfaceGives(name string) string {
 	case group == "filesystem":
 		return "the folders and files that it has opened"
 	case member == "environment":
-		return count(len(s.variables), "variable") + ", and its command line"
+		return wording.Count(len(s.variables), "variable") + ", and its command line"
 	case slices.Contains([]string{"stdin", "stdout", "stderr"}, member):
 		return "its standard " + map[string]string{"stdin": "input", "stdout": "output", "stderr": "error"}[member]
 	case group == "clocks":
@@ -196,7 +197,7 @@ func (s *survey) functionGives(function string) string {
 	case function == "path_open":
 		return s.uses()
 	case among("path_filestat_get path_readlink fd_readdir"):
-		return "see " + count(s.readable, "file")
+		return "see " + wording.Count(s.readable, "file")
 	case group == "path" || function == "fd_filestat_set_times":
 		return s.changes()
 	case among("fd_prestat_get fd_prestat_dir_name"):
@@ -204,7 +205,7 @@ func (s *survey) functionGives(function string) string {
 	case group == "fd":
 		return "standard input and output, and the files that it has opened"
 	case group == "environ":
-		return count(len(s.variables), "variable")
+		return wording.Count(len(s.variables), "variable")
 	case group == "args":
 		return "its command line"
 	case group == "clock" || function == "poll_oneoff":
@@ -215,11 +216,4 @@ func (s *survey) functionGives(function string) string {
 		return "nothing: there are no sockets"
 	}
 	return "nothing outside itself"
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
