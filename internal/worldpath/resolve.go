@@ -47,9 +47,26 @@ func IsLink(mode fs.FileMode) bool {
 
 // Resolve follows an absolute path as the kernel does, link by link. It goes on
 // past what does not exist, since a call may create that. With an error it
-// returns how far it came.
+// returns how far it came. A link that [IsWayToRoot] adds none of the Names.
 func (m *Map) Resolve(path string, followLast bool) (Location, error) {
-	return resolve(m.Root(), path, followLast, m.opts.IgnoreCase)
+	at, err := resolve(m.Root(), path, followLast, m.opts.IgnoreCase)
+	for _, link := range at.Links {
+		if IsWayToRoot(link, m.Root()) {
+			at.Names = slices.DeleteFunc(at.Names, func(name string) bool { return Within(name, link) })
+		}
+	}
+	return at, err
+}
+
+// IsWayToRoot says whether a link outside a root leads to it, or to a folder above it, as
+// ~/src may lead to /data/src. That is how a person reaches the project, and no name for
+// its files that a rule about the outside should judge. The root must be a real path.
+func IsWayToRoot(link, root string) bool {
+	if Within(link, root) {
+		return false
+	}
+	target, err := filepath.EvalSymlinks(link)
+	return err == nil && Within(root, target)
 }
 
 // Resolve is [Map.Resolve] for a caller that has no world.

@@ -155,7 +155,7 @@ func (w *walk) pass(link *node) error {
 			w.noteMissed(link)
 			return unix.ENOENT
 		}
-	case isPlain && worldpath.Within(named, link.path):
+	case isPlain && worldpath.Within(named, link.path) && !worldpath.IsWayToRoot(link.path, w.root):
 		w.aliases = append(w.aliases, w.idOf(named))
 	}
 	w.passedAgents = w.passedAgents || (w.opts.Harness != nil && w.mayBeAgents(link.path))
