@@ -19,6 +19,7 @@ file:glob("/hr/"), file:glob("*.key") { visible: false; }
 exec#git:command(push) { unconfined: ask; }
 exec#gh:command(pr view) { unconfined: true; }
 exec#sort { unconfined: false; }
+exec#sudo { unconfined: true; }
 `
 
 var confined = checker.Context{Tool: "Bash", Task: []string{checker.Confined}}
@@ -73,6 +74,14 @@ func TestPlacement(t *testing.T) {
 		"bash run.sh; gh pr view":                     "deny, split",
 		". ./run.sh; gh pr view":                      "deny, split",
 		"$X; gh pr view":                              "deny, split",
+		"sudo apt install jq | tail":                  "ask",
+		"sudo sh -c 'make; make install'":             "ask",
+		"sudo true; ./run.sh":                         "deny, split",
+		"sudo true $(./run.sh)":                       "deny, split",
+		"sudo ls | ./run.sh":                          "deny, split",
+		"sudo sort":                                   "deny, split",
+		"sudo $X":                                     "deny, split",
+		"doas ./run.sh; gh pr view":                   "deny, split",
 		"./gh pr view":                                "deny",
 	} {
 		result := f.command(confined, command)

@@ -13,6 +13,8 @@ import (
 type program struct {
 	request checker.Request
 	reach   shell.Reach
+	// through is [shell.Run.Through].
+	through string
 }
 
 func (t *tracker) noteProgram(r checker.Request, e *shell.Run) {
@@ -21,7 +23,7 @@ func (t *tracker) noteProgram(r checker.Request, e *shell.Run) {
 		return
 	}
 	r.Context = t.contexts[0]
-	t.result.programs = append(t.result.programs, program{r, e.Reach})
+	t.result.programs = append(t.result.programs, program{r, e.Reach, e.Through})
 	t.result.RunsUnseenCode = t.result.RunsUnseenCode || e.Reach == shell.Unseen
 }
 
@@ -47,11 +49,13 @@ type Placement struct {
 // Programs of which no rule speaks go along with one that may leave, as far as
 // they are understood. A builtin, a wrapper or a filter that opens nothing does so
 // freely, as in `cd x && git push | tail`. Any other described program needs a person.
-// Code that cannot be seen keeps the whole command inside.
+// Code that cannot be seen keeps the whole command inside, unless it is what a sudo
+// that may leave is told to run. That cannot be a call of its own, so it needs a person too.
 func (j *Judge) Placement(result *Result) Placement {
 	var leaves, stays *checker.Decision
 	lowest := checker.Decision{Verdict: checker.Allow}
 	companion := ""
+	var leaving []string
 	for i := range result.programs {
 		p := &result.programs[i]
 		d := j.table.RunsOutside(&p.request)
@@ -60,6 +64,9 @@ func (j *Judge) Placement(result *Result) Placement {
 			if leaves == nil || d.Verdict < lowest.Verdict {
 				leaves, lowest = &d, d
 			}
+			leaving = append(leaving, p.request.ID)
+		case d.Source == "" && !p.request.Open && slices.Contains(leaving, p.through):
+			companion = cmp.Or(companion, p.request.ID)
 		case d.Source != "" || p.reach == shell.Unseen:
 			d.Verdict = checker.Deny
 			stays = cmp.Or(stays, &d)
@@ -71,7 +78,8 @@ func (j *Judge) Placement(result *Result) Placement {
 	case leaves == nil:
 		return Placement{Decision: checker.Decision{Cause: checker.Initial, Reason: "no rule lets it leave the sandbox"}}
 	case stays != nil:
-		return Placement{Decision: *stays, Conflict: fmt.Sprintf("%s has to run outside the sandbox, and %s inside it; run them in separate calls",
+		return Placement{Decision: *stays, Conflict: fmt.Sprintf(
+			"%s has to run outside the sandbox, and %s inside it; run them in separate calls, or if one starts the other, ask the user to run it",
 			leaves.Entity.ID, cmp.Or(stays.Entity.ID, "a program that is not known beforehand"))}
 	case companion != "" && lowest.Verdict == checker.Allow:
 		lowest.Verdict, lowest.Cause = checker.Ask, checker.Uncertain

@@ -117,6 +117,38 @@ func TestAPullRequestsDiffAsks(t *testing.T) {
 	}
 }
 
+func TestAProjectBehindALink(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, map[string]string{"a.txt": "the text", ".env": "TOKEN=1", "docs/b.txt": "", "../notes.txt": "my notes"})
+	for link, target := range map[string]string{"work": m.root, "above": m.home, "docs": m.root + "/docs"} {
+		if err := os.Symlink(target, filepath.Join(m.home, link)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, top := range []string{m.home + "/work", m.home + "/above/shop"} {
+		// A shell keeps the path by which it came.
+		m.cwd, m.env = top, append(m.env, "PWD="+top)
+		m.works("allow", "ls && echo more >> a.txt && cat a.txt "+top+"/a.txt", "the text")
+		m.ask("allow", "Read", map[string]string{"file_path": top + "/a.txt"})
+		m.ask("deny", "Read", map[string]string{"file_path": top + "/.env"})
+		m.ask("ask", "Write", map[string]string{"file_path": top + "/umwelt.umw", "content": ""})
+	}
+	m.ask("ask", "Read", map[string]string{"file_path": m.home + "/above/notes.txt"})
+	m.ask("ask", "Read", map[string]string{"file_path": m.home + "/docs/b.txt"})
+}
+
+func TestWhereSudoAndGitsSettingsRun(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, nil)
+	for command, want := range map[string]string{
+		"sudo apt install jq": "ask", "sudo true; ./run.sh": "deny",
+		"git config --global user.name Ana": "ask", "git config --global --unset user.name": "ask",
+	} {
+		m.ask(want, "Bash", map[string]string{"command": command})
+	}
+	m.works("allow", "git config --global user.name", "Test")
+}
+
 func TestWhatIsApprovedWorks(t *testing.T) {
 	t.Parallel()
 	testkit.Need(t, "curl")

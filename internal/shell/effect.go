@@ -25,6 +25,8 @@ type Run struct {
 	Respelt bool
 	// Builtin says that the shell does the work itself, so no process starts.
 	Builtin bool
+	// Through is the ID of the sudo or doas that starts it, if one does.
+	Through string
 	Reach   Reach
 	Command checker.Command
 }

@@ -177,6 +177,9 @@ func (a *analyser) follow(st *state, run Run, args []word, in stream, covered bo
 			(&call{analyser: a, reading: r, st: st, name: name, spec: d.extra, args: args}).applyRoles()
 		}
 	}
+	if bare && oneOf(name, "sudo", "doas") {
+		markStartedBy(run.ID, a.effects[at:])
+	}
 	c := calls[0]
 	passes := c.passed && c.trait(usage.Wrapper)
 	run.Reach = c.reach(d.builtin && bare, len(a.effects) > at)
@@ -202,6 +205,16 @@ func (a *analyser) follow(st *state, run Run, args []word, in stream, covered bo
 		st = c.withFolders()
 	}
 	return result{ok: states{st}, fail: states{st}, out: c.out}
+}
+
+// markStartedBy sets [Run.Through] on the runs among a program's effects.
+func markStartedBy(id string, effects []Effect) {
+	for i, e := range effects {
+		if run, isRun := e.(Run); isRun {
+			run.Through = id
+			effects[i] = run
+		}
+	}
 }
 
 // reach says how much of the program's work has been told. acts says that it had effects.
