@@ -260,6 +260,12 @@ func TestClaudeCodeKeepsWorking(t *testing.T) {
 		{shows: []string{"12345"}, then: func(results []string) call { return s.shell("grep -x 12345 " + saved(results)) }},
 		do(s.read(memory + "sums.md")),
 		do(s.write(s.path(".claude/worktrees/side/new.txt"), "new\n"), "created"),
+
+		// A slip in the policy is named, without the advice for those who lack umwelt.
+		{shows: []string{"does not compile"}, hides: []string{"not installed"}, then: func([]string) call {
+			s.addRules("tool { alow: true; }")
+			return s.shell("ls")
+		}},
 	})
 	if !s.model.hasHeard(memory) {
 		t.Errorf("the model was not told to keep its memory in %s", memory)

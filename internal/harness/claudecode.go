@@ -134,7 +134,7 @@ var claudeCode = Harness{
 		},
 		ProjectVariable: claudeProject, KeepsFolder: true, MatchesRewritten: true, asksIn: claudeAsksIn,
 		PermissionModes: names{"default", "plan", "acceptEdits", "auto", "dontAsk", "bypassPermissions"},
-		readCall:        claudeReadCall, leavesToItself: claudeLeavesToItself, render: claudeRender, Denial: claudeDenial,
+		readCall:        claudeReadCall, leavesToItself: claudeLeavesToItself, render: claudeRender, Denial: claudeDenial, Failure: claudeFailure,
 	},
 }
 
@@ -224,6 +224,15 @@ func claudeRender(_ *Event, a Answer) ([]byte, error) {
 	out.Specific.Event, out.Specific.Input = claudeToolEvent, a.Input
 	out.Specific.Decision, out.Specific.Reason = a.words()
 	return jsonLine(out)
+}
+
+// claudeFailure is needed because it puts the hook's whole command before standard error, and
+// the command says that umwelt is not installed. One answer serves for a call and for a prompt.
+func claudeFailure(reason string) []byte {
+	return jsonValue(struct {
+		Decision string `json:"decision"`
+		Reason   string `json:"reason"`
+	}{"block", reason})
 }
 
 func claudeDenial(output []byte) (string, bool) {
