@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/user"
 	"slices"
 	"strings"
 
@@ -65,11 +66,12 @@ func (b *box) environment() []string {
 	return pairs
 }
 
+// userName is the real one, since programs take it for a database's role or a part of a path.
 func userName() string {
-	if os.Getuid() == 0 {
-		return "root"
+	if who, err := user.Current(); err == nil {
+		return who.Username
 	}
-	return "user"
+	return "user" // in a container, an id may have no name
 }
 
 // isStandIn says whether the command may get a file of umwelt's making in place of the system's.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -60,6 +61,16 @@ func TestAProgramThatCannotStartHasNoRoute(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestTheUserKeepsTheirName(t *testing.T) {
+	t.Parallel()
+	who, err := user.Current()
+	must(err)
+	out, _ := setUp(t, wholeTree+anyProgram, allowExec, nil).sh("echo $(whoami) $USER $LOGNAME")
+	if want := []string{who.Username, who.Username, who.Username}; !slices.Equal(strings.Fields(out), want) {
+		t.Errorf("got %q, want %q", out, want)
 	}
 }
 

@@ -2,9 +2,7 @@ package whole
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
-	"os/user"
 	"path/filepath"
 	"strings"
 
@@ -23,9 +21,6 @@ func geminiLogin(l *launch) (err error) {
 	// Without a keyring it seals the key with the names of the machine and the user, so it must find those inside.
 	if l.hostname, err = os.Hostname(); err != nil {
 		return err
-	}
-	if who, err := user.Current(); err == nil {
-		l.standIns["/etc/passwd"] = fmt.Appendf(nil, "%s:x:%s:%s::%s:/bin/sh\n", who.Username, who.Uid, who.Gid, l.home)
 	}
 	variables, _ := readText(filepath.Join(filepath.Dir(wiring.UserFile(l.harness)), ".env")) // Gemini cannot read it either
 	if os.Getenv("GEMINI_API_KEY") != "" || strings.Contains(variables, "GEMINI_API_KEY") {
