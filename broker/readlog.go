@@ -202,8 +202,12 @@ func (r *logReader) picks(e *LogEntry) bool {
 		return false
 	case e.Timestamp.Before(q.Since):
 		return false
+	case q.Brief && e.Kind != audit.KindDecision:
+		return false
 	case e.Text == nil:
 		return !r.needsText()
+	case (q.Brief || q.Refused) && (e.Text.IsDetail() || e.Text.IsTest()):
+		return false
 	case q.Calls && e.Text.Part && len(e.Text.Accesses) == 0:
 		return false // it lists a batch of changes, and is no one decision
 	}

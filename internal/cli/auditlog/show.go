@@ -37,7 +37,7 @@ func (l Log) showCommand() *cobra.Command {
 	var s show
 	cmd := &cobra.Command{
 		Use: "show", Short: "Print the log, one record a line", Args: cobra.NoArgs,
-		Example: l.examples("show --refused --last 20", "show --project . --since 2h", "show --last 10 --follow", "show --task 8d41c07e55a2b9f3 --format json"),
+		Example: l.examples("show --refused --last 20", "show --project . --since 2h", "show --calls --last 10 --follow", "show --task 8d41c07e55a2b9f3 --format json"),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			switch {
 			case s.format != "text" && s.format != "json":
@@ -67,6 +67,7 @@ func (l Log) showCommand() *cobra.Command {
 	flags.Int64Var(&s.query.After, "after", 0, "only the records after the one with this `NUMBER`")
 	flags.IntVar(&s.query.Last, "last", 0, "only the last `N` records")
 	flags.BoolVar(&s.query.Refused, "refused", false, "only what was denied or needed a person")
+	flags.BoolVar(&s.query.Brief, "calls", false, "only one record for each call, and what it was refused as it ran")
 	flags.BoolVarP(&s.follow, "follow", "f", false, "go on printing records as they come")
 	flags.StringVar(&s.format, "format", "text", "text, or json for one object a line")
 	return cmd
@@ -131,8 +132,10 @@ func (s *show) run(cmd *cobra.Command, b *broker.Broker) (err error) {
 func recordLine(r *broker.LogEntry) string {
 	words := []string{fmt.Sprint(r.Seq), r.Timestamp.Format(time.RFC3339), cmp.Or(r.Task, "-"), string(r.Kind), r.Decision, r.Tool}
 	const shown = 3
-	what := strings.Join(r.Accesses[:min(len(r.Accesses), shown)], ", ")
-	if more := len(r.Accesses) + r.Omitted - shown; more > 0 {
+	// A command may run one program several times.
+	accesses := slices.Compact(slices.Clone(r.Accesses))
+	what := strings.Join(accesses[:min(len(accesses), shown)], ", ")
+	if more := len(accesses) + r.Omitted - shown; more > 0 {
 		what += fmt.Sprintf(" and %d more", more)
 	}
 	why := r.Reason

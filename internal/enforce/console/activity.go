@@ -48,8 +48,7 @@ func (r *recentCalls) get(ctx context.Context, b *broker.Broker) ([]logged.Call,
 	cursor, err := b.ReadLog(ctx, logged.Query{After: r.cursor, Last: maxRecent, Calls: true}, func(entry broker.LogEntry) error {
 		call := *entry.Text
 		// What a running call was allowed would drown the calls themselves.
-		isNoise := (call.Part || call.Repeat) && call.Outcome == logged.Allowed
-		if !isNoise {
+		if !call.IsDetail() && !call.IsTest() {
 			call.Text, call.Args, call.Argv, call.Accesses = wording.Shorten(fromRoot(call.Project, call.Text), maxLine), nil, nil, nil
 			fresh = append(fresh, call)
 		}

@@ -164,6 +164,19 @@ func (c *Call) Taints() []string {
 // only observed. Each interruption has one such record.
 func (c *Call) Prompted() bool { return !c.Repeat && (c.Outcome == Asked || c.Outcome == Parked) }
 
+// IsDetail says whether the record only adds to a call that has a record of its own: it logs
+// the call again, or lists what the call was allowed as it ran. A refusal is never a detail.
+func (c *Call) IsDetail() bool {
+	isAskedAgain := c.Repeat && (c.Outcome == Asked || c.Outcome == Approved)
+	return isAskedAgain || ((c.Part || c.Repeat) && c.Outcome == Allowed)
+}
+
+// DoctorConversation is where `umwelt doctor` puts its test calls to a hook.
+const DoctorConversation = "umwelt-doctor"
+
+// IsTest says whether `umwelt doctor` made the call, and no agent.
+func (c *Call) IsTest() bool { return c.Enforcer == Hook && c.Conversation == DoctorConversation }
+
 // Context returns the context in which to judge the call again.
 func (c *Call) Context() checker.Context {
 	who := checker.Context{
@@ -220,6 +233,8 @@ type Query struct {
 	Conversation string
 	// Refused picks what was denied or needed a person, and Calls each decision that still has its text.
 	Refused, Calls bool
+	// Brief picks decisions only. Like Refused, it leaves out what [Call.IsDetail] or [Call.IsTest].
+	Brief bool
 	// Last keeps only so many from the end, and Limit then only so many from the start.
 	Last, Limit int
 }

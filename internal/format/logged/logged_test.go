@@ -25,6 +25,26 @@ func TestDescribe(t *testing.T) {
 	}
 }
 
+func TestIsDetail(t *testing.T) {
+	for _, c := range []struct {
+		call logged.Call
+		want bool
+	}{
+		{logged.Call{Outcome: logged.Allowed}, false},
+		{logged.Call{Outcome: logged.Asked}, false},
+		{logged.Call{Repeat: true, Outcome: logged.Allowed}, true},
+		{logged.Call{Repeat: true, Outcome: logged.Asked}, true},
+		{logged.Call{Repeat: true, Outcome: logged.Denied}, false},
+		{logged.Call{Part: true, Outcome: logged.Allowed}, true},
+		{logged.Call{Part: true, Outcome: logged.Approved}, false},
+		{logged.Call{Part: true, Outcome: logged.Denied}, false},
+	} {
+		if got := c.call.IsDetail(); got != c.want {
+			t.Errorf("%+v: got %v, want %v", c.call, got, c.want)
+		}
+	}
+}
+
 func TestParseTime(t *testing.T) {
 	now := time.Date(2026, 5, 31, 12, 0, 0, 0, time.FixedZone("", 2*60*60))
 	for text, want := range map[string]string{

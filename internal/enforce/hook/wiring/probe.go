@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/harness"
 )
 
@@ -30,7 +31,7 @@ func (d *doctor) probe(h *harness.Harness, e entry) error {
 		Cwd     string            `json:"cwd"`
 		Tool    string            `json:"tool_name"`
 		Input   map[string]string `json:"tool_input"`
-	}{h.Protocol.ToolEvent(), "umwelt-doctor", d.dir, tool, args})
+	}{h.Protocol.ToolEvent(), logged.DoctorConversation, d.dir, tool, args})
 	if err != nil {
 		return err
 	}
