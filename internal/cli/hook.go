@@ -180,6 +180,10 @@ With --observe it only logs what it would do, until you install it without that.
 					return err
 				}
 			}
+			if filepath.IsAbs(plan.Program) && file == "" {
+				fmt.Fprintf(a.stdout, "PATH does not lead to this umwelt, so the hook names %s, which a teammate will not have.\n"+
+					"Before you commit it, put umwelt on PATH, run `umwelt hook uninstall`, and install the hook again.\n", plan.Program)
+			}
 			fmt.Fprintln(a.stdout, "Prove it with: umwelt doctor")
 			return nil
 		},
@@ -291,6 +295,10 @@ func pathFrom(dir, path string) string {
 
 func fromHere(path string) string {
 	here, _ := os.Getwd() // without it, the path stays absolute
+	// The shell may know the folder by a link, and the path by its real name.
+	if resolved, err := filepath.EvalSymlinks(here); err == nil && !worldpath.Within(path, here) {
+		here = resolved
+	}
 	return pathFrom(here, path)
 }
 

@@ -86,16 +86,17 @@ func newRootCommand(a *app) *cobra.Command {
 func newBareRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "umwelt",
-		Short: "Give an AI agent a constructed world",
-		Long: `umwelt gives an AI agent a constructed world. A YAML file says what exists, a
-policy in CSS syntax says what may be done with it, and both compile to a table
-that hooks, a broker and a sandbox consult on each call.
+		Short: "Limit what an AI agent can read, change, run and reach",
+		Long: `umwelt limits what an AI agent can read, change, run and reach. The world, a
+YAML file, says what exists. The policy, in CSS syntax, says what may be done
+with it. Begin in your repository, with the examples below.
 
 Exit status: 0 fine, 1 findings, 2 wrong usage or an unreadable file.`,
 		Example: `  umwelt init                         write a world and a policy for this repository
-  umwelt check                        report errors and warnings in them
-  umwelt explain 'file#/.env'         say why a file can or cannot be used
-  umwelt hook install claude-code     let them govern a harness`,
+  umwelt hook install claude-code     let them govern a harness
+  umwelt doctor                       check the set-up
+  umwelt explain 'git push'           say what an agent would be told, and why
+  umwelt audit show --refused         list what was denied or needed you`,
 		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
