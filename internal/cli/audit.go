@@ -22,8 +22,9 @@ func init() { register(newAuditCommand) }
 
 func newAuditCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "audit",
-		Short: "Read, export, verify and prune the log of decisions",
+		Use:        "audit",
+		SuggestFor: []string{"log", "logs", "history"},
+		Short:      "Read, export, verify and prune the log of decisions",
 		Example: `  umwelt audit show --last 20
   umwelt audit export > audit.jsonl
   umwelt audit verify audit.jsonl`,

@@ -17,8 +17,9 @@ func init() { register(newDoctorCommand) }
 
 func newDoctorCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "doctor [HARNESS...]",
-		Short: "Prove that the hooks are wired up",
+		Use:        "doctor [HARNESS...]",
+		SuggestFor: []string{"status"},
+		Short:      "Prove that the hooks are wired up",
 		Long: `Find the hook in each harness's settings, run its command as the harness would
 with a call that must be denied, find out whether the harness loads it, and say
 which rules can never apply for lack of a mode. Claude Code and Codex are started

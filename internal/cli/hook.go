@@ -57,8 +57,9 @@ func newHookCommand(a *app) *cobra.Command {
 	var relayed bool
 	var socket string
 	cmd := &cobra.Command{
-		Use:   "hook " + strings.Join(harness.HookedNames(), "|"),
-		Short: "Answer a harness's question before a tool call",
+		Use:        "hook " + strings.Join(harness.HookedNames(), "|"),
+		Short:      "Install or uninstall a harness's hook, or answer as that hook",
+		SuggestFor: []string{"install", "uninstall"},
 		Long: `Read one event of a harness on standard input, and answer in its protocol. The
 harness runs this; set that up with "umwelt hook install".
 

@@ -220,8 +220,11 @@ func newStep(entity checker.Ref, o *cascade.Outcome) Step {
 		if rule.OverriddenBy = contest(m.OverriddenBy); rule.OverriddenBy == nil {
 			standing = append(standing, m.Declaration.Value.Text)
 		}
+		rule.Against = slices.Compact(rule.Against)
 		step.Rules = append(step.Rules, rule)
 	}
+	// A pattern with braces can match by several of its alternatives, and is still one rule.
+	step.Rules = slices.CompactFunc(step.Rules, func(a, b Rule) bool { return reflect.DeepEqual(a, b) })
 	step.Value = strings.Join(slices.Compact(standing), ", ")
 	if o.Property.Kind == cascade.Permission {
 		step.Value = o.Property.Word(o.Verdict)
