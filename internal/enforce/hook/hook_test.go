@@ -168,7 +168,7 @@ func TestFailuresAreErrors(t *testing.T) {
 		`{"cwd":"$ROOT","tool_name":"Bash","tool_input":{"command":"id","command":"ls"}}`,
 		`{"cwd":"$ROOT","tool_name":"TodoWrite"}` + strings.Repeat(" ", MaxEvent),
 	} {
-		if out, err := f.raw(event); err == nil || out != "" {
+		if out, err := f.raw(event); err == nil || !strings.HasPrefix(out, `{"decision":"block","reason":"umwelt: `) {
 			t.Errorf("%.80s: got %q, %v", event, out, err)
 		}
 	}
