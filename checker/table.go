@@ -249,6 +249,23 @@ func (t *Table) Entity(entityType, id string) (*Entity, bool) {
 	return &all[i], true
 }
 
+// HasPatterns reports whether the world holds entities of a type that it does not list.
+func (t *Table) HasPatterns(entityType string) bool {
+	et := t.entityType(entityType)
+	return et != nil && slices.ContainsFunc(et.atoms, func(a atom) bool {
+		if !a.exists && !a.existsUnlessIgnored {
+			return false
+		}
+		for next := range 256 {
+			if a.ids.holds(a.ids.prefix+string([]byte{byte(next)}), true) != no {
+				return true
+			}
+		}
+		_, isListed := t.Entity(entityType, a.ids.prefix)
+		return !isListed
+	})
+}
+
 // Exists reports whether the world holds an entity, listed or by pattern,
 // whatever the policy says of it.
 func (t *Table) Exists(entityType, id string) bool {

@@ -38,7 +38,7 @@ var parts = []part{
 	{"checker", ""},
 	{"internal/base/{atomicfile,detach,diag,system,textfile,userconfig,version,walk,wording}", "internal/base/..."},
 	{"internal/pattern/{automata,gitignore,glob,ripgrep,spelling}", "internal/base/... internal/pattern/..."},
-	{"internal/format/{acc,argeffect,decimal,gitindex,gitconfig,jsonc,secretsource,snapshot,strictjson}", "internal/base/... internal/format/..."},
+	{"internal/format/{acc,argeffect,decimal,gitindex,gitconfig,jsonc,login,secretsource,snapshot,strictjson}", "internal/base/... internal/format/..."},
 	{"internal/format/logged", "checker"},
 	{"internal/harness", "internal/base/... checker"},
 	{"internal/worldpath", "internal/base/... checker internal/harness"},

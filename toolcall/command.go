@@ -62,6 +62,8 @@ func (t *tracker) effects(effects []shell.Effect) {
 			t.file(e)
 		case *shell.Selection:
 			t.selection(e)
+		case *shell.Settings:
+			t.settings(e)
 		case shell.Mention:
 			t.mention(e)
 		case shell.Variable:

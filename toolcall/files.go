@@ -118,6 +118,9 @@ func (t *tracker) fileAt(access checker.Access, at location, w counting) {
 	}
 	if access != checker.Read {
 		t.guardLinkTargets(access, at)
+	} else {
+		t.guardLogins(id, at)
+		t.guardOtherNames(id, at)
 	}
 }
 

@@ -24,6 +24,8 @@ type surroundings struct {
 	worktrees      *worldpath.Worktrees
 	guardedLinks   []guardedLink
 	linksSearched  bool
+	// search has a lock of its own.
+	search lastSearch
 }
 
 // ResolvedID returns the id of a path that is absolute and free of links.

@@ -75,6 +75,8 @@ type tracker struct {
 	guardedLinks  []guardedLink
 	linksSearched bool
 	worktrees     *worldpath.Worktrees
+	// linked holds what [Judge.LinkedSecrets] has found, by the number of folders.
+	linked map[int][]LinkedSecret
 }
 
 type fileKey struct {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/enforce/gate"
 	"github.com/umwelt-policy/umwelt/internal/review/query"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
@@ -30,7 +31,7 @@ classes) and any declared context type, as a key or in "context": {"TYPE":"ID"}.
 "requested" is the operator's request, as text, or true if it names all that is asked about.
 
 This command keeps no state, so where max-calls, max-rate or max-sum applies it says "ask".
-The state folder is hidden, as it is from an agent.`,
+The state folder is hidden, as it is from an agent, and a subfolder's own policy applies too.`,
 		Example: `  echo '{"tool":"Bash","args":{"command":"git push"}}' | umwelt decide
   echo '{"mode":"review","access":"write","entity":"file#/src/a.py"}' | umwelt decide
   echo '{"entity":"resource#memory","property":"limit"}' | umwelt decide --table policy.umwt`,
@@ -44,7 +45,9 @@ The state folder is hidden, as it is from an agent.`,
 			if err != nil {
 				return err
 			}
-			return query.Serve(judge, textfile.Decode(a.stdin), a.stdout)
+			inner := gate.OpenSubfolders(judge)
+			defer inner.Close()
+			return query.Serve(judge, inner, textfile.Decode(a.stdin), a.stdout)
 		},
 	}
 	a.addTableFlags(cmd)

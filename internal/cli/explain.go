@@ -181,7 +181,9 @@ func (x *explainer) selector(p *project.Project, text string) error {
 	if err != nil {
 		return err
 	}
-	report, err := explain.Explain(p, judge, question)
+	inner := gate.OpenSubfolders(judge)
+	defer inner.Close()
+	report, err := explain.Explain(p, judge, inner, question)
 	if err != nil {
 		return err
 	}

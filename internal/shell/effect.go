@@ -2,7 +2,7 @@ package shell
 
 import "github.com/umwelt-policy/umwelt/checker"
 
-// Effect is one thing that a command may do: a [Run], [File], [*Selection],
+// Effect is one thing that a command may do: a [Run], [File], [*Selection], [*Settings],
 // [Mention], [Copy], [Link], [Fetch], [Variable], [Patch] or [Unknown].
 type Effect interface{ effect() }
 
@@ -103,6 +103,12 @@ type Selection struct {
 	List func() ([]string, error)
 }
 
+// Settings is the printing of git's settings, or of its remotes' addresses.
+type Settings struct {
+	// HaveLogin asks git whether those hold a password or a token.
+	HaveLogin func() (bool, error)
+}
+
 // Mention is a word that names a file, but of which nothing says what the program
 // does with it. It may as well be plain text.
 type Mention struct {
@@ -168,6 +174,7 @@ type Unknown struct{ Reason string }
 func (Run) effect()        {}
 func (File) effect()       {}
 func (*Selection) effect() {}
+func (*Settings) effect()  {}
 func (Mention) effect()    {}
 func (Variable) effect()   {}
 func (Copy) effect()       {}

@@ -72,6 +72,7 @@ func (c *call) git() {
 	}
 	g := gitCall{c, c.trustedRepository()}
 	g.prints()
+	g.printsSettings()
 	g.changes()
 	g.setsUp()
 	switch c.path[0] {

@@ -181,6 +181,7 @@ func (a *analyser) follow(st *state, run Run, args []word, in stream, covered bo
 		markStartedBy(run.ID, a.effects[at:])
 	}
 	c := calls[0]
+	run.Command.Flags = append(slices.Clip(run.Command.Flags), c.signingFlags()...)
 	passes := c.passed && c.trait(usage.Wrapper)
 	run.Reach = c.reach(d.builtin && bare, len(a.effects) > at)
 	if run.Reach == Unseen || c.trait(usage.Opaque) {

@@ -60,7 +60,7 @@ func Hosts(view *gate.View) (lines []string) {
 			lines = append(lines, e.ID+" (with approval)")
 		}
 	}
-	if Possible(view) {
+	if table.HasPatterns("network") && Possible(view) {
 		lines = append(lines, "any allowed host that the world has by pattern")
 	}
 	return lines

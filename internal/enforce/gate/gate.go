@@ -80,6 +80,9 @@ var ErrState = errors.New("cannot open the state folder, so the call is denied")
 
 // Gate stands between one agent and its tools. It is safe for concurrent use.
 type Gate struct {
+	// makeScratch, in a gate without a state folder, returns one for the tables of subfolders.
+	makeScratch func() (string, error)
+
 	opts   Options
 	broker *broker.Broker
 	inward inward.Broker

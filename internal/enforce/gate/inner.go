@@ -73,7 +73,13 @@ func (g *Gate) openInner(id string) *inner {
 		return nil
 	}
 	in := &inner{id: id, dir: dir}
-	if in.source, in.err = tablecache.Open(Project{Dir: dir}, g.opts.State); in.err == nil {
+	state := g.opts.State
+	if g.makeScratch != nil {
+		if state, in.err = g.makeScratch(); in.err != nil {
+			return in
+		}
+	}
+	if in.source, in.err = tablecache.Open(Project{Dir: dir}, state); in.err == nil {
 		in.judge, in.err = toolcall.New(in.source.Table(), in.source.Root(), g.opts.Calls)
 	}
 	return in

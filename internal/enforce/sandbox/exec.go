@@ -50,6 +50,7 @@ type loading struct {
 func (s *supervisor) exec(c *notify.Call, n *node) error {
 	var plan loading
 	var before []string
+	s.noteSigning(c, n)
 	for depth := 0; ; depth++ {
 		id, err := s.startable(n)
 		if err != nil {

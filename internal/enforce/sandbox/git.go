@@ -131,6 +131,9 @@ func (s *supervisor) describeThroughGit(c *notify.Call, n *node) error {
 	if n.origin != onDisk || !n.is(unix.S_IFREG) || !s.concernsGit(n) {
 		return nil
 	}
+	if err := s.maskGitSettings(n); err != nil || n.origin == standIn {
+		return nil //nolint:nilerr // it is the opening that fails, and says why
+	}
 	served := s.git.Described(n.path, gitCaller(c, n))
 	if served == nil {
 		return nil
@@ -199,22 +202,37 @@ func (s *supervisor) gitAllowsLook(c *notify.Call, n *node) error {
 	return unix.EACCES
 }
 
-// savePlainSettings makes a rename onto git's settings, if the change is of the kind that the
-// class [checker.PlainGitSettings] stands for, and the table allows only that kind.
-func (s *supervisor) savePlainSettings(from, to *node, flags uint) (done bool, err error) {
-	if flags != 0 || !s.concernsGit(to) || from.origin != onDisk || len(to.aliases) > 0 || !gitview.IsSettings(from.path, to.path) {
+// saveSettings makes a rename onto git's settings in two cases. The change is of the kind that the
+// class [checker.PlainGitSettings] stands for, and the table allows only that kind. Or git
+// has worked on a copy without the logins, which must be put back.
+func (s *supervisor) saveSettings(from, to *node, flags uint) (done bool, err error) {
+	isSaving := flags == 0 && s.concernsGit(to) && from.origin == onDisk && len(to.aliases) == 0 && gitview.IsSettings(from.path, to.path)
+	if !isSaving || !s.isMade(from) {
+		return false, s.keepGitLogin(from, to)
+	}
+	write, isMasked := need(checker.Write, to.id, gate.Regular), s.holdsGitLogin(to)
+	isAllowed := s.run.Check(write).Verdict == checker.Allow
+	if isAllowed && !isMasked {
 		return false, nil
 	}
-	write := need(checker.Write, to.id, gate.Regular)
-	if s.run.Check(write).Verdict == checker.Allow || !s.isMade(from) {
+	content, arePlain, err := gitview.NewSettings(to.path, isMasked)
+	plain := write
+	plain.Class = checker.PlainGitSettings
+	switch {
+	case !isAllowed && arePlain && s.run.Check(plain).Verdict == checker.Allow:
+		write = plain
+	case !isMasked:
 		return false, nil
-	}
-	content, arePlain := gitview.PlainSettings(to.path)
-	if write.Class = checker.PlainGitSettings; !arePlain || s.run.Check(write).Verdict != checker.Allow {
-		return false, nil
+	case err != nil:
+		return false, err
 	}
 	if err := s.permit(from.caller, append(s.removalNeeds(from), write)...); err != nil {
 		return false, err
+	}
+	if !arePlain {
+		if err := s.keep(to); err != nil {
+			return false, err
+		}
 	}
 	if err := s.changing.during(unix.LOCK_EX, func() error { return gitview.SaveSettings(to.path, content) }); err != nil {
 		return false, err

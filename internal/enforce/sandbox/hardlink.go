@@ -63,6 +63,9 @@ func (s *supervisor) hardLink(c *notify.Call, from *node) error {
 	if err := s.gitAllowsMove(c, from, &to, false); err != nil {
 		return err
 	}
+	if s.holdsGitLogin(from) {
+		return unix.EXDEV
+	}
 	kind := from.kind()
 	// Whoever has the new name can write the file. A program that may only read it makes a copy instead.
 	if slices.ContainsFunc(s.changeNeeds(from, checker.Write, kind), func(n gate.Need) bool { return s.run.Check(n).Verdict != checker.Allow }) {
@@ -97,6 +100,10 @@ func (s *supervisor) hardLink(c *notify.Call, from *node) error {
 func (s *supervisor) reachAlone(n *node) (int, error) {
 	if !s.isChangedOnHost(n) || !n.is(unix.S_IFREG) || n.info.Nlink <= 1 {
 		return s.reach(n)
+	}
+	// The copy could be read.
+	if err := s.checkOtherNames(n); err != nil {
+		return -1, err
 	}
 	names := s.links.namesOf(&n.info, s.root, n.path)
 	mayWrite := func(name string) bool {

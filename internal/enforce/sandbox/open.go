@@ -120,9 +120,15 @@ func (s *supervisor) openToRead(c *notify.Call, n *node, o opening) (int, error)
 	if n.zone != governed && n.zone != private && !n.forHarness && s.mustNotBeCopied(c, n) {
 		return -1, unix.EACCES
 	}
-	fd, err := o.again(n.fd)
-	if err != nil {
+	if err := s.checkOtherNames(n); err != nil {
 		return -1, err
+	}
+	if err := s.maskGitSettings(n); err != nil {
+		return -1, err
+	}
+	fd, err := o.again(n.fd)
+	if err != nil || n.origin == standIn {
+		return fd, err
 	}
 	return s.throughGit(c, n, fd)
 }
@@ -141,6 +147,11 @@ func (s *supervisor) openToWrite(c *notify.Call, n *node, o opening) (int, error
 	}
 	if err := s.permit(n.caller, needs...); err != nil {
 		return -1, err
+	}
+	if o.reads {
+		if err := s.keepGitLogin(n); err != nil {
+			return -1, err
+		}
 	}
 	if n.origin != onDisk || !s.isChangedOnHost(n) {
 		return o.again(n.fd) // the mount decides

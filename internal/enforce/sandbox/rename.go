@@ -33,7 +33,7 @@ func (s *supervisor) rename(c *notify.Call, from *node) error {
 	if err := s.gitAllowsMove(c, from, &to, exchanges); err != nil {
 		return err
 	}
-	if done, err := s.savePlainSettings(from, &to, flags); done || err != nil {
+	if done, err := s.saveSettings(from, &to, flags); done || err != nil {
 		return err
 	}
 	switch {

@@ -132,7 +132,7 @@ func (s *supervisor) leavesToKernel(c *notify.Call) bool {
 		return s.run.Sees(s.idOf(name), gate.Folder)
 	}
 	// A listing has just shown it as a plain file, so it is no pipe of the host's.
-	return s.isFree(name, false)
+	return s.isFree(name, false) && !s.hasLinkedSecrets()
 }
 
 // leavesFolderToKernel says that the kernel may open a folder that is shown. Should

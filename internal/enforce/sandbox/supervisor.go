@@ -52,6 +52,8 @@ type supervisor struct {
 	changing      changeLock
 	peers         peers
 	links         linkIndex
+	secrets       linkedSecrets
+	cleaned       cleanedFiles
 	free          freeFiles
 	memory        memoryMap
 	listed        listedFolder
@@ -110,6 +112,7 @@ func (s *supervisor) release() {
 		s.holder.close()
 	}
 	s.memory.close()
+	s.cleaned.close()
 	s.listed.set(0, "")
 	_, _ = unix.Close(s.host), unix.Close(s.changing.fd)
 	if s.place != nil {
@@ -171,6 +174,9 @@ func (s *supervisor) carryOut(c *notify.Call) (notify.Reply, error) {
 		return notify.Reply{}, err
 	}
 	defer n.close()
+	if err := s.standInForHidden(c, &n); err != nil {
+		return notify.Reply{}, err
+	}
 	switch c.Op {
 	case notify.Open:
 		return s.open(c, &n)

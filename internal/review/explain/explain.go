@@ -78,13 +78,14 @@ type explainer struct {
 	project   *project.Project
 	reference *cascade.Reference
 	judge     *toolcall.Judge
+	inner     query.Subfolders
 	report    *Report
 }
 
 // Explain answers a question. Unless it names an access, a file is explained
 // for reading and writing, and for deleting if that comes out otherwise. The
 // judge is that of the project's table on this machine.
-func Explain(p *project.Project, judge *toolcall.Judge, q *query.Query) (*Report, error) {
+func Explain(p *project.Project, judge *toolcall.Judge, inner query.Subfolders, q *query.Query) (*Report, error) {
 	asked := *q
 	entityType, _, _ := strings.Cut(q.Entity, "#")
 	asked.Access = cmp.Or(q.Access, checker.AccessTo(entityType).String())
@@ -93,7 +94,7 @@ func Explain(p *project.Project, judge *toolcall.Judge, q *query.Query) (*Report
 		return nil, err
 	}
 	req.Own = judge.Ownership(req)
-	x := explainer{project: p, judge: judge, reference: &cascade.Reference{Sheet: p.Sheet, Withheld: compile.Withheld(p.World)}, report: &Report{Entity: name(req.Type, req.ID), Accesses: []Access{}}}
+	x := explainer{project: p, judge: judge, inner: inner, reference: &cascade.Reference{Sheet: p.Sheet, Withheld: compile.Withheld(p.World)}, report: &Report{Entity: name(req.Type, req.ID), Accesses: []Access{}}}
 	x.reference.GuardPatterns, x.reference.GuardIDs = compile.Guards(p.World, p.Sheet)
 	accesses := []checker.Access{req.Access}
 	if req.Type == "file" && q.Access == "" {
@@ -159,8 +160,8 @@ func (x *explainer) access(req *checker.Request) error {
 	if deciding.By != nil {
 		out.Source = deciding.By.Declaration.Span.String()
 	}
-	// An enforcer also looks at the disk, which can only lower the answer.
-	switch enforced := x.judge.Check(req); {
+	// An enforcer also looks at the disk and at the policies in subfolders, which can only lower the answer.
+	switch enforced := x.inner.NarrowAccess(*req, x.judge.Check(req)); {
 	case enforced.Verdict < deciding.Verdict:
 		out.Decision, out.Reason, out.Source = enforced.Verdict.String(), enforced.Reason, enforced.Source
 	case enforced.Verdict > deciding.Verdict:

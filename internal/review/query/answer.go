@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/checker"
+	"github.com/umwelt-policy/umwelt/internal/worldpath"
 	"github.com/umwelt-policy/umwelt/toolcall"
 )
 
@@ -32,8 +33,25 @@ type Answer struct {
 
 func refusal(err error) Answer { return Answer{Decision: checker.Deny.String(), Reason: err.Error()} }
 
-// Answer answers a query. Any error is a denial.
-func (q *Query) Answer(judge *toolcall.Judge) Answer {
+// Subfolders lowers a decision to what the policies in subfolders allow.
+type Subfolders interface {
+	NarrowCall(cwd string, result *toolcall.Result) checker.Decision
+	NarrowAccess(request checker.Request, d checker.Decision) checker.Decision
+}
+
+// onePolicy is the [Subfolders] of a table that is looked at by itself.
+type onePolicy struct{}
+
+func (onePolicy) NarrowCall(_ string, result *toolcall.Result) checker.Decision {
+	return result.Decision
+}
+
+func (onePolicy) NarrowAccess(_ checker.Request, d checker.Decision) checker.Decision { return d }
+
+// Answer answers a query by one table. Any error is a denial.
+func (q *Query) Answer(judge *toolcall.Judge) Answer { return q.answer(judge, onePolicy{}) }
+
+func (q *Query) answer(judge *toolcall.Judge, inner Subfolders) Answer {
 	table := judge.Table()
 	if q.Entity == "" {
 		if q.Tool == "" || q.Access != "" || q.Property != "" || q.Command != nil || q.Own != nil || q.Method+q.Scheme+q.Path+string(q.Port) != "" {
@@ -44,7 +62,7 @@ func (q *Query) Answer(judge *toolcall.Judge) Answer {
 		for i := range result.Accesses {
 			taints = append(taints, table.Taints(&result.Accesses[i].Request)...)
 		}
-		return decided(result.Decision, taints)
+		return decided(inner.NarrowCall(worldpath.Join(judge.Root(), q.Cwd), &result), taints)
 	}
 	req, err := q.Request()
 	if err != nil {
@@ -56,7 +74,7 @@ func (q *Query) Answer(judge *toolcall.Judge) Answer {
 	stated := req.Own
 	req.Own = judge.Ownership(req)
 	if q.Property == "" {
-		return decided(judge.Check(req), table.Taints(req))
+		return decided(inner.NarrowAccess(*req, judge.Check(req)), table.Taints(req))
 	}
 	// Every type has every `--name`, but the table knows only those that a rule sets.
 	if !table.HasProperty(req.Type, q.Property) && !strings.HasPrefix(q.Property, "--") {
@@ -69,6 +87,7 @@ func (q *Query) Answer(judge *toolcall.Judge) Answer {
 		target.Own = judge.Ownership(&target)
 		value, ok = throughLink(table, &target, q.Property, value, ok)
 	}
+	value = narrowedValue(inner, *req, q.Property, value)
 	if !ok {
 		return Answer{Value: json.RawMessage("null")}
 	}
@@ -77,6 +96,20 @@ func (q *Query) Answer(judge *toolcall.Judge) Answer {
 		return refusal(err)
 	}
 	return Answer{Value: bytes.TrimSpace(text.Bytes()), Source: value.Source}
+}
+
+// narrowedValue gives a file no permission that a subfolder's policy refuses.
+func narrowedValue(inner Subfolders, req checker.Request, property string, value checker.Value) checker.Value {
+	access, isPermission := map[string]checker.Access{"visible": checker.Read, "editable": checker.Write}[property]
+	if !isPermission {
+		return value
+	}
+	texts := []string{checker.Deny: "false", checker.Ask: "ask", checker.Allow: "true"}
+	req.Access = access
+	if d := inner.NarrowAccess(req, checker.Decision{Verdict: checker.Allow}); int(d.Verdict) < slices.Index(texts, value.Text) {
+		value.Text, value.Source = texts[d.Verdict], d.Source
+	}
+	return value
 }
 
 // Check answers a query about one access from the table alone. The disk is not looked
@@ -130,8 +163,11 @@ func encoder(w io.Writer) *json.Encoder {
 	return e
 }
 
-// Serve answers each line of in with one line on out, as soon as it is read.
-func Serve(judge *toolcall.Judge, in io.Reader, out io.Writer) error {
+// Serve answers each line of in with one line on out, as soon as it is read. inner may be nil.
+func Serve(judge *toolcall.Judge, inner Subfolders, in io.Reader, out io.Writer) error {
+	if inner == nil {
+		inner = onePolicy{}
+	}
 	reader, writer := bufio.NewReaderSize(in, 64<<10), bufio.NewWriter(out)
 	answers := encoder(writer)
 	var line []byte
@@ -148,7 +184,7 @@ func Serve(judge *toolcall.Judge, in io.Reader, out io.Writer) error {
 		if more {
 			continue
 		}
-		if err := answers.Encode(answerLine(judge, line, number)); err != nil {
+		if err := answers.Encode(answerLine(judge, inner, line, number)); err != nil {
 			return err
 		}
 		// A caller that waits for this answer has sent no further whole line.
@@ -161,10 +197,10 @@ func Serve(judge *toolcall.Judge, in io.Reader, out io.Writer) error {
 	}
 }
 
-func answerLine(judge *toolcall.Judge, line []byte, number int) Answer {
+func answerLine(judge *toolcall.Judge, inner Subfolders, line []byte, number int) Answer {
 	q, err := Parse(line, judge.Table().DeclaredContexts()...)
 	if err != nil {
 		return refusal(fmt.Errorf("line %d: %w", number, err))
 	}
-	return q.Answer(judge)
+	return q.answer(judge, inner)
 }

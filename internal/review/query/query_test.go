@@ -24,7 +24,7 @@ func FuzzServe(f *testing.F) {
 	f.Add(`{"entity":"network#a.test","property":"allow","method":"GET","port":443,"context":{"a":"b"}}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		var out strings.Builder
-		if err := query.Serve(judge, strings.NewReader(text), &out); err != nil {
+		if err := query.Serve(judge, nil, strings.NewReader(text), &out); err != nil {
 			t.Fatal(err)
 		}
 		lines, answers := slices.Collect(strings.Lines(text)), slices.Collect(strings.Lines(out.String()))

@@ -153,7 +153,7 @@ func (v *View) Missed(name string) {
 
 // Change is called before a file is made, or opened for writing or truncated.
 func (v *View) Change(name string, caller Caller) error {
-	if strings.HasPrefix(path.Base(name), draftPrefix) {
+	if IsDraft(name) {
 		return Refusal{"the name is the sandbox's own"}
 	}
 	if s, rest := v.storeOf(name); s != nil {

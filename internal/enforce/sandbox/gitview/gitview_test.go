@@ -178,7 +178,7 @@ func TestPlainSettings(t *testing.T) {
 		name := root + "/.git/config"
 		held, err := os.OpenFile(name+".lock", os.O_WRONLY|os.O_APPEND, 0)
 		must(t, err)
-		content, got := PlainSettings(name)
+		content, got, _ := NewSettings(name, false)
 		if got {
 			must(t, SaveSettings(name, content))
 		}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -17,16 +18,27 @@ import (
 // draftPrefix starts the name of a file that the view is writing, which no command may touch.
 const draftPrefix = ".umwelt-draft-"
 
-// IsSettings reports whether a rename is that by which git saves a repository's settings.
-func IsSettings(from, to string) bool { return path.Base(to) == "config" && from == to+".lock" }
+// IsDraft reports whether a file is one that the view is writing.
+func IsDraft(name string) bool { return strings.HasPrefix(path.Base(name), draftPrefix) }
 
-// PlainSettings returns what such a rename would save, if that differs from the present settings
-// only in what can neither run a program nor name a host. Git rewrites the whole file to delete
-// a branch, or to note which one it follows.
-func PlainSettings(to string) (content []byte, arePlain bool) {
+// IsSettings reports whether a rename is that by which git saves a repository's settings.
+func IsSettings(from, to string) bool {
+	return oneOf("config config.worktree", path.Base(to)) && from == to+".lock"
+}
+
+// NewSettings returns what such a rename is to save, with the logins back in if git was served a masked
+// file. arePlain says that it differs from the present settings only in what can neither run a program
+// nor name a host. Git rewrites the whole file to delete a branch, or to note which one it follows.
+func NewSettings(to string, wasMasked bool) (content []byte, arePlain bool, err error) {
 	before, oldErr := readExactly(to)
 	after, newErr := readExactly(to + ".lock")
-	return after, oldErr == nil && newErr == nil && differHarmlessly(before, after)
+	if err := errors.Join(oldErr, newErr); err != nil {
+		return nil, false, err
+	}
+	if wasMasked {
+		after = []byte(gitconfig.Unmasked(string(after), string(before)))
+	}
+	return after, differHarmlessly(before, after), nil
 }
 
 // SaveSettings makes the rename in place of the caller, with the content that was judged.
@@ -38,7 +50,7 @@ func SaveSettings(to string, content []byte) error {
 	}
 	defer unix.Close(dir)
 	var old unix.Stat_t
-	if err := unix.Fstatat(dir, "config", &old, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+	if err := unix.Fstatat(dir, path.Base(to), &old, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return err
 	}
 	draft := draftPrefix + rand.Text()
@@ -49,12 +61,12 @@ func SaveSettings(to string, content []byte) error {
 	file := os.NewFile(uintptr(fd), draft)
 	_, err = file.Write(content)
 	if err = errors.Join(err, file.Chmod(os.FileMode(old.Mode).Perm()), file.Close()); err == nil {
-		err = unix.Renameat(dir, draft, dir, "config")
+		err = unix.Renameat(dir, draft, dir, path.Base(to))
 	}
 	if err != nil {
 		return errors.Join(err, unix.Unlinkat(dir, draft, 0))
 	}
-	return unix.Unlinkat(dir, "config.lock", 0)
+	return unix.Unlinkat(dir, path.Base(to)+".lock", 0)
 }
 
 func differHarmlessly(before, after []byte) bool {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/format/gitconfig"
+	"github.com/umwelt-policy/umwelt/internal/format/login"
 )
 
 // gitKeys are the settings of the user's that hold inside. Left out are those
@@ -27,6 +28,8 @@ type gitSettings struct {
 	*finder
 	// files counts those that have been read or carried in.
 	files int
+	// signs says that one of them turns signing on or off.
+	signs bool
 }
 
 // carryGitSettings writes ~/.gitconfig from the files that git would read outside.
@@ -43,6 +46,9 @@ func (f *finder) carryGitSettings() {
 	entries := []gitconfig.Entry{{Section: "uploadpack", Name: "allowfilter", Value: "true"}}
 	for _, file := range files {
 		entries = append(entries, g.read(file)...)
+	}
+	if g.signs {
+		entries = append(entries, g.inProject(noSigner())...)
 	}
 	f.homeFiles[".gitconfig"] = gitconfig.Format(entries)
 	for _, name := range []string{"ignore", "attributes"} {
@@ -94,6 +100,11 @@ func (g *gitSettings) read(file string) (kept []gitconfig.Entry) {
 				e.Value = g.carry(g.hostSettings(g.expand(e.Value, file)))
 			}
 			kept = append(kept, e)
+		case key == "core.hookspath":
+			kept = append(kept, g.reachHooks(e, file))
+		case matchesAny(signingKeys, key):
+			g.signs = true
+			kept = append(kept, g.inProject([]gitconfig.Entry{e})...)
 		case isHarmless(e):
 			kept = append(kept, e)
 		}
@@ -112,13 +123,9 @@ func isHarmless(e gitconfig.Entry) bool {
 }
 
 // holdsCredentialURL reports whether a text has a URL with a password or token in it.
-func holdsCredentialURL(text string) bool {
-	for _, url := range urlsIn(text) {
-		if hasUser(url) && !strings.HasPrefix(url, "git@") {
-			return true
-		}
-	}
-	return false
+func holdsCredentialURL(text string) (holds bool) {
+	login.ReplaceURLs(text, func(u *login.URL) { holds = holds || (u.User != "" && u.User != "git") })
+	return holds
 }
 
 // expand returns the path that a name in a settings file stands for. It keeps a final slash.

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-policy/umwelt/internal/base/textfile"
+	"github.com/umwelt-policy/umwelt/internal/format/login"
 	"github.com/umwelt-policy/umwelt/internal/worldpath"
 )
 
@@ -24,12 +25,14 @@ var settingsFiles = []settingsFile{
 		engine-strict audit fund package-lock update-notifier min-release-age minimum-release-age before prefer-offline nodedir`},
 	{"$PIP_CONFIG_FILE $XDG_CONFIG_HOME/pip/pip.conf ~/.config/pip/pip.conf", ".config/pip/pip.conf", pipKeys},
 	{"~/.pip/pip.conf", ".pip/pip.conf", pipKeys},
-	{"$CARGO_HOME/config.toml ~/.cargo/config.toml", ".cargo/config.toml", `alias.* build.jobs build.rustflags build.target build.incremental
-		target.*.linker target.*.rustflags profile.* source.*.replace-with source.*.registry registries.*.index net.offline net.retry`},
+	{"$CARGO_HOME/config.toml ~/.cargo/config.toml", ".cargo/config.toml", cargoKeys},
 	{"$MISE_GLOBAL_CONFIG_FILE $XDG_CONFIG_HOME/mise/config.toml ~/.config/mise/config.toml", ".config/mise/config.toml", "tools.* settings.idiomatic_*"},
 }
 
 const goSettings = "$GOENV $XDG_CONFIG_HOME/go/env ~/.config/go/env"
+
+const cargoKeys = `alias.* build.jobs build.rustflags build.target build.incremental target.*.linker target.*.rustflags profile.*
+	source.*.replace-with source.*.registry registries.*.index registry.default net.offline net.retry`
 
 const pipKeys = "*.index-url *.extra-index-url *.require-virtualenv *.only-binary *.disable-pip-version-check *.timeout"
 
@@ -51,7 +54,7 @@ func (f *finder) hostSettings(name string) []byte {
 
 func (f *finder) carrySettings() {
 	for _, file := range settingsFiles {
-		if kept := keepSettings(f.hostSettings(f.locate(file.from)), file.keys); kept != nil {
+		if kept, _ := keepSettings(f.hostSettings(f.locate(file.from)), file.keys); kept != nil {
 			f.homeFiles[file.to] = kept
 		}
 	}
@@ -63,23 +66,32 @@ func (f *finder) carrySettings() {
 	}
 }
 
-// keepSettings returns the settings of an INI or TOML file that fit some keys and hold no credential.
-func keepSettings(text []byte, keys string) (kept []byte) {
+// keepSettings returns the settings of an INI or TOML file that fit some keys, without
+// credentials. It also says whether one that was left out has a URL, and so may name a registry.
+func keepSettings(text []byte, keys string) (kept []byte, losesURL bool) {
 	var section, header string
 	for _, line := range logicalLines(strings.TrimPrefix(string(text), "\ufeff")) {
 		if strings.HasPrefix(line, "[") {
 			name, _, _ := strings.Cut(line, "]")
-			section, header = strings.TrimSpace(name[1:])+".", name+"]\n"
+			header, _ = withoutCredential(name + strings.Repeat("]", strings.Count(name, "[")) + "\n")
+			section = strings.Trim(name, "[ \t") + "."
 			continue
 		}
-		name, _, isSetting := strings.Cut(line, "=")
+		name, value, isSetting := strings.Cut(line, "=")
 		// To a pattern, a slash would end the name.
 		key := strings.ReplaceAll(section+strings.TrimSpace(name), "/", ".")
-		if isSetting && matchesAny(keys, key) && !holdsCredential(header+line) {
-			kept, header = append(kept, header+line+"\n"...), ""
+		if !isSetting || !matchesAny(keys, key) {
+			continue
+		}
+		// A scope or a registry may have any name, so only the key's last word counts.
+		value, isClean := withoutCredential(value)
+		if isClean && !namesCredential(key[strings.LastIndexAny(key, ".:")+1:]) {
+			kept, header = append(kept, header+login.WithoutLogins(name)+"="+value+"\n"...), ""
+		} else if strings.Contains(value, "://") {
+			losesURL = true
 		}
 	}
-	return kept
+	return kept, losesURL
 }
 
 // logicalLines returns a file's lines without comments. A value that goes on in

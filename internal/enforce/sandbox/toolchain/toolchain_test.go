@@ -112,16 +112,16 @@ func TestSettingsLoseTheirCredentials(t *testing.T) {
 	)
 	found := find(t, r, "GOFLAGS=-mod=mod GOPROXY=https://u:CANARY@p.example CONDA_TOKEN=CANARY PATH=/b:/a")
 	for name, want := range map[string]string{
-		".npmrc":               "registry=https://r.example/\nignore-scripts=true\n",
-		".cargo/config.toml":   "[build]\nrustflags = [\n  \"-C\", \"a=b\",\n  ]\n",
-		".config/pip/pip.conf": "[global]\ntimeout = 5\n",
+		".npmrc":               "registry=https://r.example/\n@a:registry=https://r.example/\nignore-scripts=true\n",
+		".cargo/config.toml":   "[build]\nrustflags = [\n  \"-C\", \"a=b\",\n  ]\n[registries.a]\nindex = \"https://r.example/withheld/\"\n",
+		".config/pip/pip.conf": "[global]\nextra-index-url =\n  https://a.example\n  https://b.example\ntimeout = 5\n",
 	} {
 		if diff := cmp.Diff(want, string(found.HomeFiles[name])); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}
 	env := strings.Join(found.Env, " ")
-	if strings.Contains(env, "CANARY") || !strings.Contains(env, "GOFLAGS=-mod=mod") || !strings.Contains(env, "PATH=/b:/a") {
+	if strings.Contains(env, "CANARY") || !strings.Contains(env, "GOFLAGS=-mod=mod") || !strings.Contains(env, "GOPROXY=https://p.example") || !strings.Contains(env, "PATH=/b:/a") {
 		t.Errorf("the environment is %s", env)
 	}
 }

@@ -1,7 +1,10 @@
 package toolchain
 
 import (
+	"slices"
 	"strings"
+
+	"github.com/umwelt-policy/umwelt/internal/format/login"
 )
 
 // passed are the variables that choose a toolchain or change what it builds.
@@ -22,7 +25,8 @@ const passed = `
 
 func (f *finder) passVariables() {
 	for name := range strings.FieldsSeq(passed) {
-		if value, set := f.host[name]; set && !holdsCredential(value) {
+		value, set := f.host[name]
+		if value, isClean := withoutCredential(value); set && isClean {
 			f.env[name] = value
 		}
 	}
@@ -47,49 +51,46 @@ func (f *finder) passVariables() {
 // credentialWords are what a setting that holds a credential is called.
 var credentialWords = []string{"token", "password", "passwd", "secret", "credential", "authorization", "_auth", "apikey", "api_key", "api-key", "bearer"}
 
-// holdsCredential reports whether a setting may hold a credential: it names one,
-// or it has a URL with a user, a query, or a long random word in its path.
-func holdsCredential(text string) bool {
+func namesCredential(text string) bool {
 	lower := strings.ToLower(text)
-	for _, word := range credentialWords {
-		if strings.Contains(lower, word) {
-			return true
-		}
-	}
-	for _, url := range urlsIn(text) {
-		if hasUser(url) || strings.Contains(url, "?") || hasRandomWord(url) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(credentialWords, func(word string) bool { return strings.Contains(lower, word) })
 }
 
-// urlsIn returns what follows "://" in each URL of a text.
-func urlsIn(text string) []string {
-	urls := strings.Split(text, "://")[1:]
-	for i, url := range urls {
-		if end := strings.IndexAny(url, " \t\r\n\"'\x00"); end >= 0 {
-			urls[i] = url[:end]
+// withheld stands in a URL's path for a key.
+const withheld = "withheld"
+
+// withoutCredential returns a value whose URLs have lost their logins, and the keys that some
+// registries put in the path. Were such a setting left out, its tool would turn to the public
+// registry. It is not clean if the rest names a credential.
+func withoutCredential(value string) (cleaned string, isClean bool) {
+	cleaned = login.ReplaceURLs(value, func(u *login.URL) {
+		u.DropLogin()
+		words, followsName := strings.Split(u.Rest, "/"), false
+		for i, word := range words {
+			if isRandom(word) || (followsName && word != "") {
+				// In a list such as GOPROXY, the next URL's scheme follows.
+				words[i] = withheld + word[strings.IndexAny(word+",", ",|"):]
+			}
+			followsName = namesCredential(word)
 		}
-	}
-	return urls
+		u.Rest = strings.Join(words, "/")
+	})
+	return cleaned, !namesCredential(withoutURLs(cleaned))
 }
 
-func hasUser(url string) bool {
-	authority, _, _ := strings.Cut(url, "/")
-	return strings.Contains(authority, "@")
+func withoutURLs(text string) string {
+	return login.ReplaceURLs(text, func(u *login.URL) { *u = login.URL{} })
+}
+
+// holdsCredential reports whether a setting may hold a credential.
+func holdsCredential(text string) bool {
+	cleaned, isClean := withoutCredential(text)
+	return !isClean || cleaned != text
 }
 
 // minRandomWord is the length from which letters mixed with digits are taken for a key.
 const minRandomWord = 16
 
-// hasRandomWord finds the keys that some registries put in a URL's path.
-func hasRandomWord(url string) bool {
-	_, rest, _ := strings.Cut(url, "/")
-	for word := range strings.SplitSeq(rest, "/") {
-		if len(word) >= minRandomWord && strings.ContainsAny(word, "0123456789") {
-			return true
-		}
-	}
-	return false
+func isRandom(word string) bool {
+	return len(word) >= minRandomWord && strings.ContainsAny(word, "0123456789")
 }
