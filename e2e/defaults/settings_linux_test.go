@@ -76,7 +76,7 @@ func TestAHiddenNpmrcKeepsItsRegistry(t *testing.T) {
 	m.keepsSecret("npm config get @corp:registry", "https://npm.example/")
 	m.keepsSecret(m.script("cat .npmrc; test -f .yarnrc.yml && cat .yarnrc.yml"), "npmRegistryServer: https://npm.example")
 	m.keepsSecret(m.script("test -f .cargo/config.toml && cat .cargo/config.toml"), "give the credential a line of its own")
-	m.works("allow", m.script("! echo x >> .npmrc; git add -A; git add .npmrc; echo staged $(git diff --cached --name-only)."), "staged.")
+	m.works("allow", m.script("! echo x >> .npmrc; git add -A; git add .npmrc; echo staged $(git diff --cached --name-only)."), "staged .")
 	m.ask("deny", "Read", map[string]string{"file_path": m.root + "/.npmrc"})
 }
 

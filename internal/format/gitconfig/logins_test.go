@@ -28,8 +28,8 @@ func TestMasked(t *testing.T) {
 		if diff := cmp.Diff(want, Masked(c[0])); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
-		const added = "[user]\nname = A\n"
-		if diff := cmp.Diff(added+c[0], Unmasked(added+want, c[0])); diff != "" {
+		const added = "\n[user]\nname = A\n"
+		if diff := cmp.Diff(c[0]+added, Unmasked(want+added, c[0])); diff != "" {
 			t.Errorf("put back (-want +got):\n%s", diff)
 		}
 	}
