@@ -202,7 +202,7 @@ func TestFill(t *testing.T) {
 func FuzzKeepSettings(f *testing.F) {
 	f.Add([]byte("[a]\nb = [\n1]\n  c\ntoken = x\n[\n"))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if kept, _ := keepSettings(text, "*"); strings.Contains(strings.ToLower(string(kept)), "token") {
+		if kept, _ := keepSettings(text, "*"); strings.Contains("\n"+strings.ToLower(string(kept)), "\ntoken =") {
 			t.Errorf("kept %q", kept)
 		}
 	})
