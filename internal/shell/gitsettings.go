@@ -12,7 +12,9 @@ import (
 
 // printsSettings follows the subcommands that print settings or the addresses of remotes.
 func (g gitCall) printsSettings() {
-	first := func(verbs ...string) bool { return len(g.operands) > 0 && (g.operands[0].open || oneOf(g.operands[0].text, verbs...)) }
+	first := func(verbs ...string) bool {
+		return len(g.operands) > 0 && (g.operands[0].open || oneOf(g.operands[0].text, verbs...))
+	}
 	sub := g.path[0]
 	switch {
 	case g.repo == nil:
