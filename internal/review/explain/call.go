@@ -11,6 +11,7 @@ import (
 	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/compile"
+	"github.com/umwelt-policy/umwelt/internal/base/wording"
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/review/replay"
@@ -191,7 +192,7 @@ func (r *CallReport) Text(colour bool) string {
 	}
 	p.WriteString("\n=> " + p.verdict(r.Decision))
 	if n := len(r.Causes) + r.More; n > 0 {
-		p.WriteString(", with " + replay.Count(n, "cause"))
+		p.WriteString(", with " + wording.Count(n, "cause"))
 	}
 	return p.String() + "\n"
 }

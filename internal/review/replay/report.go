@@ -11,6 +11,7 @@ import (
 
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/wording"
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
 )
 
@@ -88,14 +89,6 @@ func Shorten(text string, most int) string {
 	return diag.Printable(text)
 }
 
-// Count returns a number with its noun.
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 // maxShown is how many characters of a call are shown in a list.
 const maxShown = 160
 
@@ -106,9 +99,9 @@ func (r *Report) WriteText(w io.Writer) error {
 	for _, kind := range [][2]string{{"allow", "deny"}, {"ask", "deny"}, {"allow", "ask"}, {"deny", "allow"}, {"deny", "ask"}, {"ask", "allow"}} {
 		r.writeKind(&text, kind[0], kind[1])
 	}
-	fmt.Fprintf(&text, "%d of %s would get another answer.\n", len(r.Changed), Count(r.Calls, "call"))
+	fmt.Fprintf(&text, "%d of %s would get another answer.\n", len(r.Changed), wording.Count(r.Calls, "call"))
 	for _, why := range slices.Sorted(maps.Keys(r.Obstacles)) {
-		fmt.Fprintf(&text, "%s could not be judged again: %s.\n", Count(r.Obstacles[why], "more call"), why)
+		fmt.Fprintf(&text, "%s could not be judged again: %s.\n", wording.Count(r.Obstacles[why], "more call"), why)
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
@@ -139,7 +132,7 @@ func (r *Report) writeKind(text *strings.Builder, before, after string) {
 		return
 	}
 	slices.SortStableFunc(groups, func(a, b *group) int { return b.count - a.count })
-	fmt.Fprintf(text, "%s → %s: %s\n", before, after, Count(total, "call"))
+	fmt.Fprintf(text, "%s → %s: %s\n", before, after, wording.Count(total, "call"))
 	for _, g := range groups {
 		fmt.Fprintf(text, "  %4d×  %s", g.count, Shorten(strings.TrimSpace(g.last.Tool+"  "+g.last.Call), maxShown))
 		if g.last.Record != 0 {

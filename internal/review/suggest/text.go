@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/umwelt-policy/umwelt/internal/base/wording"
 	"github.com/umwelt-policy/umwelt/internal/review/replay"
 )
 
@@ -29,7 +30,7 @@ func (c *Cause) Text() string {
 		return ""
 	}
 	lines := []string{
-		fmt.Sprintf("Needed to spare %s, such as: %s", replay.Count(c.Removed, "prompt"), quote(c.Example, maxQuoted)),
+		fmt.Sprintf("Needed to spare %s, such as: %s", wording.Count(c.Removed, "prompt"), quote(c.Example, maxQuoted)),
 		"It also allows " + quote(c.Also, 3*maxQuoted),
 	}
 	if len(c.Excepts) > 0 {
@@ -67,12 +68,12 @@ func (r *Report) WriteSummary(w io.Writer) {
 			rules++
 		}
 	}
-	fmt.Fprintf(w, "The policy asks about %d of %s.", r.Prompts, replay.Count(r.Calls, "call"))
+	fmt.Fprintf(w, "The policy asks about %d of %s.", r.Prompts, wording.Count(r.Calls, "call"))
 	if rules > 0 {
-		fmt.Fprintf(w, " With %s it would ask about %d.", replay.Count(rules, "more rule"), r.Prompts-r.Removed)
+		fmt.Fprintf(w, " With %s it would ask about %d.", wording.Count(rules, "more rule"), r.Prompts-r.Removed)
 	}
 	if r.Unjudged > 0 {
-		fmt.Fprintf(w, " %s could not be judged again.", replay.Count(r.Unjudged, "more call"))
+		fmt.Fprintf(w, " %s could not be judged again.", wording.Count(r.Unjudged, "more call"))
 	}
 	fmt.Fprintln(w)
 	if len(left) > 0 {

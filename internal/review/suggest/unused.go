@@ -11,6 +11,7 @@ import (
 	"github.com/umwelt-policy/umwelt/cascade"
 	"github.com/umwelt-policy/umwelt/checker"
 	"github.com/umwelt-policy/umwelt/internal/base/diag"
+	"github.com/umwelt-policy/umwelt/internal/base/wording"
 	"github.com/umwelt-policy/umwelt/internal/format/logged"
 	"github.com/umwelt-policy/umwelt/internal/project"
 	"github.com/umwelt-policy/umwelt/internal/review/replay"
@@ -215,9 +216,9 @@ func (i *Idle) WriteGrants(w io.Writer) error {
 
 // WriteSummary says what the list rests on.
 func (i *Idle) WriteSummary(w io.Writer) {
-	fmt.Fprintf(w, "%s could be deleted with no change for any of %s.", replay.Count(len(i.Grants), "grant"), replay.Count(i.Calls, "call"))
+	fmt.Fprintf(w, "%s could be deleted with no change for any of %s.", wording.Count(len(i.Grants), "grant"), wording.Count(i.Calls, "call"))
 	if i.Unjudged > 0 {
-		fmt.Fprintf(w, " %s could not be judged again.", replay.Count(i.Unjudged, "more call"))
+		fmt.Fprintf(w, " %s could not be judged again.", wording.Count(i.Unjudged, "more call"))
 	}
 	fmt.Fprintln(w)
 	if i.Confined > 0 && len(i.Grants) > 0 {
