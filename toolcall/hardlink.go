@@ -18,10 +18,10 @@ import (
 // tells how many names it has and not which, so the hidden ones are searched for.
 
 const (
-	// NearFolders is how many of the project's uppermost folders are searched before files
-	// are read in bulk, with no look at each. AllFolders is for a file that has several names.
-	NearFolders = 64
-	AllFolders  = math.MaxInt
+	// nearFolders is how many of the project's uppermost folders are searched before files
+	// are read in bulk, with no look at each. allFolders is for a file that has several names.
+	nearFolders = 64
+	allFolders  = math.MaxInt
 	// maxSearched is how many entries one search looks at.
 	maxSearched = 500_000
 )
@@ -37,9 +37,14 @@ type LinkedSecret struct {
 	Denial checker.Decision
 }
 
-// LinkedSecrets searches at most so many folders, from the root down. It leaves out
+// LinkedSecrets returns the hidden files that have further names.
+func (j *Judge) LinkedSecrets(who checker.Context) []LinkedSecret {
+	return j.searchFolders(who, allFolders)
+}
+
+// searchFolders searches at most so many folders, from the root down. It leaves out
 // installed packages, of which a store may link a great many, and git's folders.
-func (j *Judge) LinkedSecrets(who checker.Context, folders int) (found []LinkedSecret) {
+func (j *Judge) searchFolders(who checker.Context, folders int) (found []LinkedSecret) {
 	budget := maxSearched
 	search := func(dir string) (beneath []string) {
 		entries, _ := os.ReadDir(dir) // what cannot be listed is not found
@@ -54,7 +59,7 @@ func (j *Judge) LinkedSecrets(who checker.Context, folders int) (found []LinkedS
 		}
 		return beneath
 	}
-	if home := j.paths.Home(); home != "" && folders == AllFolders {
+	if home := j.paths.Home(); home != "" && folders == allFolders {
 		for _, name := range keyFolders {
 			search(filepath.Join(home, name))
 		}
@@ -97,13 +102,13 @@ type lastSearch struct {
 // searchSecrets searches anew for each call. Single accesses, of which a listing makes thousands, share a recent search.
 func (t *tracker) searchSecrets(folders int) []LinkedSecret {
 	if t.stated == nil {
-		return t.LinkedSecrets(t.contexts[0], folders)
+		return t.searchFolders(t.contexts[0], folders)
 	}
 	last := &t.surroundings.search
 	last.mu.Lock()
 	defer last.mu.Unlock()
 	if who := fmt.Sprint(folders, t.contexts[0]); who != last.who || time.Since(last.ended) > rememberFor {
-		last.found = t.LinkedSecrets(t.contexts[0], folders)
+		last.found = t.searchFolders(t.contexts[0], folders)
 		last.who, last.ended = who, time.Now()
 	}
 	return last.found
@@ -125,14 +130,14 @@ func (t *tracker) guardOtherNames(id string, at location) {
 	}
 	// Past so many files, a search of the near folders costs less than a look at each.
 	const fewFiles = 1000
-	if len(t.seen) > fewFiles && len(secrets(NearFolders)) == 0 {
+	if len(t.seen) > fewFiles && len(secrets(nearFolders)) == 0 {
 		return
 	}
 	info, err := os.Lstat(at.Path)
 	if err != nil || !hasOtherNames(info) {
 		return
 	}
-	for _, secret := range secrets(AllFolders) {
+	for _, secret := range secrets(allFolders) {
 		if secret.ID != id && os.SameFile(secret.Info, info) {
 			t.record(checker.Request{Context: t.contexts[0], Access: checker.Read, Type: "file", ID: id}, secret.Refusal(id), incidental)
 			return

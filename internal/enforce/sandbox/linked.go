@@ -17,33 +17,11 @@ import (
 
 // linkedSecrets remembers the hidden files that have several names.
 type linkedSecrets struct {
-	mu        sync.Mutex
-	near, all secretSearch
-}
-
-type secretSearch struct {
+	mu    sync.Mutex
 	found []toolcall.LinkedSecret
 	began time.Time
 	// stamp is that of the view which said what is hidden.
 	stamp string
-}
-
-func (s *supervisor) searchSecrets(folders int) secretSearch {
-	view := s.view()
-	search := secretSearch{began: time.Now(), stamp: view.Stamp()}
-	search.found = view.Judge().LinkedSecrets(view.Context, folders)
-	return search
-}
-
-// hasLinkedSecrets says that no file may be left to the kernel, which would open it with no look at its links.
-func (s *supervisor) hasLinkedSecrets() bool {
-	known := &s.secrets
-	known.mu.Lock()
-	defer known.mu.Unlock()
-	if time.Since(known.near.began) > searchedFor {
-		known.near = s.searchSecrets(toolcall.NearFolders)
-	}
-	return len(known.near.found)+len(known.all.found) > 0
 }
 
 // checkOtherNames refuses a file of the world's that is hidden under another name.
@@ -61,11 +39,13 @@ func (s *supervisor) checkOtherNames(n *node) error {
 	// A new link changes the file's status. The kernel's clock for that is a tick behind, and may be far ahead on a shared disk.
 	const tick = 10 * time.Millisecond
 	changed := time.Unix(n.info.Ctim.Unix())
-	isNewer := changed.After(known.all.began.Add(-tick)) && (changed.Before(time.Now()) || time.Since(known.all.began) > searchedFor)
-	if isNewer || known.all.stamp != s.view().Stamp() {
-		known.all = s.searchSecrets(toolcall.AllFolders)
+	isNewer := changed.After(known.began.Add(-tick)) && (changed.Before(time.Now()) || time.Since(known.began) > searchedFor)
+	view := s.view()
+	if isNewer || known.stamp != view.Stamp() {
+		known.began, known.stamp = time.Now(), view.Stamp()
+		known.found = view.Judge().LinkedSecrets(view.Context)
 	}
-	for _, secret := range known.all.found {
+	for _, secret := range known.found {
 		if info, ok := secret.Info.Sys().(*syscall.Stat_t); ok && (inode{info.Dev, info.Ino}) == inodeOf(&n.info) {
 			s.run.Refuse(checker.Read, secret.Refusal(n.id))
 			return unix.EACCES

@@ -24,7 +24,7 @@ func TestASealedProcessReachesNothing(t *testing.T) {
 	const variable = "UMWELT_TEST_SEALED"
 	dir := os.Getenv(variable)
 	if dir == "" {
-		cmd := testkit.Exec(t, os.Args[0], "-test.run=^"+t.Name()+"$")
+		cmd := testkit.Exec(t, "/proc/self/exe", "-test.run=^"+t.Name()+"$")
 		cmd.Env = append(os.Environ(), variable+"="+testkit.Tree(t, map[string]string{"a": ""}))
 		if out, err := cmd.CombinedOutput(); err != nil || string(out) != "sealed\n" {
 			t.Fatalf("%v\n%s", err, out)

@@ -131,8 +131,7 @@ func (s *supervisor) leavesToKernel(c *notify.Call) bool {
 	if c.Flags&unix.O_DIRECTORY != 0 {
 		return s.run.Sees(s.idOf(name), gate.Folder)
 	}
-	// A listing has just shown it as a plain file, so it is no pipe of the host's.
-	return s.isFree(name, false) && !s.hasLinkedSecrets()
+	return s.isFree(name, false) && s.listed.holdsLoneFile(dir, base)
 }
 
 // leavesFolderToKernel says that the kernel may open a folder that is shown. Should
@@ -231,6 +230,16 @@ func (l *listedFolder) pathOf(c *notify.Call, fd int) (string, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.path, l.path != "" && c.HasOpen(fd, l.fd)
+}
+
+// holdsLoneFile says that a name in the folder is that of a plain file with no other.
+// A pipe of the host's would be a way out, and another name may be a hidden one.
+func (l *listedFolder) holdsLoneFile(dir, base string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var info unix.Stat_t
+	isThere := l.path == dir && unix.Fstatat(l.fd, base, &info, unix.AT_SYMLINK_NOFOLLOW) == nil
+	return isThere && info.Mode&unix.S_IFMT == unix.S_IFREG && info.Nlink == 1
 }
 
 // walksOnlyWithGit says that a command is one of git's that look at every tracked
