@@ -43,7 +43,8 @@ func goBench(pkg, pattern, metric string) (map[string]float64, error) {
 	medians := map[string]float64{}
 	for _, name := range names {
 		slices.Sort(samples[name])
-		if medians[name] = samples[name][len(samples[name])/2]; metric == "ns/op" {
+		medians[name] = samples[name][len(samples[name])/2]
+		if metric == "ns/op" {
 			fmt.Printf("  %-44s %10s\n", name, duration(medians[name]))
 		}
 	}

@@ -57,7 +57,8 @@ func (p process) contender(name string) contender {
 			return cmd.Run()
 		}
 		out, err := cmd.CombinedOutput()
-		if checked = true; err != nil || !strings.Contains(string(out), p.want) {
+		checked = true
+		if err != nil || !strings.Contains(string(out), p.want) {
 			return fmt.Errorf("want %q, got %v and %.300s", p.want, cmd.ProcessState, out)
 		}
 		return nil

@@ -90,7 +90,8 @@ func (e engine) contender(name string, rules []rule, requests []request) (conten
 	return contender{name: name, run: func(n int) error {
 		for range n {
 			e(next)
-			if next++; next == len(requests) {
+			next++
+			if next == len(requests) {
 				next = 0
 			}
 		}

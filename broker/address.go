@@ -50,7 +50,8 @@ func (b *Broker) lookUp(ctx context.Context, q *question, r *judgement) (way, er
 	mayPassName := proxy != nil && isChosen(r.table, named)
 	var found []netip.Addr
 	if mayPassName {
-		if found = b.pool.Glance(ctx, named.ID); len(found) == 0 {
+		found = b.pool.Glance(ctx, named.ID)
+		if len(found) == 0 {
 			return way{Route: outbound.Route{Proxy: proxy, ByName: true}}, nil
 		}
 	} else {

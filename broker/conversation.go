@@ -43,7 +43,8 @@ func (g gateSide) Begin(ctx context.Context, call inward.Call) (result toolcall.
 	q.sandbox, q.repeat = call.Sandbox, call.Counted
 	if call.Asking == inward.Park {
 		q.shown = func() (shown Call, err error) {
-			if shown = run.Call; call.Args != nil {
+			shown = run.Call
+			if call.Args != nil {
 				shown.Args, err = json.Marshal(call.Args)
 			}
 			return shown, err

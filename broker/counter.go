@@ -195,7 +195,8 @@ func (t *tab) charge(ctx context.Context, c *charge, paid []receipt) (full strin
 		// The call was minted before the rule was edited, so it is among those inherited.
 		return all.takeBack(paid[p]).refusal(c.limit, c.amount, t.tx.Now), nil
 	}
-	if full = all.refusal(c.limit, c.amount, t.tx.Now); full != "" {
+	full = all.refusal(c.limit, c.amount, t.tx.Now)
+	if full != "" {
 		return full, nil
 	}
 	if len(c.budgets) > 0 {

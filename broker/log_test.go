@@ -60,7 +60,7 @@ func TestRecordsPrecedeTheTool(t *testing.T) {
 		var got []string
 		for _, r := range seen {
 			got = append(got, strings.Join(append([]string{string(r.Kind), r.Decision, r.Source}, r.Accesses...), "|"))
-			if r.Table != b.inward().Judge().Table().Digest() || r.Seq > 1 && !slices.Equal(r.Parents, []string{b.id(parent)}) {
+			if r.Table != b.inward().Judge().Table().Digest() || (r.Seq > 1 && !slices.Equal(r.Parents, []string{b.id(parent)})) {
 				t.Errorf("record %+v lacks the table or the parents", r)
 			}
 		}

@@ -46,7 +46,8 @@ func (b *Broker) WaitQueue(ctx context.Context, seen string, limit time.Duration
 		if err != nil {
 			return Queue{}, false, err
 		}
-		if q.Version = versionOf(ids); q.Version != seen {
+		q.Version = versionOf(ids)
+		if q.Version != seen {
 			q.Approvals, err = b.load(ctx, ids)
 			return q, true, err
 		}

@@ -54,7 +54,8 @@ func (b *Broker) ReadLog(ctx context.Context, q LogQuery, each func(LogEntry) er
 		if err := each(entry); err != nil {
 			return err
 		}
-		if cursor, given = entry.Seq, given+1; given == q.Limit {
+		cursor, given = entry.Seq, given+1
+		if given == q.Limit {
 			return errEnough
 		}
 		return nil

@@ -87,7 +87,8 @@ func (b *Broker) revoke(ctx context.Context, task *Task, by, reason string) ([]*
 	var running []*watch
 	for _, w := range b.watchers.all() {
 		if w.task.descends(task.ID) {
-			if w.cancel(errRevoked()); w.running {
+			w.cancel(errRevoked())
+			if w.running {
 				running = append(running, w)
 			}
 		}

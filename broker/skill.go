@@ -57,7 +57,8 @@ func agentChain(table *checker.Table, principal string, l *lineage) []string {
 	}
 	for {
 		chain = append(chain, clip(principal))
-		if principal = attributeOf(table, "principal", principal, acc.AttrParent); principal == "" || slices.Contains(chain, clip(principal)) {
+		principal = attributeOf(table, "principal", principal, acc.AttrParent)
+		if principal == "" || slices.Contains(chain, clip(principal)) {
 			return chain
 		}
 	}

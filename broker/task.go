@@ -223,7 +223,8 @@ func (b *Broker) delegate(ctx context.Context, l *lineage, spec SubTaskSpec) (Ta
 		if r := parent.ended(ctx, tx, f, tx.Now); r != nil {
 			return r
 		}
-		if f.SubTasks++; f.SubTasks > MaxSubTasks {
+		f.SubTasks++
+		if f.SubTasks > MaxSubTasks {
 			return refuse(RateCount, "a task can have at most %d sub-tasks", MaxSubTasks)
 		}
 		ledger.Put(tx, key, f)

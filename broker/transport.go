@@ -166,7 +166,8 @@ func shownRequest(tool string, r *http.Request) (Call, error) {
 			return Call{}, fmt.Errorf("a request that needs approval can carry at most %d bytes", MaxArgs)
 		}
 		r.Body, r.GetBody = io.NopCloser(bytes.NewReader(body)), nil
-		if shown.Binary = body; utf8.Valid(body) {
+		shown.Binary = body
+		if utf8.Valid(body) {
 			shown.Body, shown.Binary = string(body), nil
 		}
 	}

@@ -36,7 +36,8 @@ func ParseArgs(data []byte) (map[string]json.RawMessage, error) {
 
 // kind returns the first byte of a JSON value, or 'n' for none.
 func kind(raw []byte) byte {
-	if raw = bytes.TrimSpace(raw); len(raw) == 0 {
+	raw = bytes.TrimSpace(raw)
+	if len(raw) == 0 {
 		return 'n'
 	}
 	return raw[0]

@@ -55,7 +55,7 @@ func (t *tracker) tool(name string, args object) {
 	sends, connects := agreed(described, "send"), agreed(described, "connect")
 	for _, arg := range described {
 		// One recipient is enough, and a message needs no attachment.
-		spared := arg.Optional || !arg.Required && (arg.Verb == "send" && sends || arg.Verb == "read" && (sends || connects))
+		spared := arg.Optional || (!arg.Required && ((arg.Verb == "send" && sends) || (arg.Verb == "read" && (sends || connects))))
 		switch {
 		case arg.Verb == "none":
 		case arg.Verb == "unlisted":

@@ -73,7 +73,8 @@ func (t *tracker) folderContents(e shell.File, top location) {
 	}
 	if e.Walk.Search && e.Access == checker.Read {
 		// A folder that is hidden as a whole is not met in passing.
-		if t.folder(checker.Read, top); t.denied() {
+		t.folder(checker.Read, top)
+		if t.denied() {
 			return
 		}
 		t.inPassing = true

@@ -225,7 +225,8 @@ func (t *tracker) followImports(files []string, d draft) {
 			}
 			seen[file] = true
 			standing, added := t.mentionedIn(file, d)
-			if mentions += len(standing) + len(added); mentions > maxMentions {
+			mentions += len(standing) + len(added)
+			if mentions > maxMentions {
 				t.unknown("the harness's instructions mention too many files to judge")
 				return
 			}

@@ -95,7 +95,8 @@ func (t *tracker) othersFolder(access checker.Access, at location) {
 	}
 	r := checker.Request{Context: t.contexts[0], Access: access, Type: "file", ID: id}
 	t.recallOwner(&r)
-	if r.Own = t.Ownership(&r); r.Own == checker.NotOwn {
+	r.Own = t.Ownership(&r)
+	if r.Own == checker.NotOwn {
 		inside := r
 		inside.ID += "/file"
 		d := t.check(&inside)

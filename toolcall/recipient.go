@@ -19,7 +19,8 @@ func recipients(text string) ([]string, error) {
 	var ids []string
 	if at := strings.LastIndexByte(strings.TrimSpace(text), '@'); at <= 0 {
 		for _, name := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ';' }) {
-			if name = strings.TrimSpace(name); name != "" {
+			name = strings.TrimSpace(name)
+			if name != "" {
 				ids = append(ids, strings.ToLower(name))
 			}
 		}

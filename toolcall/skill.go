@@ -33,7 +33,8 @@ func (t *tracker) skill(name string) {
 	exact := false
 	for _, e := range t.table.Entities("skill") {
 		// Where the world lists the skill too, only a clamp still points at its file.
-		if use.ID = e.ID; means(e.ID) || inFolder(e.Source) || inFolder(t.table.Check(&use).Source) {
+		use.ID = e.ID
+		if means(e.ID) || inFolder(e.Source) || inFolder(t.table.Check(&use).Source) {
 			plugin, _, _ := strings.Cut(word, ":")
 			inPlugin := strings.Contains("/"+e.Source, "/"+plugin+"/skills/"+bare+"/SKILL.md") && word == name
 			ids, exact = append(ids, e.ID), exact || e.ID == name || (inFolder(e.Source) && bare == name) || inPlugin

@@ -241,7 +241,8 @@ func (t *tracker) record(r checker.Request, d checker.Decision, w counting) {
 	if t.inPassing && passable(&r, d) {
 		// One hidden file must not put an end to all searches, so a person decides.
 		d.Verdict, d.Reason = checker.Ask, "the call would also reach this file, and "+d.Reason
-		if t.crossed++; t.crossed > maxCrossed && len(t.table.Taints(&r)) == 0 {
+		t.crossed++
+		if t.crossed > maxCrossed && len(t.table.Taints(&r)) == 0 {
 			return
 		}
 	}

@@ -29,7 +29,7 @@ func fileURLPath(text string) (string, bool) {
 		return "", false
 	}
 	u, err := url.Parse(text)
-	if err != nil || u.Host != "" && u.Host != "localhost" {
+	if err != nil || (u.Host != "" && u.Host != "localhost") {
 		return "", false
 	}
 	if windows {
@@ -81,7 +81,8 @@ func (t *tracker) connect(e shell.Fetch, schemeKnown bool) {
 	}
 	if !schemeKnown {
 		// A port that was not given depends on the scheme.
-		if r.Scheme = ""; r.Port == "443" && !strings.Contains(e.URL, ":443") {
+		r.Scheme = ""
+		if r.Port == "443" && !strings.Contains(e.URL, ":443") {
 			r.Port = ""
 		}
 	}

@@ -85,7 +85,7 @@ func TestVerifyNamesTheFirstBadRecord(t *testing.T) {
 	} {
 		summary, err := audit.Verify(strings.NewReader(strings.Join(c.lines, "\n")), trusted())
 		fault, bad := errors.AsType[*audit.Fault](err)
-		if c.want == 0 && (err != nil || summary.Records != 9) || c.want > 0 && (!bad || fault.Seq != c.want) {
+		if (c.want == 0 && (err != nil || summary.Records != 9)) || (c.want > 0 && (!bad || fault.Seq != c.want)) {
 			t.Errorf("%s: got %v, want a fault at %d", name, err, c.want)
 		}
 	}

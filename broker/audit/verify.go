@@ -143,7 +143,8 @@ func (v *verifier) add(line []byte) error {
 		}
 		v.vouched = r.Seq
 	}
-	if v.ended = r.Kind == KindEnd; !v.ended {
+	v.ended = r.Kind == KindEnd
+	if !v.ended {
 		v.Records, v.Head, v.last = r.Seq, r.Hash, r
 	}
 	return nil

@@ -47,7 +47,8 @@ func compact(value json.RawMessage) string {
 	var text strings.Builder
 	for rest := out.String(); ; {
 		plain, escape, found := strings.Cut(rest, `\`)
-		if text.WriteString(plain); !found {
+		text.WriteString(plain)
+		if !found {
 			return text.String()
 		}
 		spelt, n := respell(escape)

@@ -139,7 +139,8 @@ func copilotReadCall(e *Event, f *fields) error {
 	// A patch is bare text, and older versions send all arguments as JSON in a string.
 	var text string
 	if strings.HasPrefix(string(input), `"`) && json.Unmarshal(input, &text) == nil {
-		if input = []byte(text); !strings.HasPrefix(strings.TrimSpace(text), "{") {
+		input = []byte(text)
+		if !strings.HasPrefix(strings.TrimSpace(text), "{") {
 			input = jsonValue(map[string]string{"input": text})
 		}
 	}
@@ -184,7 +185,8 @@ func copilotSearch(e *Event) error {
 	var given []string
 	if raw := e.Args["paths"]; raw != nil && json.Unmarshal(raw, &given) != nil {
 		f := fields{all: e.Args}
-		if given = []string{f.text("paths")}; f.err != nil {
+		given = []string{f.text("paths")}
+		if f.err != nil {
 			return f.err
 		}
 	}
@@ -197,7 +199,8 @@ func copilotSearch(e *Event) error {
 			paths = append(paths, strings.FieldsFunc(path, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })...)
 		}
 	}
-	if paths = slices.DeleteFunc(paths, func(path string) bool { return strings.TrimSpace(path) == "" }); len(paths) > 0 {
+	paths = slices.DeleteFunc(paths, func(path string) bool { return strings.TrimSpace(path) == "" })
+	if len(paths) > 0 {
 		e.Args["paths"] = jsonValue(slices.Compact(paths))
 	} else {
 		delete(e.Args, "paths")

@@ -193,7 +193,8 @@ func (a *analyser) simple(x *expander, assigns []*syntax.Assign, words []word, i
 			if lasting || !st.vars[name].equal(during.vars[name]) {
 				old, had = variable{value: before.get(name).or(st.get(name)), readonly: old.readonly}, true
 			}
-			if st = st.with(name, old); !had {
+			st = st.with(name, old)
+			if !had {
 				delete(st.vars, name)
 			}
 		}
@@ -236,7 +237,7 @@ func (a *analyser) declClause(x *expander, c *syntax.DeclClause) result {
 	x.st = a.declare(x.st, name, words)
 	for _, as := range arrays {
 		x.assignment(as, a.assign)
-		if len(c.Args) > 1 && x.st.vars[as.Name.Value].items == nil || !before.equal(x.st) && len(words) > 2 {
+		if (len(c.Args) > 1 && x.st.vars[as.Name.Value].items == nil) || (!before.equal(x.st) && len(words) > 2) {
 			x.st = a.mayAssign(x.st, as.Name.Value, anyWord(wild))
 		}
 	}
@@ -275,7 +276,7 @@ func (a *analyser) declare(st *state, builtin string, words []word) *state {
 				a.unknown("%s parses the value of an array again, which can run commands", builtin)
 			}
 			// These fail to assign outside a function, or only print.
-			if builtin == "local" && a.frame.fn == nil || strings.Contains(flags, "p") {
+			if (builtin == "local" && a.frame.fn == nil) || strings.Contains(flags, "p") {
 				st = a.mayAssign(st, name, value.or(old))
 			} else {
 				st = a.assign(st, name, value)

@@ -22,7 +22,8 @@ func (c *call) awk() {
 	inPlace := slices.ContainsFunc(c.values("--include"), func(w word) bool { return strings.HasPrefix(w.text, "inplace") })
 	for _, w := range c.bound[len(c.bound)-1] {
 		if name, _, assigns := strings.Cut(w.text, "="); !assigns || !syntax.ValidName(name) {
-			if c.apply(usage.Read, w); inPlace {
+			c.apply(usage.Read, w)
+			if inPlace {
 				c.apply(usage.Write, w)
 			}
 		}
@@ -95,7 +96,8 @@ func awkTokens(text string) (tokens []string, ok bool) {
 			text = text[len(strings.SplitN(text, "\n", 2)[0]):]
 			continue
 		case b == '\n':
-			if text = text[1:]; !oneOf(last, ",", "&&", "||", "?", ":") {
+			text = text[1:]
+			if !oneOf(last, ",", "&&", "||", "?", ":") {
 				tokens, last = append(tokens, ";"), ";"
 			}
 			continue
@@ -104,7 +106,8 @@ func awkTokens(text string) (tokens []string, ok bool) {
 				return nil, false
 			}
 		case b == '"', b == '/' && !awkOperand(last):
-			if n = awkQuoted(text); n == 0 {
+			n = awkQuoted(text)
+			if n == 0 {
 				return nil, false
 			}
 		case digits(text[:1]):
@@ -123,8 +126,8 @@ func awkTokens(text string) (tokens []string, ok bool) {
 }
 
 func awkOperand(token string) bool {
-	return token == "]" || token == "." || token[0] == '"' || len(token) > 1 && token[0] == '/' || digits(token[:1]) ||
-		syntax.ValidName(token) && !oneOf(token, "print", "printf", "return", "else", "do", "case", "in", "exit")
+	return token == "]" || token == "." || token[0] == '"' || (len(token) > 1 && token[0] == '/') || digits(token[:1]) ||
+		(syntax.ValidName(token) && !oneOf(token, "print", "printf", "return", "else", "do", "case", "in", "exit"))
 }
 
 // awkQuoted measures a string or a regular expression, or returns 0.

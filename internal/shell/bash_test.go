@@ -223,13 +223,13 @@ func resolveExisting(p string) string {
 func (p prediction) ran(name string, args []string) bool {
 	return slices.ContainsFunc(p.runs, func(r Run) bool {
 		known := r.Command.Args
-		return r.Open || r.ID == name && !r.Free &&
-			(slices.Equal(known, args) || r.Command.MoreArgs && len(args) >= len(known) && slices.Equal(known, args[:len(known)]))
+		return r.Open || (r.ID == name && !r.Free &&
+			(slices.Equal(known, args) || (r.Command.MoreArgs && len(args) >= len(known) && slices.Equal(known, args[:len(known)]))))
 	})
 }
 
 func (p prediction) touches(access checker.Access, name string) bool {
 	return slices.ContainsFunc(p.files, func(f File) bool {
-		return f.Access == access && (f.Path.Open || f.Path.Text == name || f.Walk != nil && strings.HasPrefix(name, f.Path.Text+"/"))
+		return f.Access == access && (f.Path.Open || f.Path.Text == name || (f.Walk != nil && strings.HasPrefix(name, f.Path.Text+"/")))
 	})
 }

@@ -21,7 +21,8 @@ func inList(list, name string) bool {
 		if i < 0 {
 			break
 		}
-		if i += from; isSpace(i-1) && isSpace(i+len(name)) {
+		i += from
+		if isSpace(i-1) && isSpace(i+len(name)) {
 			return true
 		}
 		from = i + 1
@@ -51,7 +52,7 @@ func (a *analyser) command(st *state, words []word, in stream, functions bool) r
 		return a.program(st, words, in)
 	}
 	a.emitBuiltin(name, free, args)
-	if st.posix && (oneOf(name, "pushd", "popd", "builtin", "declare", "typeset", "shopt") || name == "printf" && len(args) > 0 && args[0].is("-v")) {
+	if st.posix && (oneOf(name, "pushd", "popd", "builtin", "declare", "typeset", "shopt") || (name == "printf" && len(args) > 0 && args[0].is("-v"))) {
 		return either(st)
 	}
 	return a.builtin(st, name, args, in)
@@ -118,9 +119,9 @@ func onlyLists(builtin string, w word) bool {
 	case !w.known():
 		return false
 	case strings.HasPrefix(w.text, "-"):
-		return oneOf(w.text, "-l", "-P", "-v", "-c") || w.text == "-p" && builtin != "hash" || w.text == "-r" && builtin != "history"
+		return oneOf(w.text, "-l", "-P", "-v", "-c") || (w.text == "-p" && builtin != "hash") || (w.text == "-r" && builtin != "history")
 	}
-	return oneOf(builtin, "hash", "history", "jobs") || builtin == "alias" && !strings.Contains(w.text, "=")
+	return oneOf(builtin, "hash", "history", "jobs") || (builtin == "alias" && !strings.Contains(w.text, "="))
 }
 
 // builtinOptions splits off a builtin's leading options. Those in valued take a value.
@@ -128,7 +129,8 @@ func (a *analyser) builtinOptions(args []word, valued string) (map[byte]word, []
 	options := map[byte]word{}
 	for len(args) > 0 && len(args[0].text) > 1 && args[0].text[0] == '-' {
 		w := args[0]
-		if args = args[1:]; w.is("--") {
+		args = args[1:]
+		if w.is("--") {
 			break
 		}
 		for i := 1; i < len(w.text); i++ {
@@ -137,7 +139,8 @@ func (a *analyser) builtinOptions(args []word, valued string) (map[byte]word, []
 			if strings.IndexByte(valued, letter) < 0 {
 				continue
 			}
-			if w = w.after(i + 1); w.is("") && len(args) > 0 {
+			w = w.after(i + 1)
+			if w.is("") && len(args) > 0 {
 				w, args = args[0], args[1:]
 			}
 			options[letter] = w
@@ -172,7 +175,7 @@ func (a *analyser) passOn(st *state, name string, args []word, in stream) result
 }
 
 func (a *analyser) jump(st *state, name string, args []word) result {
-	if len(args) > 1 || len(args) == 1 && (args[0].shifts() || args[0].level() != number) {
+	if len(args) > 1 || (len(args) == 1 && (args[0].shifts() || args[0].level() != number)) {
 		a.jump(st, name, nil)
 		return either(st)
 	}
@@ -284,7 +287,8 @@ func (a *analyser) setByName(st *state, builtin string, args []word) *state {
 	switch builtin {
 	case "unset":
 		// Unsetting a local variable can bring back an outer one.
-		if value = literal(""); a.frame.fn != nil || len(options) > 0 {
+		value = literal("")
+		if a.frame.fn != nil || len(options) > 0 {
 			value = anyWord(wild)
 		}
 	case "read":
@@ -337,7 +341,7 @@ func (a *analyser) testWords(args []word) {
 	risky := func(w word) bool { return w.open && w.trust == wild }
 	for i, w := range args {
 		subscript := i+1 < len(args) && (risky(args[i+1]) || strings.Contains(args[i+1].text, "["))
-		if risky(w) && w.many || subscript && (w.text == "-v" || w.maybeOption()) {
+		if (risky(w) && w.many) || (subscript && (w.text == "-v" || w.maybeOption())) {
 			a.unknown("test may be given -v with a subscript, which can run commands; quote its words")
 		}
 	}
@@ -348,7 +352,7 @@ type trap struct{ from states }
 
 func (a *analyser) trap(st *state, args []word) {
 	options, args := a.builtinOptions(args, "")
-	if len(args) == 0 || len(options) > 0 || args[0].is("-") || len(args) == 1 && !args[0].shifts() {
+	if len(args) == 0 || len(options) > 0 || args[0].is("-") || (len(args) == 1 && !args[0].shifts()) {
 		return
 	}
 	t := &trap{from: states{st}}
@@ -385,7 +389,7 @@ func (a *analyser) changeFolder(st *state, builtin string, args []word) result {
 	}
 	next = next.with("OLDPWD", variable{value: st.get("PWD"), exported: true})
 	p := pathIn(st.dir, target)
-	if _, searched := st.vars["CDPATH"]; p.Open || target.loose || searched && !hasAnyPrefix(target.text, "/", "./", "../") {
+	if _, searched := st.vars["CDPATH"]; p.Open || target.loose || (searched && !hasAnyPrefix(target.text, "/", "./", "../")) {
 		// In the sandbox only what is certain is judged, and a failure is not.
 		if a.env.Hidden != nil {
 			return result{ok: states{next.in("")}}

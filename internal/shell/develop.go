@@ -13,7 +13,7 @@ import (
 
 func (c *call) golang() {
 	for _, w := range c.values("-ldflags") {
-		if w.open && w.trust == wild || strings.Contains(w.text, "-extld") || strings.Contains(w.text, "-extar") {
+		if (w.open && w.trust == wild) || strings.Contains(w.text, "-extld") || strings.Contains(w.text, "-extar") {
 			c.unknown("the flags for go's linker can name a program to run")
 		}
 	}
@@ -40,10 +40,11 @@ func (c *call) golang() {
 // formatGo follows gofmt, which takes only the Go files beneath a folder.
 func (c *call) formatGo() {
 	walk := &Walk{Keep: func(rel string, dir bool) bool {
-		return dir || strings.HasSuffix(rel, ".go") && !strings.HasPrefix(path.Base(rel), ".")
+		return dir || (strings.HasSuffix(rel, ".go") && !strings.HasPrefix(path.Base(rel), "."))
 	}}
 	for _, w := range c.operands {
-		if c.access(checker.Read, w, walk); c.has("-w") {
+		c.access(checker.Read, w, walk)
+		if c.has("-w") {
 			c.access(checker.Write, w, walk)
 		}
 	}
@@ -58,12 +59,12 @@ func (c *call) make() {
 		c.mention(w.after(len(name)+1), Mention{MayWrite: true})
 		// A recipe puts the value into a shell's command line.
 		value := w.after(len(name) + 1)
-		if c.steers(strings.TrimRight(name, ":+? "), value) || strings.ContainsAny(w.text, "$`;&|<>!\n") || strings.HasPrefix(name, ".") || value.open && value.trust == wild {
+		if c.steers(strings.TrimRight(name, ":+? "), value) || strings.ContainsAny(w.text, "$`;&|<>!\n") || strings.HasPrefix(name, ".") || (value.open && value.trust == wild) {
 			c.unknown("a variable given to make can change what it runs")
 		}
 	}
 	for _, w := range c.values("-f") {
-		if p := c.place(w); w.is("-") || device(p) || !p.Open && c.disk.written(p.Text) {
+		if p := c.place(w); w.is("-") || device(p) || (!p.Open && c.disk.written(p.Text)) {
 			c.unknown("make is given a makefile that is not there yet")
 		}
 	}
@@ -120,7 +121,8 @@ func (c *call) docker() {
 // mount follows a folder that a container is given. Any other name is a volume's.
 func (c *call) mount(source word, readOnly bool) {
 	if source.open || hasAnyPrefix(source.text, "/", ".") {
-		if c.access(checker.Read, source, &Walk{}); !readOnly {
+		c.access(checker.Read, source, &Walk{})
+		if !readOnly {
 			c.access(checker.Write, source, &Walk{})
 		}
 	}

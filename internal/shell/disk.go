@@ -102,7 +102,7 @@ func (d *disk) before(at int) bool { return at > 0 && (d.horizon == 0 || at < d.
 func (d *disk) changesAt(resolved string) []change {
 	d.entries += len(d.changes[resolved]) / 4
 	return slices.DeleteFunc(slices.Clone(d.changes[resolved]), func(c change) bool {
-		return c.at > d.hidden[0] && c.at <= d.hidden[1] || !d.before(c.at)
+		return (c.at > d.hidden[0] && c.at <= d.hidden[1]) || !d.before(c.at)
 	})
 }
 
@@ -110,7 +110,7 @@ func (d *disk) changesAt(resolved string) []change {
 func (d *disk) record(resolved string, k kind, from string) {
 	d.disturbed = d.disturbed || k == isAbsent || k == isLink
 	// Running out of budget is reported at the end. Until then, each copy could double the changes.
-	if d.entries > maxEntries || (k != isFolder || from == "") && slices.ContainsFunc(d.changes[resolved], func(c change) bool { return c.kind == k && c.from == from }) {
+	if d.entries > maxEntries || ((k != isFolder || from == "") && slices.ContainsFunc(d.changes[resolved], func(c change) bool { return c.kind == k && c.from == from })) {
 		return
 	}
 	d.clock++
@@ -146,7 +146,8 @@ func (d *disk) copies(resolved string) []change {
 		out = append(out, change{kind: isFolder})
 	}
 	for i := range out {
-		if out[i].at = 0; out[i].kind == isFolder {
+		out[i].at = 0
+		if out[i].kind == isFolder {
 			out[i].from = resolved
 		}
 	}
@@ -191,12 +192,13 @@ func (d *disk) resolve(p string, followLast bool) []string {
 		}
 		d.open(resolved)
 		next := path.Join(resolved, rest[0])
-		if rest[0] == "" || rest[0] == "." || rest[0] == ".." || len(rest) == 1 && !followLast {
+		if rest[0] == "" || rest[0] == "." || rest[0] == ".." || (len(rest) == 1 && !followLast) {
 			walk(next, rest[1:])
 			return
 		}
 		through := func(target string) {
-			if links++; links > maxLinks {
+			links++
+			if links > maxLinks {
 				d.entries = maxEntries + 1
 				out = append(out, next)
 				return
@@ -218,7 +220,8 @@ func (d *disk) resolve(p string, followLast bool) []string {
 		}
 	}
 	start, names := splitPath(p)
-	if d.entries += len(names) / 16; len(names) > maxPattern || d.entries > maxEntries {
+	d.entries += len(names) / 16
+	if len(names) > maxPattern || d.entries > maxEntries {
 		d.entries = maxEntries + 1
 		return []string{path.Clean(p)}
 	}
@@ -247,7 +250,7 @@ func (d *disk) kinds(p string) []kind {
 }
 
 func (d *disk) exists(p string) bool {
-	return d.today(p) != isAbsent || len(d.changes) > 0 && slices.ContainsFunc(d.kinds(p), func(k kind) bool { return k != isAbsent })
+	return d.today(p) != isAbsent || (len(d.changes) > 0 && slices.ContainsFunc(d.kinds(p), func(k kind) bool { return k != isAbsent }))
 }
 
 // written reports whether the command may have changed the file.
@@ -260,7 +263,8 @@ func (d *disk) list(dir string) ([]entry, bool) { return d.listWhere(dir, nil) }
 
 // listWhere is list, but may leave out the names that are not wanted.
 func (d *disk) listWhere(dir string, wanted func(name string) bool) ([]entry, bool) {
-	if d.entries++; d.entries > maxEntries {
+	d.entries++
+	if d.entries > maxEntries {
 		return nil, false
 	}
 	places := []string{dir}
@@ -279,11 +283,12 @@ func (d *disk) listWhere(dir string, wanted func(name string) bool) ([]entry, bo
 			if d.missing != nil && !e.IsDir() && d.missing(joinPath(resolved, e.Name())) {
 				continue
 			}
-			changed := i > 0 || len(d.changes) > 0 && d.removed(path.Join(resolved, e.Name()))
+			changed := i > 0 || (len(d.changes) > 0 && d.removed(path.Join(resolved, e.Name())))
 			out = append(out, entry{name: e.Name(), kind: kindOf(e.Type()), changed: changed})
 		}
 		for _, name := range d.beneath[resolved] {
-			if d.entries++; d.entries > maxEntries {
+			d.entries++
+			if d.entries > maxEntries {
 				return nil, false
 			}
 			p := path.Join(resolved, name)
@@ -312,7 +317,8 @@ func (d *disk) removed(resolved string) bool {
 func (d *disk) madeBeneath(resolved, rel string, visit func(rel string, k kind)) {
 	d.open(resolved)
 	for _, name := range d.beneath[resolved] {
-		if d.entries += 1 + len(rel)/16; d.entries > maxEntries {
+		d.entries += 1 + len(rel)/16
+		if d.entries > maxEntries {
 			return
 		}
 		for _, c := range d.changesAt(path.Join(resolved, name)) {

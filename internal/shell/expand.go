@@ -85,7 +85,7 @@ func (x *expander) value(l *fieldList, w word, quoted bool) {
 		l.add(w, quoted)
 		return
 	}
-	if ifs, set := x.st.vars["IFS"]; set && !ifs.value.is(" \t\n") || strings.Contains(w.text, `\`) {
+	if ifs, set := x.st.vars["IFS"]; (set && !ifs.value.is(" \t\n")) || strings.Contains(w.text, `\`) {
 		w = anyWord(wild)
 	}
 	for text := w.text; text != ""; {
@@ -238,11 +238,11 @@ func (x *expander) tilde(l *fieldList, parts []syntax.WordPart, named bool) []sy
 	}
 	before, rest, found := strings.Cut(first.Value, "~")
 	name, assigns := strings.CutSuffix(before, "=")
-	if !found || before != "" && (!assigns || !named || !syntax.ValidName(name)) {
+	if !found || (before != "" && (!assigns || !named || !syntax.ValidName(name))) {
 		return parts
 	}
 	user, _, slash := strings.Cut(rest, "/")
-	if !slash && len(parts) > 1 || strings.Contains(user, `\`) {
+	if (!slash && len(parts) > 1) || strings.Contains(user, `\`) {
 		return parts
 	}
 	l.add(literal(before), false)
@@ -267,7 +267,8 @@ func (x *expander) parts(l *fieldList, parts []syntax.WordPart, quoted bool) {
 	defer x.leave()
 	for _, part := range parts {
 		// Adding to a word copies it.
-		if x.textBytes += len(l.cur.text) / 4; x.textBytes > maxText && !x.step() {
+		x.textBytes += len(l.cur.text) / 4
+		if x.textBytes > maxText && !x.step() {
 			l.add(anyWord(wild), false)
 			return
 		}
@@ -372,7 +373,8 @@ func (x *expander) substitute(l *fieldList, p *syntax.CmdSubst, quoted, alone bo
 	out := x.subshell(func() result { return x.list(states{inner}, p.Stmts, stream{}) }).out
 	if out.text != nil && !strings.Contains(out.text.text, "\x00") {
 		w := *out.text
-		if w.text = strings.TrimRight(w.text, "\n"); w.open && w.text != out.text.text {
+		w.text = strings.TrimRight(w.text, "\n")
+		if w.open && w.text != out.text.text {
 			w.trust = wild
 		}
 		x.value(l, w, quoted)

@@ -9,7 +9,7 @@ import (
 
 // pathIn places a word in a working folder.
 func pathIn(dir string, w word) Path {
-	if !isAbs(w.text) && (dir == "" || w.open && w.text == "") {
+	if !isAbs(w.text) && (dir == "" || (w.open && w.text == "")) {
 		return Path{Open: true}
 	}
 	return Path{Text: joinPath(dir, w.text), Open: w.open}
@@ -26,7 +26,7 @@ func (p Path) child(name string) Path {
 func device(p Path) bool {
 	name, ok := strings.CutPrefix(p.Text, "/dev/")
 	return ok && !p.Open && (oneOf(name, "null", "zero", "full", "random", "urandom", "tty", "stdin", "stdout", "stderr") ||
-		strings.HasPrefix(name, "fd/") && digits(name[3:]))
+		(strings.HasPrefix(name, "fd/") && digits(name[3:])))
 }
 
 // places returns a path, and where else it leads through the command's own links.
@@ -57,7 +57,7 @@ func (a *analyser) note(p Path, followLast bool, k kind, from string) {
 
 // file emits an access, and remembers what it changes.
 func (a *analyser) file(f File) {
-	if device(f.Path) && (f.Access == checker.Read || f.Access == checker.Write && !f.NoFollow) {
+	if device(f.Path) && (f.Access == checker.Read || (f.Access == checker.Write && !f.NoFollow)) {
 		if name := f.Path.Text; f.Access == checker.Write && hasAnyPrefix(name, "/dev/std", "/dev/fd/") {
 			a.reopened = true
 			a.oddDescriptor = a.oddDescriptor || name == "/dev/stdin" || name == "/dev/fd/0"
@@ -112,7 +112,7 @@ func (a *analyser) eachMade(p Path, followLast bool, visit func(rel string, k ki
 }
 
 func (a *analyser) copy(c Copy) {
-	if device(c.From) && !c.Move || device(c.To) && !c.Move {
+	if (device(c.From) && !c.Move) || (device(c.To) && !c.Move) {
 		a.file(File{Access: checker.Read, Path: c.From, Walk: c.Walk})
 		a.write(c.To)
 		return

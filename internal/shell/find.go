@@ -53,7 +53,7 @@ func (c *call) find() {
 	}
 	var roots []word
 	for len(f.words) > 0 && !strings.HasPrefix(f.words[0].text, "-") && !oneOf(f.words[0].text, "(", "!") {
-		f.failed = f.failed || f.words[0].maybeOption() && f.words[0].trust == wild
+		f.failed = f.failed || (f.words[0].maybeOption() && f.words[0].trust == wild)
 		roots, f.words = append(roots, f.words[0]), f.words[1:]
 	}
 	if !slices.ContainsFunc(roots, func(w word) bool { return !w.many }) {
@@ -166,7 +166,7 @@ func (f *finder) search(roots []word, test predicate) bool {
 	var visit func(name string, k kind, depth int) bool
 	visit = func(name string, k kind, depth int) bool {
 		p := f.place(literal(name)).Text
-		if k == isLink && (f.follow || depth == 0 && f.followTop) {
+		if k == isLink && (f.follow || (depth == 0 && f.followTop)) {
 			if kinds := f.disk.kinds(p); slices.Contains(kinds, isFolder) {
 				k = isFolder
 			} else if slices.Contains(kinds, isFile) {
@@ -180,7 +180,7 @@ func (f *finder) search(roots []word, test predicate) bool {
 		if slices.ContainsFunc(f.actions, func(act *action) bool { return len(act.files) > maxWords }) || depth > maxNesting {
 			return false
 		}
-		if k != isFolder || depth >= f.maxDepth || file.pruned && !f.depthFirst {
+		if k != isFolder || depth >= f.maxDepth || (file.pruned && !f.depthFirst) {
 			return true
 		}
 		entries, ok := f.disk.list(p)
@@ -225,7 +225,8 @@ func not(p predicate) predicate {
 
 func both(p, q predicate) predicate {
 	return func(f *found, sure bool) (yes, no bool) {
-		if yes, no = p(f, sure); !yes {
+		yes, no = p(f, sure)
+		if !yes {
 			return false, no
 		}
 		yes, alsoNo := q(f, sure && !no)
@@ -259,7 +260,8 @@ func (f *finder) conjunction() predicate {
 }
 
 func (f *finder) primary() predicate {
-	if f.nesting++; f.nesting > maxPattern || len(f.words) == 0 {
+	f.nesting++
+	if f.nesting > maxPattern || len(f.words) == 0 {
 		f.words, f.failed = nil, true
 		return maybe
 	}
@@ -284,7 +286,7 @@ func (f *finder) primary() predicate {
 		roles = options[i].Values
 	case !w.known() || !strings.HasPrefix(w.text, "-newer"):
 		// find refuses a stray word, but an unknown one may be any action.
-		f.failed = f.failed || strings.HasPrefix(w.text, "-") || w.maybeOption() && w.trust == wild
+		f.failed = f.failed || strings.HasPrefix(w.text, "-") || (w.maybeOption() && w.trust == wild)
 		return maybe
 	}
 	values := make([]word, len(roles))
@@ -292,8 +294,8 @@ func (f *finder) primary() predicate {
 		values[j] = anyWord(wild)
 		if len(f.words) > 0 {
 			if next := f.words[0]; next.shifts() {
-				f.failed = f.failed || next.many && next.trust == wild || strings.HasPrefix(next.text, "-") ||
-					next.many && slices.ContainsFunc(f.words, func(w word) bool { return hasAnyPrefix(w.text, "-exec", "-ok", "-delete", "-f") })
+				f.failed = f.failed || (next.many && next.trust == wild) || strings.HasPrefix(next.text, "-") ||
+					(next.many && slices.ContainsFunc(f.words, func(w word) bool { return hasAnyPrefix(w.text, "-exec", "-ok", "-delete", "-f") }))
 			} else {
 				values[j] = next
 			}
@@ -380,7 +382,7 @@ func (f *finder) exec(name string) predicate {
 			break
 		}
 		// A word that turns out to be ";" ends the command, and the rest is find's again.
-		if w := f.words[0]; w.open && w.text == "" && w.trust == wild || w.loose && w.text == ";" {
+		if w := f.words[0]; (w.open && w.text == "" && w.trust == wild) || (w.loose && w.text == ";") {
 			f.failed = true
 		}
 		act.command, f.words = append(act.command, f.words[0]), f.words[1:]

@@ -229,7 +229,7 @@ func (a *analyser) binary(st *state, c *syntax.BinaryCmd, in stream) result {
 	for {
 		first := chain[len(chain)-1].X
 		inner, ok := first.Cmd.(*syntax.BinaryCmd)
-		if !ok || inner.Op != syntax.AndStmt && inner.Op != syntax.OrStmt || first.Negated || len(first.Redirs)+len(first.Comments) > 0 {
+		if !ok || (inner.Op != syntax.AndStmt && inner.Op != syntax.OrStmt) || first.Negated || len(first.Redirs)+len(first.Comments) > 0 {
 			break
 		}
 		chain = append(chain, inner)

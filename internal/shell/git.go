@@ -197,7 +197,7 @@ func texts(words []word) ([]string, bool) {
 func (c *call) gitSetting(key, value word) {
 	name := strings.ToLower(key.text)
 	runs := oneOf(name, "core.pager", "core.editor", "sequence.editor") || strings.HasPrefix(name, "pager.")
-	if key.known() && (listed(plainSettings, name) || runs && idleProgram(value) || name == "core.fsmonitor" && value.is("false")) {
+	if key.known() && (listed(plainSettings, name) || (runs && idleProgram(value)) || (name == "core.fsmonitor" && value.is("false"))) {
 		return
 	}
 	c.unknown("the git setting %s can run a command or change what git reaches", key.text)
@@ -216,9 +216,10 @@ func (c *call) gitConfig() {
 	if len(words) > 0 && words[0].known() && oneOf(words[0].text, "get", "list", "set", "unset") {
 		reads, words = reads || oneOf(words[0].text, "get", "list"), words[1:]
 	}
-	reads = reads || len(words) == 1 && !words[0].shifts() && !words[0].is("edit") && !c.has("--unset") && len(words) == len(c.operands)
+	reads = reads || (len(words) == 1 && !words[0].shifts() && !words[0].is("edit") && !c.has("--unset") && len(words) == len(c.operands))
 	for _, w := range c.values("--file") {
-		if c.apply(usage.Read, w); !reads {
+		c.apply(usage.Read, w)
+		if !reads {
 			c.apply(usage.Write, w)
 		}
 	}
@@ -303,7 +304,8 @@ func (c *call) pathspec(access checker.Access, w word, walk *Walk, unsure bool) 
 		}
 	}
 	// A path that is not on the disk may be a file in the history.
-	if f.IfExists = f.IfExists && !f.Path.Open; !f.Path.Open && !c.disk.exists(f.Path.Text) {
+	f.IfExists = f.IfExists && !f.Path.Open
+	if !f.Path.Open && !c.disk.exists(f.Path.Text) {
 		f.Walk = nil
 	}
 	c.file(f)
@@ -329,7 +331,7 @@ func (g gitCall) remotes() {
 			c.connect("ssh", host, "")
 		case w.open:
 			c.emit(Fetch{Open: true})
-		case c.path[0] == "clone" || c.path[0] != "remote" && c.path[0] != "push" && hasAnyPrefix(w.text, "/", "../"):
+		case c.path[0] == "clone" || (c.path[0] != "remote" && c.path[0] != "push" && hasAnyPrefix(w.text, "/", "../")):
 			g.copiesHistory(w)
 		case c.path[0] == "push" && (hasAnyPrefix(w.text, "/", "../", "./") || c.disk.today(c.place(w).Text) == isFolder) && !w.is("."):
 			c.apply(usage.WriteUnder, w)

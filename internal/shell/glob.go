@@ -16,7 +16,7 @@ const maxPattern = 4096
 func matcher(pat string, fold bool) (func(string) bool, bool) {
 	// What the classes hold depends on the locale; ASCII's are a safe guess only
 	// for ASCII names, so the callers that skip files check the name too.
-	if len(pat) > maxPattern || strings.Contains(pat, "[=") || strings.Contains(pat, "[.") && strings.Contains(pat, ".]]") {
+	if len(pat) > maxPattern || strings.Contains(pat, "[=") || (strings.Contains(pat, "[.") && strings.Contains(pat, ".]]")) {
 		return nil, false
 	}
 	// Most patterns are like "*.go", and compiling one would cost more than matching a folder.
@@ -54,7 +54,7 @@ func (a *analyser) glob(st *state, f field) []word {
 		return []word{f.word}
 	}
 	vague := []word{anyWords(wild)}
-	if st.oddGlob || st.dir == "" && !isAbs(f.text) {
+	if st.oddGlob || (st.dir == "" && !isAbs(f.text)) {
 		return vague
 	}
 	g := globber{disk: &a.disk, dir: st.dir, loose: f.loose, dots: st.posix}
@@ -113,7 +113,7 @@ func (g *globber) extend(found []string, segment string, last bool) (next []stri
 		name := unescape(segment, `*?[]\`)
 		for _, p := range found {
 			if full := joinPath(g.dir, p+name); !last || g.disk.exists(full) {
-				g.changed = g.changed || last && (g.disk.today(full) == isAbsent || g.disk.written(full))
+				g.changed = g.changed || (last && (g.disk.today(full) == isAbsent || g.disk.written(full)))
 				next = append(next, p+name+end)
 			}
 		}
@@ -138,7 +138,7 @@ func (g *globber) extend(found []string, segment string, last bool) (next []stri
 		}
 		for _, e := range entries {
 			unsure := dependsOnLocale(segment, e.name)
-			if e.name[0] == '.' && segment[0] != '.' || !unsure && !match(e.name) {
+			if (e.name[0] == '.' && segment[0] != '.') || (!unsure && !match(e.name)) {
 				continue
 			}
 			g.loose, g.changed = g.loose || unsure, g.changed || e.changed

@@ -136,7 +136,7 @@ func (a *analyser) linesRead(st *state, c *syntax.WhileClause, in stream) (name 
 	if nul {
 		sep = 0
 	}
-	if _, set := st.vars["IFS"]; !ok || set && !whole || !syntax.ValidName(rest) {
+	if _, set := st.vars["IFS"]; !ok || (set && !whole) || !syntax.ValidName(rest) {
 		return "", nil, false
 	}
 	lines, _, ok := in.records(sep)

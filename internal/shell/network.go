@@ -56,7 +56,8 @@ func (c *call) connect(scheme string, w word, port string) {
 	if h, p, err := net.SplitHostPort(host); err == nil {
 		host, port = h, p
 	}
-	if host = strings.Trim(host, "[]"); w.open || !plainHost(host) || port != "" && !digits(port) {
+	host = strings.Trim(host, "[]")
+	if w.open || !plainHost(host) || (port != "" && !digits(port)) {
 		c.emit(Fetch{Open: true})
 		return
 	}
@@ -78,7 +79,8 @@ func splitRemote(w word) (host, file word, ok bool) {
 // method returns the method that an option names, or else the fallback.
 func (c *call) method(option, fallback string) string {
 	for _, w := range c.values(option) {
-		if fallback = strings.ToUpper(w.text); !w.known() || strings.ContainsAny(w.text, " \r\n") {
+		fallback = strings.ToUpper(w.text)
+		if !w.known() || strings.ContainsAny(w.text, " \r\n") {
 			c.unknown("the method of a request is not a known word")
 			return ""
 		}
@@ -108,7 +110,7 @@ func (c *call) curl() {
 		method = "HEAD"
 	case c.has("-T"):
 		method = "PUT"
-	case c.has("-F", "--form-string") || c.has("-d", "--data-raw", "--data-binary", "--data-urlencode", "--json") && !c.has("-G"):
+	case c.has("-F", "--form-string") || (c.has("-d", "--data-raw", "--data-binary", "--data-urlencode", "--json") && !c.has("-G")):
 		method = "POST"
 	}
 	method = c.method("-X", method)
@@ -121,7 +123,7 @@ func (c *call) curl() {
 		if strings.HasPrefix(url.text, "@") {
 			url = anyWord(wild)
 		}
-		c.fetch(url, method, c.has("--path-as-is", "--request-target") || c.has("-T") && strings.HasSuffix(url.text, "/"))
+		c.fetch(url, method, c.has("--path-as-is", "--request-target") || (c.has("-T") && strings.HasSuffix(url.text, "/")))
 		if c.has("-O", "--remote-name-all") {
 			outputs = append(outputs, lastName(url))
 		}
@@ -164,7 +166,7 @@ func (c *call) curlValue(g given, w word) {
 		}
 	case g.named("-F"):
 		i := strings.IndexByte(w.text, '=') + 1
-		if value := w.text[i:]; i == 0 && w.open || strings.Contains(value, "headers=") || hasAnyPrefix(value, "@", "<") && strings.ContainsAny(value, `,"`) {
+		if value := w.text[i:]; (i == 0 && w.open) || strings.Contains(value, "headers=") || (hasAnyPrefix(value, "@", "<") && strings.ContainsAny(value, `,"`)) {
 			c.read(Path{Open: true})
 		} else if before, _, more := strings.Cut(value, ";"); more {
 			c.readAfter(literal(before), 0, "@", "<")
@@ -176,7 +178,8 @@ func (c *call) curlValue(g given, w word) {
 
 // readAfter reads the file that follows a mark such as "@" at position i.
 func (c *call) readAfter(w word, i int, marks ...string) {
-	if w = w.after(i); hasAnyPrefix(w.text, marks...) {
+	w = w.after(i)
+	if hasAnyPrefix(w.text, marks...) {
 		c.apply(usage.Read, w.after(1))
 	} else if w.open && w.text == "" && w.trust < ambient {
 		c.read(Path{Open: true})
@@ -219,8 +222,9 @@ func (c *call) remote() {
 	c.sshSettings()
 	port := ""
 	for _, g := range c.given {
-		if len(g.values) > 0 && (c.name == "ssh" && g.named("-p") || c.name != "rsync" && g.named("-P") || g.named("--port")) {
-			if port = g.values[0].text; g.values[0].open {
+		if len(g.values) > 0 && ((c.name == "ssh" && g.named("-p")) || (c.name != "rsync" && g.named("-P")) || g.named("--port")) {
+			port = g.values[0].text
+			if g.values[0].open {
 				port = "?"
 			}
 		}
@@ -233,7 +237,7 @@ func (c *call) remote() {
 			c.forward(w)
 		}
 		// ssh reads options again after the host.
-		if rest := c.bound[1]; len(rest) > 0 && c.dashes < 0 && (hasAnyPrefix(rest[0].text, "-") || rest[0].maybeOption() && rest[0].trust == wild) {
+		if rest := c.bound[1]; len(rest) > 0 && c.dashes < 0 && (hasAnyPrefix(rest[0].text, "-") || (rest[0].maybeOption() && rest[0].trust == wild)) {
 			c.unknown("%s is given options after the host; put them first", c.name)
 		}
 		return
@@ -273,7 +277,8 @@ func (c *call) rsyncFilter() func(rel string, dir bool) bool {
 		}
 		name, onlyFolders := strings.CutSuffix(w.text, "/")
 		if match, ok := nameMatcher(literal(name)); ok && !strings.ContainsAny(name, `\?[`) {
-			if folders = append(folders, match); !onlyFolders {
+			folders = append(folders, match)
+			if !onlyFolders {
 				files = append(files, match)
 			}
 		}
@@ -311,7 +316,7 @@ func (c *call) remoteCopy(source word, local bool, targets []word, walk *Walk) {
 			c.apply(usage.WriteUnder, target)
 			continue
 		}
-		into := len(c.bound[0]) > 1 || c.name == "rsync" && walk != nil && slices.Contains(c.disk.kinds(c.place(source).Text), isFolder)
+		into := len(c.bound[0]) > 1 || (c.name == "rsync" && walk != nil && slices.Contains(c.disk.kinds(c.place(source).Text), isFolder))
 		for _, to := range c.destinations(c.place(target), name, into, contents) {
 			if local {
 				c.copy(Copy{From: c.place(source), To: to, Walk: walk})
@@ -335,9 +340,9 @@ func (c *call) sshSettings() {
 	}
 	for _, w := range c.values("-o") {
 		key, _, _ := strings.Cut(strings.ReplaceAll(strings.ToLower(w.text), " ", "="), "=")
-		if w.open || !inList(`stricthostkeychecking batchmode connecttimeout connectionattempts serveraliveinterval serveralivecountmax
+		if w.open || (!inList(`stricthostkeychecking batchmode connecttimeout connectionattempts serveraliveinterval serveralivecountmax
 			loglevel identitiesonly passwordauthentication pubkeyauthentication preferredauthentications compression user requesttty`, key) &&
-			!strings.EqualFold(w.text, "UserKnownHostsFile=/dev/null") {
+			!strings.EqualFold(w.text, "UserKnownHostsFile=/dev/null")) {
 			c.unknown("an option given to %s with -o can run a command or reach another host", c.name)
 		}
 	}

@@ -69,7 +69,8 @@ func (r *reading) values(names ...string) (values []word) {
 func (a *analyser) readings(spec usage.Spec, words []word) []*reading {
 	var all []*reading
 	for queue := [][]bool{nil}; len(queue) > 0; queue = queue[1:] {
-		if a.steps += len(words) / 8; len(all) == maxReadings || len(all)*len(words) > 2*maxWords {
+		a.steps += len(words) / 8
+		if len(all) == maxReadings || len(all)*len(words) > 2*maxWords {
 			a.unknown("it has too many options that are not described")
 			break
 		}
@@ -403,7 +404,7 @@ func (p *optionParser) cluster(w word) {
 		}
 		*flags = append(*flags, found[0].Names...)
 		if len(found[0].Values) == 0 || rest.is("") {
-			p.command.MoreOperands = p.command.MoreOperands || flags != &p.command.Flags && len(p.words) > 0
+			p.command.MoreOperands = p.command.MoreOperands || (flags != &p.command.Flags && len(p.words) > 0)
 			p.take(found)
 			continue
 		}
@@ -459,7 +460,7 @@ func (p *optionParser) placesMatter() bool {
 	}
 	return p.inOrder() || slices.ContainsFunc(p.spec, func(l usage.Line) bool {
 		return len(l.Path) == len(p.path) && l.Covers(p.path) && (len(l.Slots) > 1 ||
-			len(l.Slots) == 1 && (!l.Slots[0].Repeats || l.Slots[0].Default != "" || l.Slots[0].Role == usage.Own))
+			(len(l.Slots) == 1 && (!l.Slots[0].Repeats || l.Slots[0].Default != "" || l.Slots[0].Role == usage.Own)))
 	})
 }
 

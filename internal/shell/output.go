@@ -31,8 +31,8 @@ func (a *analyser) print(st *state, builtin string, args []word) result {
 	case "printf":
 		options, rest := a.builtinOptions(args, "v")
 		name, assigns := options['v']
-		if len(rest) > 1 && rest[0].open && rest[0].trust == wild || len(rest) > 0 && rest[0].many && rest[0].trust == wild ||
-			len(rest) > 1 && strings.Contains(rest[0].text, "%n") {
+		if (len(rest) > 1 && rest[0].open && rest[0].trust == wild) || (len(rest) > 0 && rest[0].many && rest[0].trust == wild) ||
+			(len(rest) > 1 && strings.Contains(rest[0].text, "%n")) {
 			a.unknown("printf may be told to set a variable, which can run commands")
 		}
 		text := formatted(rest)
@@ -62,7 +62,8 @@ func formatted(args []word) word {
 			return anyWord(wild)
 		}
 		out.WriteString(text)
-		if rest = rest[used:]; used == 0 || len(rest) == 0 {
+		rest = rest[used:]
+		if used == 0 || len(rest) == 0 {
 			return literal(out.String())
 		}
 	}
@@ -194,7 +195,7 @@ func steersOutput(w word) bool {
 	if text := strings.TrimPrefix(w.text, "+"); hasAnyPrefix(text, "@", "<") && !digits(text[1:]) && !oneOf(text, "@", "@{u}", "@{upstream}") {
 		return true
 	}
-	return w.open && w.trust < ambient || w.text == "--" || strings.HasPrefix(w.text, "+-") ||
+	return (w.open && w.trust < ambient) || w.text == "--" || strings.HasPrefix(w.text, "+-") ||
 		strings.ContainsAny(w.text, " \t\n[*?$`") || strings.Contains(w.text, "%n") || strings.Contains(w.text, "%t")
 }
 

@@ -25,7 +25,7 @@ func (x *expander) param(l *fieldList, p *syntax.ParamExp, quoted, alone bool) {
 	if !spread {
 		x.arithmetic(p.Index)
 	}
-	if p.Excl && !spread && p.Names == 0 || p.Excl && oneOf(name, "@", "*") {
+	if (p.Excl && !spread && p.Names == 0) || (p.Excl && oneOf(name, "@", "*")) {
 		x.unknown("${!%s} takes a variable's name from data, which can run commands", name)
 	}
 	// Neither a length nor ${name:+word} shows the value.
@@ -52,7 +52,7 @@ func (x *expander) param(l *fieldList, p *syntax.ParamExp, quoted, alone bool) {
 	value = x.operate(p, value, quoted)
 	x.value(l, value, quoted)
 	// These can give several words even inside quotes.
-	if !l.whole && !p.Length && (spread || p.Names != 0 || p.Exp != nil && spreads(p.Exp.Word)) {
+	if !l.whole && !p.Length && (spread || p.Names != 0 || (p.Exp != nil && spreads(p.Exp.Word))) {
 		l.add(anyWord(wild), true)
 		l.cur.splits = true
 	}
@@ -62,7 +62,7 @@ func spreads(w *syntax.Word) (found bool) {
 	if w != nil {
 		syntax.Walk(w, func(n syntax.Node) bool {
 			l, ok := n.(*syntax.Lit)
-			found = found || ok && l.Value == "@"
+			found = found || (ok && l.Value == "@")
 			return !found
 		})
 	}
@@ -100,7 +100,7 @@ func (x *expander) elements(name string) []word {
 func (x *expander) spread(l *fieldList, items []word, quoted, joined, alone bool) {
 	_, oddSeparator := x.st.vars["IFS"]
 	switch {
-	case l.whole || quoted && joined:
+	case l.whole || (quoted && joined):
 		if oddSeparator {
 			items = []word{anyWord(wild)}
 		}
@@ -171,7 +171,7 @@ func (x *expander) fallback(p *syntax.ParamExp, value word, quoted bool) word {
 	x.optional(func() { other = x.whole(p.Exp.Word, quoted).word })
 	x.testing = testing
 	// The word keeps its own quotes, which a plain value cannot express.
-	if strings.ContainsAny(other.text, " \t\n*?[\\") || other.is("") && !quoted && p.Exp.Word != nil {
+	if strings.ContainsAny(other.text, " \t\n*?[\\") || (other.is("") && !quoted && p.Exp.Word != nil) {
 		other = anyWord(wild)
 	}
 	full, empty := value.text != "", value.is("")
@@ -276,7 +276,7 @@ func (x *expander) operand(w word) {
 				w = x.st.get(text)
 				continue
 			}
-		case text == "" || digits(text[:1]) && syntax.ValidName("_"+strings.ReplaceAll(text, "#", "")):
+		case text == "" || (digits(text[:1]) && syntax.ValidName("_"+strings.ReplaceAll(text, "#", ""))):
 			return
 		}
 		break

@@ -187,7 +187,7 @@ func (a *analyser) follow(st *state, run Run, args []word, in stream, covered bo
 	if run.Reach == Unseen || c.trait(usage.Opaque) {
 		c.usesFolder()
 	}
-	run.Free = covered || bare && passes && name == run.ID
+	run.Free = covered || (bare && passes && name == run.ID)
 	end := len(a.effects)
 	a.emit(run)
 	for _, other := range append(respellings(name, d.main, run), c.pushSpellings(run, switched)...) {

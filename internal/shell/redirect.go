@@ -26,7 +26,8 @@ func (x *expander) redirects(redirs []*syntax.Redirect, in stream) plumbing {
 			fd = r.N.Value
 		}
 		if name, ok := strings.CutPrefix(fd, "{"); ok {
-			if name = strings.TrimSuffix(name, "}"); x.variableName(literal(name)) {
+			name = strings.TrimSuffix(name, "}")
+			if x.variableName(literal(name)) {
 				x.st = x.assign(x.st, name, anyWord(number))
 			}
 		}
@@ -63,7 +64,7 @@ func (x *expander) redirect(io *plumbing, op, fd string, target *syntax.Word) bo
 	io.mayFail = io.mayFail || !file
 	for _, w := range words {
 		if from := strings.TrimSuffix(w.text, "-"); (op == ">&" || op == "<&") &&
-			(!w.open && (from == "" || digits(from)) || w.open && w.level() == number) {
+			((!w.open && (from == "" || digits(from))) || (w.open && w.level() == number)) {
 			if !w.is("1") && !w.is("2") && !w.is("-") {
 				io.mayFail, x.oddDescriptor = true, true
 			}

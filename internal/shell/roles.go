@@ -146,7 +146,7 @@ func (c *call) bind(slots []usage.Slot) []word {
 func (c *call) place(w word) Path { return pathIn(c.st.dir, w) }
 
 func (c *call) access(access checker.Access, w word, walk *Walk) {
-	if w.is("") || w.is("-") && access == checker.Read {
+	if w.is("") || (w.is("-") && access == checker.Read) {
 		return
 	}
 	// A dash is the standard output for many programs, and a file for others.
@@ -176,7 +176,7 @@ func (c *call) apply(role usage.Role, w word) {
 		c.access(checker.Delete, w, &Walk{})
 	case usage.Mkdir:
 		// Making a folder that is there already changes nothing.
-		if p := c.place(w); p.Open || c.disk.today(p.Text+"/.") != isFolder || c.disk.disturbed && c.disk.written(p.Text) {
+		if p := c.place(w); p.Open || c.disk.today(p.Text+"/.") != isFolder || (c.disk.disturbed && c.disk.written(p.Text)) {
 			c.file(File{Access: checker.Write, Path: p, Folder: true})
 		} else if c.trait(usage.Opaque) {
 			c.mention(w, Mention{MayWrite: true, Output: true}) // such a program goes on to fill it

@@ -102,7 +102,7 @@ func (c *call) ripgrep() {
 		return
 	}
 	files, sure := c.searched()
-	if !sure && !c.in.piped || !sure && slices.ContainsFunc(c.values("-f"), func(w word) bool { return w.text == "-" }) {
+	if (!sure && !c.in.piped) || (!sure && slices.ContainsFunc(c.values("-f"), func(w word) bool { return w.text == "-" })) {
 		files = append(files, literal("."))
 	}
 	unrestricted := 0

@@ -30,7 +30,8 @@ func (c *call) sed() {
 		c.out = c.substituted(c.in, scripts)
 	}
 	for _, w := range files {
-		if c.apply(usage.Read, w); !c.has("-i") {
+		c.apply(usage.Read, w)
+		if !c.has("-i") {
 			continue
 		}
 		c.apply(usage.Write, w)
@@ -74,10 +75,11 @@ func (s *sedScanner) fileName() Path {
 
 func (s *sedScanner) scan() bool {
 	for s.skip(" \t\n;"); s.text != ""; s.skip(" \t\n;") {
-		if !s.address() || s.accept(",") && !s.address() {
+		if !s.address() || (s.accept(",") && !s.address()) {
 			return false
 		}
-		if s.skip(" \t!"); s.text == "" {
+		s.skip(" \t!")
+		if s.text == "" {
 			return false
 		}
 		command := s.text[0]
@@ -123,7 +125,8 @@ func (s *sedScanner) address() bool {
 			return false
 		}
 		end := s.text[0]
-		if s.text = s.text[1:]; !s.delimited(end, true) {
+		s.text = s.text[1:]
+		if !s.delimited(end, true) {
 			return false
 		}
 		s.skip(" \tIM")
@@ -136,10 +139,12 @@ func (s *sedScanner) substitution(regex bool) bool {
 		return false
 	}
 	end := s.text[0]
-	if s.text = s.text[1:]; !s.delimited(end, regex) || !s.delimited(end, false) {
+	s.text = s.text[1:]
+	if !s.delimited(end, regex) || !s.delimited(end, false) {
 		return false
 	}
-	if s.skip(" \tgpiImM0123456789"); s.accept("w") {
+	s.skip(" \tgpiImM0123456789")
+	if s.accept("w") {
 		s.write(s.fileName())
 	}
 	return s.text == "" || strings.ContainsAny(s.text[:1], ";\n}#")

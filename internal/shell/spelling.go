@@ -94,7 +94,7 @@ func npmWords(spec usage.Spec, args []word) []word {
 
 // goals takes the variables and the number of jobs out of make's operands.
 func goals(operands []string, jobs bool) []string {
-	return slices.DeleteFunc(operands, func(s string) bool { return strings.Contains(s, "=") || jobs && digits(s) })
+	return slices.DeleteFunc(operands, func(s string) bool { return strings.Contains(s, "=") || (jobs && digits(s)) })
 }
 
 // respellings returns the other commands that a run amounts to, so that a

@@ -115,9 +115,9 @@ func (st *state) child() *state {
 }
 
 func (st *state) equal(o *state) bool {
-	return st == o || st.dir == o.dir && st.errexit == o.errexit && st.oddGlob == o.oddGlob && st.lost == o.lost &&
+	return st == o || (st.dir == o.dir && st.errexit == o.errexit && st.oddGlob == o.oddGlob && st.lost == o.lost &&
 		slices.Equal(st.pushed, o.pushed) && slices.Equal(st.args, o.args) && slices.Equal(st.folders, o.folders) &&
-		maps.Equal(st.funcs, o.funcs) && maps.EqualFunc(st.vars, o.vars, variable.equal)
+		maps.Equal(st.funcs, o.funcs) && maps.EqualFunc(st.vars, o.vars, variable.equal))
 }
 
 // merge returns one state that stands for both.

@@ -11,14 +11,14 @@ import (
 
 // transfer follows cp, mv, ln and install.
 func (c *call) transfer() {
-	if len(c.bound) == 0 || c.name == "install" && c.has("-d") {
+	if len(c.bound) == 0 || (c.name == "install" && c.has("-d")) {
 		return
 	}
 	sources, targets, into := c.bound[0], c.values("-t"), true
 	switch {
 	case len(targets) > 0:
 	case len(c.bound) > 1 && len(c.bound[1]) > 0:
-		targets, into = c.bound[1], len(sources) > 1 && allKnown(sources) || c.has("--parents")
+		targets, into = c.bound[1], (len(sources) > 1 && allKnown(sources)) || c.has("--parents")
 	case c.name == "ln":
 		targets = []word{literal(".")}
 	}
@@ -35,7 +35,7 @@ func (c *call) transfer() {
 			if c.name == "cp" && c.has("-r", "-a") && strings.HasSuffix(source.text, "/") && !source.open && c.isBSD("cp") {
 				name.text = "."
 			}
-			whole := c.has("-T") || c.name == "link" || c.name == "ln" && c.has("-n") && c.disk.today(c.place(target).Text) == isLink
+			whole := c.has("-T") || c.name == "link" || (c.name == "ln" && c.has("-n") && c.disk.today(c.place(target).Text) == isLink)
 			for _, to := range c.destinations(c.place(target), name, into, whole) {
 				c.transferOne(source, to)
 			}
@@ -58,7 +58,7 @@ func (c *call) destinations(target Path, name word, into, whole bool) []Path {
 	kinds := c.disk.kinds(target.Text)
 	resolved := c.disk.resolve(target.Text, true)[0]
 	folder := slices.Contains(kinds, isFolder)
-	certain := (kinds[0] == isFolder || kinds[0] == isAbsent && slices.Contains(c.st.folders, resolved)) &&
+	certain := (kinds[0] == isFolder || (kinds[0] == isAbsent && slices.Contains(c.st.folders, resolved))) &&
 		!c.disk.removed(resolved) && !slices.Contains(kinds, isFile)
 	switch {
 	case into || certain:
@@ -87,7 +87,7 @@ func (c *call) transferOne(source word, to Path) {
 			target = Path{Open: true}
 		}
 		c.link(to, target, source.text, false)
-	case c.name == "ln" || c.name == "link" || c.name == "cp" && c.has("-l", "-s"):
+	case c.name == "ln" || c.name == "link" || (c.name == "cp" && c.has("-l", "-s")):
 		if deep {
 			c.unknown("cp links a whole tree")
 		}
@@ -102,8 +102,8 @@ func (c *call) transferOne(source word, to Path) {
 // changeMode follows chmod, chown and chgrp. A mode such as -x looks like an option.
 func (c *call) changeMode() {
 	files := c.operands
-	modeGiven := c.has("--reference") || c.name == "chmod" && c.has("-r", "-w", "-x", "-X", "-s", "-t", "-u", "-g", "-o", "-a") || c.strange
-	modeGiven = modeGiven || c.name == "chmod" && slices.ContainsFunc(c.args, func(w word) bool { return hasAnyPrefix(w.text, "-") && digits(w.text[1:]) })
+	modeGiven := c.has("--reference") || (c.name == "chmod" && c.has("-r", "-w", "-x", "-X", "-s", "-t", "-u", "-g", "-o", "-a")) || c.strange
+	modeGiven = modeGiven || (c.name == "chmod" && slices.ContainsFunc(c.args, func(w word) bool { return hasAnyPrefix(w.text, "-") && digits(w.text[1:]) }))
 	if len(files) > 0 && !modeGiven && !files[0].shifts() {
 		files = files[1:]
 	}
@@ -215,7 +215,8 @@ func (c *call) tar() {
 		}
 	}
 	for i, w := range append(slices.Clip(c.operands), c.tarList()...) {
-		if advance(i); !packs && !c.has("-d") {
+		advance(i)
+		if !packs && !c.has("-d") {
 			continue
 		}
 		// BSD's tar copies the members of an archive that follows "@".
@@ -234,7 +235,8 @@ func (c *call) tar() {
 			c.access(checker.Delete, w, &Walk{})
 		}
 	}
-	if advance(len(c.operands)); c.has("-x") && !c.has("-O") {
+	advance(len(c.operands))
+	if c.has("-x") && !c.has("-O") {
 		c.apply(usage.WriteUnder, literal("./"))
 	} else if c.has("-d") && len(c.operands) == 0 {
 		c.read(Path{Open: true})

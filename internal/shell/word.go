@@ -50,7 +50,7 @@ func (w word) shifts() bool { return w.many || w.loose }
 
 // maybeOption reports whether an open word could turn out to be an option.
 func (w word) maybeOption() bool {
-	return w.open && (strings.HasPrefix(w.text, "-") || w.text == "" && w.trust < token)
+	return w.open && (strings.HasPrefix(w.text, "-") || (w.text == "" && w.trust < token))
 }
 
 // level is the trust that the whole word deserves, known text included.

@@ -12,7 +12,8 @@ func (c *call) shell() {
 	st, args, letters := c.st.child(), c.args, ""
 	for len(args) > 0 && args[0].known() && hasAnyPrefix(args[0].text, "-", "+") {
 		text := args[0].text
-		if args = args[1:]; text == "--" || text == "-" {
+		args = args[1:]
+		if text == "--" || text == "-" {
 			break
 		}
 		if strings.HasPrefix(text, "--") {
@@ -40,7 +41,8 @@ func (c *call) shell() {
 	case strings.Contains(letters, "c") && len(args) > 0:
 		if len(args) > 1 {
 			name := args[1]
-			if st.args = args[2:]; name.shifts() {
+			st.args = args[2:]
+			if name.shifts() {
 				name, st.args = anyWord(wild), []word{anyWords(wild)}
 			}
 			st = st.with("0", variable{value: name})
@@ -48,7 +50,8 @@ func (c *call) shell() {
 		c.runScript(st, args[0], c.name)
 	case len(args) > 0 && !strings.Contains(letters, "s"):
 		p := c.place(args[0])
-		if c.read(p); !args[0].known() || p.Open || device(p) || c.disk.written(p.Text) {
+		c.read(p)
+		if !args[0].known() || p.Open || device(p) || c.disk.written(p.Text) {
 			c.unknown("%s runs a script that is not there yet", c.name)
 		}
 		c.unbound = args[1:]
@@ -121,7 +124,7 @@ func (c *call) flock() {
 	}
 	// flock never changes a file, but it creates a missing one.
 	p := c.place(c.operands[0])
-	if p.Open || !c.disk.exists(p.Text) && !oneOf(path.Dir(p.Text), "/tmp", "/var/tmp", "/var/lock", "/run/lock") {
+	if p.Open || (!c.disk.exists(p.Text) && !oneOf(path.Dir(p.Text), "/tmp", "/var/tmp", "/var/lock", "/run/lock")) {
 		c.write(p)
 	}
 	if rest := c.bound[1]; len(rest) == 2 && (rest[0].is("-c") || rest[0].is("--command")) {
@@ -150,7 +153,7 @@ func (c *call) xargs() {
 		case g.named("-I", "-i"):
 			m := append(slices.Clone(g.values), literal("{}"))[0]
 			marker = &m
-		case marker != nil && g.named("-L", "-l") || marker != nil && g.named("-n") && !slices.Equal(g.values, []word{literal("1")}):
+		case (marker != nil && g.named("-L", "-l")) || (marker != nil && g.named("-n") && !slices.Equal(g.values, []word{literal("1")})):
 			c.unknown("xargs is given options that cancel each other")
 		}
 	}
@@ -181,7 +184,7 @@ func (c *call) xargsItems(byLine bool) []word {
 		sep = 0
 	}
 	records, exact, ok := c.in.records(sep)
-	if c.has("-a") || len(delimiters) > 0 && (c.has("-0") || slices.ContainsFunc(delimiters, func(w word) bool { return !w.is(`\n`) && !w.is("\n") })) {
+	if c.has("-a") || (len(delimiters) > 0 && (c.has("-0") || slices.ContainsFunc(delimiters, func(w word) bool { return !w.is(`\n`) && !w.is("\n") }))) {
 		return []word{anyWords(wild)}
 	}
 	if !ok {
@@ -237,7 +240,7 @@ func (c *call) patch() {
 	} else if c.in.text != nil {
 		text = *c.in.text
 	}
-	if !text.known() || c.st.dir == "" || len(c.disk.changes) > 0 && c.disk.disturbed {
+	if !text.known() || c.st.dir == "" || (len(c.disk.changes) > 0 && c.disk.disturbed) {
 		c.unknown("the patch, or the folder that it applies to, is not known until it runs")
 	}
 	if text.known() && c.st.dir != "" {

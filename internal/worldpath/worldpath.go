@@ -177,7 +177,8 @@ func (m *Map) Path(id string) (string, bool) {
 	if inGit, ok := strings.CutPrefix(id, gitFolderID+"/"); ok && Within(top, m.Root()) && m.git() != "" {
 		top, rest = m.git(), inGit
 	}
-	if rest = strings.TrimPrefix(rest, "/"); rest == "" {
+	rest = strings.TrimPrefix(rest, "/")
+	if rest == "" {
 		return top, true
 	}
 	return strings.TrimSuffix(top, separator) + separator + filepath.FromSlash(rest), true

@@ -240,7 +240,8 @@ func (l *Ledger) resume(b *batch) error {
 func signedBy(ring *keys.Ring, r audit.Record) bool {
 	// Ed25519 is deterministic, and signing again spares a hook the table that a process's first verifying builds.
 	again := r
-	if again.Sign(ring.Signer); bytes.Equal(again.Key, r.Key) {
+	again.Sign(ring.Signer)
+	if bytes.Equal(again.Key, r.Key) {
 		return subtle.ConstantTimeCompare(again.Signature, r.Signature) == 1
 	}
 	return slices.ContainsFunc(ring.Keys, func(k keys.Key) bool { return bytes.Equal(k.Public, r.Key) }) && r.Signed()
@@ -285,7 +286,7 @@ func (l *Ledger) Lines(ctx context.Context, after int64, each func(store.Line) e
 			return err
 		}
 		for _, line := range lines {
-			if endLine == nil || bad == nil && line.Seq >= end.Seq {
+			if endLine == nil || (bad == nil && line.Seq >= end.Seq) {
 				now, err := l.End(ctx)
 				if err != nil {
 					return err

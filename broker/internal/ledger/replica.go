@@ -121,7 +121,8 @@ func (l *Ledger) enter(tx *Tx, remote store.RemoteTx) error {
 
 	s := &b.standing
 	table := ""
-	if s.claim = self.claim.Load(); s.claim != nil {
+	s.claim = self.claim.Load()
+	if s.claim != nil {
 		table = s.claim.table
 	}
 	r.attend(self.id, tx.Now.UTC(), remote.Server(), table)

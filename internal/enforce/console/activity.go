@@ -57,7 +57,8 @@ func (r *recentCalls) get(ctx context.Context, b *broker.Broker) ([]logged.Call,
 	if err != nil {
 		return r.calls, err
 	}
-	if r.cursor = cursor; len(fresh) > 0 {
+	r.cursor = cursor
+	if len(fresh) > 0 {
 		r.calls = slices.Concat(r.calls[max(len(r.calls)+len(fresh)-maxRecent, 0):], fresh)
 	}
 	return r.calls, nil

@@ -188,7 +188,8 @@ func barsOf(times []time.Time, now time.Time) []bar {
 	}
 	for i := range bars {
 		// A day without prompts is a hairline, and a day with any is clearly more.
-		if bars[i].Height = 1; bars[i].Count > 0 {
+		bars[i].Height = 1
+		if bars[i].Count > 0 {
 			bars[i].Height = max(bars[i].Count*tallest/most, 3)
 		}
 		bars[i].Y = tallest - bars[i].Height

@@ -200,7 +200,8 @@ func (s *single) Close() error   { return nil }
 
 func (s *single) Accept() (net.Conn, error) {
 	conn := s.conn
-	if s.conn = nil; conn == nil {
+	s.conn = nil
+	if conn == nil {
 		return nil, net.ErrClosed
 	}
 	return conn, nil

@@ -153,7 +153,8 @@ func (g *Gate) Preview(call toolcall.Call) (toolcall.Result, error) {
 		judge := g.Judge()
 		result := judge.Decide(call)
 		if _, err := g.refresh(&result); err != nil || g.Judge() == judge {
-			if result.Decision = g.narrowCall(call.Cwd, &result); g.Observes() {
+			result.Decision = g.narrowCall(call.Cwd, &result)
+			if g.Observes() {
 				result.Decision = g.inward.Binding(&result)
 			}
 			return result, err

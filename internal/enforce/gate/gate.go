@@ -151,7 +151,8 @@ func Open(opts Options) (*Gate, error) {
 		g.observe(chosen, failure)
 		chosen, failure = g.choose()
 	}
-	if g.failure = failure; failure == nil {
+	g.failure = failure
+	if failure == nil {
 		g.take(chosen)
 		g.failure = g.adopt(chosen.source)
 	}

@@ -191,7 +191,8 @@ func (g *Gate) narrowCall(cwd string, result *toolcall.Result) checker.Decision 
 		if len(inners) > 0 {
 			lowest = g.narrowed(lowest, inners, access.Request, g.kindOf(access))
 		}
-		if files++; files == 1 {
+		files++
+		if files == 1 {
 			whole = slices.Clone(inners)
 		}
 		whole = slices.DeleteFunc(whole, func(in *inner) bool { return !slices.Contains(inners, in) })

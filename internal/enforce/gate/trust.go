@@ -109,7 +109,8 @@ func (in *inner) checkUntrusted(defaults *toolcall.Judge, r checker.Request, kin
 	if in.err == nil && r.Type == "file" {
 		file, _ := defaults.Path(r.ID)
 		var inWorld bool
-		if r.ID, inWorld = in.judge.ID(file); !inWorld {
+		r.ID, inWorld = in.judge.ID(file)
+		if !inWorld {
 			return checker.Decision{Cause: checker.Absent, Entity: checker.Ref{Type: outer.Type, ID: outer.ID}, Reason: "it is not in the repository's world"}
 		}
 		in.enter(path.Dir(r.ID), in.dir, opts)

@@ -145,7 +145,8 @@ func (v *View) Stamp() string { return v.Table().Digest() + " " + strings.Join(v
 func (v *View) Check(request checker.Request, kind Kind) checker.Decision {
 	request.Context = v.Context
 	d := v.checkAs(request, kind)
-	if request.Principal = v.gate.parentOf(v.Context); request.Principal != "" {
+	request.Principal = v.gate.parentOf(v.Context)
+	if request.Principal != "" {
 		if parents := v.checkAs(request, kind); parents.Verdict < d.Verdict {
 			return parents
 		}

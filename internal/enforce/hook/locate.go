@@ -17,7 +17,8 @@ func starts(e *harness.Event, here string) []string {
 	if e.Harness.Protocol.CallChoosesFolder && e.Cwd != here {
 		// Its own calls never choose the policy, even where it was started without one.
 		// An event that some other program pipes in has only its folder to go by.
-		if working = []string{here}; !e.IsFrom(gate.DescribeClient()) {
+		working = []string{here}
+		if !e.IsFrom(gate.DescribeClient()) {
 			working = append(working, e.Cwd)
 		}
 	}

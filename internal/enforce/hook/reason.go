@@ -44,7 +44,8 @@ func (s *session) reason(judge *toolcall.Judge, result *toolcall.Result, approva
 	}
 	for _, a := range result.Accesses {
 		if r := a.Request; a.Decision.Verdict == d.Verdict && a.Decision.Entity == d.Entity && r.Type == d.Entity.Type {
-			if request = r; subject != "this call" {
+			request = r
+			if subject != "this call" {
 				subject = r.Access.String() + " " + subject
 			}
 			break
@@ -103,7 +104,8 @@ func (s *session) instead(judge *toolcall.Judge, result *toolcall.Result, r chec
 		return strings.TrimSpace(advice + listing("You may read in: ", places(judge, r)))
 	case r.Type == "file":
 		text := listing("You may change files in: ", places(judge, r))
-		if r.Access = checker.Read; d.Cause != checker.Absent && judge.Check(&r).Verdict == checker.Allow {
+		r.Access = checker.Read
+		if d.Cause != checker.Absent && judge.Check(&r).Verdict == checker.Allow {
 			text = strings.TrimSpace("You may read it. " + text)
 		}
 		return text
@@ -123,7 +125,7 @@ func (s *session) instead(judge *toolcall.Judge, result *toolcall.Result, r chec
 	for _, o := range offers {
 		if text := o.String(); o.Type == r.Type && (o.ID != r.ID || len(o.Words) > 0) && !slices.Contains(near, text) && !slices.Contains(far, text) && o.Holds(table, r.Context) {
 			e, listed := table.Entity(o.Type, o.ID)
-			if o.ID == r.ID || listed && slices.ContainsFunc(e.Classes, func(c string) bool { return slices.Contains(classes, c) }) {
+			if o.ID == r.ID || (listed && slices.ContainsFunc(e.Classes, func(c string) bool { return slices.Contains(classes, c) })) {
 				near = append(near, text)
 			} else {
 				far = append(far, text)
@@ -164,7 +166,7 @@ func holdsOne(judge *toolcall.Judge, r checker.Request, depth int) bool {
 	const maxDepth, maxTried = 2, 8
 	dir, _ := judge.Path(r.ID)
 	entries, _ := os.ReadDir(dir) // advice may be missing
-	return len(entries) == 0 && depth == 0 || slices.ContainsFunc(entries[:min(len(entries), maxTried)], func(e os.DirEntry) bool {
+	return (len(entries) == 0 && depth == 0) || slices.ContainsFunc(entries[:min(len(entries), maxTried)], func(e os.DirEntry) bool {
 		inner := r
 		inner.ID += "/" + e.Name()
 		if e.IsDir() {

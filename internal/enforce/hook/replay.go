@@ -81,14 +81,16 @@ func replaySession(g *gate.Replay, past *logged.Call) (*session, error) {
 func (r *Replayer) gateFor(cwd string) (g *gate.Replay, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if g = r.byFolder[cwd]; g != nil {
+	g = r.byFolder[cwd]
+	if g != nil {
 		return g, nil
 	}
 	opts := r.opts
 	if cwd != "" {
 		opts.Root = worldpath.RootFor(opts.Root, cwd)
 	}
-	if g = r.byRoot[opts.Root]; g == nil {
+	g = r.byRoot[opts.Root]
+	if g == nil {
 		if g, err = gate.OpenReplay(opts); err != nil {
 			return nil, err
 		}

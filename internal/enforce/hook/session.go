@@ -40,7 +40,8 @@ func newSession(opts Options, e *harness.Event) (*session, error) {
 	if err != nil && !filepath.IsAbs(e.Cwd) {
 		return nil, err
 	}
-	if e.Cwd = cmp.Or(e.Cwd, e.Workspace, here); !filepath.IsAbs(e.Cwd) {
+	e.Cwd = cmp.Or(e.Cwd, e.Workspace, here)
+	if !filepath.IsAbs(e.Cwd) {
 		e.Cwd = filepath.Join(cmp.Or(e.Workspace, here), e.Cwd)
 	}
 	opts.Mode, opts.Principal = cmp.Or(opts.Mode, os.Getenv(ModeVariable)), cmp.Or(opts.Principal, os.Getenv(PrincipalVariable))
@@ -134,7 +135,8 @@ func (s *session) newCall(who checker.Context) gate.Call {
 	call := gate.Call{Call: toolcall.Call{Context: who, Args: e.Args, Cwd: e.Cwd}, SeenAgain: s.seenAgain, Hook: s.installation()}
 	call.ToProxy, call.InSubAgent = !harness.IsOwnTool(e.Tool), e.InSubAgent
 	call.Asking = gate.Park
-	if e.SettleAsking(s.client); e.CanAsk {
+	e.SettleAsking(s.client)
+	if e.CanAsk {
 		call.Asking = gate.HarnessAsks
 	}
 	return call

@@ -91,7 +91,8 @@ func (p *Proxy) newLink(ctx context.Context, shared bool) *link {
 func (l *link) close() {
 	l.end(errClientLeft)
 	l.start.Do(func() { close(l.ready) })
-	if <-l.ready; l.up != nil {
+	<-l.ready
+	if l.up != nil {
 		l.up.Stop()
 	}
 }
@@ -100,7 +101,8 @@ func (l *link) close() {
 func (l *link) connect(can *mcp.ClientCapabilities, sessionless bool) error {
 	l.start.Do(func() {
 		defer close(l.ready)
-		if l.sessionless = sessionless; sessionless {
+		l.sessionless = sessionless
+		if sessionless {
 			defer l.greet()
 		}
 		if err := l.dial(can, sessionless); err != nil {
@@ -140,7 +142,7 @@ func (l *link) dial(can *mcp.ClientCapabilities, sessionless bool) error {
 	if err != nil {
 		return err
 	}
-	l.filesystem = hello.ServerInfo != nil && hello.ServerInfo.Name == fsserver.Name ||
+	l.filesystem = (hello.ServerInfo != nil && hello.ServerInfo.Name == fsserver.Name) ||
 		tools.Named(fsserver.FoldersTool) != nil
 	if l.filesystem {
 		l.folders, err = l.allowedFolders(l.ctx)

@@ -192,13 +192,15 @@ func (l *link) vetContent(ctx context.Context, v *gate.View, run *gate.Run, bloc
 		case *mcp.ResourceLink:
 			b.Meta, passes = nil, seesURI(v, b.URI)
 		case *mcp.EmbeddedResource:
-			if passes = b.Resource != nil && l.admitEmbedded(ctx, v, run, b.Resource.URI); passes {
+			passes = b.Resource != nil && l.admitEmbedded(ctx, v, run, b.Resource.URI)
+			if passes {
 				b.Meta, b.Resource.Meta = nil, nil
 			}
 		default:
 			passes = false
 		}
-		if vetted[i] = block; !passes {
+		vetted[i] = block
+		if !passes {
 			vetted[i], withheld = &mcp.TextContent{Text: "[umwelt withheld a resource that the policy does not allow]"}, true
 		}
 	}
@@ -251,7 +253,8 @@ func (l *link) unsubscribe(_ context.Context, req *mcp.UnsubscribeRequest) error
 	address := req.Params.URI
 	l.mu.Lock()
 	watchers := l.subscribed[address]
-	if l.subscribed[address]--; watchers <= 1 {
+	l.subscribed[address]--
+	if watchers <= 1 {
 		delete(l.subscribed, address)
 	}
 	l.mu.Unlock()
@@ -298,7 +301,8 @@ func seesCompletion(v *gate.View, p *mcp.CompleteParams, value string) bool {
 		variable, tail, closed := strings.Cut(after, "}")
 		name := strings.Trim(variable, "+*")
 		text, known := value, name == p.Argument.Name
-		if used = used || known && closed; !known && p.Context != nil {
+		used = used || (known && closed)
+		if !known && p.Context != nil {
 			text, known = p.Context.Arguments[name]
 		}
 		if !open || !closed || !known {

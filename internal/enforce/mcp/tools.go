@@ -179,7 +179,8 @@ func (l *link) callTool(c *caller, v *gate.View, p *mcp.CallToolParamsRaw) (mcp.
 	// A client may order its keys anew when it retries.
 	var args any
 	decoder := json.NewDecoder(strings.NewReader(string(p.Arguments)))
-	if decoder.UseNumber(); decoder.Decode(&args) != nil {
+	decoder.UseNumber()
+	if decoder.Decode(&args) != nil {
 		args = nil
 	}
 	return l.fly(c, requestText("tool", p.Name, args), retry{p.RequestState, p.InputResponses},
@@ -277,7 +278,8 @@ func (l *link) run(f *flight, v *gate.View, name string, sent json.RawMessage) (
 	}
 	result := &mcp.CallToolResult{IsError: raw.IsError, StructuredContent: raw.StructuredContent}
 	var withheld bool
-	if result.Content, withheld = l.vetContent(f.ctx, v.In(name), run, raw.Content); withheld && result.StructuredContent != nil {
+	result.Content, withheld = l.vetContent(f.ctx, v.In(name), run, raw.Content)
+	if withheld && result.StructuredContent != nil {
 		// It may repeat what was withheld, and only an error may go without it.
 		result.StructuredContent, result.IsError = nil, true
 	}

@@ -76,7 +76,8 @@ func (s *supervisor) admitOne(c *notify.Call, start *program, argv []string) err
 	withPrograms(s.box, func(p *programs) bool {
 		// Where all other programs are denied, a denial says nothing of a program's parts.
 		isBeyondRules = !p.namesCount && helperOwners(start.file) != nil
-		if isPaidFor = s.starts.called[start.id] > 0; isPaidFor {
+		isPaidFor = s.starts.called[start.id] > 0
+		if isPaidFor {
 			s.starts.called[start.id]--
 		}
 		return true

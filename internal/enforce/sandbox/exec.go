@@ -88,7 +88,8 @@ func (s *supervisor) exec(c *notify.Call, n *node) error {
 	s.listener.Settle()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if delete(s.loading, c.Thread); err == nil {
+	delete(s.loading, c.Thread)
+	if err == nil {
 		s.loading[c.Thread] = plan
 	}
 	return err
@@ -208,7 +209,8 @@ func (s *supervisor) showsLoader(pid int, binary *node) bool {
 		}
 		n, err := s.lookup(m.path)
 		isShown := err == nil && s.shows(&n) && n.info.Ino == m.file.number && s.permit(nil, s.readNeeds(&n)...) == nil
-		if n.close(); !isShown {
+		n.close()
+		if !isShown {
 			return false
 		}
 	}

@@ -97,7 +97,8 @@ func (l *layout) findAreas(g *gate.Gate) error {
 		case worldpath.Within("/usr", name) || (l.hostHome != "" && worldpath.Within(l.hostHome, name)):
 			l.wide = append(l.wide, name)
 		default:
-			if l.areas = append(l.areas, name); !info.IsDir() {
+			l.areas = append(l.areas, name)
+			if !info.IsDir() {
 				l.singles = append(l.singles, name)
 			}
 		}
@@ -117,7 +118,8 @@ func (l *layout) findAreas(g *gate.Gate) error {
 }
 
 func (l *layout) findWorkingFolder(dir string) error {
-	if l.dir = realFolder(dir); l.dir == "" {
+	l.dir = realFolder(dir)
+	if l.dir == "" {
 		return fmt.Errorf("cannot work in %s: it is not the absolute path of a folder", dir)
 	}
 	// The caller may know the folder, and so name its files, by a link on the way.
@@ -173,7 +175,8 @@ func (l *layout) widen(run *gate.Run, view *gate.View) bool {
 		if view.Check(gate.File(checker.Read, path.Join(id, anyProgram)), gate.Regular).Verdict != checker.Allow {
 			continue
 		}
-		if l.widenTo(area); area == "/" {
+		l.widenTo(area)
+		if area == "/" {
 			for _, top := range namesIn("/") {
 				l.widenTo("/" + top)
 			}
@@ -233,10 +236,12 @@ func (l *layout) settle(hostTemp func() (string, error)) (err error) {
 		return usual == "" || l.governs(usual) || worldpath.WithinAny(usual, slices.Concat(l.system, l.lent, []string{"/etc", "/proc", "/dev"}))
 	}
 	homeIsReal := l.home == l.hostHome && l.home != "" && l.governs(l.home)
-	if l.home = l.hostHome; taken(l.hostHome) && !homeIsReal {
+	l.home = l.hostHome
+	if taken(l.hostHome) && !homeIsReal {
 		l.home = "/.umwelt/home"
 	}
-	if l.tmp = "/tmp"; l.governs(l.tmp) {
+	l.tmp = "/tmp"
+	if l.governs(l.tmp) {
 		if l.tmp, err = hostTemp(); err != nil {
 			return err
 		}

@@ -81,7 +81,8 @@ func (s *supervisor) lookPath(name string) (string, error) {
 		if isProgram && !isShown {
 			s.noteMissed(&n)
 		}
-		if n.close(); isShown {
+		n.close()
+		if isShown {
 			return file, nil
 		}
 	}

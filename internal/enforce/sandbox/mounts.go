@@ -68,7 +68,8 @@ func (l *layout) arguments(p *place, inMemory bool) ([]string, error) {
 		if isPrivate && inMemory && m.at != l.tmp && m.at != l.cache {
 			m.option = "--tmpfs"
 		} else if isPrivate {
-			if m.source = l.backing(p, m.at, mounts); !strings.HasPrefix(m.source, hostTempPrefix) || worldpath.Within(m.source, l.state) {
+			m.source = l.backing(p, m.at, mounts)
+			if !strings.HasPrefix(m.source, hostTempPrefix) || worldpath.Within(m.source, l.state) {
 				if err := os.MkdirAll(m.source, 0o700); err != nil {
 					return nil, err
 				}

@@ -349,7 +349,8 @@ func (p *Process) BorrowTerminal() (giveBack func(), ok bool) {
 // Wait waits for the command. What it left running is killed, unless the sandbox
 // is shared. The result is filled in even with an error.
 func (p *Process) Wait() (Result, error) {
-	if <-p.ended; !p.lingers {
+	<-p.ended
+	if !p.lingers {
 		<-p.done
 	}
 	return p.result, p.err

@@ -88,7 +88,8 @@ func (b *box) readyPrograms() {
 	b.starts = &starts{called: map[string]int{}, wrappers: []string{"env"}, reached: map[string]string{}}
 	named := withPrograms(b, func(p *programs) func() map[int64][]namedFile {
 		for _, run := range p.runs(b.opts.Argv, false) {
-			if b.starts.called[run.ID]++; run.Free {
+			b.starts.called[run.ID]++
+			if run.Free {
 				b.starts.wrappers = append(b.starts.wrappers, run.ID)
 			}
 		}

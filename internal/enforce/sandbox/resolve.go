@@ -103,7 +103,8 @@ func selfLink(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 // openBeneath opens an absolute path beneath a root, and fails with ELOOP at any link on the way.
 func openBeneath(root int, name string, flags int) (int, error) {
 	how := unix.OpenHow{Flags: uint64(flags | unix.O_NOFOLLOW | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS}
-	if name = name[1:]; name == "" {
+	name = name[1:]
+	if name == "" {
 		name = "."
 	}
 	for {
@@ -144,7 +145,8 @@ func (s *supervisor) lookup(name string) (n node, err error) {
 			return n, err
 		}
 		// In a private home, the command may put settings of its own in their place.
-		if data, isStandIn = s.homeFile(name); !isStandIn {
+		data, isStandIn = s.homeFile(name)
+		if !isStandIn {
 			return n, nil
 		}
 	}

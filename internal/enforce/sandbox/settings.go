@@ -57,7 +57,8 @@ func (f *cleanedFiles) of(n *node, clean func([]byte) ([]byte, error)) (int, err
 			return -1, err
 		}
 		cleaned, err := clean(text)
-		if fd = -1; err == nil && !slices.Equal(cleaned, text) {
+		fd = -1
+		if err == nil && !slices.Equal(cleaned, text) {
 			fd, err = memoryFile(cleaned)
 		}
 		if err != nil {

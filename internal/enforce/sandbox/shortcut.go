@@ -119,7 +119,8 @@ func (s *supervisor) leavesToKernel(c *notify.Call) bool {
 		if err != nil {
 			return false
 		}
-		if dir = pathOf(fd); dir == "" {
+		dir = pathOf(fd)
+		if dir == "" {
 			_ = unix.Close(fd)
 		}
 		s.listed.set(fd, dir)

@@ -32,7 +32,8 @@ func openStreams(stdin io.Reader, stdout, stderr io.Writer) (s *streams, err err
 		s.files[1], err = s.output(stdout)
 	}
 	// Two copiers must not write to one buffer.
-	if s.files[2] = s.files[1]; err == nil && stderr != stdout {
+	s.files[2] = s.files[1]
+	if err == nil && stderr != stdout {
 		s.files[2], err = s.output(stderr)
 	}
 	for _, f := range s.files {

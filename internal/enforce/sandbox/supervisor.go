@@ -190,7 +190,8 @@ func (s *supervisor) carryOut(c *notify.Call) (notify.Reply, error) {
 		err = s.remove(c, &n)
 	case notify.Rename:
 		err = s.rename(c, &n)
-		if s.parent.Store(nil); n.is(unix.S_IFDIR) {
+		s.parent.Store(nil)
+		if n.is(unix.S_IFDIR) {
 			s.listed.set(0, "") // its path may have changed
 		}
 	case notify.HardLink:

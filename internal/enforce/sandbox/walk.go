@@ -126,7 +126,8 @@ func (w *walk) stepToLink() (n node, done bool, err error) {
 			// To get back out of a folder would show that it is there.
 			err = unix.ENOENT
 		}
-		if n.close(); err != nil {
+		n.close()
+		if err != nil {
 			return node{}, true, err
 		}
 		w.at = next
@@ -167,7 +168,8 @@ func (w *walk) pass(link *node) error {
 }
 
 func (w *walk) jump(target string) error {
-	if w.passed++; w.passed > maxLinks {
+	w.passed++
+	if w.passed > maxLinks {
 		return unix.ELOOP
 	}
 	if target[0] == '/' {

@@ -30,7 +30,8 @@ const (
 // admit authenticates a call and counts it, before its body is read.
 func (s *Service) admit(who role, c *call) (leave func(), err error) {
 	scheme, token, _ := strings.Cut(c.request.Header.Get("Authorization"), " ")
-	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") {
+	token = strings.TrimSpace(token)
+	if !strings.EqualFold(scheme, "Bearer") {
 		token = ""
 	}
 	// Digests have one length, so the comparison does not tell the token's.

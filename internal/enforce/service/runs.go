@@ -80,7 +80,8 @@ func (rs *runs) use(id string, term time.Duration) (_ *broker.Run, release func(
 	return l.run, func() {
 		rs.mu.Lock()
 		defer rs.mu.Unlock()
-		if l.users--; l.users == 0 && rs.open[id] == l {
+		l.users--
+		if l.users == 0 && rs.open[id] == l {
 			l.timer.Reset(term)
 		}
 	}, nil

@@ -41,16 +41,17 @@ func (s scope) spec() (broker.SubTaskSpec, error) {
 	if s.Sheet != nil {
 		spec.Sheet = *s.Sheet
 	}
-	if s.Grants != nil && len(s.Grants) == 0 || s.Sheet != nil && spec.Sheet == "" {
+	if (s.Grants != nil && len(s.Grants) == 0) || (s.Sheet != nil && spec.Sheet == "") {
 		return spec, malformed("the grants are empty, so the task could do nothing: give some, or leave the field out")
 	}
 	for _, g := range s.Grants {
-		if g.MaxCalls != nil && *g.MaxCalls < 1 || g.Recipients != nil && len(g.Recipients) == 0 {
+		if (g.MaxCalls != nil && *g.MaxCalls < 1) || (g.Recipients != nil && len(g.Recipients) == 0) {
 			return spec, malformed("the grant of %.80q allows no call or no recipient: leave it out", g.Tool)
 		}
 		typed := broker.Grant{Tool: g.Tool, Operation: g.Operation, MaxRate: g.MaxRate, Recipients: g.Recipients, Args: g.Args}
 		if g.Resource != nil {
-			if typed.Resource = *g.Resource; typed.Resource == "" {
+			typed.Resource = *g.Resource
+			if typed.Resource == "" {
 				return spec, malformed("the grant of %.80q has an empty resource: name one, or leave the field out for any", g.Tool)
 			}
 		}

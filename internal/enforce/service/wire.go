@@ -148,7 +148,8 @@ func (c *call) readQuery(r *route) (err error) {
 	}
 	if c.query.Has("wait") {
 		seconds, err := strconv.ParseUint(c.query.Get("wait"), 10, 16)
-		if c.wait = time.Duration(seconds) * time.Second; err != nil || c.wait > MaxWait {
+		c.wait = time.Duration(seconds) * time.Second
+		if err != nil || c.wait > MaxWait {
 			return malformed("write wait=SECONDS, from 0 to %.0f", MaxWait.Seconds())
 		}
 	}
@@ -184,7 +185,8 @@ func readBody[T any](r *http.Request) (value T, err error) {
 
 // decode refuses what two parsers could read differently, and any field that it would drop.
 func decode[T any](body []byte) (value T, err error) {
-	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); len(body) == 0 {
+	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+	if len(body) == 0 {
 		return value, nil
 	}
 	if !utf8.Valid(body) {

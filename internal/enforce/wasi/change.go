@@ -134,7 +134,7 @@ func (f *fileSystem) Utimens(name string, accessed, modified int64) sys.Errno {
 		return e
 	}
 	defer p.close()
-	if p.parent == nil || p.kind() == gate.Regular && !f.alone(p) || !f.rules.permit(p.needs(checker.Write, p.kind())...) {
+	if p.parent == nil || (p.kind() == gate.Regular && !f.alone(p)) || !f.rules.permit(p.needs(checker.Write, p.kind())...) {
 		return sys.EACCES
 	}
 	when := func(nanoseconds int64) time.Time {
@@ -168,7 +168,7 @@ func (f *fileSystem) Rename(oldName, newName string) sys.Errno {
 		needs = append(needs, to.needs(checker.Delete, to.kind())...)
 	}
 	switch {
-	case !f.rules.permit(needs...) || to.info != nil && !f.shows(to):
+	case !f.rules.permit(needs...) || (to.info != nil && !f.shows(to)):
 		return sys.EACCES
 	case to.parent == nil:
 		return sys.ENOENT

@@ -47,7 +47,8 @@ func (o *openFolder) Seek(position, int) (position, sys.Errno) {
 
 func (o *openFolder) Readdir(n int) (entries []sys.Dirent, e sys.Errno) {
 	if !o.listed {
-		if o.unread, e = o.files.list(o.id); e != 0 {
+		o.unread, e = o.files.list(o.id)
+		if e != 0 {
 			return nil, e
 		}
 		o.listed = true

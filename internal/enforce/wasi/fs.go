@@ -82,7 +82,7 @@ func (f *fileSystem) OpenFile(name string, flag sys.Oflag) (sys.File, sys.Errno)
 	if reads && shown {
 		file.needs = append(file.needs, p.needs(checker.Read, gate.Regular)...)
 	}
-	if shown && changes && !f.alone(p) || !f.rules.permit(file.needs...) || !shown && p.info != nil {
+	if (shown && changes && !f.alone(p)) || !f.rules.permit(file.needs...) || (!shown && p.info != nil) {
 		return nil, sys.EACCES
 	}
 	// Also a file that is opened for appending can be cut short later.
@@ -115,7 +115,8 @@ func (o *openFile) open(p *place, flag sys.Oflag, changes bool) sys.Errno {
 	} else if changes {
 		flags = os.O_WRONLY
 	}
-	if o.atomicAppend = o.appends; o.appends {
+	o.atomicAppend = o.appends
+	if o.appends {
 		flags |= os.O_APPEND
 	}
 	if flag&(sys.O_SYNC|sys.O_DSYNC|sys.O_RSYNC) != 0 {

@@ -68,7 +68,8 @@ func (f *fileSystem) locate(name string, follow bool) (*place, sys.Errno) {
 	if !ok {
 		return nil, sys.ENOENT
 	}
-	if p.parent, p.name = f.openParent(host); p.parent != nil {
+	p.parent, p.name = f.openParent(host)
+	if p.parent != nil {
 		p.info, _ = p.parent.Lstat(p.name) // what cannot be seen is not there
 	}
 	if p.info == nil && len(f.mountsIn(p.id)) > 0 {

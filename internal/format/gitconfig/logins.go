@@ -69,7 +69,8 @@ func linesOf(text string) (lines []line) {
 			continue
 		}
 		header, setting := cutHeader(content)
-		if header = login.WithoutLogins(header); header != "" {
+		header = login.WithoutLogins(header)
+		if header != "" {
 			section = strings.TrimSpace(header)
 		}
 		lines = append(lines, line{text: whole, masked: header + maskLine(setting) + whole[len(content):], section: section})

@@ -19,7 +19,8 @@ func ReplaceURLs(text string, change func(*URL)) string {
 		end := strings.IndexAny(parts[i]+" ", " \t\r\n\"'\x00")
 		found := split(parts[i][:end])
 		changed := found
-		if change(&changed); changed == found {
+		change(&changed)
+		if changed == found {
 			continue
 		}
 		if changed.User != "" {

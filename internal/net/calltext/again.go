@@ -23,7 +23,8 @@ func (c *Cleaner) maskFound(text string, spans []span) string {
 }
 
 func (c *Cleaner) remember(value string) {
-	if value = lowerASCII(value); value != "" && len(c.hidden) < maxHidden && !slices.Contains(c.hidden, value) {
+	value = lowerASCII(value)
+	if value != "" && len(c.hidden) < maxHidden && !slices.Contains(c.hidden, value) {
 		c.hidden = append(c.hidden, value)
 	}
 }
@@ -36,7 +37,8 @@ func (c *Cleaner) maskHidden(line string) string {
 		for at := strings.Index(lower, value); at >= 0; {
 			end := at + len(value)
 			spans = append(spans, span{at, end})
-			if at = strings.Index(lower[end:], value); at >= 0 {
+			at = strings.Index(lower[end:], value)
+			if at >= 0 {
 				at += end
 			}
 		}

@@ -101,7 +101,8 @@ func minimise(d *dfa, start int32) (*Lang, error) {
 	slots := make([]int32, size)
 	var leaders []int32
 	for count, work := int(slices.Max(block))+1, 0; ; count = len(leaders) {
-		if work += n * width; work > maxWork {
+		work += n * width
+		if work > maxWork {
 			return nil, ErrBudget
 		}
 		clear(slots)

@@ -210,7 +210,8 @@ func Build(e Expr) (*Lang, error) {
 		for len(stack) > 0 {
 			q := stack[len(stack)-1]
 			stack = stack[:len(stack)-1]
-			if work++; seen[q] != round {
+			work++
+			if seen[q] != round {
 				seen[q] = round
 				stack = append(stack, n.free[q]...)
 				if q == final || len(n.edges[q]) > 0 {

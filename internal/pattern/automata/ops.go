@@ -137,7 +137,7 @@ func product(a, b *Lang, keep func(x, y bool) bool) (*Lang, error) {
 		d.accept = append(d.accept, keep(a.Accepts(p), b.Accepts(q)))
 		for _, c := range d.cuts {
 			x, y := a.Step(p, c), b.Step(q, c)
-			if x == 0 && needsA || y == 0 && needsB {
+			if (x == 0 && needsA) || (y == 0 && needsB) {
 				x, y = 0, 0
 			}
 			d.next = append(d.next, states.number(int32(x), int32(y)))
@@ -148,7 +148,7 @@ func product(a, b *Lang, keep func(x, y bool) bool) (*Lang, error) {
 
 // Subset reports whether each string of a that is in domain is also in b.
 func Subset(a, b, domain *Lang) (bool, error) {
-	if a == b || a.prefix == b.prefix && a.rest == b.rest || b.Covers(a.prefix) {
+	if a == b || (a.prefix == b.prefix && a.rest == b.rest) || b.Covers(a.prefix) {
 		return true, nil
 	}
 	// The domain multiplies the states, and seldom changes a yes.

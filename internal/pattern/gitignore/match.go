@@ -18,7 +18,8 @@ func (s Stack) Ignores(dir, name string, isFolder bool) bool {
 	for _, f := range slices.Backward(s) {
 		within := dir[len(f.dir):]
 		best := lastMatch(f.byEnd[name[len(name)-1]], nil, within, name, isFolder)
-		if best = lastMatch(f.open, best, within, name, isFolder); best != nil {
+		best = lastMatch(f.open, best, within, name, isFolder)
+		if best != nil {
 			return !best.negated
 		}
 	}

@@ -168,13 +168,15 @@ func (r *rule) translateNames(pattern string) (automata.Expr, bool) {
 			}
 		default:
 			if c == '\\' {
-				if i++; i == len(pattern) {
+				i++
+				if i == len(pattern) {
 					return automata.Text(""), false
 				}
 			}
 			literal := pattern[i : i+1]
 			parts = append(parts, automata.Text(literal))
-			if r.tail += literal; literal == "/" {
+			r.tail += literal
+			if literal == "/" {
 				r.head, r.tail, r.exact = "", "", true
 			} else if r.exact {
 				r.head = r.tail
@@ -243,7 +245,8 @@ func parseClass(text string) (set byteSet, length int, ok bool) {
 			i++
 		}
 		if text[i] == '\\' {
-			if i++; i == len(text) {
+			i++
+			if i == len(text) {
 				break
 			}
 		}

@@ -50,7 +50,8 @@ func firstGroup(p string) ([]int, error) {
 			}
 			i += size - 1
 		case '{':
-			if depth++; depth == 1 {
+			depth++
+			if depth == 1 {
 				marks = append(marks, i)
 			}
 		case ',':
@@ -58,7 +59,8 @@ func firstGroup(p string) ([]int, error) {
 				marks = append(marks, i)
 			}
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return append(marks, i), nil
 			} else if depth < 0 {
 				return nil, errors.New(`"}" closes nothing; write [}] for the character itself`)

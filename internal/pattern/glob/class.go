@@ -41,7 +41,8 @@ func class(p string, anySpelling bool) (characterSet, int, error) {
 		r := one(next())
 		if i+1 < len(p) && p[i] == '-' && p[i+1] != ']' {
 			i++
-			if r.Hi = next(); r.Hi < r.Lo {
+			r.Hi = next()
+			if r.Hi < r.Lo {
 				return characterSet{}, 0, fmt.Errorf("the range %c-%c runs backwards; swap its ends", r.Lo, r.Hi)
 			}
 		}

@@ -263,7 +263,7 @@ func parse(p string, anySpelling bool) (a.Expr, error) {
 }
 
 func isWordByte(b byte) bool {
-	return b >= '0' && b <= '9' || b|0x20 >= 'a' && b|0x20 <= 'z' || b >= utf8.RuneSelf
+	return (b >= '0' && b <= '9') || (b|0x20 >= 'a' && b|0x20 <= 'z') || b >= utf8.RuneSelf
 }
 
 // Wildcard returns the strings that a pattern of `:args()` matches. There "*"

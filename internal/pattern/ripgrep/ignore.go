@@ -38,7 +38,7 @@ func Above(dir string) *Ignores {
 func (l *Ignores) Enter(dir string, has func(name string) bool) *Ignores {
 	const separator = string(filepath.Separator)
 	next := Ignores{parent: l, prefix: strings.TrimSuffix(dir, separator) + separator, isRepo: has(".git")}
-	next.inRepo = next.isRepo || l != nil && l.inRepo
+	next.inRepo = next.isRepo || (l != nil && l.inRepo)
 	found := next.isRepo
 	for i, name := range ignoreFiles {
 		first, _, _ := strings.Cut(name, "/")
@@ -61,7 +61,8 @@ func readIgnoreFile(name string) []pattern {
 	text, _ := os.ReadFile(name) // what cannot be read skips nothing
 	var rules []pattern
 	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
-		if line = strings.TrimRight(line, "\r\n"); !strings.HasSuffix(line, `\ `) {
+		line = strings.TrimRight(line, "\r\n")
+		if !strings.HasSuffix(line, `\ `) {
 			line = strings.TrimRight(line, " \t")
 		}
 		if line != "" && line[0] != '#' {

@@ -73,7 +73,7 @@ func (p pattern) matches(rel string, dir bool) bool {
 		rel = path.Base(rel)
 	}
 	// To ripgrep, ? and [] match a byte.
-	if !p.matchable || strings.ContainsAny(p.text, "?[") && utf8.RuneCountInString(rel) != len(rel) {
+	if !p.matchable || (strings.ContainsAny(p.text, "?[") && utf8.RuneCountInString(rel) != len(rel)) {
 		return p.says == Chosen
 	}
 	return doublestar.MatchUnvalidated(p.text, rel) && (dir || !p.dirOnly)
@@ -118,7 +118,7 @@ func (s Search) Filters() (keep, force func(rel string, dir bool) bool) {
 		if m := last(globs, path.Join(folder, rel), dir); m != Unmentioned {
 			return m == Chosen
 		}
-		return dir || !selective && (len(s.Types) == 0 || slices.ContainsFunc(s.Types, func(t string) bool { return hasType(path.Base(rel), t) }))
+		return dir || (!selective && (len(s.Types) == 0 || slices.ContainsFunc(s.Types, func(t string) bool { return hasType(path.Base(rel), t) })))
 	}
 	return keep, func(rel string, dir bool) bool { return last(globs, path.Join(folder, rel), dir) == Chosen }
 }

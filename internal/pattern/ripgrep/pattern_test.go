@@ -9,7 +9,7 @@ func FuzzGlob(f *testing.F) {
 	f.Add("!/src/**", "/src", "é[")
 	f.Fuzz(func(t *testing.T, glob, folder, file string) {
 		keep, force := Search{Globs: []string{glob}, Folder: folder}.Filters()
-		if force(file, false) && (!keep(file, false) || len(glob) > 0 && glob[0] == '!') {
+		if force(file, false) && (!keep(file, false) || (len(glob) > 0 && glob[0] == '!')) {
 			t.Errorf("%q brings back %q", glob, file)
 		}
 	})

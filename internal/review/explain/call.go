@@ -111,7 +111,8 @@ func Call(p *project.Project, call *logged.Call, answer *replay.Answer) *CallRep
 			cause.Rules = append(cause.Rules, Ground{c.Source, c.Rule})
 		}
 		// The reference evaluator is too slow for each file of a whole tree.
-		if alike[c.Source]++; alike[c.Source] <= maxAlike {
+		alike[c.Source]++
+		if alike[c.Source] <= maxAlike {
 			cause.Rules = otherRestrictions(cause.Rules, reference, c)
 		}
 		r.Causes = append(r.Causes, cause)
@@ -219,7 +220,8 @@ func (r *CallReport) writeCauses(p *printer) {
 			rule = c.Rules[0].Source
 		}
 		// A search may meet one rule in thousands of files, but each program is a cause to be seen.
-		if alike[rule]++; alike[rule] > maxAlike && c.Command == "" {
+		alike[rule]++
+		if alike[rule] > maxAlike && c.Command == "" {
 			hidden++
 			continue
 		}

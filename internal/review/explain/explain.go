@@ -189,7 +189,7 @@ func reason(j *cascade.Judgement, req *checker.Request) string {
 func steps(all []Step, j *cascade.Judgement) []Step {
 	for _, o := range j.Outcomes {
 		// A permission that nothing restricts is worth a line only if it is the one asked for.
-		if len(o.Matches) == 0 && (o.Property.Name == "available" || o.Property.Name == "visible" && slices.ContainsFunc(j.Outcomes, isEditable)) {
+		if len(o.Matches) == 0 && (o.Property.Name == "available" || (o.Property.Name == "visible" && slices.ContainsFunc(j.Outcomes, isEditable))) {
 			continue
 		}
 		step := newStep(j.Entity, o)

@@ -85,7 +85,8 @@ func (p *questionParser) compound(c cssparse.Compound, target bool) {
 		p.diags.Errorf(c.Span, "this %s has no id", c.Type).Helpf(example)
 	case target:
 		// A tool is used in a call to that tool.
-		if q.Entity = c.Type + "#" + id; c.Type == "tool" && q.Tool == "" {
+		q.Entity = c.Type + "#" + id
+		if c.Type == "tool" && q.Tool == "" {
 			q.Tool = id
 		}
 	case field != nil:
@@ -101,7 +102,7 @@ func (p *questionParser) id(entityType string, part *cssparse.Part) (string, boo
 	case entityType == "task":
 	case part.Kind == cssparse.ID:
 		return part.Name, true
-	case part.Kind == cssparse.Attribute && part.Op == "=" && (part.Name == "id" || part.Name == "path" && entityType == "file"):
+	case part.Kind == cssparse.Attribute && part.Op == "=" && (part.Name == "id" || (part.Name == "path" && entityType == "file")):
 		return part.Args[0].Text, true
 	}
 	return "", false

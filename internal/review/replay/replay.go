@@ -55,7 +55,8 @@ func Each(table *checker.Table, judge Judge, calls Source, visit Visitor) error 
 	r := &run{table: table, judge: judge, known: map[key]*Answer{}, gained: map[string][]string{}}
 	var batch []logged.Call
 	err := calls(func(call *logged.Call) error {
-		if batch = append(batch, *call); len(batch) < batchSize {
+		batch = append(batch, *call)
+		if len(batch) < batchSize {
 			return nil
 		}
 		full := batch
@@ -106,7 +107,8 @@ type run struct {
 // answerTo returns the answer that a call shares with its equals. If it is new, it is still to be filled.
 func (r *run) answerTo(call *logged.Call) (answer *Answer, isNew bool) {
 	k := keyOf(call)
-	if answer = cmp.Or(r.known[k], r.earlier[k]); answer == nil {
+	answer = cmp.Or(r.known[k], r.earlier[k])
+	if answer == nil {
 		answer, isNew = new(Answer), true
 	}
 	if len(r.known) >= remembered {
@@ -130,7 +132,8 @@ func (r *run) judgeAlone(calls []logged.Call) ([]*Answer, error) {
 			continue
 		}
 		var isNew bool
-		if answers[i], isNew = r.answerTo(call); isNew {
+		answers[i], isNew = r.answerTo(call)
+		if isNew {
 			firsts = append(firsts, i)
 		}
 	}
@@ -162,7 +165,8 @@ func (r *run) inTurn(call *logged.Call, answer *Answer) (*Answer, error) {
 		tainted := *call
 		call, tainted.Labels = &tainted, labels
 		var isNew bool
-		if answer, isNew = r.answerTo(call); isNew {
+		answer, isNew = r.answerTo(call)
+		if isNew {
 			if err := r.fill(answer, call, r.judge.Judge); err != nil {
 				return nil, err
 			}

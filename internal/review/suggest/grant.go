@@ -138,7 +138,8 @@ func (d *drafter) spell(c *replay.Cause) (s spelling, why string) {
 	if !isWritable(r.ID) {
 		particular = "its name was masked, or holds characters that a person could misread"
 	}
-	if why = cmp.Or(why, particular); why != "" {
+	why = cmp.Or(why, particular)
+	if why != "" {
 		return spelling{verb: s.verb, name: s.name}, why
 	}
 	// An exception lies inside its rule only if it repeats that rule's classes.

@@ -177,7 +177,8 @@ func (p *program) guardsAt(words []string) string {
 			}
 		}
 	}
-	if p.guards[k] = ""; len(flags) > 0 {
+	p.guards[k] = ""
+	if len(flags) > 0 {
 		p.guards[k] = ":not(" + strings.Join(flags, ", ") + ")"
 	}
 	return p.guards[k]

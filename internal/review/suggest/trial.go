@@ -118,7 +118,8 @@ func (t *trial) blame(v *variant, diags diag.List) (faults map[int]string, stray
 	seen := map[string]int{}
 	for _, d := range diags {
 		k := findingKey(d)
-		if seen[k]++; seen[k] <= t.findings[k] {
+		seen[k]++
+		if seen[k] <= t.findings[k] {
 			continue
 		}
 		why := "`umwelt check` would say: " + d.Message

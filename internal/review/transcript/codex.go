@@ -113,7 +113,8 @@ func (v *conversation) codexCall(l *line) {
 	default:
 		call.Args, err = toolcall.ParseArgs([]byte(p.Arguments))
 	}
-	if call.Incomplete = err != nil; harness.IsShell(call.Tool) {
+	call.Incomplete = err != nil
+	if harness.IsShell(call.Tool) {
 		v.asBash(&call)
 	}
 	call.Tool = harness.CodexName(call.Tool)

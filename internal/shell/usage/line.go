@@ -245,7 +245,7 @@ func (l *Line) parseSlot(item string, builtin bool) error {
 }
 
 func parseRole(name string, builtin bool) (Role, error) {
-	if r := Role(name); slices.Contains(roles(), r) || builtin && r == Own {
+	if r := Role(name); slices.Contains(roles(), r) || (builtin && r == Own) {
 		return r, nil
 	}
 	return "", fmt.Errorf("unknown role %q; use one of %v, or end a subcommand with a colon", name, roles())

@@ -146,7 +146,7 @@ func (s Spec) Taught(other Spec) Spec {
 			// A short form of a known option is that option.
 			shadows := func(name string) bool {
 				return slices.ContainsFunc(known, func(k *Option) bool {
-					return slices.ContainsFunc(k.Names, func(n string) bool { return n == name || name[1] == '-' && strings.HasPrefix(n, name) })
+					return slices.ContainsFunc(k.Names, func(n string) bool { return n == name || (name[1] == '-' && strings.HasPrefix(n, name)) })
 				})
 			}
 			if !slices.ContainsFunc(o.Names, shadows) {

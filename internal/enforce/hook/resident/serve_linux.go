@@ -70,7 +70,8 @@ func Serve(socket string, command Command) error {
 		if time.Since(looked) < lookEvery {
 			continue
 		}
-		if looked = time.Now(); !s.isWanted() {
+		looked = time.Now()
+		if !s.isWanted() {
 			break
 		}
 		if !rested && time.Since(served) > restAfter {

@@ -21,7 +21,8 @@ const (
 var isBehind bool
 
 func init() {
-	if isBehind = os.Getenv(variable) != ""; isBehind {
+	isBehind = os.Getenv(variable) != ""
+	if isBehind {
 		_ = os.Unsetenv(variable)
 		syscall.CloseOnExec(socketFD)
 		return

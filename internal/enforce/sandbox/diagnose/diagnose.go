@@ -59,7 +59,8 @@ func explain(stderr string, err error, m machine) *Failure {
 		return f
 	}
 	for _, find := range []func(symptoms, machine) (cause, cure string){ofKernel, ofNamespaces, ofMounts, ofSupervision} {
-		if f.Cause, f.Cure = find(signs, m); f.Cause != "" {
+		f.Cause, f.Cure = find(signs, m)
+		if f.Cause != "" {
 			return f
 		}
 	}

@@ -162,7 +162,8 @@ func (x *index) parseEntry(e *entry, data []byte, previous string) int {
 		return 0
 	}
 	e.head, e.flags = data[:at:at], be.Uint16(data[at:])
-	if at += 2; e.flags&flagExtended != 0 {
+	at += 2
+	if e.flags&flagExtended != 0 {
 		e.extended = be.Uint16(data[at:])
 		at += 2
 	}
@@ -193,7 +194,8 @@ func (x *index) parseEntry(e *entry, data []byte, previous string) int {
 // readVarint reads git's kind of number, in which each further byte also adds one.
 func readVarint(data []byte) (value, size int) {
 	for i, b := range data[:min(len(data), 4)] {
-		if value = value<<7 | int(b&0x7f); b < 0x80 {
+		value = value<<7 | int(b&0x7f)
+		if b < 0x80 {
 			return value, i + 1
 		}
 		value++
@@ -217,7 +219,8 @@ func (x *index) merge(shared []entry, bitmaps []byte) error {
 	var deleted, replaced []bool
 	if len(bitmaps) > 0 {
 		deleted, bitmaps = readBitmap(bitmaps, len(shared))
-		if replaced, _ = readBitmap(bitmaps, len(shared)); deleted == nil || replaced == nil {
+		replaced, _ = readBitmap(bitmaps, len(shared))
+		if deleted == nil || replaced == nil {
 			return errIndex
 		}
 	}

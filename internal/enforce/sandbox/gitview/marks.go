@@ -152,7 +152,8 @@ func (v *View) hiddenIn(x *index, top string) []int {
 	var linked []int
 	for i := range x.entries {
 		// A link is hidden if what it leads to is, whatever its name.
-		if names[i] = x.entries[i].name; x.entries[i].isLink() {
+		names[i] = x.entries[i].name
+		if x.entries[i].isLink() {
 			linked = append(linked, i)
 		}
 	}

@@ -77,7 +77,8 @@ func (s *store) hiddenVersions() (hidden []byte) {
 		if !s.view.Rules.Hides(name, false) {
 			continue
 		}
-		if s.withheld = append(s.withheld, names[i]); worldpath.Within(name, s.view.Root) {
+		s.withheld = append(s.withheld, names[i])
+		if worldpath.Within(name, s.view.Root) {
 			hidden = append(hidden, files[names[i]]...)
 		} else {
 			s.addIDs(beyond, files[names[i]])

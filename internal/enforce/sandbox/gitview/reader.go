@@ -149,7 +149,8 @@ func (c *catFile) ask(objects []string, isLast bool, answer func(i int, line str
 		for _, id := range objects {
 			_, _ = in.Write(append(hex.AppendEncode(in.AvailableBuffer(), []byte(id)), '\n'))
 		}
-		if _ = in.Flush(); isLast {
+		_ = in.Flush()
+		if isLast {
 			_ = c.in.Close()
 		}
 	}()

@@ -26,7 +26,8 @@ func (v *View) sieve(top string, names []string, purpose string) (doubtful []int
 		if next := name[:strings.LastIndexByte(name, '/')+1]; next != folder {
 			var known bool
 			folder = next
-			if isPlain, known = plain[folder]; !known {
+			isPlain, known = plain[folder]
+			if !known {
 				dir := strings.TrimSuffix(top+"/"+folder, "/")
 				isPlain = worldpath.Within(dir, v.Root) && v.Rules.IsPlain(dir)
 				plain[folder] = isPlain
@@ -54,7 +55,8 @@ func (v *View) doubtedByTable(top string, names []string, purpose string) (doubt
 	}
 	for i, name := range names {
 		// A name outside the root is in doubt already.
-		if name = top + "/" + name; worldpath.Within(name, v.Root) && !allows(name) {
+		name = top + "/" + name
+		if worldpath.Within(name, v.Root) && !allows(name) {
 			doubtful = append(doubtful, i)
 		}
 	}

@@ -169,7 +169,8 @@ func (s *store) findVersions(objects []string) error {
 			commits = append(commits, id)
 		case kind != "tree" && kind != "tag":
 			// One that cannot be read now may be a blob too.
-			if blobs[id] = true; size < maxPointer {
+			blobs[id] = true
+			if size < maxPointer {
 				small = append(small, id)
 			}
 		}
@@ -185,7 +186,8 @@ func (s *store) findVersions(objects []string) error {
 	if err != nil {
 		return err
 	}
-	if dropKnown(s, blobs); len(blobs) > 0 {
+	dropKnown(s, blobs)
+	if len(blobs) > 0 {
 		s.eachStaged(claim)
 	}
 	dropKnown(s, claimed)
@@ -209,7 +211,8 @@ func (s *store) recordCommits(r *reader, commits []string) error {
 		if err := s.walk(r, some, s.record.add); err != nil {
 			return err
 		}
-		if done += len(some); time.Since(since) < saveEvery {
+		done += len(some)
+		if time.Since(since) < saveEvery {
 			continue
 		}
 		if err := s.save(); err != nil {

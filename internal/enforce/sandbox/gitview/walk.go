@@ -40,7 +40,8 @@ func (s *store) walk(r *reader, commits []string, found func(name, id string)) e
 	}
 	folders := 0
 	for level := map[string]*versions{"": top}; err == nil && len(level) > 0; {
-		if folders += len(level); folders > maxFolders {
+		folders += len(level)
+		if folders > maxFolders {
 			return fmt.Errorf("it has more than %d folders", maxFolders)
 		}
 		level, err = s.descend(r, level, found)

@@ -78,7 +78,8 @@ func (n *Network) lead(ctx context.Context, to netip.AddrPort) (netip.AddrPort, 
 	target := egress.Target(host, strconv.Itoa(int(to.Port())))
 	if to.Addr().IsLoopback() {
 		var leaves bool
-		if target, leaves = n.onHost(target, to); !leaves {
+		target, leaves = n.onHost(target, to)
+		if !leaves {
 			return to, nil
 		}
 	}

@@ -85,7 +85,8 @@ func (n *Network) ownServer(target checker.Request) net.Conn {
 	addresses := []netip.Addr{loopback4(), netip.IPv6Loopback()}
 	if !outbound.IsLocalhost(target.ID) {
 		address, err := netip.ParseAddr(target.ID)
-		if address = concrete(address); err != nil || !address.IsLoopback() || address == doorAddress() {
+		address = concrete(address)
+		if err != nil || !address.IsLoopback() || address == doorAddress() {
 			return nil
 		}
 		addresses = []netip.Addr{address}

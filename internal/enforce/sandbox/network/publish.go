@@ -113,7 +113,8 @@ func (n *Network) publish(port uint16) {
 		case isGranted && withdraw == nil:
 			// A server that has just been restarted may still hold the port, so one failure says little.
 			failedBefore := failure != nil
-			if withdraw, failure = n.openOnHost(port); failure != nil && failedBefore {
+			withdraw, failure = n.openOnHost(port)
+			if failure != nil && failedBefore {
 				n.client.Tell(fmt.Sprintf("port %d is not published on the host: %v", port, failure))
 			}
 		case !isGranted && withdraw != nil:

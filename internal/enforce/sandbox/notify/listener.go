@@ -129,7 +129,8 @@ func (l *Listener) answerInTurn(ctx context.Context, c *Call, handle func(*Call)
 	}
 	l.receiver.Store(int64(unix.Gettid()))
 	if c == nil {
-		if c = new(Call); l.receive(c) != nil {
+		c = new(Call)
+		if l.receive(c) != nil {
 			return
 		}
 	}

@@ -78,7 +78,8 @@ func (f *finder) reachGitTop() {
 
 // read returns the harmless settings of a file and of those that it includes.
 func (g *gitSettings) read(file string) (kept []gitconfig.Entry) {
-	if g.files++; g.files > maxGitIncludes {
+	g.files++
+	if g.files > maxGitIncludes {
 		return nil
 	}
 	// Git itself refuses to run with a broken file, and says where it is broken.

@@ -49,7 +49,8 @@ func Unpack(message []byte) (parts [3][]byte, isWhole bool) {
 			return parts, false
 		}
 		size := uint32(message[0])<<24 | uint32(message[1])<<16 | uint32(message[2])<<8 | uint32(message[3])
-		if message = message[4:]; uint64(size) > uint64(len(message)) {
+		message = message[4:]
+		if uint64(size) > uint64(len(message)) {
 			return parts, false
 		}
 		parts[i], message = message[:size], message[size:]
