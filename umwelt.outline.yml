@@ -2,8 +2,8 @@
 snapshot: 2
 level: outline
 packs:
-  - {name: "umwelt:base", sha256: c6ddc3c337d8890a}
-  - {name: "umwelt:git", sha256: "5566a77957594169"}
+  - {name: "umwelt:base", sha256: a5404f07d51e77fe}
+  - {name: "umwelt:git", sha256: be2a86f20b718ce6}
   - {name: "umwelt:github", sha256: "8485b0fd45420d18"}
   - {name: "umwelt:go", sha256: f609f0ebdc7b4ffc}
   - {name: "umwelt:no-force-push", sha256: "17c7ee6da746a2f3"}
@@ -64,9 +64,19 @@ entities:
   - {type: file, id: /bench/empty/main.go, classes: [code]}
   - {type: file, id: /bench/go.mod}
   - {type: file, id: /bench/go.sum}
+  - {type: file, id: /bench/hook.go, classes: [code]}
   - {type: file, id: /bench/inplace.go, classes: [code]}
   - {type: file, id: /bench/main.go, classes: [code]}
+  - {type: file, id: /bench/mcp.go, classes: [code]}
   - {type: file, id: /bench/measure.go, classes: [code]}
+  - {type: file, id: /bench/packages.go, classes: [code]}
+  - {type: file, id: /bench/packages/.npmrc, may: hidden}
+  - {type: file, id: /bench/packages/call.js, classes: [code]}
+  - {type: file, id: /bench/packages/call.py, classes: [code]}
+  - {type: file, id: /bench/packages/check.js, classes: [code]}
+  - {type: file, id: /bench/packages/jobs.js, classes: [code]}
+  - {type: file, id: /bench/packages/package-lock.json}
+  - {type: file, id: /bench/packages/package.json}
   - {type: file, id: /bench/peers.go, classes: [code]}
   - {type: file, id: /bench/process.go, classes: [code]}
   - {type: file, id: /bench/sandbox.go, classes: [code]}
@@ -77,11 +87,14 @@ entities:
   - {type: file, id: /broker/agent_test.go, classes: [code]}
   - {type: file, id: /broker/approval.go, classes: [code]}
   - {type: file, id: /broker/approval_test.go, classes: [code]}
+  - {type: file, id: /broker/approver.go, classes: [code]}
   - {type: file, id: /broker/audit/audit_test.go, classes: [code]}
   - {type: file, id: /broker/audit/record.go, classes: [code]}
+  - {type: file, id: /broker/audit/text.go, classes: [code]}
   - {type: file, id: /broker/audit/verify.go, classes: [code]}
   - {type: file, id: /broker/authorize.go, classes: [code]}
   - {type: file, id: /broker/bench_test.go, classes: [code]}
+  - {type: file, id: /broker/borrow.go, classes: [code]}
   - {type: file, id: /broker/broker.go, classes: [code]}
   - {type: file, id: /broker/budget.go, classes: [code]}
   - {type: file, id: /broker/budget_test.go, classes: [code]}
@@ -99,6 +112,7 @@ entities:
   - {type: file, id: /broker/dial.go, classes: [code]}
   - {type: file, id: /broker/durable_linux_test.go, classes: [code]}
   - {type: file, id: /broker/durable_test.go, classes: [code]}
+  - {type: file, id: /broker/errands.go, classes: [code]}
   - {type: file, id: /broker/example_test.go, classes: [code]}
   - {type: file, id: /broker/execute.go, classes: [code]}
   - {type: file, id: /broker/execute_test.go, classes: [code]}
@@ -106,10 +120,22 @@ entities:
   - {type: file, id: /broker/grants/grants.go, classes: [code]}
   - {type: file, id: /broker/handover.go, classes: [code]}
   - {type: file, id: /broker/internal/keys/keys.go, classes: [code]}
+  - {type: file, id: /broker/internal/keys/keys_test.go, classes: [code]}
+  - {type: file, id: /broker/internal/keys/succession.go, classes: [code]}
   - {type: file, id: /broker/internal/ledger/ledger.go, classes: [code]}
+  - {type: file, id: /broker/internal/ledger/prune.go, classes: [code]}
+  - {type: file, id: /broker/internal/ledger/read.go, classes: [code]}
+  - {type: file, id: /broker/internal/ledger/replica.go, classes: [code]}
+  - {type: file, id: /broker/internal/ledger/roll.go, classes: [code]}
+  - {type: file, id: /broker/internal/ledger/roll_test.go, classes: [code]}
+  - {type: file, id: /broker/internal/ledger/rotation.go, classes: [code]}
+  - {type: file, id: /broker/internal/ledger/scratch.go, classes: [code]}
+  - {type: file, id: /broker/internal/ledger/text.go, classes: [code]}
   - {type: file, id: /broker/internal/ledger/tx.go, classes: [code]}
-  - {type: file, id: /broker/internal/requested/requested.go, classes: [code]}
-  - {type: file, id: /broker/internal/requested/requested_test.go, classes: [code]}
+  - {type: file, id: /broker/internal/ledger/witness.go, classes: [code]}
+  - {type: file, id: /broker/internal/sqlite/close.go, classes: [code]}
+  - {type: file, id: /broker/internal/sqlite/damage.go, classes: [code]}
+  - {type: file, id: /broker/internal/sqlite/erase.go, classes: [code]}
   - {type: file, id: /broker/internal/sqlite/sqlite.go, classes: [code]}
   - {type: file, id: /broker/internal/sqlite/sqlite_test.go, classes: [code]}
   - {type: file, id: /broker/inward.go, classes: [code]}
@@ -118,18 +144,33 @@ entities:
   - {type: file, id: /broker/lineage.go, classes: [code]}
   - {type: file, id: /broker/log.go, classes: [code]}
   - {type: file, id: /broker/log_test.go, classes: [code]}
+  - {type: file, id: /broker/observe.go, classes: [code]}
   - {type: file, id: /broker/policy.go, classes: [code]}
+  - {type: file, id: /broker/queue.go, classes: [code]}
+  - {type: file, id: /broker/readlog.go, classes: [code]}
   - {type: file, id: /broker/record.go, classes: [code]}
+  - {type: file, id: /broker/recover.go, classes: [code]}
   - {type: file, id: /broker/refusal.go, classes: [code]}
+  - {type: file, id: /broker/replay.go, classes: [code]}
+  - {type: file, id: /broker/replica_test.go, classes: [code]}
+  - {type: file, id: /broker/retention.go, classes: [code]}
+  - {type: file, id: /broker/reviewed.go, classes: [code]}
   - {type: file, id: /broker/revoke.go, classes: [code]}
   - {type: file, id: /broker/run.go, classes: [code]}
   - {type: file, id: /broker/scrubber.go, classes: [code]}
   - {type: file, id: /broker/secrets.go, classes: [code]}
   - {type: file, id: /broker/skill.go, classes: [code]}
+  - {type: file, id: /broker/spawn.go, classes: [code]}
+  - {type: file, id: /broker/spawn_test.go, classes: [code]}
   - {type: file, id: /broker/state.go, classes: [code]}
   - {type: file, id: /broker/state_test.go, classes: [code]}
+  - {type: file, id: /broker/store/postgres/erase.go, classes: [code]}
   - {type: file, id: /broker/store/postgres/postgres.go, classes: [code]}
+  - {type: file, id: /broker/store/postgres/stall.go, classes: [code]}
+  - {type: file, id: /broker/store/postgres/tx.go, classes: [code]}
+  - {type: file, id: /broker/store/remote.go, classes: [code]}
   - {type: file, id: /broker/store/store.go, classes: [code]}
+  - {type: file, id: /broker/sweep.go, classes: [code]}
   - {type: file, id: /broker/taint.go, classes: [code]}
   - {type: file, id: /broker/task.go, classes: [code]}
   - {type: file, id: /broker/task_test.go, classes: [code]}
@@ -141,8 +182,11 @@ entities:
   - {type: file, id: /broker/testdata/v1/keys.json, classes: [fixture]}
   - {type: file, id: /broker/testdata/v1/state.db, classes: [fixture]}
   - {type: file, id: /broker/testdata/v1/tokens.txt, classes: [fixture]}
+  - {type: file, id: /broker/text.go, classes: [code]}
+  - {type: file, id: /broker/text_test.go, classes: [code]}
   - {type: file, id: /broker/transport.go, classes: [code]}
   - {type: file, id: /broker/transport_test.go, classes: [code]}
+  - {type: file, id: /broker/twin.go, classes: [code]}
   - {type: file, id: /broker/usage.go, classes: [code]}
   - {type: file, id: /broker/usage_test.go, classes: [code]}
   - {type: file, id: /broker/watch.go, classes: [code]}
@@ -201,8 +245,11 @@ entities:
   - {type: file, id: /checker/guard.go, classes: [code]}
   - {type: file, id: /checker/guards_test.go, classes: [code]}
   - {type: file, id: /checker/index.go, classes: [code]}
+  - {type: file, id: /checker/index_test.go, classes: [code]}
+  - {type: file, id: /checker/language.go, classes: [code]}
   - {type: file, id: /checker/load.go, classes: [code]}
   - {type: file, id: /checker/load_test.go, classes: [code]}
+  - {type: file, id: /checker/machine.go, classes: [code]}
   - {type: file, id: /checker/own.go, classes: [code]}
   - {type: file, id: /checker/query.go, classes: [code]}
   - {type: file, id: /checker/reason.go, classes: [code]}
@@ -237,17 +284,20 @@ entities:
   - {type: file, id: /cmd/attacker/switches/testdata/broker.go, classes: [code, fixture]}
   - {type: file, id: /cmd/attacker/tools.go, classes: [code]}
   - {type: file, id: /cmd/interruptions/calls.go, classes: [code]}
+  - {type: file, id: /cmd/interruptions/learn.go, classes: [code]}
   - {type: file, id: /cmd/interruptions/machine.go, classes: [code]}
   - {type: file, id: /cmd/interruptions/main.go, classes: [code]}
   - {type: file, id: /cmd/interruptions/main_test.go, classes: [code]}
   - {type: file, id: /cmd/umwelt-broker/main.go, classes: [code]}
   - {type: file, id: /cmd/umwelt-broker/main_test.go, classes: [code]}
+  - {type: file, id: /cmd/umwelt-broker/replicas_linux_test.go, classes: [code]}
   - {type: file, id: /cmd/umwelt/main.go, classes: [code]}
   - {type: file, id: /compile/ceiling.go, classes: [code]}
   - {type: file, id: /compile/compile.go, classes: [code]}
   - {type: file, id: /compile/guard.go, classes: [code]}
   - {type: file, id: /compile/guard_test.go, classes: [code]}
   - {type: file, id: /compile/layout.go, classes: [code]}
+  - {type: file, id: /compile/lift.go, classes: [code]}
   - {type: file, id: /compile/places.go, classes: [code]}
   - {type: file, id: /compile/secrets.go, classes: [code]}
   - {type: file, id: /compile/settle.go, classes: [code]}
@@ -265,6 +315,7 @@ entities:
   - {type: file, id: /cssparse/testdata/fuzz/FuzzParse/81c8289a619610ea, classes: [fixture]}
   - {type: file, id: /cssparse/testdata/fuzz/FuzzParse/8634efada565ece7, classes: [fixture]}
   - {type: file, id: /cssparse/tree.go, classes: [code]}
+  - {type: file, id: /docs/approvals.md}
   - {type: file, id: /docs/architecture.md}
   - {type: file, id: /docs/attacks.md}
   - {type: file, id: /docs/audit.md}
@@ -273,19 +324,29 @@ entities:
   - {type: file, id: /docs/ceilings.md}
   - {type: file, id: /docs/checker.md}
   - {type: file, id: /docs/ci.md}
+  - {type: file, id: /docs/comparison.md}
+  - {type: file, id: /docs/console.md}
+  - {type: file, id: /docs/console.png}
   - {type: file, id: /docs/credentials.md}
+  - {type: file, id: /docs/day-to-day.md}
   - {type: file, id: /docs/defaults.md}
   - {type: file, id: /docs/editors.md}
+  - {type: file, id: /docs/glossary.md}
   - {type: file, id: /docs/harnesses.md}
   - {type: file, id: /docs/hook-setup.md}
+  - {type: file, id: /docs/how-it-works.md}
   - {type: file, id: /docs/language.md}
+  - {type: file, id: /docs/learning.md}
   - {type: file, id: /docs/limits.md}
   - {type: file, id: /docs/lint.md}
   - {type: file, id: /docs/mcp.md}
   - {type: file, id: /docs/network.md}
+  - {type: file, id: /docs/observing.md}
   - {type: file, id: /docs/openapi.json}
+  - {type: file, id: /docs/packages.md}
   - {type: file, id: /docs/performance.md}
   - {type: file, id: /docs/recipes.md}
+  - {type: file, id: /docs/replicas.md}
   - {type: file, id: /docs/review.md}
   - {type: file, id: /docs/roles.md}
   - {type: file, id: /docs/sandbox.md}
@@ -299,10 +360,12 @@ entities:
   - {type: file, id: /docs/wasi.md}
   - {type: file, id: /docs/whole-harness.md}
   - {type: file, id: /docs/world.md}
+  - {type: file, id: /docs/writing-a-policy.md}
   - {type: file, id: /e2e/api_test.go, classes: [code]}
   - {type: file, id: /e2e/cases_test.go, classes: [code]}
   - {type: file, id: /e2e/conformance/audit_test.go, classes: [code]}
   - {type: file, id: /e2e/conformance/call_test.go, classes: [code]}
+  - {type: file, id: /e2e/conformance/component_test.go, classes: [code]}
   - {type: file, id: /e2e/conformance/confined_test.go, classes: [code]}
   - {type: file, id: /e2e/conformance/conformance_test.go, classes: [code]}
   - {type: file, id: /e2e/conformance/diff_test.go, classes: [code]}
@@ -313,10 +376,21 @@ entities:
   - {type: file, id: /e2e/conformance/project_test.go, classes: [code]}
   - {type: file, id: /e2e/conformance/task_test.go, classes: [code]}
   - {type: file, id: /e2e/conformance/testdata/probe/main.go, classes: [code, fixture]}
+  - {type: file, id: /e2e/console/browser_test.go, classes: [code]}
+  - {type: file, id: /e2e/console/doc.go, classes: [code]}
+  - {type: file, id: /e2e/console/doors_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/console/machine_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/console/notify_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/console/testdata/browser/.npmrc, classes: [fixture], may: hidden}
+  - {type: file, id: /e2e/console/testdata/browser/console.test.js, classes: [code, fixture]}
+  - {type: file, id: /e2e/console/testdata/browser/machine.js, classes: [code, fixture]}
+  - {type: file, id: /e2e/console/testdata/browser/package-lock.json, classes: [fixture]}
+  - {type: file, id: /e2e/console/testdata/browser/package.json, classes: [fixture]}
   - {type: file, id: /e2e/defaults/day_linux_test.go, classes: [code]}
   - {type: file, id: /e2e/defaults/doc.go, classes: [code]}
   - {type: file, id: /e2e/defaults/hostile_linux_test.go, classes: [code]}
   - {type: file, id: /e2e/defaults/machine_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/defaults/settings_linux_test.go, classes: [code]}
   - {type: file, id: /e2e/defaults/testdata/hostile.sh, classes: [fixture]}
   - {type: file, id: /e2e/docs_test.go, classes: [code]}
   - {type: file, id: /e2e/imports_test.go, classes: [code]}
@@ -330,19 +404,24 @@ entities:
   - {type: file, id: /e2e/live/doc.go, classes: [code]}
   - {type: file, id: /e2e/live/doctor_linux_test.go, classes: [code]}
   - {type: file, id: /e2e/live/gemini_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/login_linux_test.go, classes: [code]}
   - {type: file, id: /e2e/live/main_linux_test.go, classes: [code]}
   - {type: file, id: /e2e/live/model_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/live/observe_linux_test.go, classes: [code]}
   - {type: file, id: /e2e/live/opencode_linux_test.go, classes: [code]}
   - {type: file, id: /e2e/live/protocols_linux_test.go, classes: [code]}
   - {type: file, id: /e2e/live/routes_linux_test.go, classes: [code]}
   - {type: file, id: /e2e/live/session_linux_test.go, classes: [code]}
   - {type: file, id: /e2e/live/testdata/harnesses/package-lock.json, classes: [fixture]}
   - {type: file, id: /e2e/live/testdata/harnesses/package.json, classes: [fixture]}
+  - {type: file, id: /e2e/live/transcripts_linux_test.go, classes: [code]}
   - {type: file, id: /e2e/live/whole_linux_test.go, classes: [code]}
+  - {type: file, id: /e2e/realwork/copies_test.go, classes: [code]}
   - {type: file, id: /e2e/realwork/git_test.go, classes: [code]}
   - {type: file, id: /e2e/realwork/inplace_test.go, classes: [code]}
   - {type: file, id: /e2e/realwork/main_test.go, classes: [code]}
   - {type: file, id: /e2e/realwork/toolchains_test.go, classes: [code]}
+  - {type: file, id: /e2e/wasm_test.go, classes: [code]}
   - {type: file, id: /editors/vscode/.gitignore, may: ask, when: {"mode#review": read}}
   - {type: file, id: /editors/vscode/.npmrc, may: hidden}
   - {type: file, id: /editors/vscode/.vscodeignore}
@@ -353,6 +432,7 @@ entities:
   - {type: file, id: /editors/vscode/package.json}
   - {type: file, id: /editors/vscode/umwelt.tmLanguage.json}
   - {type: file, id: /examples/README.md}
+  - {type: file, id: /examples/agentdojo/baseline.go, classes: [code]}
   - {type: file, id: /examples/agentdojo/main.go, classes: [code]}
   - {type: file, id: /examples/agentdojo/main_test.go, classes: [code]}
   - {type: file, id: /examples/agentdojo/replay.go, classes: [code]}
@@ -382,6 +462,8 @@ entities:
   - {type: file, id: /examples/mass-deletion/project/umwelt.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/mass-deletion/project/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/release-notes/README.md}
+  - {type: file, id: /examples/release-notes/component.sh}
+  - {type: file, id: /examples/release-notes/component_wasip1.go, classes: [code]}
   - {type: file, id: /examples/release-notes/main.go, classes: [code]}
   - {type: file, id: /examples/release-notes/main_test.go, classes: [code]}
   - {type: file, id: /examples/release-notes/send.go, classes: [code]}
@@ -389,12 +471,19 @@ entities:
   - {type: file, id: /examples/release-notes/testdata/VERSION, classes: [fixture]}
   - {type: file, id: /examples/release-notes/testdata/umwelt.umw, classes: [fixture], may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/release-notes/testdata/umwelt.world.yml, classes: [fixture], may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/release-notes/wit/world.wit}
   - {type: file, id: /examples/research/main.go, classes: [code]}
   - {type: file, id: /examples/research/main_test.go, classes: [code]}
   - {type: file, id: /examples/research/project/papers/bees.txt}
   - {type: file, id: /examples/research/project/papers/ticks.txt}
   - {type: file, id: /examples/research/project/umwelt.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/research/project/umwelt.world.yml, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/support/README.md}
+  - {type: file, id: /examples/support/agent.py, classes: [code]}
+  - {type: file, id: /examples/support/agent.ts, classes: [code]}
+  - {type: file, id: /examples/support/main.go, classes: [code]}
+  - {type: file, id: /examples/support/project/umwelt.umw, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /examples/support/project/umwelt.world.yml, may: ask, when: {"mode#review": read}}
   - {type: file, id: /examples/weather/main.go, classes: [code]}
   - {type: file, id: /examples/weather/main_test.go, classes: [code]}
   - {type: file, id: /examples/weather/project/umwelt.umw, may: ask, when: {"mode#review": read}}
@@ -403,26 +492,49 @@ entities:
   - {type: file, id: /go.sum}
   - {type: file, id: /internal/base/atomicfile/atomicfile.go, classes: [code]}
   - {type: file, id: /internal/base/atomicfile/create.go, classes: [code]}
+  - {type: file, id: /internal/base/atomicfile/place.go, classes: [code]}
+  - {type: file, id: /internal/base/atomicfile/place_unix.go, classes: [code]}
+  - {type: file, id: /internal/base/atomicfile/place_unix_test.go, classes: [code]}
+  - {type: file, id: /internal/base/atomicfile/place_windows.go, classes: [code]}
+  - {type: file, id: /internal/base/detach/detach.go, classes: [code]}
+  - {type: file, id: /internal/base/detach/detach_unix.go, classes: [code]}
+  - {type: file, id: /internal/base/detach/detach_windows.go, classes: [code]}
   - {type: file, id: /internal/base/diag/diag.go, classes: [code]}
   - {type: file, id: /internal/base/diag/diag_test.go, classes: [code]}
   - {type: file, id: /internal/base/diag/fix.go, classes: [code]}
   - {type: file, id: /internal/base/diag/path.go, classes: [code]}
   - {type: file, id: /internal/base/diag/render.go, classes: [code]}
   - {type: file, id: /internal/base/diag/suggest.go, classes: [code]}
+  - {type: file, id: /internal/base/system/native.go, classes: [code]}
+  - {type: file, id: /internal/base/system/node_js.go, classes: [code]}
+  - {type: file, id: /internal/base/system/system.go, classes: [code]}
   - {type: file, id: /internal/base/textfile/textfile.go, classes: [code]}
   - {type: file, id: /internal/base/userconfig/userconfig.go, classes: [code]}
   - {type: file, id: /internal/base/version/version.go, classes: [code]}
   - {type: file, id: /internal/base/walk/walk.go, classes: [code]}
+  - {type: file, id: /internal/base/wording/wording.go, classes: [code]}
   - {type: file, id: /internal/cli/action_test.go, classes: [code]}
   - {type: file, id: /internal/cli/approvals.go, classes: [code]}
+  - {type: file, id: /internal/cli/approvals_notify.go, classes: [code]}
+  - {type: file, id: /internal/cli/approvals_watch.go, classes: [code]}
+  - {type: file, id: /internal/cli/approvers.go, classes: [code]}
   - {type: file, id: /internal/cli/audit.go, classes: [code]}
+  - {type: file, id: /internal/cli/auditlog/auditlog.go, classes: [code]}
+  - {type: file, id: /internal/cli/auditlog/show.go, classes: [code]}
   - {type: file, id: /internal/cli/bwrap.go, classes: [code]}
   - {type: file, id: /internal/cli/check.go, classes: [code]}
   - {type: file, id: /internal/cli/check_fix.go, classes: [code]}
   - {type: file, id: /internal/cli/ci_test.go, classes: [code]}
   - {type: file, id: /internal/cli/compile.go, classes: [code]}
+  - {type: file, id: /internal/cli/console.go, classes: [code]}
+  - {type: file, id: /internal/cli/console_unix.go, classes: [code]}
+  - {type: file, id: /internal/cli/console_windows.go, classes: [code]}
   - {type: file, id: /internal/cli/daemon/command.go, classes: [code]}
+  - {type: file, id: /internal/cli/daemon/console.go, classes: [code]}
+  - {type: file, id: /internal/cli/daemon/local.go, classes: [code]}
+  - {type: file, id: /internal/cli/daemon/replica.go, classes: [code]}
   - {type: file, id: /internal/cli/daemon/serve.go, classes: [code]}
+  - {type: file, id: /internal/cli/daemon/table.go, classes: [code]}
   - {type: file, id: /internal/cli/daemon/telemetry.go, classes: [code]}
   - {type: file, id: /internal/cli/daemon/token.go, classes: [code]}
   - {type: file, id: /internal/cli/decide.go, classes: [code]}
@@ -432,10 +544,13 @@ entities:
   - {type: file, id: /internal/cli/explain.go, classes: [code]}
   - {type: file, id: /internal/cli/fmt.go, classes: [code]}
   - {type: file, id: /internal/cli/hook.go, classes: [code]}
+  - {type: file, id: /internal/cli/hook_resident.go, classes: [code]}
   - {type: file, id: /internal/cli/hook_uninstall.go, classes: [code]}
   - {type: file, id: /internal/cli/hook_user.go, classes: [code]}
   - {type: file, id: /internal/cli/import.go, classes: [code]}
   - {type: file, id: /internal/cli/init.go, classes: [code]}
+  - {type: file, id: /internal/cli/insight/causes.go, classes: [code]}
+  - {type: file, id: /internal/cli/insight/insight.go, classes: [code]}
   - {type: file, id: /internal/cli/inspect.go, classes: [code]}
   - {type: file, id: /internal/cli/load.go, classes: [code]}
   - {type: file, id: /internal/cli/lsp.go, classes: [code]}
@@ -446,13 +561,17 @@ entities:
   - {type: file, id: /internal/cli/progress.go, classes: [code]}
   - {type: file, id: /internal/cli/progress_test.go, classes: [code]}
   - {type: file, id: /internal/cli/prompt.go, classes: [code]}
+  - {type: file, id: /internal/cli/replay.go, classes: [code]}
   - {type: file, id: /internal/cli/root.go, classes: [code]}
   - {type: file, id: /internal/cli/run.go, classes: [code]}
   - {type: file, id: /internal/cli/run_harness.go, classes: [code]}
   - {type: file, id: /internal/cli/script_test.go, classes: [code]}
   - {type: file, id: /internal/cli/show.go, classes: [code]}
   - {type: file, id: /internal/cli/state.go, classes: [code]}
+  - {type: file, id: /internal/cli/suggest.go, classes: [code]}
   - {type: file, id: /internal/cli/tasks.go, classes: [code]}
+  - {type: file, id: /internal/cli/testdata/script/audit_calls.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/audit_text.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/broker_audit.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/ceiling.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/check_files.txtar, classes: [fixture]}
@@ -460,6 +579,7 @@ entities:
   - {type: file, id: /internal/cli/testdata/script/check_run.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/contract.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/decide.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/decide_subfolder.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/diff_folders.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/diff_git.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/diff_repository.txtar, classes: [fixture]}
@@ -476,16 +596,40 @@ entities:
   - {type: file, id: /internal/cli/testdata/script/materialize_levels.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/materialize_outline.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/mcp_usage.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/observe.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/prompt_text.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/replay.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/run_basics.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/run_bwrap.txtar, classes: [fixture]}
+  - {type: file, id: /internal/cli/testdata/script/run_hosts.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/show_modes.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/trust.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/testdata/script/undo.txtar, classes: [fixture]}
   - {type: file, id: /internal/cli/trust.go, classes: [code]}
   - {type: file, id: /internal/cli/undo.go, classes: [code]}
   - {type: file, id: /internal/cli/version.go, classes: [code]}
+  - {type: file, id: /internal/cli/wasm.go, classes: [code]}
   - {type: file, id: /internal/enforce/caps/caps.go, classes: [code]}
+  - {type: file, id: /internal/enforce/console/activity.go, classes: [code]}
+  - {type: file, id: /internal/enforce/console/bench_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/console/cached.go, classes: [code]}
+  - {type: file, id: /internal/enforce/console/console.go, classes: [code]}
+  - {type: file, id: /internal/enforce/console/console_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/console/guard.go, classes: [code]}
+  - {type: file, id: /internal/enforce/console/page/activity.html}
+  - {type: file, id: /internal/enforce/console/page/console.html}
+  - {type: file, id: /internal/enforce/console/page/review.html}
+  - {type: file, id: /internal/enforce/console/page/waiting.html}
+  - {type: file, id: /internal/enforce/console/render.go, classes: [code]}
+  - {type: file, id: /internal/enforce/console/review.go, classes: [code]}
+  - {type: file, id: /internal/enforce/console/session.go, classes: [code]}
+  - {type: file, id: /internal/enforce/console/static/console.css}
+  - {type: file, id: /internal/enforce/console/static/console.js, classes: [code]}
+  - {type: file, id: /internal/enforce/console/static/icon.svg}
+  - {type: file, id: /internal/enforce/console/static/morph.js, classes: [code]}
+  - {type: file, id: /internal/enforce/console/static/sign-in.js, classes: [code]}
+  - {type: file, id: /internal/enforce/console/undo.go, classes: [code]}
+  - {type: file, id: /internal/enforce/console/waiting.go, classes: [code]}
   - {type: file, id: /internal/enforce/egress/authority.go, classes: [code]}
   - {type: file, id: /internal/enforce/egress/clients_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/egress/detour.go, classes: [code]}
@@ -514,13 +658,19 @@ entities:
   - {type: file, id: /internal/enforce/gate/journal.go, classes: [code]}
   - {type: file, id: /internal/enforce/gate/keep.go, classes: [code]}
   - {type: file, id: /internal/enforce/gate/keep_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/kept.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/log.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/observe.go, classes: [code]}
   - {type: file, id: /internal/enforce/gate/own.go, classes: [code]}
   - {type: file, id: /internal/enforce/gate/own_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/gate/permit.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/plain.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/replay.go, classes: [code]}
   - {type: file, id: /internal/enforce/gate/run.go, classes: [code]}
   - {type: file, id: /internal/enforce/gate/shared.go, classes: [code]}
   - {type: file, id: /internal/enforce/gate/start.go, classes: [code]}
   - {type: file, id: /internal/enforce/gate/stream.go, classes: [code]}
+  - {type: file, id: /internal/enforce/gate/subfolders.go, classes: [code]}
   - {type: file, id: /internal/enforce/gate/table.go, classes: [code]}
   - {type: file, id: /internal/enforce/gate/task.go, classes: [code]}
   - {type: file, id: /internal/enforce/gate/transport.go, classes: [code]}
@@ -532,15 +682,30 @@ entities:
   - {type: file, id: /internal/enforce/hook/codexrules_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/confine.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/confine_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/held.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/held_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/hook.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/hook_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/late.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/locate.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/observe.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/others_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/ownrules.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/ownrules_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/reason.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/replay.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/resident/doc.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/resident/offer_linux.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/resident/other.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/resident/resident_linux_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/resident/serve_linux.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/resident/thin/doc.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/resident/thin/thin_linux.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/rewrite.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/saved.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/scheduled.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/session.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/state_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/toolnames_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/vouched.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/wiring/command.go, classes: [code]}
@@ -550,22 +715,29 @@ entities:
   - {type: file, id: /internal/enforce/hook/wiring/install_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/wiring/installed.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/wiring/loads.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/observe.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/wiring/ownrules.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/wiring/ownrules_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/wiring/probe.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/wiring/relayed.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/wiring/sandbox.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/servers.go, classes: [code]}
+  - {type: file, id: /internal/enforce/hook/wiring/servers_fuzz_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/wiring/settings.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/wiring/uninstall.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/wiring/user.go, classes: [code]}
   - {type: file, id: /internal/enforce/hook/wiring/whole.go, classes: [code]}
   - {type: file, id: /internal/enforce/inward/inward.go, classes: [code]}
+  - {type: file, id: /internal/enforce/inward/replay.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/approve.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/bulk.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/fake_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/files.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/flight.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/frames/bulk.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/frames/frames.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/frames/frames_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/frames/lines.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/fsserver/fsserver_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/fsserver/listing.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/fsserver/paths.go, classes: [code]}
@@ -576,6 +748,7 @@ entities:
   - {type: file, id: /internal/enforce/mcp/link.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/node_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/notify.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/observe_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/pin/edit.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/pin/guess.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/pin/pin.go, classes: [code]}
@@ -583,11 +756,13 @@ entities:
   - {type: file, id: /internal/enforce/mcp/pin/server.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/pin/server_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/process_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/protocol_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/proxy.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/resources.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/resources_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/sandbox_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/scrub/scrub.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/scrub/scrub_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/stdio.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/task_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/testdata/node/client.mjs, classes: [fixture]}
@@ -596,12 +771,18 @@ entities:
   - {type: file, id: /internal/enforce/mcp/tools.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/tools_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/turn.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/upstream/call.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/upstream/confined.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/upstream/environment.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/upstream/http.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/upstream/installed.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/upstream/list.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/upstream/process.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/upstream/tap.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/upstream/toolbox.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/upstream/tools.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/upstream/upstream.go, classes: [code]}
+  - {type: file, id: /internal/enforce/mcp/upstream/upstream_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/uri.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/uri_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/view.go, classes: [code]}
@@ -610,6 +791,13 @@ entities:
   - {type: file, id: /internal/enforce/mcp/warden/orphans_linux.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/warden/warden_unix.go, classes: [code]}
   - {type: file, id: /internal/enforce/mcp/warden/warden_windows.go, classes: [code]}
+  - {type: file, id: /internal/enforce/notifier/detach.go, classes: [code]}
+  - {type: file, id: /internal/enforce/notifier/notifier.go, classes: [code]}
+  - {type: file, id: /internal/enforce/notifier/notifier_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/notifier/process_unix.go, classes: [code]}
+  - {type: file, id: /internal/enforce/notifier/process_windows.go, classes: [code]}
+  - {type: file, id: /internal/enforce/notifier/settings.go, classes: [code]}
+  - {type: file, id: /internal/enforce/own/born.go, classes: [code]}
   - {type: file, id: /internal/enforce/own/claim.go, classes: [code]}
   - {type: file, id: /internal/enforce/own/identity_darwin.go, classes: [code]}
   - {type: file, id: /internal/enforce/own/identity_linux.go, classes: [code]}
@@ -620,16 +808,20 @@ entities:
   - {type: file, id: /internal/enforce/own/user_unix.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/command.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/command_test.go, classes: [code]}
-  - {type: file, id: /internal/enforce/run/front_other.go, classes: [code]}
-  - {type: file, id: /internal/enforce/run/front_unix.go, classes: [code]}
-  - {type: file, id: /internal/enforce/run/module.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/front/doc.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/front/front_linux.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/front/front_linux_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/front/front_other.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/person.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/toolbox.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/wasm.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/whole/calls.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/whole/claudecode.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/whole/codex.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/whole/copilot.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/whole/gemini.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/whole/launch.go, classes: [code]}
+  - {type: file, id: /internal/enforce/run/whole/login.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/whole/opencode.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/whole/relay_linux.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/whole/run_linux.go, classes: [code]}
@@ -637,9 +829,11 @@ entities:
   - {type: file, id: /internal/enforce/run/whole/servers.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/whole/unsupported.go, classes: [code]}
   - {type: file, id: /internal/enforce/run/whole/whole.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/admit.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/attributes.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/box.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/change.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/console.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/conversation_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/describe.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/diagnose/diagnose.go, classes: [code]}
@@ -652,30 +846,49 @@ entities:
   - {type: file, id: /internal/enforce/sandbox/files_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/git.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/gitview/caller.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/change.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/command.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/gitview/doc.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/files.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/forced.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/formats_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/gitview/gitview.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/gitview/gitview_test.go, classes: [code]}
-  - {type: file, id: /internal/enforce/sandbox/gitview/history.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/gitview/index.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/listing.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/gitview/marks.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/masks.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/gitview/pack.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/packed.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/reader.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/gitview/record.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/saved.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/gitview/settings.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/sieve.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/sift.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/gitview/store.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/survey.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/gitview/walk.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/guards_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/hardlink.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/harness.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/held.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/hints.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/holder.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/ignoreall.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/inside/doc.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/inside/inside.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/inside/message.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/inside/spec.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/inside/spec_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/layout.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/linked.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/linked_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/locate.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/look.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/made.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/main_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/memory.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/mounts.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/network/connect.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/network/doc.go, classes: [code]}
@@ -698,7 +911,9 @@ entities:
   - {type: file, id: /internal/enforce/sandbox/notify/doc.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/notify/filter.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/notify/listener.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/notify/pairing.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/open.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/peers.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/place.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/probe.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/probe_test.go, classes: [code]}
@@ -708,11 +923,16 @@ entities:
   - {type: file, id: /internal/enforce/sandbox/programs.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/property_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/race_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/remove.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/rename.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/report.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/resolve.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/roles.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/sandbox.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/sealed.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/sealed_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/sealed_unsupported.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/settings.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/shortcut.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/sight.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/socket.go, classes: [code]}
@@ -721,11 +941,14 @@ entities:
   - {type: file, id: /internal/enforce/sandbox/target.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/terminal.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/toolchain/caches.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/commits.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/toolchain/fill.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/toolchain/git.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/toolchain/installation.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/toolchain/paths.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/toolchain/programs.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/project.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/toolchain/project_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/toolchain/pyenv.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/toolchain/settings.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/toolchain/toolchain.go, classes: [code]}
@@ -738,9 +961,17 @@ entities:
   - {type: file, id: /internal/enforce/sandbox/trace/signal.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/trace/trace.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/unsupported.go, classes: [code]}
+  - {type: file, id: /internal/enforce/sandbox/walk.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/writers.go, classes: [code]}
   - {type: file, id: /internal/enforce/sandbox/zones.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/approvals.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/approvals_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/audit.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/audit_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/service/auth.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/bench_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/calls.go, classes: [code]}
+  - {type: file, id: /internal/enforce/service/calls_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/service/executor.go, classes: [code]}
   - {type: file, id: /internal/enforce/service/guard_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/service/kit_test.go, classes: [code]}
@@ -764,43 +995,93 @@ entities:
   - {type: file, id: /internal/enforce/undo/sweep.go, classes: [code]}
   - {type: file, id: /internal/enforce/undo/sweep_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/voucher/voucher.go, classes: [code]}
-  - {type: file, id: /internal/enforce/wasi/between_unix.go, classes: [code]}
-  - {type: file, id: /internal/enforce/wasi/between_windows.go, classes: [code]}
-  - {type: file, id: /internal/enforce/wasi/caps.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/bench_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/binary.go, classes: [code]}
   - {type: file, id: /internal/enforce/wasi/change.go, classes: [code]}
-  - {type: file, id: /internal/enforce/wasi/compile.go, classes: [code]}
-  - {type: file, id: /internal/enforce/wasi/cpu_unix.go, classes: [code]}
-  - {type: file, id: /internal/enforce/wasi/cpu_windows.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/component_test.go, classes: [code]}
   - {type: file, id: /internal/enforce/wasi/describe.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/engine/caps.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/engine/compile.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/engine/component.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/engine/engine.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/engine/http.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/engine/http_fuzz_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/engine/module.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/engine/system_unix.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/engine/system_windows.go, classes: [code]}
   - {type: file, id: /internal/enforce/wasi/file.go, classes: [code]}
   - {type: file, id: /internal/enforce/wasi/files_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/files_unix.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/files_windows.go, classes: [code]}
   - {type: file, id: /internal/enforce/wasi/fs.go, classes: [code]}
   - {type: file, id: /internal/enforce/wasi/http.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/jobs.go, classes: [code]}
   - {type: file, id: /internal/enforce/wasi/main_test.go, classes: [code]}
-  - {type: file, id: /internal/enforce/wasi/module.go, classes: [code]}
-  - {type: file, id: /internal/enforce/wasi/module_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/mcp_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/pipe_linux.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/pipe_other.go, classes: [code]}
   - {type: file, id: /internal/enforce/wasi/place.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/preview2/basics.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/preview2/fields.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/preview2/files.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/preview2/http.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/preview2/poll.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/preview2/preview2.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/preview2/request.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/preview2/streams.go, classes: [code]}
   - {type: file, id: /internal/enforce/wasi/rules.go, classes: [code]}
   - {type: file, id: /internal/enforce/wasi/run_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/runtime.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/runtime_linux_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/serve.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/serve_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/testdata/probe/component.go, classes: [code, fixture]}
+  - {type: file, id: /internal/enforce/wasi/testdata/probe/http.go, classes: [code, fixture]}
   - {type: file, id: /internal/enforce/wasi/testdata/probe/main.go, classes: [code, fixture]}
+  - {type: file, id: /internal/enforce/wasi/testdata/probe/probe.wit, classes: [fixture]}
+  - {type: file, id: /internal/enforce/wasi/typed/read.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/typed/schema.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/typed/syntax.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/typed/typed.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/typed/typed_test.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/typed/write.go, classes: [code]}
   - {type: file, id: /internal/enforce/wasi/wasi.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/wire/client.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/wire/files.go, classes: [code]}
+  - {type: file, id: /internal/enforce/wasi/wire/wire.go, classes: [code]}
   - {type: file, id: /internal/format/acc/acc.go, classes: [code]}
   - {type: file, id: /internal/format/acc/acc_test.go, classes: [code]}
+  - {type: file, id: /internal/format/acc/constraints.go, classes: [code]}
+  - {type: file, id: /internal/format/acc/constraints_fuzz_test.go, classes: [code]}
   - {type: file, id: /internal/format/argeffect/argeffect.go, classes: [code]}
   - {type: file, id: /internal/format/argeffect/argeffect_test.go, classes: [code]}
   - {type: file, id: /internal/format/decimal/decimal.go, classes: [code]}
   - {type: file, id: /internal/format/decimal/decimal_test.go, classes: [code]}
   - {type: file, id: /internal/format/gitconfig/gitconfig.go, classes: [code]}
   - {type: file, id: /internal/format/gitconfig/gitconfig_test.go, classes: [code]}
+  - {type: file, id: /internal/format/gitconfig/logins.go, classes: [code]}
+  - {type: file, id: /internal/format/gitconfig/logins_test.go, classes: [code]}
   - {type: file, id: /internal/format/gitindex/gitindex.go, classes: [code]}
   - {type: file, id: /internal/format/gitindex/gitindex_test.go, classes: [code]}
   - {type: file, id: /internal/format/jsonc/jsonc.go, classes: [code]}
+  - {type: file, id: /internal/format/jsonc/jsonc_test.go, classes: [code]}
+  - {type: file, id: /internal/format/logged/describe.go, classes: [code]}
+  - {type: file, id: /internal/format/logged/logged.go, classes: [code]}
+  - {type: file, id: /internal/format/logged/logged_test.go, classes: [code]}
+  - {type: file, id: /internal/format/logged/time.go, classes: [code]}
+  - {type: file, id: /internal/format/logged/time_test.go, classes: [code]}
+  - {type: file, id: /internal/format/login/login.go, classes: [code]}
   - {type: file, id: /internal/format/secretsource/source.go, classes: [code]}
+  - {type: file, id: /internal/format/secretsource/source_test.go, classes: [code]}
   - {type: file, id: /internal/format/snapshot/rights.go, classes: [code]}
   - {type: file, id: /internal/format/snapshot/snapshot.go, classes: [code]}
+  - {type: file, id: /internal/format/snapshot/snapshot_test.go, classes: [code]}
   - {type: file, id: /internal/format/snapshot/write.go, classes: [code]}
+  - {type: file, id: /internal/format/strictjson/short_test.go, classes: [code]}
   - {type: file, id: /internal/format/strictjson/strictjson.go, classes: [code]}
+  - {type: file, id: /internal/format/strictjson/strictjson_test.go, classes: [code]}
   - {type: file, id: /internal/harness/arguments.go, classes: [code]}
+  - {type: file, id: /internal/harness/claudebatch.go, classes: [code]}
   - {type: file, id: /internal/harness/claudecode.go, classes: [code]}
   - {type: file, id: /internal/harness/claudesettings.go, classes: [code]}
   - {type: file, id: /internal/harness/codex.go, classes: [code]}
@@ -818,15 +1099,29 @@ entities:
   - {type: file, id: /internal/harness/opencode/plugin.js, classes: [code]}
   - {type: file, id: /internal/harness/opencode/sentry.js, classes: [code]}
   - {type: file, id: /internal/harness/settings.go, classes: [code]}
+  - {type: file, id: /internal/harness/spawn.go, classes: [code]}
   - {type: file, id: /internal/harness/spelling.go, classes: [code]}
   - {type: file, id: /internal/harness/tool.go, classes: [code]}
   - {type: file, id: /internal/harness/windows.go, classes: [code]}
+  - {type: file, id: /internal/net/calltext/again.go, classes: [code]}
+  - {type: file, id: /internal/net/calltext/body.go, classes: [code]}
+  - {type: file, id: /internal/net/calltext/calltext.go, classes: [code]}
+  - {type: file, id: /internal/net/calltext/calltext_test.go, classes: [code]}
+  - {type: file, id: /internal/net/calltext/mask.go, classes: [code]}
   - {type: file, id: /internal/net/outbound/pool.go, classes: [code]}
   - {type: file, id: /internal/net/outbound/proxy.go, classes: [code]}
   - {type: file, id: /internal/net/outbound/proxy_test.go, classes: [code]}
   - {type: file, id: /internal/net/outbound/request.go, classes: [code]}
+  - {type: file, id: /internal/net/requested/requested.go, classes: [code]}
+  - {type: file, id: /internal/net/requested/requested_test.go, classes: [code]}
+  - {type: file, id: /internal/net/reserved/announce_linux.go, classes: [code]}
+  - {type: file, id: /internal/net/reserved/announce_other.go, classes: [code]}
+  - {type: file, id: /internal/net/reserved/lock_unix.go, classes: [code]}
+  - {type: file, id: /internal/net/reserved/lock_windows.go, classes: [code]}
+  - {type: file, id: /internal/net/reserved/reserved.go, classes: [code]}
   - {type: file, id: /internal/net/secret/harnesses.go, classes: [code]}
   - {type: file, id: /internal/net/secret/harnesses_test.go, classes: [code]}
+  - {type: file, id: /internal/net/secret/host_test.go, classes: [code]}
   - {type: file, id: /internal/net/secret/protect.go, classes: [code]}
   - {type: file, id: /internal/net/secret/response.go, classes: [code]}
   - {type: file, id: /internal/net/secret/scrub.go, classes: [code]}
@@ -841,6 +1136,7 @@ entities:
   - {type: file, id: /internal/pattern/automata/expr.go, classes: [code]}
   - {type: file, id: /internal/pattern/automata/index.go, classes: [code]}
   - {type: file, id: /internal/pattern/automata/lang.go, classes: [code]}
+  - {type: file, id: /internal/pattern/automata/lower.go, classes: [code]}
   - {type: file, id: /internal/pattern/automata/machine.go, classes: [code]}
   - {type: file, id: /internal/pattern/automata/meter.go, classes: [code]}
   - {type: file, id: /internal/pattern/automata/ops.go, classes: [code]}
@@ -848,6 +1144,7 @@ entities:
   - {type: file, id: /internal/pattern/gitignore/batch_test.go, classes: [code]}
   - {type: file, id: /internal/pattern/gitignore/match.go, classes: [code]}
   - {type: file, id: /internal/pattern/gitignore/parse.go, classes: [code]}
+  - {type: file, id: /internal/pattern/gitignore/parse_test.go, classes: [code]}
   - {type: file, id: /internal/pattern/glob/braces.go, classes: [code]}
   - {type: file, id: /internal/pattern/glob/class.go, classes: [code]}
   - {type: file, id: /internal/pattern/glob/glob.go, classes: [code]}
@@ -878,6 +1175,7 @@ entities:
   - {type: file, id: /internal/project/importer/outside.go, classes: [code]}
   - {type: file, id: /internal/project/importer/rules.go, classes: [code]}
   - {type: file, id: /internal/project/importer/testdata/fuzz/FuzzClaudeSettings/a737f5a05d521cc1, classes: [fixture]}
+  - {type: file, id: /internal/project/lift.go, classes: [code]}
   - {type: file, id: /internal/project/packs/base.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /internal/project/packs/dotnet.umw, may: ask, when: {"mode#review": read}}
   - {type: file, id: /internal/project/packs/git.umw, may: ask, when: {"mode#review": read}}
@@ -907,6 +1205,10 @@ entities:
   - {type: file, id: /internal/project/starter/stranger.go, classes: [code]}
   - {type: file, id: /internal/project/starter/survey.go, classes: [code]}
   - {type: file, id: /internal/project/table.go, classes: [code]}
+  - {type: file, id: /internal/project/tablecache/compare.go, classes: [code]}
+  - {type: file, id: /internal/project/tablecache/compare_test.go, classes: [code]}
+  - {type: file, id: /internal/project/tablecache/share.go, classes: [code]}
+  - {type: file, id: /internal/project/tablecache/share_test.go, classes: [code]}
   - {type: file, id: /internal/project/tablecache/tablecache.go, classes: [code]}
   - {type: file, id: /internal/project/trust/defaults.go, classes: [code]}
   - {type: file, id: /internal/project/trust/trust.go, classes: [code]}
@@ -926,15 +1228,18 @@ entities:
   - {type: file, id: /internal/review/diff/property_test.go, classes: [code]}
   - {type: file, id: /internal/review/diff/revision.go, classes: [code]}
   - {type: file, id: /internal/review/diff/rules.go, classes: [code]}
+  - {type: file, id: /internal/review/diff/servers.go, classes: [code]}
   - {type: file, id: /internal/review/diff/snapshots.go, classes: [code]}
   - {type: file, id: /internal/review/diff/stored.go, classes: [code]}
   - {type: file, id: /internal/review/diff/survey.go, classes: [code]}
   - {type: file, id: /internal/review/diff/world.go, classes: [code]}
   - {type: file, id: /internal/review/diff/wrappers.go, classes: [code]}
   - {type: file, id: /internal/review/diff/write.go, classes: [code]}
+  - {type: file, id: /internal/review/explain/call.go, classes: [code]}
   - {type: file, id: /internal/review/explain/existence.go, classes: [code]}
   - {type: file, id: /internal/review/explain/explain.go, classes: [code]}
   - {type: file, id: /internal/review/explain/question.go, classes: [code]}
+  - {type: file, id: /internal/review/explain/question_test.go, classes: [code]}
   - {type: file, id: /internal/review/explain/text.go, classes: [code]}
   - {type: file, id: /internal/review/lint/catalog.go, classes: [code]}
   - {type: file, id: /internal/review/lint/causes.go, classes: [code]}
@@ -978,6 +1283,7 @@ entities:
   - {type: file, id: /internal/review/overview/outline.go, classes: [code]}
   - {type: file, id: /internal/review/overview/overview.go, classes: [code]}
   - {type: file, id: /internal/review/overview/rights.go, classes: [code]}
+  - {type: file, id: /internal/review/overview/summary.go, classes: [code]}
   - {type: file, id: /internal/review/prove/address.go, classes: [code]}
   - {type: file, id: /internal/review/prove/address_test.go, classes: [code]}
   - {type: file, id: /internal/review/prove/assert.go, classes: [code]}
@@ -990,8 +1296,13 @@ entities:
   - {type: file, id: /internal/review/prove/side.go, classes: [code]}
   - {type: file, id: /internal/review/prove/space.go, classes: [code]}
   - {type: file, id: /internal/review/query/answer.go, classes: [code]}
+  - {type: file, id: /internal/review/query/judge.go, classes: [code]}
   - {type: file, id: /internal/review/query/query.go, classes: [code]}
   - {type: file, id: /internal/review/query/query_test.go, classes: [code]}
+  - {type: file, id: /internal/review/replay/answer.go, classes: [code]}
+  - {type: file, id: /internal/review/replay/replay.go, classes: [code]}
+  - {type: file, id: /internal/review/replay/replay_test.go, classes: [code]}
+  - {type: file, id: /internal/review/replay/report.go, classes: [code]}
   - {type: file, id: /internal/review/sample/sample.go, classes: [code]}
   - {type: file, id: /internal/review/solve/circuit.go, classes: [code]}
   - {type: file, id: /internal/review/solve/model.go, classes: [code]}
@@ -1003,6 +1314,29 @@ entities:
   - {type: file, id: /internal/review/sqlitedb/sqlitedb.go, classes: [code]}
   - {type: file, id: /internal/review/sqlitedb/sqlitedb_test.go, classes: [code]}
   - {type: file, id: /internal/review/sqlitedb/values.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/also.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/bench_test.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/choose.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/files.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/grant.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/kit_test.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/laws_test.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/programs.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/prompts.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/suggest.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/suggest_test.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/text.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/trial.go, classes: [code]}
+  - {type: file, id: /internal/review/suggest/unused.go, classes: [code]}
+  - {type: file, id: /internal/review/transcript/claude.go, classes: [code]}
+  - {type: file, id: /internal/review/transcript/codex.go, classes: [code]}
+  - {type: file, id: /internal/review/transcript/testdata/claude/projects/-srv-shop/session.jsonl, classes: [fixture]}
+  - {type: file, id: /internal/review/transcript/testdata/claude/projects/-srv-shop/session/subagents/agent.jsonl, classes: [fixture]}
+  - {type: file, id: /internal/review/transcript/testdata/codex/sessions/hooked.jsonl, classes: [fixture]}
+  - {type: file, id: /internal/review/transcript/testdata/codex/sessions/named.jsonl, classes: [fixture]}
+  - {type: file, id: /internal/review/transcript/testdata/codex/sessions/script.jsonl, classes: [fixture]}
+  - {type: file, id: /internal/review/transcript/transcript.go, classes: [code]}
+  - {type: file, id: /internal/review/transcript/transcript_test.go, classes: [code]}
   - {type: file, id: /internal/shell/assign.go, classes: [code]}
   - {type: file, id: /internal/shell/awk.go, classes: [code]}
   - {type: file, id: /internal/shell/bash_test.go, classes: [code]}
@@ -1022,6 +1356,9 @@ entities:
   - {type: file, id: /internal/shell/gitprint.go, classes: [code]}
   - {type: file, id: /internal/shell/gitpush.go, classes: [code]}
   - {type: file, id: /internal/shell/gitrepo/gitrepo.go, classes: [code]}
+  - {type: file, id: /internal/shell/gitrepo/process.go, classes: [code]}
+  - {type: file, id: /internal/shell/gitrepo/process_js.go, classes: [code]}
+  - {type: file, id: /internal/shell/gitsettings.go, classes: [code]}
   - {type: file, id: /internal/shell/glob.go, classes: [code]}
   - {type: file, id: /internal/shell/loop.go, classes: [code]}
   - {type: file, id: /internal/shell/mention.go, classes: [code]}
@@ -1073,7 +1410,14 @@ entities:
   - {type: file, id: /internal/testkit/gen/policy.go, classes: [code]}
   - {type: file, id: /internal/testkit/gen/request.go, classes: [code]}
   - {type: file, id: /internal/testkit/gen/world.go, classes: [code]}
+  - {type: file, id: /internal/testkit/guests/guests.go, classes: [code]}
+  - {type: file, id: /internal/testkit/guests/testdata/node/package-lock.json, classes: [fixture]}
+  - {type: file, id: /internal/testkit/guests/testdata/node/package.json, classes: [fixture]}
+  - {type: file, id: /internal/testkit/guests/testdata/small.wat, classes: [fixture]}
+  - {type: file, id: /internal/testkit/guests/testdata/small.wit, classes: [fixture]}
+  - {type: file, id: /internal/testkit/npm.go, classes: [code]}
   - {type: file, id: /internal/testkit/pgtest/pgtest.go, classes: [code]}
+  - {type: file, id: /internal/testkit/pgtest/server_linux.go, classes: [code]}
   - {type: file, id: /internal/testkit/quoted.go, classes: [code]}
   - {type: file, id: /internal/testkit/testkit.go, classes: [code]}
   - {type: file, id: /internal/worldpath/drive_test.go, classes: [code]}
@@ -1088,6 +1432,62 @@ entities:
   - {type: file, id: /materialize/materialize_test.go, classes: [code]}
   - {type: file, id: /materialize/parts.go, classes: [code]}
   - {type: file, id: /materialize/stale.go, classes: [code]}
+  - {type: file, id: /packages/npm/.gitignore, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /packages/npm/.npmrc, may: hidden}
+  - {type: file, id: /packages/npm/README.md}
+  - {type: file, id: /packages/npm/eslint.config.js, classes: [code]}
+  - {type: file, id: /packages/npm/package-lock.json}
+  - {type: file, id: /packages/npm/package.json}
+  - {type: file, id: /packages/npm/scripts/build.js, classes: [code]}
+  - {type: file, id: /packages/npm/scripts/scratch.sh}
+  - {type: file, id: /packages/npm/src/ai.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/approver.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/broker.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/checker.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/client.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/index.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/json.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/local.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/machine.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/mcp.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/options.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/refusal.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/run.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/task.ts, classes: [code]}
+  - {type: file, id: /packages/npm/src/texts.ts, classes: [code]}
+  - {type: file, id: /packages/npm/test/checker.test.ts, classes: [code]}
+  - {type: file, id: /packages/npm/test/decide.js, classes: [code]}
+  - {type: file, id: /packages/npm/test/guard.test.ts, classes: [code]}
+  - {type: file, id: /packages/npm/test/kit.ts, classes: [code]}
+  - {type: file, id: /packages/npm/test/libraries.test.ts, classes: [code]}
+  - {type: file, id: /packages/npm/test/local.test.ts, classes: [code]}
+  - {type: file, id: /packages/npm/test/tsconfig.json}
+  - {type: file, id: /packages/npm/tsconfig.json}
+  - {type: file, id: /packages/npm/wasm/main.go, classes: [code]}
+  - {type: file, id: /packages/packages_test.go, classes: [code]}
+  - {type: file, id: /packages/python/.gitignore, may: ask, when: {"mode#review": read}}
+  - {type: file, id: /packages/python/README.md}
+  - {type: file, id: /packages/python/pyproject.toml}
+  - {type: file, id: /packages/python/src/umwelt_guard/__init__.py, classes: [code]}
+  - {type: file, id: /packages/python/src/umwelt_guard/_approver.py, classes: [code]}
+  - {type: file, id: /packages/python/src/umwelt_guard/_broker.py, classes: [code]}
+  - {type: file, id: /packages/python/src/umwelt_guard/_client.py, classes: [code]}
+  - {type: file, id: /packages/python/src/umwelt_guard/_guard.py, classes: [code]}
+  - {type: file, id: /packages/python/src/umwelt_guard/_json.py, classes: [code]}
+  - {type: file, id: /packages/python/src/umwelt_guard/_local.py, classes: [code]}
+  - {type: file, id: /packages/python/src/umwelt_guard/_refusal.py, classes: [code]}
+  - {type: file, id: /packages/python/src/umwelt_guard/_run.py, classes: [code]}
+  - {type: file, id: /packages/python/src/umwelt_guard/_task.py, classes: [code]}
+  - {type: file, id: /packages/python/src/umwelt_guard/_texts.py, classes: [code]}
+  - {type: file, id: /packages/python/src/umwelt_guard/_threads.py, classes: [code]}
+  - {type: file, id: /packages/python/src/umwelt_guard/py.typed}
+  - {type: file, id: /packages/python/tests/kit.py, classes: [code]}
+  - {type: file, id: /packages/python/tests/test_guard.py, classes: [code]}
+  - {type: file, id: /packages/python/tests/test_local.py, classes: [code]}
+  - {type: file, id: /packages/testdata/project/a.txt, classes: [fixture]}
+  - {type: file, id: /packages/testdata/project/private/a.txt, classes: [fixture]}
+  - {type: file, id: /packages/testdata/project/umwelt.umw, classes: [fixture], may: ask, when: {"mode#review": read}}
+  - {type: file, id: /packages/testdata/project/umwelt.world.yml, classes: [fixture], may: ask, when: {"mode#review": read}}
   - {type: dir, id: /scripts/, may: ask, when: {"mode#review": read}}
   - {type: file, id: /scripts/comment}
   - {type: file, id: /scripts/from-source}
@@ -1107,10 +1507,14 @@ entities:
   - {type: file, id: /toolcall/files.go, classes: [code]}
   - {type: file, id: /toolcall/git_test.go, classes: [code]}
   - {type: file, id: /toolcall/guard.go, classes: [code]}
+  - {type: file, id: /toolcall/hardlink.go, classes: [code]}
+  - {type: file, id: /toolcall/hardlink_other.go, classes: [code]}
+  - {type: file, id: /toolcall/hardlink_unix.go, classes: [code]}
   - {type: file, id: /toolcall/imports.go, classes: [code]}
   - {type: file, id: /toolcall/imports_test.go, classes: [code]}
   - {type: file, id: /toolcall/judge.go, classes: [code]}
   - {type: file, id: /toolcall/judge_test.go, classes: [code]}
+  - {type: file, id: /toolcall/logins.go, classes: [code]}
   - {type: file, id: /toolcall/mention.go, classes: [code]}
   - {type: file, id: /toolcall/own.go, classes: [code]}
   - {type: file, id: /toolcall/patch.go, classes: [code]}
@@ -1137,12 +1541,15 @@ entities:
   - {type: file, id: /world/files.go, classes: [code]}
   - {type: file, id: /world/files_test.go, classes: [code]}
   - {type: file, id: /world/frontmatter.go, classes: [code]}
+  - {type: file, id: /world/frontmatter_metadata.go, classes: [code]}
   - {type: file, id: /world/idset.go, classes: [code]}
   - {type: file, id: /world/include_test.go, classes: [code]}
   - {type: file, id: /world/load.go, classes: [code]}
   - {type: file, id: /world/load_test.go, classes: [code]}
+  - {type: file, id: /world/markdown.go, classes: [code]}
   - {type: file, id: /world/narrow.go, classes: [code]}
   - {type: file, id: /world/narrow_entities.go, classes: [code]}
+  - {type: file, id: /world/open.go, classes: [code]}
   - {type: file, id: /world/parse.go, classes: [code]}
   - {type: file, id: /world/parse_entities.go, classes: [code]}
   - {type: file, id: /world/parse_scopes.go, classes: [code]}
@@ -1150,11 +1557,15 @@ entities:
   - {type: file, id: /world/query.go, classes: [code]}
   - {type: file, id: /world/replay.go, classes: [code]}
   - {type: file, id: /world/roles.go, classes: [code]}
+  - {type: file, id: /world/roles_agents.go, classes: [code]}
   - {type: file, id: /world/roles_clamps.go, classes: [code]}
+  - {type: file, id: /world/roles_constraints.go, classes: [code]}
+  - {type: file, id: /world/roles_spec_test.go, classes: [code]}
   - {type: file, id: /world/roles_table.go, classes: [code]}
   - {type: file, id: /world/roles_test.go, classes: [code]}
   - {type: file, id: /world/scan.go, classes: [code]}
   - {type: file, id: /world/spellings.go, classes: [code]}
+  - {type: file, id: /world/testdata/rbac-tables.md, classes: [fixture]}
   - {type: file, id: /world/toolfolders.go, classes: [code]}
   - {type: file, id: /world/unsaved.go, classes: [code]}
   - {type: file, id: /world/vars.go, classes: [code]}
