@@ -25,9 +25,10 @@ type LoggedCall = logged.Call
 type (
 	// LoggedOutcome is how the call was answered.
 	LoggedOutcome = logged.Outcome
-	LoggedAccess  = logged.Access
-	LoggedLimit   = logged.Limit
-	LoggedRef     = logged.Ref
+	// LoggedAccess is one thing that the call reads, changes, starts or reaches.
+	LoggedAccess = logged.Access
+	LoggedLimit  = logged.Limit
+	LoggedRef    = logged.Ref
 )
 
 // LogEntry is a record of the log. Text is set for a decision whose text is still kept.
