@@ -27,8 +27,10 @@ type (
 	LoggedOutcome = logged.Outcome
 	// LoggedAccess is one thing that the call reads, changes, starts or reaches.
 	LoggedAccess = logged.Access
-	LoggedLimit  = logged.Limit
-	LoggedRef    = logged.Ref
+	// LoggedLimit is the cap that stopped the call.
+	LoggedLimit = logged.Limit
+	// LoggedRef names an entity.
+	LoggedRef = logged.Ref
 )
 
 // LogEntry is a record of the log. Text is set for a decision whose text is still kept.

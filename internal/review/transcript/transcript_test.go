@@ -131,7 +131,7 @@ func FuzzRead(f *testing.F) {
 	}
 	table := projecttest.FromText(f, "harnesses: [claude-code, codex]\n", "").Table
 	f.Fuzz(func(t *testing.T, text []byte) {
-		c := &collector{Options: Options{Table: table, Root: "/srv/shop"}, seen: map[string]bool{}}
+		c := newCollector(Options{Table: table, Root: "/srv/shop"})
 		if err := c.read(bytes.NewReader(text)); err != nil {
 			t.Fatal(err)
 		}
