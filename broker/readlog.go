@@ -27,7 +27,7 @@ type (
 	LoggedOutcome = logged.Outcome
 	// LoggedAccess is one thing that the call reads, changes, starts or reaches.
 	LoggedAccess = logged.Access
-	// LoggedLimit is the cap that stopped the call.
+	// LoggedLimit is a bound that the enforcer put on the verdict.
 	LoggedLimit = logged.Limit
 	// LoggedRef names an entity.
 	LoggedRef = logged.Ref
