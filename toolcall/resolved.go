@@ -45,12 +45,6 @@ func (j *Judge) lockSurroundings() *surroundings {
 	return known
 }
 
-// AllowsWhoeverOwns is a quick way to learn that the table allows an access to a
-// file whose id is free of links. It may say no where [Judge.CheckResolved] allows.
-func (j *Judge) AllowsWhoeverOwns(r *checker.Request) bool {
-	return j.GoesByTable(r) && j.table.Check(r).Verdict == checker.Allow
-}
-
 // GoesByTable says that the table is asked about such a file just as the request has it, and under no other name.
 func (j *Judge) GoesByTable(r *checker.Request) bool {
 	known := j.lockSurroundings()

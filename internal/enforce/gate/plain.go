@@ -12,9 +12,17 @@ import (
 // IsPlain makes the table current for a folder, and says that it alone decides on the files directly in it.
 func (v *View) IsPlain(folder string) bool {
 	request := File(checker.Read, strings.TrimSuffix(folder, "/")+"/file")
+	return v.soleTable(&request) != nil
+}
+
+// soleTable gives a request the view's context, and returns the table if it alone decides on that, or else nil.
+func (v *View) soleTable(request *checker.Request) *checker.Table {
 	request.Context = v.Context
-	judge, err := v.judgeFor(&request, Link)
-	return err == nil && v.gate.parentOf(v.Context) == "" && len(v.gate.innersOf(&request, false)) == 0 && judge.GoesByTable(&request)
+	judge, err := v.judgeFor(request, Link)
+	if err != nil || v.gate.parentOf(v.Context) != "" || len(v.gate.innersOf(request, false)) > 0 || !judge.GoesByTable(request) {
+		return nil
+	}
+	return judge.Table()
 }
 
 // FreeReads returns [View.ReadsFreely] for the files directly in one folder, or nil unless that is plain.

@@ -200,9 +200,8 @@ func (v *View) MayWrite(id string) bool {
 
 // allowsAtOnce gives a request the view's context, and says whether one look at one table allows it.
 func (v *View) allowsAtOnce(request *checker.Request) bool {
-	request.Context = v.Context
-	judge, err := v.judgeFor(request, Link)
-	return err == nil && v.gate.parentOf(v.Context) == "" && len(v.gate.innersOf(request, false)) == 0 && judge.AllowsWhoeverOwns(request)
+	table := v.soleTable(request)
+	return table != nil && table.Check(request).Verdict == checker.Allow
 }
 
 // Denial returns a denial that no rule gave.
