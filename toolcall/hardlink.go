@@ -3,7 +3,6 @@ package toolcall
 import (
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,14 +16,8 @@ import (
 // The table judges names, and a hard link is a further name for a hidden file's bytes. A file
 // tells how many names it has and not which, so the hidden ones are searched for.
 
-const (
-	// nearFolders is how many of the project's uppermost folders are searched before files
-	// are read in bulk, with no look at each. allFolders is for a file that has several names.
-	nearFolders = 64
-	allFolders  = math.MaxInt
-	// maxSearched is how many entries one search looks at.
-	maxSearched = 500_000
-)
+// maxSearched is how many entries one search looks at.
+const maxSearched = 500_000
 
 // keyFolders are the folders in the home folder whose files are searched too.
 var keyFolders = []string{".", ".ssh", ".aws", ".kube", ".docker", ".config/gh"}
@@ -37,14 +30,9 @@ type LinkedSecret struct {
 	Denial checker.Decision
 }
 
-// LinkedSecrets returns the hidden files that have further names.
-func (j *Judge) LinkedSecrets(who checker.Context) []LinkedSecret {
-	return j.searchFolders(who, allFolders)
-}
-
-// searchFolders searches at most so many folders, from the root down. It leaves out
+// LinkedSecrets returns the hidden files that have further names. It leaves out
 // installed packages, of which a store may link a great many, and git's folders.
-func (j *Judge) searchFolders(who checker.Context, folders int) (found []LinkedSecret) {
+func (j *Judge) LinkedSecrets(who checker.Context) (found []LinkedSecret) {
 	budget := maxSearched
 	search := func(dir string) (beneath []string) {
 		entries, _ := os.ReadDir(dir) // what cannot be listed is not found
@@ -59,12 +47,12 @@ func (j *Judge) searchFolders(who checker.Context, folders int) (found []LinkedS
 		}
 		return beneath
 	}
-	if home := j.paths.Home(); home != "" && folders == allFolders {
+	if home := j.paths.Home(); home != "" {
 		for _, name := range keyFolders {
 			search(filepath.Join(home, name))
 		}
 	}
-	for queue := []string{j.root}; len(queue) > 0 && folders > 0 && budget > 0; folders-- {
+	for queue := []string{j.root}; len(queue) > 0 && budget > 0; {
 		queue = append(queue[1:], search(queue[0])...)
 	}
 	return found
@@ -100,15 +88,15 @@ type lastSearch struct {
 }
 
 // searchSecrets searches anew for each call. Single accesses, of which a listing makes thousands, share a recent search.
-func (t *tracker) searchSecrets(folders int) []LinkedSecret {
+func (t *tracker) searchSecrets() []LinkedSecret {
 	if t.stated == nil {
-		return t.searchFolders(t.contexts[0], folders)
+		return t.LinkedSecrets(t.contexts[0])
 	}
 	last := &t.surroundings.search
 	last.mu.Lock()
 	defer last.mu.Unlock()
-	if who := fmt.Sprint(folders, t.contexts[0]); who != last.who || time.Since(last.ended) > rememberFor {
-		last.found = t.searchFolders(t.contexts[0], folders)
+	if who := fmt.Sprint(t.contexts[0]); who != last.who || time.Since(last.ended) > rememberFor {
+		last.found = t.LinkedSecrets(t.contexts[0])
 		last.who, last.ended = who, time.Now()
 	}
 	return last.found
@@ -119,25 +107,14 @@ func (t *tracker) guardOtherNames(id string, at location) {
 	if !at.Exists || !at.Mode.IsRegular() || t.leftToSupervisor() || t.denied() {
 		return
 	}
-	secrets := func(folders int) []LinkedSecret {
-		if _, known := t.linked[folders]; !known {
-			if t.linked == nil {
-				t.linked = map[int][]LinkedSecret{}
-			}
-			t.linked[folders] = t.searchSecrets(folders)
-		}
-		return t.linked[folders]
-	}
-	// Past so many files, a search of the near folders costs less than a look at each.
-	const fewFiles = 1000
-	if len(t.seen) > fewFiles && len(secrets(nearFolders)) == 0 {
-		return
-	}
 	info, err := os.Lstat(at.Path)
 	if err != nil || !hasOtherNames(info) {
 		return
 	}
-	for _, secret := range secrets(allFolders) {
+	if t.linked == nil {
+		t.linked = sync.OnceValue(t.searchSecrets)
+	}
+	for _, secret := range t.linked() {
 		if secret.ID != id && os.SameFile(secret.Info, info) {
 			t.record(checker.Request{Context: t.contexts[0], Access: checker.Read, Type: "file", ID: id}, secret.Refusal(id), incidental)
 			return

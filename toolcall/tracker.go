@@ -75,8 +75,8 @@ type tracker struct {
 	guardedLinks  []guardedLink
 	linksSearched bool
 	worktrees     *worldpath.Worktrees
-	// linked holds what [Judge.LinkedSecrets] has found, by the number of folders.
-	linked map[int][]LinkedSecret
+	// linked returns the hidden files that have further names. It is set at the first file that has several.
+	linked func() []LinkedSecret
 }
 
 type fileKey struct {

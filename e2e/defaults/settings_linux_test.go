@@ -1,6 +1,7 @@
 package defaults
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -122,4 +123,19 @@ func TestAHardLinkToAHiddenFile(t *testing.T) {
 	m.ask("ask", "Grep", map[string]string{"pattern": "A", "path": m.root + "/src"})
 	m.keepsSecret("grep -r A= src node_modules/dep", "A=shared")
 	m.keepsSecret(m.script("cat src/key; cat <> src/notes; chmod +x src/notes; mv src/notes src/b; cat src/b"), "hard link to a hidden file")
+}
+
+func TestALongSearchFindsAHardLinkToADeepHiddenFile(t *testing.T) {
+	t.Parallel()
+	files := map[string]string{"z/deep/down/.env": "A=CANARY\n"}
+	for i := range 1100 {
+		files[fmt.Sprintf("src/%d/%d.txt", i%100, i)] = ""
+	}
+	m := newMachine(t, files)
+	search := map[string]string{"pattern": "A", "path": m.root + "/src"}
+	m.ask("allow", "Grep", search)
+	if err := os.Link(filepath.Join(m.root, "z/deep/down/.env"), filepath.Join(m.root, "src/zz")); err != nil {
+		t.Fatal(err)
+	}
+	m.ask("ask", "Grep", search)
 }
